@@ -1,0 +1,33 @@
+"""Errors that end a command, each with its exit code. A message names the cause and the next step."""
+
+
+class TriageError(Exception):
+    """Trouble of the bot's own: a missing backend, an unreachable service, a full disk."""
+
+    exit_code = 3
+
+
+class UsageError(TriageError):
+    """Bad arguments, settings or input files."""
+
+    exit_code = 2
+
+
+class SickRunnerError(TriageError):
+    """The known-good model failed, so this machine's results mean nothing."""
+
+    exit_code = 4
+
+
+class CancelledError(TriageError):
+    """A signal asked the sweep to stop."""
+
+    exit_code = 130
+
+
+class ModelError(Exception):
+    """One model cannot be tested. This ends its cases, as a failure with `blame` or a skip with `reason`."""
+
+    def __init__(self, title: str, detail: str = "", *, blame: str = "", reason: str = "") -> None:
+        super().__init__(title)
+        self.title, self.detail, self.blame, self.reason = title, detail, blame, reason

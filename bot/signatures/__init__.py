@@ -1,0 +1,1 @@
+"""From a log to a fingerprint, and from fingerprints to signatures."""

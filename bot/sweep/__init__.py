@@ -1,0 +1,1 @@
+"""Scheduling, isolating and judging cases."""

@@ -1,0 +1,1 @@
+"""The ledger, and everything that is decided from it."""
