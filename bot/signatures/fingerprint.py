@@ -19,6 +19,10 @@ _SUBJECT = re.compile(r"[\w:]+(?: op_builder)? ?:|PARSE_|[A-Z_]{4,} ")
 _CHECKS = re.compile(r"same_\w+|has|has_at_least|only_dims|standard|packed|not_\w+|m(?:in|ax)_ndims|check_dynamic")
 _STAGE = re.compile(r" while (\w+)")
 _INPUT_FREE = re.compile(r"Unknown operator: |Prototensor data type ")
+_SPELLINGS = {
+    name.upper(): name
+    for name in ("TopK", "ScatterND", "GatherND", "LayerNorm", "GroupNorm", "InstanceNorm", "MatMul", "OneHot", "LSTM")
+}
 _BLAME_HINTS: tuple[tuple[Blame, re.Pattern[str]], ...] = (
     ("infrastructure", re.compile(r"No device|allocate stream|No module named|module `migraphx` has no|HSA runtime")),
     ("model", re.compile(r"Invalid model|unordered nodes|not a registered|rotobuf parsing|External initializer")),
@@ -124,10 +128,15 @@ def _title(text: str) -> str:
     title = text if text.startswith("Assertion") else text.replace("`", "")
     title = re.sub(r"<(?:n|name|names|shape|path|url|address|gpu)>", "…", title)
     title = re.sub(r"^PARSE_(?:FROM|GRAPH): ", "", title)
-    title = re.sub(r"^(?:PARSE|Parse)_(\w+):?", lambda tag: tag[1].title().replace("_", "") + ":", title)
+    title = re.sub(r"^(?:PARSE|Parse)_(\w+):?", lambda tag: _spelt(tag[1]) + ":", title)
     title = re.sub(r"^Prototensor data type (\w+) not supported", r"Data type \1 is not supported", title)
-    title = title.replace("Data type UNDEFINED is not supported", "Sequence and optional inputs are not supported")
+    title = title.replace("UNDEFINED is not supported", "UNDEFINED, as of a sequence or an optional, is not supported")
     return title if len(title) <= 140 else title[:139].rsplit(" ", 1)[0] + "…"
+
+
+def _spelt(tag: str) -> str:
+    """A parser's tag, such as CONV_TRANSPOSE, as ONNX spells the operator."""
+    return _SPELLINGS.get(tag.upper()) or (tag if tag[0].isupper() and not tag.isupper() else tag.title().replace("_", ""))
 
 
 def operator_family(operator: str) -> str:

@@ -42,9 +42,12 @@ _SITE = r"(?P<site>\.[ch]pp:\d{1,7})"
 _THROW = rf"{_SITE}: (?!error:|warning:|note:|runtime error:)(?:(?P<function>{_FUNCTION}): )?{_MESSAGE}"
 _INFRA: Blame = "infrastructure"
 
-# Only a line that the bot wrote itself, about a model that it could not test.
+# The bot's own verdicts. They outrank whatever the library printed on the way and survived.
 _OWN = [
     _grammar("own-verdict", OWN_LINE + "verdict: ", rf"^{OWN_LINE}verdict: {_MESSAGE}", blame="setup"),
+    _grammar(
+        "own-finding", OWN_LINE + "symptom: ", rf"^{OWN_LINE}symptom: (?P<message>(?:Wrong|Time-out).*)", symptom="own"
+    ),
 ]
 
 _MACHINE = [

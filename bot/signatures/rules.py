@@ -132,6 +132,8 @@ RULES: tuple[Rule, ...] = (
           "Template arguments and generated variables vary by model."),
     _rule("typed-shape", "_type, {", r"\w+_type, \{[^{}]*\}, \{[^{}]*\}", "<shape>",
           "The element type inside a printed shape changes with the precision."),
+    _rule("stated-limit", "", r"\b([Oo]nly|Opset|exclude_outside|should be rank|supports axis =) (\d{1,2})\b(?= version| is |-D|, | or )",
+          r"\1 `\2`", "These numbers are written in the source, so they never vary and the title needs them."),
     _rule("namespace", "version_", r"version_\d\w*::", "", "MIGraphX's inline namespace holds its version."),
     # Any message.
     _rule("status", "", r"(?i)\b(status|(?:error|exit|return) code|errno|signal|HTTP)([ :=]{1,3})(-?\d{1,10})\b", r"\1\2`\3`",
