@@ -1,5 +1,6 @@
 """Everything printed goes through here, so that untrusted text can drive neither a terminal nor a workflow."""
 
+import json
 import re
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,11 @@ def printable(text: str) -> str:
 def inert(text: str) -> str:
     """The Actions runner obeys `::name::` at the start of a line, and `##[name]` anywhere in it."""
     return _COMMAND.sub(r"\1: ", printable(text)).replace("##[", "## [")
+
+
+def json_line(value: object) -> str:
+    """The runner would obey `##[` even inside JSON, where an escape is the same text."""
+    return json.dumps(value).replace("##[", "#\\u0023[") + "\n"
 
 
 def say(text: str = "") -> None:

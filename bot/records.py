@@ -164,6 +164,7 @@ class Asked(Record, frozen=True):
     precision: Precision
     status: Status | None = None
     title: Text = ""
+    fingerprint: str = ""
     signature: str = ""
 
 

@@ -62,7 +62,9 @@ def unpack(folder: Path, *, driver: bool, apt_folder: Path = Path("/etc/apt")) -
         for part in (work / "lists/partial", archives / "partial"):
             part.mkdir(parents=True)
         (work / "status").touch()
-        (work / "sid.list").write_text(f"deb [arch=amd64 signed-by={_keyring(work)}] {_mirror(apt_folder, work)} sid main\n")
+        (work / "sid.list").write_text(
+            f"deb [arch=amd64 signed-by={_keyring(work)}] {_mirror(apt_folder, work)} sid main\n"
+        )
         options = {
             "Dir::Etc::SourceList": work / "sid.list",
             "Dir::Etc::SourceParts": os.devnull,

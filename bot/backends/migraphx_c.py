@@ -25,9 +25,9 @@ def _open(prefix: str) -> ctypes.CDLL:
     folders = ("lib", "lib64", "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu")
     paths = [str(path) for folder in folders if (path := Path(prefix or rocm, folder, SONAME)).exists()]
     errors = []
-    for path in paths if prefix else [SONAME, *paths]:
+    for name in paths if prefix else [SONAME, *paths]:
         try:
-            return ctypes.CDLL(path)
+            return ctypes.CDLL(name)
         except OSError as error:
             errors.append(str(error))
     raise UnavailableError(errors[-1] if errors else f"there is no lib/{SONAME} under {prefix}")

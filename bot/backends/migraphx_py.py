@@ -46,7 +46,12 @@ class Module:
 
     def describe(self) -> dict[str, str]:
         version, _, tweak = str(getattr(self.module, "__version__", "")).partition("+")
-        return {"name": "MIGraphX", "binding": "Python module", "version": version.removesuffix(".dev"), "commit": tweak}
+        return {
+            "name": "MIGraphX",
+            "binding": "Python module",
+            "version": version.removesuffix(".dev"),
+            "commit": tweak,
+        }
 
     def parse(self, path: str, shapes: Mapping[str, list[int]]) -> "ModuleProgram":
         with _reported():

@@ -97,7 +97,9 @@ class Session:
 def judge_placement(trace: list[dict[str, Any]]) -> list[str]:
     """Only the profiler tells who ran each node: `get_providers()` also lists a provider that took none."""
     nodes = [event["args"] for event in trace if event.get("cat") == "Node" and "provider" in event.get("args", {})]
-    refused = sorted({node["op_name"] for node in nodes if node["provider"] != PROVIDER} - {"MemcpyFromHost", "MemcpyToHost"})
+    refused = sorted(
+        {node["op_name"] for node in nodes if node["provider"] != PROVIDER} - {"MemcpyFromHost", "MemcpyToHost"}
+    )
     notes = [f"The provider left these operators to the CPU: {', '.join(refused)}"] if refused else []
     if refused and all(node["provider"] != PROVIDER for node in nodes):
         raise BackendError(f"RuntimeError: The MIGraphX provider took no node of the graph\n{notes[0]}")

@@ -40,7 +40,9 @@ class Bench:
             raise OutOfTimeError
         write_bundle(self._folder, specimen.model.graph, [specimen.data], self._job["made_up"])
         (self._folder / "model.onnx").write_bytes(specimen.model.SerializeToString())
-        for name in {entry.value for t in all_tensors(specimen.model) for entry in t.external_data if entry.key == "location"}:
+        for name in {
+            entry.value for t in all_tensors(specimen.model) for entry in t.external_data if entry.key == "location"
+        }:
             if not (link := self._folder / name).exists():
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(specimen.folder / name)
@@ -62,7 +64,7 @@ class Bench:
         if self._job["precision"] == "fp32" or self.symptom != "wrong":
             return specimen
         narrow = np.float16 if self._job["precision"] == "fp16" else ml_dtypes.bfloat16
-        limit = float(ml_dtypes.finfo(narrow).max)
+        limit = 65504.0 if narrow is np.float16 else 3.38e38
 
         def rounded(data: object) -> object:
             if not isinstance(data, np.ndarray) or data.dtype != np.float32:

@@ -43,7 +43,10 @@ def _first_arguments(specimen: Specimen, node: NodeProto) -> list[Any]:
     if node.op_type == "Scan":
         values, scanned = [specimen.value(name) for name in node.input if name], attribute(node, "num_scan_inputs")
         axes = attribute(node, "scan_input_axes", [0] * scanned)
-        return [*values[:-scanned], *(np.asarray(data.take(0, axis)) for data, axis in zip(values[-scanned:], axes, strict=True))]
+        return [
+            *values[:-scanned],
+            *(np.asarray(data.take(0, axis)) for data, axis in zip(values[-scanned:], axes, strict=True)),
+        ]
     return []
 
 
@@ -120,7 +123,9 @@ def _empty_body(specimen: Specimen, position: int, which: int, bench: Bench) -> 
         nonlocal best
         model, node = _copy(specimen, position)
         body, values = subgraphs(node)[which], dict(specimen.values)
-        lost = {name for at, item in enumerate(body.node) if at not in kept for name in item.output if name in inner.values}
+        lost = {
+            name for at, item in enumerate(body.node) if at not in kept for name in item.output if name in inner.values
+        }
         names = {name: f"given_{position}_{which}_{index}" for index, name in enumerate(sorted(lost))}
         _keep(body.node, kept)
         for item in body.node:

@@ -101,13 +101,17 @@ class _Diagnosing:
             model = specimen.self_contained()
             for inner in walk(model.graph.node):
                 for field in ("name", "doc_string", "metadata_props"):
-                    inner.ClearField(field)  # type: ignore[arg-type]
+                    inner.ClearField(field)
             place = next(self._folders)
             write_set(model.graph, place, specimen.data)
             onnx.save(model, place / "model.onnx")
             text = onnx.printer.to_text(model) if model.ByteSize() <= _LONGEST_TEXT else ""
             size = sum(file.stat().st_size for file in place.rglob("*.*"))
-            facts |= {"nodes": len(list(walk(model.graph.node))), "size": size, "text": text * (len(text) <= _LONGEST_TEXT)}
+            facts |= {
+                "nodes": len(list(walk(model.graph.node))),
+                "size": size,
+                "text": text * (len(text) <= _LONGEST_TEXT),
+            }
             folder = str(place)
         self._report(Traced(Diagnosis(**facts), folder=folder))
         if self._bench.symptom == "wrong" and (wrong := self._bench.run(specimen).wrong):
@@ -143,7 +147,13 @@ def _describe(specimen: Specimen, node: NodeProto) -> str:
         if item.type in (AttributeProto.GRAPH, AttributeProto.TENSOR):
             return f"{item.name}=…"
         value = helper.get_attribute_value(item)
-        shown = value.decode(errors="replace") if isinstance(value, bytes) else f"{value:g}" if isinstance(value, float) else value
+        shown = (
+            value.decode(errors="replace")
+            if isinstance(value, bytes)
+            else f"{value:g}"
+            if isinstance(value, float)
+            else value
+        )
         return f"{item.name}={str(shown)[:80]}"
 
     lines = [f"{node.op_type}({', '.join(map(setting, node.attribute))})"]

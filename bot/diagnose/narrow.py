@@ -106,7 +106,9 @@ class Isolation:
             return
         trial = self._bench.run(self._bench.fair(apart))
         if trial.judged and "" not in trial.wrong:
-            yield from (position for position in chunk if trial.wrong.keys() & set(self._specimen.nodes[position].output))
+            yield from (
+                position for position in chunk if trial.wrong.keys() & set(self._specimen.nodes[position].output)
+            )
         elif len(chunk) > 1:
             yield from self._failing(chunk[: len(chunk) // 2])
             yield from self._failing(chunk[len(chunk) // 2 :])

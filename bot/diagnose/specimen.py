@@ -78,7 +78,7 @@ class Specimen:
 
     def apart(self, positions: Iterable[int]) -> "Specimen":
         """These nodes side by side, each fed the right inputs, so that no node's error reaches another."""
-        nodes, sources, ends = [], {}, []
+        nodes, sources, ends = [], dict[str, str](), []
         outputs = {item.name for item in self.model.graph.output}
         for position in positions:
             node = NodeProto()
@@ -133,7 +133,9 @@ def frozen(name: str, data: Any, declared: ValueInfoProto | None = None) -> Valu
     if declared is not None and not declared.type.HasField("tensor_type"):
         return helper.make_value_info(name, declared.type)
     if isinstance(data, list):
-        return helper.make_tensor_sequence_value_info(name, helper.np_dtype_to_tensor_dtype(data[0].dtype) if data else 1, None)
+        return helper.make_tensor_sequence_value_info(
+            name, helper.np_dtype_to_tensor_dtype(data[0].dtype) if data else 1, None
+        )
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(data.dtype), data.shape)
 
 

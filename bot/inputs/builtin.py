@@ -22,7 +22,7 @@ def write_operator_tests(folder: Path) -> dict[str, OperatorTest]:
         warnings.simplefilter("ignore")
         from onnx.backend.test.case.node import collect_testcases
 
-        cases = collect_testcases(None)  # type: ignore[arg-type]
+        cases = collect_testcases(None)
     tests = {}
     for case in cases:
         assert case.model and case.data_sets
@@ -50,7 +50,9 @@ def _model(graph: onnx.GraphProto) -> onnx.ModelProto:
 def write_known_good(folder: Path) -> None:
     """A convolution, a pointwise kernel and a matrix product: on a GPU each takes another library."""
     random = np.random.default_rng(0)
-    image, kernel, weights = (random.standard_normal(s).astype(np.float32) for s in ((1, 3, 4, 4), (4, 3, 1, 1), (4, 5)))
+    image, kernel, weights = (
+        random.standard_normal(s).astype(np.float32) for s in ((1, 3, 4, 4), (4, 3, 1, 1), (4, 5))
+    )
     expected = np.maximum(np.einsum("nchw,oc->nohw", image, kernel[:, :, 0, 0]), 0) @ weights
     graph = helper.make_graph(
         [

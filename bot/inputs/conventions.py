@@ -87,7 +87,9 @@ class Config:
 
     def structural(self, role: str) -> tuple[int, str] | None:
         hidden, heads = self._first(_STRUCTURAL["hidden"]), self._first(_STRUCTURAL["heads"][1:])
-        derived = (hidden[0] // heads[0], "config: width over heads") if role == "head size" and hidden and heads else None
+        derived = (
+            (hidden[0] // heads[0], "config: width over heads") if role == "head size" and hidden and heads else None
+        )
         return self._first(_STRUCTURAL.get(role, ())) or derived
 
     def usual(self, role: str) -> tuple[int, str] | None:

@@ -1,5 +1,6 @@
 """Grouping a model's free axes into variables, and giving each a first size with its origin."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,10 +9,11 @@ from typing import Any
 from onnx import GraphProto, ValueInfoProto
 
 from bot.inputs.conventions import DEFAULTS, PLACEHOLDER, Config, role_of_name
-from bot.inputs.graph import dtype_of, fed_inputs, is_float, tensor_type
+from bot.inputs.graph import all_graphs, dtype_of, fed_inputs, is_float, tensor_type
 from bot.inputs.trace import Axis, Shape, Size, trace
 from bot.records import Override
 
+_HEAVY = 10_000_000  # weights. Past this, a second sample costs `ref` many seconds.
 Sizes = dict[int, int]  # by the variable's position
 
 
@@ -30,11 +32,20 @@ class Variable:
 
 class Dimensions:
     def __init__(
-        self, graph: GraphProto, override: Override, given: Mapping[str, Any], config: Config, realistic: bool, rank: int
+        self,
+        graph: GraphProto,
+        override: Override,
+        given: Mapping[str, Any],
+        config: Config,
+        realistic: bool,
+        rank: int,
     ) -> None:
         """`given` holds shipped inputs. `rank` is assumed for inputs that declare none."""
         self.inputs = {item.name: item for item in fed_inputs(graph)}
         self.config, self._realistic, self._override = config, realistic, override
+        self._heavy = (
+            sum(math.prod(tensor.dims) for inner in all_graphs(graph) for tensor in inner.initializer) > _HEAVY
+        )
         self._names: dict[Axis, str] = {}
         self.declared = {name: self._declare(item, given.get(name), rank) for name, item in self.inputs.items()}
         self.demands = trace(graph, self.declared)
@@ -52,7 +63,10 @@ class Dimensions:
             dims = list(tensor_type(item).shape.dim)
             dims = dims if len(dims) == len(wanted) else []
             self._names |= {(item.name, axis): dim.dim_param for axis, dim in enumerate(dims)}
-            return [size if dims and dims[axis].dim_value == size else Size(((item.name, axis),)) for axis, size in enumerate(wanted)]
+            return [
+                size if dims and dims[axis].dim_value == size else Size(((item.name, axis),))
+                for axis, size in enumerate(wanted)
+            ]
         if not tensor_type(item).HasField("shape"):
             return [Size(((item.name, axis),)) for axis in range(getattr(data, "ndim", rank))]
         dims = list(tensor_type(item).shape.dim)
@@ -72,7 +86,9 @@ class Dimensions:
                 pairs.append((first_named.setdefault(name, axis), axis))
         for one, other in pairs:
             if group[one] is not group[other]:
-                sizes = {self.demands.fixed[axis][0] for axis in group[one] + group[other] if axis in self.demands.fixed}
+                sizes = {
+                    self.demands.fixed[axis][0] for axis in group[one] + group[other] if axis in self.demands.fixed
+                }
                 if len(sizes) <= 1:
                     merged = sorted(group[one] + group[other], key=axes.index)
                     group |= dict.fromkeys(merged, merged)
@@ -125,7 +141,9 @@ class Dimensions:
         for name in sorted(variable.names):
             parts = [part.strip() for part in re.sub(r"^total_(.*)", r"past_\1 + \1", name).split("+")]
             if len(parts) > 1 and all(part in by_name or part.isdecimal() for part in parts):
-                options.append(([by_name[p] for p in parts if p in by_name], sum(int(p) for p in parts if p not in by_name)))
+                options.append(
+                    ([by_name[p] for p in parts if p in by_name], sum(int(p) for p in parts if p not in by_name))
+                )
         for terms, plus in options:
             if not any(self.variables[term] is variable or self.variables[term].terms for term in terms):
                 variable.terms, variable.plus = terms, plus
@@ -136,10 +154,13 @@ class Dimensions:
         role = variable.role
         if found := self.config.structural(role) or (self.config.usual(role) if self._realistic else None):
             return found
-        size = DEFAULTS.get(role, DEFAULTS[""])[self._realistic]
+        size = (
+            1
+            if role == "batch" and self._heavy and not self._realistic
+            else DEFAULTS.get(role, DEFAULTS[""])[self._realistic]
+        )
         chains = [self.demands.deepest[axis] for axis in variable.axes if axis in self.demands.deepest]
-        # Two steps of output, except after an image's padded windows, where that would be four times the work.
-        least = max((chain.least_for(2) if chain.least_for(1) > 1 else chain.stride for chain in chains), default=0)
+        least = max((chain.receptive_field() or chain.stride for chain in chains), default=0)
         if least > size:
             return least, "graph: receptive field"
         return size, f"convention: {role}" if role else "default"
@@ -149,7 +170,9 @@ class Dimensions:
 
     def size(self, index: int, sizes: Sizes) -> int:
         variable = self.variables[index]
-        return sizes[index] if index in sizes else sum(self.size(term, sizes) for term in variable.terms) + variable.plus
+        return (
+            sizes[index] if index in sizes else sum(self.size(term, sizes) for term in variable.terms) + variable.plus
+        )
 
     def shape(self, name: str, sizes: Sizes) -> tuple[int, ...]:
         if name in self._override.shapes:

@@ -17,7 +17,7 @@ _ROUNDING = {"Cast", "CastLike", "Round", "Floor", "Ceil"}
 
 
 def _type_marks(element_type: int) -> set[str]:
-    name = TensorProto.DataType.Name(element_type) if element_type in TensorProto.DataType.values() else ""  # type: ignore[arg-type]
+    name = TensorProto.DataType.Name(element_type) if element_type in TensorProto.DataType.values() else ""
     if name in ("FLOAT16", "BFLOAT16"):
         return {"floats", "fp16" if name == "FLOAT16" else "bf16"}
     return {"floats"} if "FLOAT" in name or name == "DOUBLE" else set()
@@ -75,7 +75,11 @@ def output_facts(graph: GraphProto, values: Mapping[str, Any]) -> dict[str, dict
     for node in graph.node:
         sources = reads(node)
         inherited: set[str] = set().union(*(marks.get(name, ()) for name in sources))
-        inherited |= {"quantized"} if "rounded" in inherited or subgraphs(node) and "rounded" in _marks(node, values) else set()
+        inherited |= (
+            {"quantized"}
+            if "rounded" in inherited or (subgraphs(node) and "rounded" in _marks(node, values))
+            else set()
+        )
         for name in node.output:
             marks[name] = inherited | _marks(node, values)
             leads = [margins[source] for source in sources if source in margins]

@@ -13,7 +13,11 @@ RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLik
 
 
 def subgraphs(node: NodeProto) -> list[GraphProto]:
-    return [graph for attribute in node.attribute for graph in ([attribute.g] if attribute.HasField("g") else attribute.graphs)]
+    return [
+        graph
+        for attribute in node.attribute
+        for graph in ([attribute.g] if attribute.HasField("g") else attribute.graphs)
+    ]
 
 
 def walk(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
@@ -49,7 +53,9 @@ def reads(node: NodeProto) -> list[str]:
 
 
 def captured(graph: GraphProto) -> list[str]:
-    own = {item.name for item in (*graph.input, *graph.initializer)} | {name for node in graph.node for name in node.output}
+    own = {item.name for item in (*graph.input, *graph.initializer)} | {
+        name for node in graph.node for name in node.output
+    }
     used = [*(name for node in graph.node for name in reads(node)), *(item.name for item in graph.output)]
     return [name for name in dict.fromkeys(used) if name not in own]
 

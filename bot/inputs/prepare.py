@@ -11,9 +11,9 @@ import numpy as np
 import onnx
 
 from bot.errors import ModelError
+from bot.inputs.bundles import write_bundle
 from bot.inputs.conventions import Config
 from bot.inputs.dimensions import Dimensions
-from bot.inputs.bundles import write_bundle
 from bot.inputs.facts import selections
 from bot.inputs.graph import all_nodes, dtype_of, fed_inputs, tensor_type
 from bot.inputs.reference import Reference, RefusedError
@@ -40,7 +40,13 @@ def package(
 def describe_shipped(graph: onnx.GraphProto, data: DataSet) -> list[Input]:
     shapes = {name: getattr(value, "shape", ()) for name, value in data.inputs.items()}
     return [
-        Input(item.name[:1000], dtype_of(item).name, shapes[item.name], ("test data",) * len(shapes[item.name]), "test data")
+        Input(
+            item.name[:1000],
+            dtype_of(item).name,
+            shapes[item.name],
+            ("test data",) * len(shapes[item.name]),
+            "test data",
+        )
         for item in fed_inputs(graph)
     ]
 
@@ -70,14 +76,19 @@ def prepare(
     search = new_search(ranks[0])
     if search.elements(search.first) > MOST_ELEMENTS:
         raise ModelError(f"Its inputs hold over {MOST_ELEMENTS:,} values", reason="too-large")
-    unchanged = all(item.values == "test data" or isinstance(given.get(item.name, 0), list | None) for item in search.describe(search.first))
+    unchanged = all(
+        item.values == "test data" or isinstance(given.get(item.name, 0), list | None)
+        for item in search.describe(search.first)
+    )
     if sets and unchanged and all(data.outputs for data in sets):
         checkpoint(prepared := package(model, out, sets, describe_shipped(graph, sets[0]), "shipped"))
         _check_shipped(model, path.parent, sets[0])
         return prepared
 
     def without_outputs(basis: Basis, detail: str) -> Prepared:
-        return package(model, out, [DataSet(search.feeds(search.best), {})], search.describe(search.best), basis, detail)
+        return package(
+            model, out, [DataSet(search.feeds(search.best), {})], search.describe(search.best), basis, detail
+        )
 
     checkpoint(without_outputs("no reference", "ONNX Runtime crashed on this model."))
     around_choices = [name for node in selections(graph) for name in (node.input[0], node.output[-1])]

@@ -72,7 +72,9 @@ class Search:
         shapes = {name: dimensions.shape(name, sizes) for name in dimensions.inputs}
         lengths = [dimensions.length(role, sizes) for role in ("sequence", "samples", "frames", "")]
         lengths += [shape[1] for shape in shapes.values() if len(shape) > 1]
-        context = values.Context(next(filter(None, lengths), 1), *(dimensions.length(r, sizes) for r in ("past", "image")))
+        context = values.Context(
+            next(filter(None, lengths), 1), *(dimensions.length(r, sizes) for r in ("past", "image"))
+        )
         feeds: dict[str, Any] = {}
         for name, item in dimensions.inputs.items():
             style = self._style(name, candidate)
@@ -90,7 +92,10 @@ class Search:
         for name, item in self._dimensions.inputs.items():
             style = self._style(name, candidate)
             style += f" below {self._uses[name].table}" if style == "indices" else ""
-            shape, origins = self._dimensions.shape(name, candidate.sizes), self._dimensions.origins(name, candidate.sizes)
+            shape, origins = (
+                self._dimensions.shape(name, candidate.sizes),
+                self._dimensions.origins(name, candidate.sizes),
+            )
             described.append(Input(name[:1000], dtype_of(item).name, shape, origins, style))
         return described
 
@@ -145,7 +150,9 @@ class Search:
         if reached >= 0:
             node = self._nodes[reached]
             near = [node, *(self._nodes[index] for index in ancestors(self._nodes, reads(node)))]
-            names = list(dict.fromkeys(name for item in near for name in reads(item) if name in candidate.styles)) or names
+            names = (
+                list(dict.fromkeys(name for item in near for name in reads(item) if name in candidate.styles)) or names
+            )
         message = re.sub(r"\S+\.(?:cc|h):\d+", "", error.rpartition("Status Message:")[2])
         numbers = list(dict.fromkeys(int(number) for number in re.findall(r"(?<![\w.])\d{1,7}(?!\w)", message)))
         for rank, group in enumerate(self._groups(names, candidate.sizes)):
@@ -154,7 +161,9 @@ class Search:
         about_values = re.search(r"(?i)ind(ex|ices)|out of (data )?(bound|range)|value", message)
         for name in [name for name in names if self._style(name, candidate) == candidate.styles[name]][:12]:
             kind = values.kind_of(dimensions.inputs[name])
-            for price, style in enumerate(values.ALTERNATIVES.get(kind, ()), 6 if kind == "float" else 0 if about_values else 2):
+            for price, style in enumerate(
+                values.ALTERNATIVES.get(kind, ()), 6 if kind == "float" else 0 if about_values else 2
+            ):
                 yield price, replace(candidate, styles=candidate.styles | {name: style})
 
     def _groups(self, names: list[str], sizes: Sizes) -> list[tuple[int, ...]]:
@@ -197,7 +206,9 @@ class Search:
                     yield 3, current * number // other
                 if current + number - other > 0:  # or this size and something
                     yield 4, current + number - other
-        lengths = {sizes[index]: None for index in sizes if dimensions.variables[index].role in ("sequence", "past", "")}
+        lengths = {
+            sizes[index]: None for index in sizes if dimensions.variables[index].role in ("sequence", "past", "")
+        }
         if variable.role in ("sequence", ""):
             for one, other in [*combinations(list(lengths)[:4], 2), (current, current)]:
                 yield 1, one + other

@@ -30,7 +30,9 @@ def read_sets(graph: onnx.GraphProto, folder: Path) -> list[DataSet]:
     for path in [path for path in _numbered(folder, r"test_data_set_(\d+)") if path.is_dir()][:MOST_SETS]:
         inputs, outputs = (_numbered(path, rf"{side}_(\d+)\.pb") for side in ("input", "output"))
         try:
-            sets.append(DataSet(_read(inputs, fed_inputs(graph), True), _read(outputs, graph.output, False) if outputs else {}))
+            sets.append(
+                DataSet(_read(inputs, fed_inputs(graph), True), _read(outputs, graph.output, False) if outputs else {})
+            )
         except (DecodeError, ValueError, TypeError, KeyError) as error:
             if sum(file.suffix.lower() == ".onnx" for file in folder.iterdir()) > 1:
                 return []  # it belongs to another model in the folder
@@ -70,7 +72,9 @@ def _check(item: ValueInfoProto, data: Any) -> None:
     if data.dtype != dtype_of(item):
         raise ValueError(f"{item.name!r} is {data.dtype}, and the graph wants {dtype_of(item)}")
     declared = [dim.dim_value for dim in tensor_type(item).shape.dim]
-    if declared and (len(declared) != data.ndim or any(0 < want != got for want, got in zip(declared, data.shape, strict=True))):
+    if declared and (
+        len(declared) != data.ndim or any(0 < want != got for want, got in zip(declared, data.shape, strict=True))
+    ):
         raise ValueError(f"{item.name!r} has shape {list(data.shape)}, and the graph wants {declared}")
 
 

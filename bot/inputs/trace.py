@@ -29,10 +29,17 @@ class Size:
             output = max((output - 1) * stride + kernel, 1)
         return output - self.plus
 
+    def receptive_field(self) -> int:
+        """The least size that leaves two steps after every window, or 0 if padding makes any size do."""
+        stages = [replace(self, windows=self.windows[:end]) for end in range(1, len(self.windows) + 1)]
+        return max(stage.least_for(2) for stage in stages) if any(stage.least_for(1) > 1 for stage in stages) else 0
+
     def best_for(self, output: int) -> int:
         """A whole number of strides where that gives `output`, as exporters use; else the least size that does."""
         round_size = output * self.stride - self.plus
-        return round_size if self.least_for(output) <= round_size < self.least_for(output + 1) else self.least_for(output)
+        return (
+            round_size if self.least_for(output) <= round_size < self.least_for(output + 1) else self.least_for(output)
+        )
 
 
 Dim = int | Size | None
@@ -51,18 +58,77 @@ class Demands:
 
 
 _SAME_SHAPE = frozenset(
-    "Abs Cast CastLike Ceil Clip Cos CumSum DequantizeLinear Dropout DynamicQuantizeLinear Elu Erf Exp Floor Gelu "
-    "HardSigmoid HardSwish Identity LeakyRelu Log LogSoftmax LRN Mish Neg Not QuantizeLinear Reciprocal Relu Round Selu "
-    "Sigmoid Sign Sin Softmax Softplus Sqrt Tanh Trilu GroupNormalization".split()
+    [
+        "Abs",
+        "Cast",
+        "CastLike",
+        "Ceil",
+        "Clip",
+        "Cos",
+        "CumSum",
+        "DequantizeLinear",
+        "Dropout",
+        "DynamicQuantizeLinear",
+        "Elu",
+        "Erf",
+        "Exp",
+        "Floor",
+        "Gelu",
+        "HardSigmoid",
+        "HardSwish",
+        "Identity",
+        "LeakyRelu",
+        "Log",
+        "LogSoftmax",
+        "LRN",
+        "Mish",
+        "Neg",
+        "Not",
+        "QuantizeLinear",
+        "Reciprocal",
+        "Relu",
+        "Round",
+        "Selu",
+        "Sigmoid",
+        "Sign",
+        "Sin",
+        "Softmax",
+        "Softplus",
+        "Sqrt",
+        "Tanh",
+        "Trilu",
+        "GroupNormalization",
+    ]
 )
-_BROADCASTING = frozenset("Add And Div Equal Greater Less Max Mean Min Mod Mul Or Pow PRelu Sub Sum Where Xor".split())
+_BROADCASTING = frozenset(
+    [
+        "Add",
+        "And",
+        "Div",
+        "Equal",
+        "Greater",
+        "Less",
+        "Max",
+        "Mean",
+        "Min",
+        "Mod",
+        "Mul",
+        "Or",
+        "Pow",
+        "PRelu",
+        "Sub",
+        "Sum",
+        "Where",
+        "Xor",
+    ]
+)
 
 
 def trace(graph: GraphProto, inputs: Mapping[str, Shape]) -> Demands:
     tracer = _Tracer(graph, inputs)
     for node in walk(graph.node):
         # An odd node only ends the trail here. The reference has the last word on every shape.
-        with contextlib.suppress(KeyError, IndexError, TypeError, ValueError):
+        with contextlib.suppress(LookupError, TypeError, ValueError, ZeroDivisionError, AttributeError):
             tracer.visit(node)
     return tracer.found
 
@@ -73,7 +139,10 @@ def small_constants(graph: GraphProto) -> dict[str, list[int]]:
     return {
         name: numpy_helper.to_array(tensor).ravel().tolist()
         for name, tensor in tensors
-        if tensor is not None and tensor.data_type in (6, 7) and math.prod(tensor.dims) <= 16 and not tensor.external_data
+        if tensor is not None
+        and tensor.data_type in (6, 7)
+        and math.prod(tensor.dims) <= 16
+        and not tensor.external_data
     }
 
 
@@ -115,8 +184,12 @@ class _Tracer:
         for shape in known:
             for back, dim in enumerate(reversed(shape), 1):
                 if dim != 1:
-                    result[-back] = dim if result[-back] == 1 else self.demand(result[-back], dim, f"{node.op_type} operand")
-        return result if len(known) == len(node.input) else [None if dim == 1 else dim for dim in result]
+                    result[-back] = (
+                        dim if result[-back] == 1 else self.demand(result[-back], dim, f"{node.op_type} operand")
+                    )
+        if len(known) < len(node.input):
+            raise LookupError("an unknown operand may have any rank")
+        return result
 
     def slide(self, node: NodeProto, shape: Shape, kernel: list[int]) -> Shape:
         count = len(kernel)
@@ -127,7 +200,9 @@ class _Tracer:
             reach = (kernel[index] - 1) * dilations[index] + 1 - pads[index] - pads[index + count]
             reach = 1 if attribute(node, "auto_pad", b"").startswith(b"SAME") else reach
             if isinstance(dim, Size):
-                dim = replace(dim, windows=dim.windows + ((reach, strides[index]),) * ((reach, strides[index]) != (1, 1)))
+                dim = replace(
+                    dim, windows=dim.windows + ((reach, strides[index]),) * ((reach, strides[index]) != (1, 1))
+                )
                 self.found.spatial.setdefault(dim.axes[0], count)
                 if len(dim.windows) >= len(self.found.deepest.get(dim.axes[0], dim).windows):
                     self.found.deepest[dim.axes[0]] = dim
@@ -175,7 +250,7 @@ class _Tracer:
         left, right = self.shapes[node.input[0]], self.shapes[node.input[3 if node.op_type == "QLinearMatMul" else 1]]
         self.demand(left[-1], right[-min(2, len(right))], "MatMul width")
         for one, other in zip(left[-3::-1], right[-3::-1], strict=False):
-            if 1 not in (one, other):
+            if isinstance(one, Size) and isinstance(other, Size):
                 self.demand(one, other, "MatMul batch")
         return [*max(left[:-2], right[:-2], key=len), *left[-2:-1], *right[1:][-1:]]
 

@@ -15,8 +15,29 @@ from bot.inputs.trace import Shape, small_constants
 from bot.sweep.tensors import Array
 
 _CARRYING = frozenset(
-    "Add Cast Clip Concat Expand Flatten Gather Identity Max Min Mul ReduceMax Reshape Slice Split Squeeze Sub Tile "
-    "Transpose Unsqueeze Where".split()
+    [
+        "Add",
+        "Cast",
+        "Clip",
+        "Concat",
+        "Expand",
+        "Flatten",
+        "Gather",
+        "Identity",
+        "Max",
+        "Min",
+        "Mul",
+        "ReduceMax",
+        "Reshape",
+        "Slice",
+        "Split",
+        "Squeeze",
+        "Sub",
+        "Tile",
+        "Transpose",
+        "Unsqueeze",
+        "Where",
+    ]
 )
 _MEASURING = {"Range", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "LSTM", "GRU", "RNN", "ReverseSequence"}
 # What the search may try in place of an input's first style.
@@ -88,7 +109,9 @@ def find_uses(graph: GraphProto, shapes: Mapping[str, Shape]) -> dict[str, Use]:
 
 def kind_of(item: ValueInfoProto) -> str:
     dtype = dtype_of(item)
-    return "float" if is_float(dtype) else "bool" if dtype.kind == "b" else "integer" if "int" in dtype.name else "other"
+    return (
+        "float" if is_float(dtype) else "bool" if dtype.kind == "b" else "integer" if "int" in dtype.name else "other"
+    )
 
 
 def first_style(item: ValueInfoProto, shape: tuple[int, ...], use: Use) -> str:
@@ -96,7 +119,11 @@ def first_style(item: ValueInfoProto, shape: tuple[int, ...], use: Use) -> str:
     if kind == "other":
         return "words" if dtype_of(item).kind == "O" else "ones"
     for wanted, pattern, style in _NAMED:
-        if wanted in ("any", kind) and re.search(pattern, item.name.lower()) and (style != "boxes" or shape[-1:] == (4,)):
+        if (
+            wanted in ("any", kind)
+            and re.search(pattern, item.name.lower())
+            and (style != "boxes" or shape[-1:] == (4,))
+        ):
             return style
     if kind == "float":
         return "ones" if single else "normal"

@@ -47,7 +47,9 @@ class Progress:
             self._bar.update(self._task, completed=done, total=self._total, description=tally)
         elif not self._quiet:
             marks = " (reused)" * result.reused + " (flaky)" * result.flaky
-            line = f"[{done}/{self._total}] {result.model} {result.backend} {result.precision}{marks}: {outcome(result)}"
+            line = (
+                f"[{done}/{self._total}] {result.model} {result.backend} {result.precision}{marks}: {outcome(result)}"
+            )
             say(" ".join(line.split()))
 
 
@@ -55,11 +57,16 @@ def closing_table(results: Iterable[Result]) -> str:
     counts: dict[tuple[str, str], Counter[str]] = {}
     titles: Counter[tuple[str, str]] = Counter()
     for result in results:
-        counts.setdefault((result.backend, result.precision), Counter()).update([result.status, *["reused"] * result.reused])
+        counts.setdefault((result.backend, result.precision), Counter()).update(
+            [result.status, *["reused"] * result.reused]
+        )
         if result.status != "pass":
             titles[result.blame or "skip", result.title or result.reason] += 1
     columns = ("pass", "fail", "skip", "reused")
-    text = table(("backend", "precision", *columns), [(*key, *(count[c] for c in columns)) for key, count in sorted(counts.items())])
+    text = table(
+        ("backend", "precision", *columns),
+        [(*key, *(count[c] for c in columns)) for key, count in sorted(counts.items())],
+    )
     if titles:
         text += "\n\n" + table(("cases", "blame", "what"), [(count, *key) for key, count in titles.most_common(15)])
     return text + (f"\n… and {len(titles) - 15} more kinds" if len(titles) > 15 else "")

@@ -16,7 +16,9 @@ _PREFIX = re.compile(
 )
 _PREFIXED = re.compile(r"\d\d:\d\d| \| |\[ERROR\]|##\[")
 _SUSPICIOUS = re.compile(r"(?i)error|fail|fatal|panic|exception|cannot|can't|could not|unable|invalid|unsupported|not ")
-_TRAILING = re.compile(r"Aborted|Killed|Traceback|make(?:\[\d+\])?: |Process completed with exit code|\s*(?:File \"|at )")
+_TRAILING = re.compile(
+    r"Aborted|Killed|Traceback|make(?:\[\d+\])?: |Process completed with exit code|\s*(?:File \"|at )"
+)
 _BARE_FUNCTION = re.compile(r"^(?:\w*compute_shape: |(?:[a-z]+_[a-z_]+|parse|has|compute|operator\(\)): (?=\w+: ))")
 
 

@@ -136,7 +136,9 @@ def _title(text: str) -> str:
 
 def _spelt(tag: str) -> str:
     """A parser's tag, such as CONV_TRANSPOSE, as ONNX spells the operator."""
-    return _SPELLINGS.get(tag.upper()) or (tag if tag[0].isupper() and not tag.isupper() else tag.title().replace("_", ""))
+    return _SPELLINGS.get(tag.upper()) or (
+        tag if tag[0].isupper() and not tag.isupper() else tag.title().replace("_", "")
+    )
 
 
 def operator_family(operator: str) -> str:
@@ -151,7 +153,9 @@ def _of_symptom(cause: Cause, log: str) -> Fingerprint:
     if operators := _OPERATOR.findall(clean(log)):
         family = operator_family(operators[-1])
         kind, title = ("hang", f"Hang in {family}") if hang else ("operator", f"Wrong output or crash in {family}")
-        return Fingerprint(digest(kind, family)[:12], kind, family, title + (" operators" if family == "Reduce" else ""))
+        return Fingerprint(
+            digest(kind, family)[:12], kind, family, title + (" operators" if family == "Reduce" else "")
+        )
     stage = _STAGE.search(log, max(log.rfind(OWN_LINE + "symptom: "), 0)) if OWN_LINE in log else None
     if wrong:
         text = "Wrong output"

@@ -81,7 +81,9 @@ _MACHINE = [
         _INFRA,
     ),
     _grammar("hip-no-device", "no ROCm-capable device", r"device is", "No ROCm-capable device is detected", _INFRA),
-    _grammar("hip-no-binary", "hipErrorNoBinaryForGpu", r"(hipErrorNoBinaryForGpu)", r"\1: no code for this GPU", _INFRA),
+    _grammar(
+        "hip-no-binary", "hipErrorNoBinaryForGpu", r"(hipErrorNoBinaryForGpu)", r"\1: no code for this GPU", _INFRA
+    ),
 ]
 
 _HUB = [
@@ -126,7 +128,8 @@ _NATIVE = [
     _grammar(
         "assert",
         "ssertion ",
-        rf"(?:{_SITE}|\.(?:h|c|cc|tcc):\d+|(?P<header>/c\+\+/)).{{0,1500}}?[Aa]ssertion [`'](?P<message>.{{1,900}})' failed",
+        rf"(?:{_SITE}|\.(?:h|c|cc|tcc):\d+|(?P<header>/c\+\+/)).{{0,1500}}?"
+        r"[Aa]ssertion [`'](?P<message>.{1,900})' failed",
         r"Assertion `\g<message>` failed",
     ),
     _grammar("bare-assert", "ssertion ", r"[Aa]ssertion [`'](.{1,900})' failed", r"Assertion `\1` failed"),
@@ -140,7 +143,9 @@ _NATIVE = [
     _grammar("hipblaslt", "rocblaslt error: ", rf"rocblaslt error: {_MESSAGE}", r"hipBLASLt: \g<message>"),
     _grammar("migraphx-throw", "pp:", _THROW, last=True),
     _grammar("migraphx-c-api", " Error: ", rf"(?:MIGraphX|migraphx_\w{{1,60}}:) Error: {_MESSAGE}", last=True),
-    _grammar("mlir", "Error: ", rf"^Error: (?P<message>(?:'\w+\.[\w.]+' op|failed to legalize) .*)", r"MLIR: \g<message>"),
+    _grammar(
+        "mlir", "Error: ", r"^Error: (?P<message>(?:'\w+\.[\w.]+' op|failed to legalize) .*)", r"MLIR: \g<message>"
+    ),
     _grammar("hsa", "HSA_STATUS_ERROR_", r"(HSA_STATUS_ERROR_(?!MEMORY|EXCEPTION|ILLEGAL)\w{1,60})", r"\1"),
 ]
 
@@ -220,4 +225,6 @@ GENERIC = re.compile(
 )
 
 # Lines that look like errors and are not.
-HARMLESS = re.compile(r"\[[WIV]:onnxruntime|\[libprotobuf (?:INFO|WARNING)|\[(?:WARN|WARNING|INFO|DEBUG|TRACE)\]|: Warning \[")
+HARMLESS = re.compile(
+    r"\[[WIV]:onnxruntime|\[libprotobuf (?:INFO|WARNING)|\[(?:WARN|WARNING|INFO|DEBUG|TRACE)\]|: Warning \["
+)

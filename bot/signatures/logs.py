@@ -45,7 +45,7 @@ def read_log(path: Path) -> str:
     if not chunks:
         return head
     kept = sorted({line for lines in (*first.values(), *last.values()) for line in lines})
-    return "\n".join([head[:-_OVERLAP // 2], *(line for _, _, line in kept), tail])
+    return "\n".join([head[: -_OVERLAP // 2], *(line for _, _, line in kept), tail])
 
 
 def read_logs(path: Path) -> Iterator[tuple[str, str]]:
@@ -77,7 +77,9 @@ def _rows(path: Path) -> Iterator[tuple[str, str]]:
             except msgspec.DecodeError as error:
                 if line.isspace():
                     continue
-                raise UsageError(f'{path}, line {number}: {error}. Each line must be {{"id": ..., "log": ...}}.') from error
+                raise UsageError(
+                    f'{path}, line {number}: {error}. Each line must be {{"id": ..., "log": ...}}.'
+                ) from error
             yield str(row.id), row.log
 
 

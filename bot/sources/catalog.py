@@ -70,7 +70,11 @@ class Catalog:
         for source in parsed:
             for model in self.resolve(source):
                 other = found.setdefault(model.name, model)
-                if other.source != model.source and source.kind == "path" and not Path(other.source).samefile(model.source):
+                if (
+                    other.source != model.source
+                    and source.kind == "path"
+                    and not Path(other.source).samefile(model.source)
+                ):
                     raise UsageError(
                         f"{other.source} and {model.source} would both be named {model.name}. "
                         "Give a folder that holds both, or rename one's folder."
@@ -157,7 +161,8 @@ class Catalog:
             _hub_model(repository, file)
             for repository in self.hub.listing(MOST_MODELS, author=ZOO)
             for file in _model_files(repository)
-            if not pattern or any(matches(name, pattern) for name in (repository.name.partition("/")[2], repository.name, file))
+            if not pattern
+            or any(matches(name, pattern) for name in (repository.name.partition("/")[2], repository.name, file))
         ]
         if not models:
             raise UsageError(f"No model of the Zoo matches {pattern!r}. Its models are at huggingface.co/{ZOO}.")
@@ -186,7 +191,9 @@ def _local(text: str) -> list[Model]:
     if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)
         if found := sorted(glob.glob(str(path), recursive=True)):  # noqa: PTH207  (the pattern may be absolute)
             return [model for match in found for model in _local(match)]
-        hint = did_you_mean(text.partition(":")[0], KINDS) or (f" For the Hub, write hf:{text}." if text.count("/") == 1 else "")
+        hint = did_you_mean(text.partition(":")[0], KINDS) or (
+            f" For the Hub, write hf:{text}." if text.count("/") == 1 else ""
+        )
         raise UsageError(f"There is no file or folder {public(text)}.{hint or ' Check the path.'}")
     root, files = (path, sorted(_model_paths(path))) if path.is_dir() else (path.parent, [path])
     if not files:
@@ -194,7 +201,11 @@ def _local(text: str) -> list[Model]:
     own_name = Path(os.path.abspath(root)).name  # noqa: PTH100  (resolving links would change the name)
     models = []
     for file in files:
-        source = str(file) if parse_source(str(file)).kind == "path" and not str(file).startswith(("-", "~")) else f"./{file}"
+        source = (
+            str(file)
+            if parse_source(str(file)).kind == "path" and not str(file).startswith(("-", "~"))
+            else f"./{file}"
+        )
         if source.encode(errors="replace").decode() != source:
             raise UsageError(f"The file name {source!r} is not UTF-8. Rename it.")
         models.append(Model(Path(own_name, file.relative_to(root)).as_posix(), source, size=file.stat().st_size))
@@ -216,13 +227,18 @@ def _expand_list(source: str) -> list[str]:
         return [source]
     path, sources = Path(source).expanduser(), []
     for number, line in enumerate(read_text(path, "a model list", 16 * MB).split("\n"), 1):
-        text = re.sub(r"(^|\s)#.*", "", re.sub("[\ufeff\u200b\x1a]", "", line)).strip().strip(",;").strip().strip("\"'“”")
+        text = (
+            re.sub(r"(^|\s)#.*", "", re.sub("[\ufeff\u200b\x1a]", "", line)).strip().strip(",;").strip().strip("\"'“”")
+        )
         if not text:
             continue
         try:
             if parse_source(text).kind == "path":
                 beside = path.parent / Path(text.replace("\\", "/")).expanduser()
-                on_hub = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(/.+)?(@.+)?", text) and not (path.parent / text.split("/")[0]).exists()
+                on_hub = (
+                    re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(/.+)?(@.+)?", text)
+                    and not (path.parent / text.split("/")[0]).exists()
+                )
                 text = f"hf:{text}" if on_hub else str(beside)
                 if not on_hub:
                     _local(text)

@@ -56,7 +56,10 @@ def _python(workshop: Workshop) -> str:
     python, stamp = str(home / "bin/python"), home / "requirements.txt"
     with locked(workshop.cache / "export-environment.lock"):
         if not (stamp.exists() and stamp.read_text().split() == list(REQUIREMENTS) and Path(python).exists()):
-            for command in ([sys.executable, "-m", "venv", "--clear", str(home)], [python, "-m", "pip", "install", *REQUIREMENTS]):
+            for command in (
+                [sys.executable, "-m", "venv", "--clear", str(home)],
+                [python, "-m", "pip", "install", *REQUIREMENTS],
+            ):
                 if failure := _run(command, child_environment(_INSTALLER), workshop.scratch):
                     detail = f"{failure}\nInstall optimum-onnx yourself, and name its Python in export-python."
                     raise ModelError("The exporter could not be installed", detail, blame="infrastructure")
@@ -66,8 +69,22 @@ def _python(workshop: Workshop) -> str:
 
 def export(workshop: Workshop, repository: Repository, snapshot: Path, out: Path) -> None:
     """Offline, with no token, and without --trust-remote-code."""
-    command = [_python(workshop), "-I", "-m", "optimum.commands.optimum_cli", "export", "onnx", "--model", str(snapshot)]
-    env = {**child_environment(), "HF_HUB_OFFLINE": "1", "HF_HOME": str(workshop.scratch / "hf"), "TMPDIR": str(workshop.scratch)}
+    command = [
+        _python(workshop),
+        "-I",
+        "-m",
+        "optimum.commands.optimum_cli",
+        "export",
+        "onnx",
+        "--model",
+        str(snapshot),
+    ]
+    env = {
+        **child_environment(),
+        "HF_HUB_OFFLINE": "1",
+        "HF_HOME": str(workshop.scratch / "hf"),
+        "TMPDIR": str(workshop.scratch),
+    }
     if failure := _run([*command, "--task", _task(repository, snapshot), str(out)], env, workshop.scratch):
         raise ModelError("optimum could not export the model", failure, blame="model")
 
@@ -76,7 +93,13 @@ def _task(repository: Repository, snapshot: Path) -> str:
     """optimum asks the Hub for the task, which it cannot do for a folder. Decoders get their key/value cache."""
     config = snapshot / "config.json"
     text = config.read_text(errors="replace") if config.is_file() else ""
-    task = {"translation": "text2text-generation", "summarization": "text2text-generation"}.get(repository.task, repository.task)
-    task = task if task not in ("", "sentence-similarity", "image-feature-extraction", "text-ranking") else "feature-extraction"
-    generates = task.endswith("-generation") or re.search(r'ForConditionalGeneration|VisionEncoderDecoder', text)
+    task = {"translation": "text2text-generation", "summarization": "text2text-generation"}.get(
+        repository.task, repository.task
+    )
+    task = (
+        task
+        if task not in ("", "sentence-similarity", "image-feature-extraction", "text-ranking")
+        else "feature-extraction"
+    )
+    generates = task.endswith("-generation") or re.search(r"ForConditionalGeneration|VisionEncoderDecoder", text)
     return f"{task}-with-past" if generates else task

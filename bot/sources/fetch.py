@@ -60,7 +60,9 @@ class Fetcher:
         key = digest("export", source.target, whole.revision, export.REQUIREMENTS)
         if not (listing := self._workshop.memo.get(key)):
             with self._exported(source, whole.revision) as folder:
-                files = {path.relative_to(folder).as_posix(): path.stat().st_size for path in sorted(folder.rglob("*.onnx"))}
+                files = {
+                    path.relative_to(folder).as_posix(): path.stat().st_size for path in sorted(folder.rglob("*.onnx"))
+                }
             self._workshop.memo.put(key, listing := msgspec.json.encode(files))
         return [
             replace(whole, name=f"{whole.name}/{file}", source=f"{whole.source}/{file}", size=size)
@@ -74,7 +76,9 @@ class Fetcher:
         if source.kind == "onnx-ops":
             if (test := self._catalog.operator_tests().get(source.target)) is None:
                 raise ModelError("This version of onnx has no such test", reason="gone")
-            yield Fetched(model, self._catalog.tests_folder / source.target / "model.onnx", test.digest, prepared=test.prepared)
+            yield Fetched(
+                model, self._catalog.tests_folder / source.target / "model.onnx", test.digest, prepared=test.prepared
+            )
         elif source.kind == "reproducer":
             with self._workshop.folder() as folder:
                 write_tree(folder, job.files)
@@ -87,7 +91,10 @@ class Fetcher:
             yield self._survey(model, path, path.parent.parent)
         else:
             revision = model.revision if source.kind != "path" else self._survey_file(Path(source.target))
-            with self._filled(model.name, revision, lambda folder: self._bring(source, model, folder)) as (folder, path):
+            with self._filled(model.name, revision, lambda folder: self._bring(source, model, folder)) as (
+                folder,
+                path,
+            ):
                 yield self._survey(model, path, folder)
 
     def _check_size(self, size: int) -> None:
@@ -135,7 +142,9 @@ class Fetcher:
             path = folder / source.file
             near = {file.relative_to(folder).as_posix() for file in config_paths(path, folder)}
             data = posixpath.join(posixpath.dirname(source.file), "test_data_set_")
-            self._download(repository, [source.file, *(n for n in repository.files if n in near or n.startswith(data))], folder)
+            self._download(
+                repository, [source.file, *(n for n in repository.files if n in near or n.startswith(data))], folder
+            )
         else:
             url = urlsplit(source.target)
             path = folder / ("model.tar.gz" if is_archive(url.path) else "model.onnx")
@@ -170,7 +179,9 @@ class Fetcher:
             repository = self._catalog.hub.repository(source.target, revision)
             names = export.wanted_files(repository)
             if not any(name.endswith(".safetensors") for name in names):
-                raise ModelError("The repository has no safetensors weights", "Pickles are never loaded.", blame="model")
+                raise ModelError(
+                    "The repository has no safetensors weights", "Pickles are never loaded.", blame="model"
+                )
             self._download(repository, names, folder / "snapshot")
             self._room(folder, tree_size(folder))
             export.export(self._workshop, repository, folder / "snapshot", folder / "onnx")
@@ -192,7 +203,9 @@ class Fetcher:
     def _weights(self, path: Path, content: str) -> list[str]:
         key = digest("weights", content)
         if not (known := self._workshop.memo.get(key)):
-            self._workshop.memo.put(key, known := msgspec.json.encode(self._workshop.lab("weights", list[str], model=path)))
+            self._workshop.memo.put(
+                key, known := msgspec.json.encode(self._workshop.lab("weights", list[str], model=path))
+            )
         return msgspec.json.decode(known, type=list[str])
 
     def _survey(self, model: Model, path: Path, root: Path) -> Fetched:

@@ -45,7 +45,9 @@ def _refusal(error: BaseException | None) -> ModelError | None:
 
 def _wait(error: Exception, attempt: int) -> float:
     headers = getattr(getattr(error, "response", None), "headers", {})
-    asked = re.search(r"t=(\d+)", headers.get("ratelimit", "")) or re.fullmatch(r"(\d+)", headers.get("retry-after", ""))
+    asked = re.search(r"t=(\d+)", headers.get("ratelimit", "")) or re.fullmatch(
+        r"(\d+)", headers.get("retry-after", "")
+    )
     limited = getattr(getattr(error, "response", None), "status_code", 0) == 429
     return min(int(asked[1]), _LONGEST_WAIT) if asked and limited else 0.5 * 2**attempt
 
@@ -93,7 +95,9 @@ class Hub:
         fields: Any = ["sha", "downloads", "siblings", "gated"]
         infos = self._call(lambda: list(self._api.list_models(sort="downloads", limit=limit, expand=fields, **filters)))
         return [
-            Repository(info.id, info.sha or "", info.downloads or 0, {file.rfilename: 0 for file in info.siblings or ()})
+            Repository(
+                info.id, info.sha or "", info.downloads or 0, {file.rfilename: 0 for file in info.siblings or ()}
+            )
             for info in infos
             if not info.gated
         ]
@@ -102,8 +106,14 @@ class Hub:
         from huggingface_hub import hf_hub_url
 
         url = hf_hub_url(repository.name, file, revision=repository.commit, endpoint=self._api.endpoint)
-        return repository.files[file] or self._call(lambda: self._api.get_hf_file_metadata(url=url, timeout=_TIMEOUT)).size or 0
+        return (
+            repository.files[file]
+            or self._call(lambda: self._api.get_hf_file_metadata(url=url, timeout=_TIMEOUT)).size
+            or 0
+        )
 
     def download(self, repository: Repository, file: str, folder: Path) -> None:
         """As a real file: onnx refuses weights behind the links of the Hub's own cache."""
-        self._call(lambda: self._api.hf_hub_download(repository.name, file, revision=repository.commit, local_dir=folder))
+        self._call(
+            lambda: self._api.hf_hub_download(repository.name, file, revision=repository.commit, local_dir=folder)
+        )

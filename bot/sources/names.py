@@ -13,7 +13,9 @@ ARCHIVES = (".tar.gz", ".tgz")
 REPRODUCER = "reproducer/"
 MOST_TOP = 5000
 _REPOSITORY = re.compile(r"(\w[\w.-]{0,95}/\w[\w.-]{0,95})(?:/([^@]+))?(?:@([\w./-]+))?")
-_HUB_PAGE = re.compile(r"https://(?:www\.)?(?:huggingface\.co|hf\.co)/([^/?#]+/[^/?#]+)(?:/(blob|tree|resolve)/([^/?#]+)/?([^?#]*))?/?(?:[?#].*)?")
+_HUB_PAGE = re.compile(
+    r"https://(?:www\.)?(?:huggingface\.co|hf\.co)/([^/?#]+/[^/?#]+)(?:/(blob|tree|resolve)/([^/?#]+)/?([^?#]*))?/?(?:[?#].*)?"
+)
 
 
 @dataclass(frozen=True)

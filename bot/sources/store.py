@@ -66,7 +66,9 @@ class Store:
 
     def _sizes(self) -> dict[Path, int]:
         try:
-            return {folder: tree_size(folder) for folder in sorted(self._root.iterdir(), key=lambda p: p.stat().st_mtime)}
+            return {
+                folder: tree_size(folder) for folder in sorted(self._root.iterdir(), key=lambda p: p.stat().st_mtime)
+            }
         except FileNotFoundError:  # another sweep evicted something just now
             return self._sizes()
 

@@ -45,7 +45,9 @@ def _request(method: str, url: str) -> Iterator[requests.Response]:
     except UsageError as error:
         raise ModelError("The download was redirected away from https", public(url), blame="setup") from error
     except requests.RequestException as error:  # its message holds the query, which may be a secret
-        raise ModelError("The download failed", f"{public(url)}: {type(error).__name__}", blame="infrastructure") from error
+        raise ModelError(
+            "The download failed", f"{public(url)}: {type(error).__name__}", blame="infrastructure"
+        ) from error
 
 
 def peek(url: str) -> tuple[str, int]:

@@ -17,7 +17,9 @@ class Blockers:
         self._workshop, self._lock = workshop, threading.Lock()
         self._lacks: dict[tuple[str, str], bool] = {}
 
-    def missing(self, runtime: Runtime, operators: Sequence[str], run: Callable[[Message], Outcome]) -> tuple[str, ...] | None:
+    def missing(
+        self, runtime: Runtime, operators: Sequence[str], run: Callable[[Message], Outcome]
+    ) -> tuple[str, ...] | None:
         """None where it cannot be known."""
         if not runtime.backend.startswith("migraphx-") or len(operators) > _MOST_OPERATORS:
             return None
@@ -34,7 +36,9 @@ class Blockers:
                     return None
                 for index, operator in enumerate(new):
                     probe = folder / str(index)
-                    outcome = run(case_job(self._workshop, runtime.backend, probe / "model.onnx", probe, "fp32", "parse"))
+                    outcome = run(
+                        case_job(self._workshop, runtime.backend, probe / "model.onnx", probe, "fp32", "parse")
+                    )
                     if outcome.limit or not outcome.stage:
                         return None
                     # A parser that knows the operator fails in some other way, or crashes, for want of inputs.

@@ -75,7 +75,9 @@ class Runner:
         if case.prepared.checked and ran.verdict.died:
             ran = self._confirm(case, job, ran)
         advice = override_to_paste(case.fetched.model.name, case.prepared) if not case.prepared.checked else ""
-        return replace(ran, verdict=self._overflow(case, verdicts.weigh(ran.verdict, case.prepared, advice, reach != until)))
+        return replace(
+            ran, verdict=self._overflow(case, verdicts.weigh(ran.verdict, case.prepared, advice, reach != until))
+        )
 
     def _attempt(self, case: Case, job: Message, slot: Slot) -> Ran:
         outcome = slot[case.runtime.backend].run(job)
@@ -95,9 +97,13 @@ class Runner:
 
     def _overflow(self, case: Case, verdict: Verdict) -> Verdict:
         if verdict.symptom == "wrong" and "fp16" in (case.precision, *case.prepared.grades):
-            outputs = [name for name, how in verdict.wrong.items() if not how.startswith(("wrong shape", "wrong number"))]
+            outputs = [
+                name for name, how in verdict.wrong.items() if not how.startswith(("wrong shape", "wrong number"))
+            ]
             with suppress(ModelError):
-                if found := self._workshop.lab("overflow", list[str], model=case.fetched.path, data=case.data, outputs=outputs):
+                if found := self._workshop.lab(
+                    "overflow", list[str], model=case.fetched.path, data=case.data, outputs=outputs
+                ):
                     detail = "\n".join([found[1], *verdict.wrong.values()])
                     return verdicts.own_failure("verify", "model", f"fp16 overflow in {found[0][:100]}", detail)
         return verdict

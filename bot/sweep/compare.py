@@ -18,6 +18,7 @@ class Leeway:
     made_up: bool = False  # the inputs are ours
     random: bool = False  # it follows from a random operator
     padded: str = ""  # "direct" or "after": it is, or follows from, an output that MIGraphX pads
+    any_rank: bool = False  # axes of length 1 do not count: they are not what made some values wrong
     steps: bool = False  # integers rounded from floats: off by one is rounding
     inexact: bool = False  # integers or booleans that follow from floats of less precision than the reference's
     margin: float | None = None  # the narrowest lead by which an ArgMax or TopK before it chose
@@ -62,8 +63,9 @@ def _kind(value: Value) -> str:
 
 
 def _compare_arrays(expected: Array, actual: Array, leeway: Leeway) -> Finding:
-    if expected.ndim == 0 and actual.shape == (1,):  # MIGraphX has no rank 0
-        actual = actual.reshape(())
+    scalar = expected.ndim == 0 and actual.shape == (1,)  # MIGraphX has no rank 0
+    if scalar or (leeway.any_rank and expected.squeeze().shape == actual.squeeze().shape):
+        actual = actual.reshape(expected.shape)
     if leeway.padded == "direct" and actual.ndim == expected.ndim:
         actual = actual[tuple(slice(size) for size in expected.shape)]
     if expected.shape != actual.shape:

@@ -66,11 +66,15 @@ class Diagnoser:
                 files = read_tree(Path(traced.folder)) if traced.folder else {}
         except ModelError as error:
             traced, files = Traced(), {}
-            verdict = replace(verdict, notes=(*verdict.notes, f"The diagnosis failed: {error.detail[-500:] or error.title}"))
+            verdict = replace(
+                verdict, notes=(*verdict.notes, f"The diagnosis failed: {error.detail[-500:] or error.title}")
+            )
         took = time.monotonic() - started
         with self._lock:
             self._spent += took
-        diagnosis = msgspec.structs.replace(traced.diagnosis, seconds=round(took, 2)) if traced.diagnosis.operator else None
+        diagnosis = (
+            msgspec.structs.replace(traced.diagnosis, seconds=round(took, 2)) if traced.diagnosis.operator else None
+        )
         self.note(key, size, diagnosis)
         cut_short = diagnosis is None and took >= seconds and seconds < limits.diagnose_seconds
         return Diagnosed(self._revise(verdict, traced), diagnosis, files, cut_short)
@@ -81,6 +85,7 @@ class Diagnoser:
         def answer(question: Message) -> Message:
             folder = Path(question["folder"])
             job = self._runner.job(case, folder / "model.onnx", folder, until) | {"timeout": question["seconds"]}
+            job["any_rank"] = not any(how.startswith("wrong shape") for how in verdict.wrong.values())
             trial = verdicts.judge(self._runner.submit(case, job), case.runtime.backend, self._signer)
             return {
                 "symptom": trial.symptom,
@@ -113,7 +118,9 @@ class Diagnoser:
     def _revise(self, verdict: Verdict, traced: Traced) -> Verdict:
         figures = "; ".join(verdict.wrong.values())[:800]
         if traced.cleared == "rounding":
-            return Verdict("pass", "verify", notes=(f"Rounding: each node is right given right inputs. Overall: {figures}",))
+            return Verdict(
+                "pass", "verify", notes=(f"Rounding: each node is right given right inputs. Overall: {figures}",)
+            )
         if traced.cleared == "stale data":
             title = "The shipped outputs differ from ONNX Runtime's, which the backend matches"
             return verdicts.own_failure("verify", "model", title, figures)

@@ -1,6 +1,7 @@
 """The jobs that open a model with onnx or ONNX Runtime. Each runs in a child, since models crash parsers."""
 
 import errno
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,9 @@ def _weights(job: Message, channel: Channel) -> object:
 
 def _prepare(job: Message, channel: Channel) -> object:
     configs, override = [Path(path) for path in job["configs"]], msgspec.convert(job["override"], Override)
-    return prepare(Path(job["model"]), configs, Path(job["data"]), override, job["realistic"], job["timeout"], _checkpoint(channel))
+    return prepare(
+        Path(job["model"]), configs, Path(job["data"]), override, job["realistic"], job["timeout"], _checkpoint(channel)
+    )
 
 
 def _operator_tests(job: Message, channel: Channel) -> None:
@@ -62,7 +65,7 @@ def _test_data(job: Message, channel: Channel) -> None:
     write_set(graph, Path(job["folder"]), read_bundle(Path(job["data"]))[0])
 
 
-_JOBS = {
+_JOBS: dict[str, Callable[[Message, Channel], object]] = {
     "weights": _weights,
     "prepare": _prepare,
     "operator-tests": _operator_tests,

@@ -32,7 +32,7 @@ from bot.sweep.workshop import Workshop
 from bot.terms import FORMAT, GPU_BACKENDS, Backend, Precision, Stage
 
 Pair = tuple[Backend, Precision]
-Keeper = Callable[[Fetched, Path, Prepared], None]
+Keeper = Callable[[Fetched, Path], None]
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Options:
     until: Stage = "verify"
     shard: tuple[int, int] = (1, 1)
     diagnose: bool = True
+    reduce: bool = True  # else only failures without a message are diagnosed, for their operator
     fresh: bool = False
     keeper: Keeper | None = None  # is shown each model and its data before they go
 
@@ -69,9 +70,16 @@ class ModelTester:
         limits = replace(settings.limits, disk_gb=1, sweep_minutes=None, diagnose_minutes=1)
         # Everything but the model and the build that can change a result.
         self._conditions = digest(
-            code_digest(*ALL_CODE), version("onnx"), version("onnxruntime"), limits, settings.tolerances, settings.sizes,
-            settings.rules, settings.runtimes, options.until,
-        )  # fmt: skip
+            code_digest(*ALL_CODE),
+            version("onnx"),
+            version("onnxruntime"),
+            limits,
+            settings.tolerances,
+            settings.sizes,
+            settings.rules,
+            settings.runtimes,
+            options.until,
+        )
         self._builds = {runtime.backend: runtime.build.id for runtime in runtimes}
 
     def in_time(self) -> bool:
@@ -84,7 +92,11 @@ class ModelTester:
     def test(self, urgency: int, job: Job, pairs: Sequence[Pair]) -> None:
         override, model = self._override(job.model.name), job.model
         if model.revision:  # a pinned model needs no download to be known
-            pairs = [pair for pair in pairs if not self._reuse(job, pair, self._key(model.name, model.revision, pair, override))]
+            pairs = [
+                pair
+                for pair in pairs
+                if not self._reuse(job, pair, self._key(model.name, model.revision, pair, override))
+            ]
         if pairs and not self.in_time():
             return self.end_all(model, pairs, verdicts.skipped("fetch", "not-run"))
         with ExitStack() as held:
@@ -107,9 +119,15 @@ class ModelTester:
         return None
 
     def _test_group(
-        self, urgency: int, job: Job, fetched: Fetched, keys: Mapping[Pair, str], override: Override, realistic: bool,
+        self,
+        urgency: int,
+        job: Job,
+        fetched: Fetched,
+        keys: Mapping[Pair, str],
+        override: Override,
+        realistic: bool,
         seconds: dict[str, float],
-    ) -> None:  # fmt: skip
+    ) -> None:
         """The cases that share one set of inputs, and so one run of the reference."""
         with ExitStack() as held:
             started, prepared, data = time.monotonic(), fetched.prepared, fetched.path.parent
@@ -117,16 +135,26 @@ class ModelTester:
                 data = held.enter_context(self._workshop.folder())
                 try:
                     prepared = self._workshop.lab(
-                        "prepare", Prepared, model=fetched.path, configs=list(map(str, fetched.configs)), data=data,
-                        override=msgspec.to_builtins(override), realistic=realistic,
-                    )  # fmt: skip
+                        "prepare",
+                        Prepared,
+                        model=fetched.path,
+                        configs=list(map(str, fetched.configs)),
+                        data=data,
+                        override=msgspec.to_builtins(override),
+                        realistic=realistic,
+                    )
                 except ModelError as problem:
                     return self.end_all(fetched.model, list(keys), verdicts.of_problem(problem, "inputs"))
             seconds = {**seconds, "inputs": time.monotonic() - started}
             if self._options.keeper:
-                self._options.keeper(fetched, data, prepared)
+                self._options.keeper(fetched, data)
             for (backend, precision), key in keys.items():
-                self._test_case(job, Case(urgency, self._runtimes[backend], precision, fetched, prepared, data, override), key, seconds)
+                self._test_case(
+                    job,
+                    Case(urgency, self._runtimes[backend], precision, fetched, prepared, data, override),
+                    key,
+                    seconds,
+                )
                 seconds = {}
         return None
 
@@ -142,9 +170,12 @@ class ModelTester:
         if verdict.blame == "compiler" and verdict.fingerprint:
             fields["evidence"] = "input-independent" if verdict.fingerprint.input_free else prepared.basis
             if verdict.stage == "parse":
-                fields["missing_operators"] = self._blockers.missing(case.runtime, prepared.operators, lambda job: self._runner.submit(case, job))
+                fields["missing_operators"] = self._blockers.missing(
+                    case.runtime, prepared.operators, lambda job: self._runner.submit(case, job)
+                )
             # A stored reproducer is small already, but a silent failure of it needs its operator named again.
-            if self._options.diagnose and not (job.model.name.startswith(REPRODUCER) and verdict.symptom == "error"):
+            reduce = self._options.reduce and not job.model.name.startswith(REPRODUCER)
+            if self._options.diagnose and (reduce or verdict.symptom != "error"):
                 found = self._diagnoser.diagnose(case, verdict, job.diagnosed, self._deadline - time.monotonic())
             fields["unproven"] = is_drift(case, found.verdict) and found.diagnosis is None
         verdict = found.verdict
@@ -163,16 +194,32 @@ class ModelTester:
         unstable = flaky or verdict.blame == "infrastructure" or verdict.reason == "not-run"
         if unstable and verdict.reason != "not-run":
             self._workshop.memo.forget([key])
-        keep = (key, verdict.fingerprint.id if verdict.fingerprint else "", self._options.diagnose and not found.postponed)
+        keep = (
+            key,
+            verdict.fingerprint.id if verdict.fingerprint else "",
+            self._options.diagnose and not found.postponed,
+        )
         self._recorder.add(result, verdict.log, found.reproducer, None if unstable else keep)
 
     def _result(self, model: Model, pair: Pair, verdict: Verdict) -> Result:
         return Result(
-            FORMAT, model.name, *pair, verdict.status, verdict.stage, now(), public(model.source), model.revision,
-            size=model.size, downloads=model.downloads, build=self._runtimes[pair[0]].build,
+            FORMAT,
+            model.name,
+            *pair,
+            verdict.status,
+            verdict.stage,
+            now(),
+            public(model.source),
+            model.revision,
+            size=model.size,
+            downloads=model.downloads,
+            build=self._runtimes[pair[0]].build,
             trial=bool(self._request and (self._request.dims or self._request.shapes)),
-            blame=verdict.blame, title=verdict.title[:300], reason=verdict.reason, notes=verdict.notes,
-        )  # fmt: skip
+            blame=verdict.blame,
+            title=verdict.title[:300],
+            reason=verdict.reason,
+            notes=verdict.notes,
+        )
 
     def _override(self, name: str) -> Override:
         if name.startswith(REPRODUCER):
@@ -199,6 +246,8 @@ class ModelTester:
         if awaited is not None and stored.fingerprint not in awaited:
             return False
         self._diagnoser.note(stored.fingerprint, stored.result.size, stored.result.diagnosis)
-        result = replace(stored.result, reused=True, time=now(), downloads=job.model.downloads, source=public(job.model.source))
+        result = replace(
+            stored.result, reused=True, time=now(), downloads=job.model.downloads, source=public(job.model.source)
+        )
         self._recorder.add(result, stored.log, stored.reproducer, None)
         return True

@@ -37,7 +37,9 @@ class Recorder:
         data = self._workshop.memo.get(key)
         return msgspec.msgpack.decode(data, type=Stored) if data else None
 
-    def add(self, result: Result, log: str, reproducer: Mapping[str, bytes], keep: tuple[str, str, bool] | None) -> None:
+    def add(
+        self, result: Result, log: str, reproducer: Mapping[str, bytes], keep: tuple[str, str, bool] | None
+    ) -> None:
         """`keep` is the key, the fingerprint and whether it was diagnosed, for a result that may be reused."""
         with self._lock:
             if self._ended:

@@ -74,18 +74,30 @@ class Folder:
         return read_tree(folder) if known and sum(file.stat().st_size for file in files) <= _REPRODUCER_BYTES else {}
 
 
-def find_folders(paths: list[Path]) -> list[Folder]:
+def find_folders(paths: list[Path], *, missing_ok: bool = False) -> list[Folder]:
     """Results folders, or folders of them, as the download of several artifacts makes."""
     found = []
     for path in paths:
-        inner = [] if (path / "results.jsonl").exists() else sorted(file.parent for file in path.glob("*/results.jsonl"))
+        inner = (
+            [] if (path / "results.jsonl").exists() else sorted(file.parent for file in path.glob("*/results.jsonl"))
+        )
         found += inner or [path]
-    return [Folder.open(path) for path in dict.fromkeys(found)]
+    return [Folder.open(path) for path in dict.fromkeys(found) if not missing_ok or (path / "results.jsonl").exists()]
 
 
 def _void(result: Result) -> Result:
     note = ("The runner failed its next health check",)
-    return replace(result, status="skip", stage="fetch", reason="sick-runner", blame=None, title="", log="", reproducer="", notes=note)
+    return replace(
+        result,
+        status="skip",
+        stage="fetch",
+        reason="sick-runner",
+        blame=None,
+        title="",
+        log="",
+        reproducer="",
+        notes=note,
+    )
 
 
 class Writer:
@@ -97,7 +109,9 @@ class Writer:
             path.mkdir(parents=True, exist_ok=True)
             self._held = os.open(path, os.O_RDONLY)
         except OSError as error:
-            raise UsageError(f"Cannot use {path} as the results folder: {error.strerror}. Give another --out.") from error
+            raise UsageError(
+                f"Cannot use {path} as the results folder: {error.strerror}. Give another --out."
+            ) from error
         if not try_lock(self._held):
             raise UsageError(f"Another sweep is writing to {path}. Wait for it, or give another --out.")
         self._stream: BinaryIO | None = None

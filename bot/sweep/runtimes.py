@@ -121,7 +121,9 @@ def open_runtime(workshop: Workshop, backend: Backend) -> Runtime:
             # A library that is there and fails is worth more words than one that is absent.
             failure = failure if isinstance(failure, SickRunnerError) else error
             continue
-        build = identify(report["library"], report["files"], workshop.memo.hash_file, commit, gpus[0].arch if gpus else "")
+        build = identify(
+            report["library"], report["files"], workshop.memo.hash_file, commit, gpus[0].arch if gpus else ""
+        )
         return Runtime(backend, build, report["library"]["binding"], launch, gpus, child)
     if isinstance(failure, SickRunnerError):
         raise SickRunnerError(f"{failure}\n{MENDING[backend]}")
@@ -132,7 +134,7 @@ def open_runtimes(workshop: Workshop, named: Sequence[Backend]) -> tuple[list[Ru
     """The named backends, all of which must work, or else the best that does, with why the better ones do not."""
     if named:
         return [open_runtime(workshop, backend) for backend in dict.fromkeys(named)], []
-    passed_over = []
+    passed_over: list[str] = []
     for backend in BEST_FIRST:
         try:
             return [open_runtime(workshop, backend)], passed_over

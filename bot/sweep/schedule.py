@@ -54,17 +54,24 @@ def sweep(workshop: Workshop, catalog: Catalog, cases: CaseList, options: Option
         command = digest(models, builds, options.precisions, options.until, options.diagnose, settings, cases.request)
         run, done = writer.begin(
             Run(
-                id=uuid.uuid4().hex[:16], sweep=cases.id, command=command, state="running", started=now(),
-                shard="{}/{}".format(*options.shard), retest=cases.request is not None, url=_run_url(),
-                bot=__version__, builds=builds,
+                id=uuid.uuid4().hex[:16],
+                sweep=cases.id,
+                command=command,
+                state="running",
+                started=now(),
+                shard="{}/{}".format(*options.shard),
+                retest=cases.request is not None,
+                url=_run_url(),
+                bot=__version__,
+                builds=builds,
             )
-        )  # fmt: skip
+        )
         if done:
             say(f"Going on with the unfinished run in {options.out}: {len(done):,} cases are done.")
         recorder = Recorder(workshop, writer, run, progress.add)
         slots = Slots(workshop, runtimes, settings.jobs)
         tester = ModelTester(workshop, catalog, runtimes, slots, recorder, cases, options)
-        finished = {(result.model, result.backend, result.precision) for result in done}
+        finished: set[tuple[str, str, str]] = {(result.model, result.backend, result.precision) for result in done}
         del done
         crew = _Crew(workshop, runtimes, slots, recorder, tester, options, progress, finished)
         crew.work(jobs)
@@ -80,9 +87,16 @@ class _Crew:
     """Each thread takes one model from start to end. There are more threads than slots, so no slot waits."""
 
     def __init__(
-        self, workshop: Workshop, runtimes: Sequence[Runtime], slots: Slots, recorder: Recorder, tester: ModelTester,
-        options: Options, progress: Progress, finished: set[tuple[str, str, str]],
-    ) -> None:  # fmt: skip
+        self,
+        workshop: Workshop,
+        runtimes: Sequence[Runtime],
+        slots: Slots,
+        recorder: Recorder,
+        tester: ModelTester,
+        options: Options,
+        progress: Progress,
+        finished: set[tuple[str, str, str]],
+    ) -> None:
         self._workshop, self._runtimes, self._slots, self._recorder = workshop, runtimes, slots, recorder
         self._tester, self._options, self._progress, self._finished = tester, options, progress, finished
         self._lock, self._over = threading.Lock(), threading.Event()
@@ -109,7 +123,7 @@ class _Crew:
         self._workshop.stop()
         if isinstance(trouble, OSError) and trouble.errno in (errno.ENOSPC, errno.EDQUOT):
             trouble = disk_full(trouble.filename or self._options.out)
-        states = {SickRunnerError: "sick", CancelledError: "cancelled"}
+        states: dict[type, str] = {SickRunnerError: "sick", CancelledError: "cancelled"}
         try:
             self._recorder.end(states.get(type(trouble), "stopped"), str(trouble))
         finally:
@@ -118,7 +132,11 @@ class _Crew:
     @contextmanager
     def _cancellable(self) -> Iterator[None]:
         def cancel(*_: object) -> None:
-            self._fail(CancelledError(f"Cancelled. The results so far are in {self._options.out}, and the same command goes on."))
+            self._fail(
+                CancelledError(
+                    f"Cancelled. The results so far are in {self._options.out}, and the same command goes on."
+                )
+            )
 
         previous = {number: signal.signal(number, cancel) for number in (signal.SIGINT, signal.SIGTERM)}
         try:

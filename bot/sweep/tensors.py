@@ -61,7 +61,7 @@ def _float8_table(name: str) -> Array:
         table[[127, 255]] = np.nan
     else:
         table = np.where(exponent == 31, np.where(mantissa == 0, np.inf, np.nan), table)
-    return np.where(bits > 127, -table, table).astype(np.float32)
+    return np.asarray(np.where(bits > 127, -table, table), np.float32)
 
 
 class Writer:

@@ -68,10 +68,16 @@ def judge(outcome: Outcome, backend: Backend, signer: Signer) -> Verdict:
         return _failure(struck, f"{log}{OWN_LINE}symptom: Time-out while {DOING[struck]}\n", signer, "hang", died=True)
     if outcome.status == -signal.SIGKILL:
         return own_failure(struck, "infrastructure", "The system killed the worker, probably for want of memory", log)
-    if not outcome.stage or (outcome.status > 0 and "Traceback (most recent call last)" in log and "MemoryError" not in log):
+    if not outcome.stage or (
+        outcome.status > 0 and "Traceback (most recent call last)" in log and "MemoryError" not in log
+    ):
         return own_failure(struck, "infrastructure", "The bot's own worker failed", log)
     if outcome.status or not report:
-        how = f"{signal.strsignal(-outcome.status)} (signal {-outcome.status})" if outcome.status < 0 else f"Exit status {outcome.status}"
+        how = (
+            f"{signal.strsignal(-outcome.status)} (signal {-outcome.status})"
+            if outcome.status < 0
+            else f"Exit status {outcome.status}"
+        )
         return _failure(struck, f"{log}{OWN_LINE}symptom: {how} while {DOING[struck]}\n", signer, "crash", died=True)
     if report["ended"] == "unavailable":
         return own_failure(stage, "infrastructure", report["detail"], log)
@@ -96,10 +102,16 @@ def _judge_outputs(stage: Stage, report: dict[str, list[dict[str, str]]], log: s
     if wrong := [finding for finding in findings if finding["kind"] in _WRONG]:
         details = {item["output"]: f"{_WRONG[item['kind']]}: {item['detail']}" for item in wrong}
         lines = [f"output {name!r}: {detail}" if name else detail for name, detail in details.items()][:_SHOWN_OUTPUTS]
-        log += f"{OWN_LINE}symptom: Wrong output in {len(wrong)} of {len(findings)}\n" + "".join(f"  {line}\n" for line in lines)
+        log += f"{OWN_LINE}symptom: Wrong output in {len(wrong)} of {len(findings)}\n" + "".join(
+            f"  {line}\n" for line in lines
+        )
         title = f"Wrong output: {_WRONG[wrong[0]['kind']]}"
         return replace(_failure(stage, log, signer, "wrong"), title=title, wrong=details, data_set=int(wrong[0]["set"]))
-    unsure = [f"Output {item['output'][:100]!r} proves nothing: {item['detail']}" for item in findings if item["kind"] != "match"]
+    unsure = [
+        f"Output {item['output'][:100]!r} proves nothing: {item['detail']}"
+        for item in findings
+        if item["kind"] != "match"
+    ]
     if findings and len(unsure) == len(findings):
         return skipped(stage, "inconclusive", *unsure[:_SHOWN_OUTPUTS], *notes)
     return Verdict("pass", stage, notes=(*unsure[:_SHOWN_OUTPUTS], *notes))
@@ -107,7 +119,11 @@ def _judge_outputs(stage: Stage, report: dict[str, list[dict[str, str]]], log: s
 
 def weigh(verdict: Verdict, prepared: Prepared, advice: str, stopped_early: bool) -> Verdict:
     """Without inputs that the reference accepted, only what no input could have caused is the compiler's."""
-    if prepared.checked or verdict.blame == "infrastructure" or (verdict.fingerprint and verdict.fingerprint.input_free):
+    if (
+        prepared.checked
+        or verdict.blame == "infrastructure"
+        or (verdict.fingerprint and verdict.fingerprint.input_free)
+    ):
         return verdict
     if prepared.basis == "refused":
         return no_inputs(prepared, advice)

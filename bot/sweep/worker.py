@@ -46,7 +46,9 @@ def _run_case(library: Library, job: Message, channel: Channel) -> Message:
     compiled_for, findings = None, []
     for number, data_set in enumerate(bundle.index["sets"]):
         feeds: dict[str, Value] = {name: bundle.value(entry) for name, entry in data_set["inputs"].items()}
-        shapes = {name: list(fed.array.shape) for name, fed in feeds.items() if isinstance(fed, Tensor) and fed.array.ndim}
+        shapes = {
+            name: list(fed.array.shape) for name, fed in feeds.items() if isinstance(fed, Tensor) and fed.array.ndim
+        }
         if program is None or shapes != compiled_for:
             program, compiled_for = _build(library, job, shapes, channel), shapes
         if until in ("parse", "quantize", "compile"):
@@ -90,6 +92,7 @@ def _leeway(bundle: Bundle, entry: Message, job: Message) -> Leeway:
         made_up=bundle.index["made_up"],
         random=facts.get("random", False),
         padded=facts.get("padded", "") if job["pads"] else "",
+        any_rank=job.get("any_rank", False),
         steps=facts.get("steps", False),
         inexact=facts.get("floats", False) and grades != ["fp32"],
         margin=facts.get("margin"),

@@ -53,7 +53,9 @@ class Workshop:
             with locked(self.cache / "scratch.lock"):
                 self._make_scratch(self.cache / "scratch")
         except OSError as error:
-            raise TriageError(f"Cannot use the cache {self.cache}: {error.strerror}. Set MIGRAPHX_TRIAGE_CACHE.") from error
+            raise TriageError(
+                f"Cannot use the cache {self.cache}: {error.strerror}. Set MIGRAPHX_TRIAGE_CACHE."
+            ) from error
         self.memo = Memo(self.cache)
         self._children: list[Child] = []
         self._idle_labs: list[Child] = []
@@ -105,7 +107,9 @@ class Workshop:
         with self._lock:
             child = self._idle_labs.pop() if self._idle_labs else self.child(Launch("bot.sweep.lab"))
         job = {"do": do, "timeout": max(self.settings.limits.timeout, _LEAST_LAB_SECONDS), **job}
-        outcome = child.run({key: str(value) if isinstance(value, Path) else value for key, value in job.items()}, answer)
+        outcome = child.run(
+            {key: str(value) if isinstance(value, Path) else value for key, value in job.items()}, answer
+        )
         self._idle_labs.append(child)
         report = outcome.report or {}
         if "disk_full" in report:

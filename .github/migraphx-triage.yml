@@ -1,0 +1,16 @@
+# yaml-language-server: $schema=../docs/settings.schema.json
+sources:
+  - onnx-ops
+  - hf-top:100
+backends: [migraphx-gpu]
+precisions: [fp32, fp16]
+
+limits:
+  model-gb: 4
+  disk-gb: 50
+  sweep-minutes: 300 # below the sweep job's timeout-minutes, so that it ends by itself
+
+# Only for a model whose inputs the bot cannot work out. Its log gives the entry to paste.
+# models:
+#   - match: my-org/my-model
+#     dims: {sequence_length: 16}

@@ -1,0 +1,87 @@
+name: MIGraphX sweep
+
+on:
+  schedule:
+    - cron: "23 2 * * *"
+  workflow_dispatch:
+
+permissions: {}
+
+jobs:
+  select:
+    name: Select the cases
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./
+        with:
+          command: select
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: cases
+          path: triage-cases
+          overwrite: true
+
+  sweep:
+    name: Sweep
+    needs: select
+    runs-on: [self-hosted, rocm]
+    timeout-minutes: 360
+    permissions:
+      contents: read
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2]
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: cases
+          path: triage-cases
+      - uses: ./
+        with:
+          command: sweep
+          backend: migraphx-gpu
+          args: --shard ${{ matrix.shard }}/2
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        if: always() # a cancelled or failed sweep keeps its results so far
+        with:
+          name: results-${{ matrix.shard }}
+          path: triage-results
+          overwrite: true
+
+  publish:
+    name: Publish
+    needs: [select, sweep]
+    if: always() && needs.select.result == 'success'
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    permissions:
+      contents: write # the ledger's branch
+      issues: write # one issue per signature
+    # Publishers take turns through the ledger's own lease. A concurrency group would drop waiting runs.
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: results-*
+          path: triage-results
+      - uses: ./
+        with:
+          command: publish
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        if: always()
+        with:
+          name: report
+          path: triage-results/report.html
+          overwrite: true

@@ -1,0 +1,1 @@
+"""Speed and memory, each beside its baseline. `make bench` runs them, and docs/benchmarks.md has the figures."""

@@ -1,0 +1,71 @@
+"""Building the settings, the state and the tracker from flags and the environment."""
+
+import os
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from bot.config import Settings
+from bot.config_file import load_settings
+from bot.errors import UsageError
+from bot.files import MB, decode_stored, read_text
+from bot.records import CaseList
+from bot.tracking.git_state import GitState
+from bot.tracking.state import FolderState, State, is_git
+
+if TYPE_CHECKING:
+    from bot.trackers.github import GitHubTracker
+
+
+def settings_of(arguments: Namespace) -> Settings:
+    settings = load_settings(arguments.config)
+    if timeout := getattr(arguments, "timeout", None):
+        settings = replace(settings, limits=replace(settings.limits, timeout=timeout))
+    return replace(settings, jobs=getattr(arguments, "jobs", None) or settings.jobs)
+
+
+def sources_of(arguments: Namespace, settings: Settings) -> list[str]:
+    if not (sources := arguments.sources or settings.sources):
+        raise UsageError("Nothing to sweep. Name a source, such as onnx-ops, or list `sources` in the settings.")
+    return list(sources)
+
+
+def read_cases(path: Path) -> CaseList:
+    return decode_stored(read_text(path, "the list of cases", 512 * MB), CaseList, path)
+
+
+def _server() -> str:
+    return (os.environ.get("GITHUB_SERVER_URL") or "https://github.com").rstrip("/")
+
+
+def issues_url(arguments: Namespace) -> str:
+    return f"{_server()}/{arguments.repo}/issues" if arguments.repo else ""
+
+
+@contextmanager
+def open_state(arguments: Namespace, settings: Settings, default: Path | None = None) -> Iterator[State]:
+    """With nothing named and no default, an empty one."""
+    location = arguments.state or (f"{_server()}/{arguments.repo}.git" if arguments.repo else "")
+    with tempfile.TemporaryDirectory(prefix="migraphx-triage-") as scratch:
+        if location and is_git(location):
+            yield GitState(
+                location, settings.issues.state_branch, Path(scratch), _server(), os.environ.get("GITHUB_TOKEN", "")
+            )
+        else:
+            yield FolderState(Path(location) if location else default or Path(scratch))
+
+
+def github(repository: str, settings: Settings) -> "GitHubTracker":
+    from bot.trackers.github import GitHubTracker
+    from bot.trackers.github_api import Api
+
+    if not (token := os.environ.get("GITHUB_TOKEN", "").strip()):
+        raise UsageError("GITHUB_TOKEN is not set. Set it, or leave out --repo to keep the issues in a folder.")
+    return GitHubTracker(
+        Api(os.environ.get("GITHUB_API_URL") or "https://api.github.com", token), repository, settings.issues
+    )

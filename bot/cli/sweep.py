@@ -1,0 +1,48 @@
+"""`sweep`: run cases, and write their results."""
+
+from argparse import Namespace
+
+from bot.cli.clients import read_cases, settings_of, sources_of
+from bot.console import say
+from bot.errors import UsageError
+from bot.records import CaseList
+from bot.reports import workflow
+from bot.reports.progress import Progress, closing_table
+from bot.sources.catalog import Catalog
+from bot.sweep.model import Options
+from bot.sweep.results import Folder
+from bot.sweep.schedule import sweep
+from bot.sweep.workshop import Workshop
+from bot.tracking.ledger import Ledger
+from bot.tracking.selection import select
+
+
+def run_sweep(arguments: Namespace, workshop: Workshop, catalog: Catalog, cases: CaseList) -> Folder:
+    options = Options(
+        arguments.out,
+        arguments.backend or (),
+        tuple(dict.fromkeys(arguments.precision or ())),
+        arguments.until,
+        arguments.shard,
+        diagnose=not arguments.no_diagnose,
+        fresh=arguments.fresh,
+    )
+    workflow.set_outputs(results=arguments.out.absolute())
+    folder = sweep(workshop, catalog, cases, options, Progress())
+    say(f"\n{closing_table(folder.results())}\n\nResults: {folder.path / 'results.jsonl'}")
+    return folder
+
+
+def main(arguments: Namespace) -> int:
+    settings = settings_of(arguments)
+    if arguments.cases and arguments.sources:
+        raise UsageError("Give sources or --cases, not both.")
+    with Workshop(settings) as workshop:
+        catalog = Catalog(workshop)
+        if arguments.cases:
+            cases = read_cases(arguments.cases)
+        else:
+            cases = select(catalog, sources_of(arguments, settings), Ledger(), lambda _: {}, settings)
+        folder = run_sweep(arguments, workshop, catalog, cases)
+    workflow.summarize(settings.issues.templates, folder.results())
+    return 0
