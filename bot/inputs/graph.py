@@ -53,9 +53,8 @@ def reads(node: NodeProto) -> list[str]:
 
 
 def captured(graph: GraphProto) -> list[str]:
-    own = {item.name for item in (*graph.input, *graph.initializer)} | {
-        name for node in graph.node for name in node.output
-    }
+    own = {item.name for item in graph.input} | {tensor.name for tensor in graph.initializer}
+    own |= {name for node in graph.node for name in node.output}
     used = [*(name for node in graph.node for name in reads(node)), *(item.name for item in graph.output)]
     return [name for name in dict.fromkeys(used) if name not in own]
 

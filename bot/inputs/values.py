@@ -14,31 +14,10 @@ from bot.inputs.graph import attribute, dtype_of, is_float, walk
 from bot.inputs.trace import Shape, small_constants
 from bot.sweep.tensors import Array
 
-_CARRYING = frozenset(
-    [
-        "Add",
-        "Cast",
-        "Clip",
-        "Concat",
-        "Expand",
-        "Flatten",
-        "Gather",
-        "Identity",
-        "Max",
-        "Min",
-        "Mul",
-        "ReduceMax",
-        "Reshape",
-        "Slice",
-        "Split",
-        "Squeeze",
-        "Sub",
-        "Tile",
-        "Transpose",
-        "Unsqueeze",
-        "Where",
-    ]
-)
+_CARRYING = {
+    "Add", "Cast", "Clip", "Concat", "Expand", "Flatten", "Gather", "Identity", "Max", "Min", "Mul", "ReduceMax",
+    "Reshape", "Slice", "Split", "Squeeze", "Sub", "Tile", "Transpose", "Unsqueeze", "Where",
+}  # fmt: skip
 _MEASURING = {"Range", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "LSTM", "GRU", "RNN", "ReverseSequence"}
 # What the search may try in place of an input's first style.
 ALTERNATIVES = {

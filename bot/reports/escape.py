@@ -11,7 +11,7 @@ from bot.console import printable
 
 _GAP = "\u200b"
 _LINKING = re.compile(r"(?i)@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=//)|\bwww(?=\.)")
-_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=#]|(?<=^\d)[.)]")
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=#]|(?<=\d)[.)](?= |$)")
 _LEAVES_A_BACKLINK = re.compile(r"/(?:issues|pull|discussions|commit)/")
 
 

@@ -1,0 +1,1 @@
+"""Tests, and under rigs/ what they run on."""

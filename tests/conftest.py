@@ -1,0 +1,112 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.rigs import tools
+from tests.rigs.github import GitHub
+from tests.rigs.hub import Hub
+from tests.rigs.story import Story
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+_LARGE = ("driver", "hub")
+
+
+def pytest_addoption(parser):
+    for name in _LARGE:
+        parser.addoption(f"--{name}", action="store_true", help=f"run the tests marked {name}, as CI does")
+    parser.addoption("--update-snapshots", action="store_true", help="write tests/snapshots again")
+
+
+def pytest_runtest_setup(item):
+    for name in _LARGE:
+        if item.get_closest_marker(name) and not (tools.IN_CI or item.config.getoption(name)):
+            pytest.skip(f"a large download: run `make test ARGS=--{name}`")
+
+
+@pytest.fixture(autouse=True)
+def _apart(tmp_path, monkeypatch):
+    """Each test has its own folder and cache, and no way to a real GitHub or Hub unless it asks."""
+    for name in [name for name in os.environ if name.startswith(("GITHUB_", "MIGRAPHX_", "HF_TOKEN"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("MIGRAPHX_TRIAGE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+    for name in ("HF_ENDPOINT", "GITHUB_API_URL", "GITHUB_SERVER_URL"):
+        monkeypatch.setenv(name, "http://127.0.0.1:1")
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    (tmp_path / "cache").mkdir()
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def github(tmp_path, monkeypatch):
+    server = GitHub(tmp_path / "git")
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    server = Hub()
+    monkeypatch.setenv("HF_ENDPOINT", server.url)
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def story(tmp_path, github):
+    return Story(tmp_path, github)
+
+
+@pytest.fixture
+def migraphx(tmp_path):
+    """Debian's MIGraphX, where `install-ref` puts it."""
+    (tmp_path / "cache/migraphx").symlink_to(tools.migraphx())
+
+
+@pytest.fixture
+def standin(tmp_path):
+    """Settings under which both MIGraphX backends go through the stand-in module."""
+    (tmp_path / "standin").mkdir()
+    env = {"MIGRAPHX_STANDIN": str(tmp_path / "standin")}
+    runtime = {"prefix": str(tmp_path / "rocm"), "env": env}
+    (tmp_path / "rocm/bin").mkdir(parents=True)
+    (tmp_path / "rocm/bin/with-migraphx").symlink_to(tools.migraphx() / "bin/with-migraphx")
+    (tmp_path / "rocm/lib").symlink_to(tools.ROOT / "tests/rigs/module")
+    return {"runtimes": {"migraphx-ref": runtime, "migraphx-gpu": runtime}}
+
+
+@pytest.fixture
+def triage():
+    """Runs the command line in a process of its own, and checks its exit code."""
+
+    def run(*words, code=0, settings=None):
+        if settings is not None:
+            Path(".github").mkdir(exist_ok=True)
+            Path(".github/migraphx-triage.yml").write_text(json.dumps(settings))
+        done = subprocess.run(["migraphx-triage", *map(str, words)], capture_output=True, text=True, timeout=1500)
+        assert done.returncode == code, done.stdout[-3000:] + done.stderr
+        return done.stdout + done.stderr
+
+    return run
+
+
+@pytest.fixture
+def sweep(triage):
+    """Sweeps into out/, and returns the results by the model's short name."""
+
+    def run(*words, backend="migraphx-ref", **more):
+        run.output = triage("sweep", *words, "--backend", backend, "--out", "out", **more)
+        results = [json.loads(line) for line in Path("out/results.jsonl").read_text().splitlines()]
+        return {
+            item["model"].removesuffix("/model.onnx").split("/")[-1].removesuffix(".onnx"): item for item in results
+        }
+
+    return run

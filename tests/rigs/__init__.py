@@ -1,0 +1,1 @@
+"""Servers, tools and generated models that the tests share."""

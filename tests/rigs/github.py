@@ -1,0 +1,259 @@
+"""The one fake GitHub: stateful, over HTTP, with GitHub's limits, and with faults on demand."""
+
+import base64
+import os
+import re
+import subprocess
+import threading
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
+from urllib.parse import urlencode
+
+from tests.rigs.server import Reply, Server
+
+REPO, BOT, TOKEN = "acme/compiler", "github-actions[bot]", "bot-token"
+BAD_GATEWAY = Reply(502, {"message": "Server Error"})
+RATE_LIMITS = (
+    Reply(429, {"message": "Too many requests"}, {"Retry-After": 0}),
+    Reply(403, {"message": "API rate limit exceeded"}, {"x-ratelimit-remaining": 0, "x-ratelimit-reset": 1}),
+)
+_NOT_FOUND = Reply(404, {"message": "Not Found"})
+
+
+@dataclass
+class Comment:
+    id: int
+    author: str
+    body: str
+
+
+@dataclass
+class Issue:
+    number: int
+    title: str
+    body: str
+    author: str
+    labels: list = field(default_factory=list)
+    assignees: list = field(default_factory=list)
+    comments: list = field(default_factory=list)
+    state: str = "open"
+    reason: str | None = None
+    closed_at: str | None = None
+    closed_by: str | None = None
+    duplicate_of: int | None = None
+    locked: bool = False
+    pull_request: bool = False
+    fate: str = ""  # deleted or transferred
+
+
+class GitHub(Server):
+    """`fault(request, serve)` may answer in the server's place, before or after it calls `serve`."""
+
+    def __init__(self, git_root=None):
+        super().__init__()
+        self.issues, self.reactions, self.fault = {}, [], None
+        self.permissions = {"maintainer": "write", "owner": "admin", "stranger": "read"}
+        self.unlisted = set()  # numbers that lists do not show yet
+        self.label_filter_works = True
+        self.real_time, self._time = False, datetime(2026, 1, 1, tzinfo=timezone.utc)
+        self._git_root, self._comment_ids, self._lock = git_root, iter(range(1000, 10**9)), threading.RLock()
+        if git_root:
+            subprocess.run(["git", "init", "--quiet", "--bare", git_root / f"{REPO}.git"], check=True)
+
+    @property
+    def environment(self):
+        return {"GITHUB_TOKEN": TOKEN, "GITHUB_API_URL": self.url, "GITHUB_SERVER_URL": self.url}
+
+    @property
+    def writes(self):
+        return [item for item in self.requests if item.verb != "GET" and item.path.startswith("/repos")]
+
+    def now(self):
+        self._time += timedelta(minutes=1)
+        return datetime.now(timezone.utc) if self.real_time else self._time
+
+    def fail_once(self, verb, pattern, reply=BAD_GATEWAY, *, landed=False):
+        def fault(request, serve):
+            if request.verb != verb or not re.search(pattern, request.path):
+                return serve()
+            self.fault = None
+            if landed:
+                serve()
+            return reply
+
+        self.fault = fault
+
+    # What people do.
+
+    def file(self, title, body="", author="maintainer", **more):
+        number = len(self.issues) + 1
+        self.issues[number] = Issue(number, title, body, author, **more)
+        return self.issues[number]
+
+    def say(self, issue, body, author="maintainer"):
+        issue.comments.append(Comment(next(self._comment_ids), author, body))
+        return issue.comments[-1]
+
+    def close_issue(self, issue, reason="completed", by="maintainer", duplicate_of=None):
+        issue.state, issue.reason, issue.closed_by, issue.duplicate_of = "closed", reason, by, duplicate_of
+        issue.closed_at = f"{self.now():%Y-%m-%dT%H:%M:%SZ}"
+
+    def reopen(self, issue):
+        issue.state, issue.reason, issue.closed_at, issue.duplicate_of = "open", "reopened", None, None
+
+    # The API.
+
+    def answer(self, request):
+        if ".git/" in request.path:
+            return self._git(request)
+        with self._lock:
+            return self.fault(request, lambda: self._serve(request)) if self.fault else self._serve(request)
+
+    def _serve(self, request):
+        if request.headers.get("authorization", "").split()[-1:] != [TOKEN]:
+            return Reply(401, {"message": "Bad credentials"})
+        if request.path == "/user":
+            return Reply(403, {"message": "Resource not accessible by integration"})
+        if request.path == "/graphql":
+            other = self.issues[request.json["variables"]["number"]].duplicate_of
+            canonical = other and {"number": other, "repository": {"nameWithOwner": REPO}}
+            return Reply(200, {"data": {"repository": {"issue": {"duplicateOf": canonical}}}})
+        if moved := re.fullmatch(r"/repos/acme/elsewhere/issues/(\d+)", request.path):
+            data = self._json(self.issues[int(moved[1])])
+            return Reply(200, {**data, "repository_url": f"{self.url}/repos/acme/elsewhere"})
+        for pattern, handler in (
+            (r"GET ", lambda _: Reply(200, {"full_name": REPO})),
+            (r"GET /issues", self._list),
+            (r"POST /issues", self._create),
+            (r"GET /collaborators/([^/]+)/permission", self._permission),
+            (r"PATCH /issues/comments/(\d+)", self._edit_comment),
+            (r"POST /issues/comments/(\d+)/reactions", self._react),
+            (r"\w+ /issues/(\d+)(/comments|/labels|)", self._on_issue),
+        ):
+            if found := re.fullmatch(pattern, f"{request.verb} {request.path.removeprefix(f'/repos/{REPO}')}"):
+                return handler(request, *found.groups())
+        return _NOT_FOUND
+
+    def _json(self, issue):
+        return {
+            "number": issue.number,
+            "title": issue.title,
+            "body": issue.body or None,
+            "user": {"login": issue.author},
+            "state": issue.state,
+            "state_reason": issue.reason,
+            "closed_at": issue.closed_at,
+            "closed_by": issue.closed_by and {"login": issue.closed_by},
+            "labels": [{"name": name} for name in issue.labels],
+            "locked": issue.locked,
+            "repository_url": f"{self.url}/repos/{REPO}",
+            **({"pull_request": {}} if issue.pull_request else {}),
+        }
+
+    def _page(self, request, items, shown):
+        size, start = min(int(request.query.get("per_page", 30)), 100), int(request.query.get("after", 0))
+        following = f"{self.url}{request.path}?{urlencode({**request.query, 'after': start + size})}"
+        link = {"Link": f'<{following}>; rel="next"'} if start + size < len(items) else {}
+        return Reply(200, [shown(item) for item in items[start : start + size]], link)
+
+    def _list(self, request):
+        query = request.query
+        items = [
+            issue
+            for issue in self.issues.values()
+            if not issue.fate
+            and issue.number not in self.unlisted
+            and query.get("state", "open") in ("all", issue.state)
+            and query.get("creator", issue.author) == issue.author
+            and ("labels" not in query or (self.label_filter_works and query["labels"] in issue.labels))
+        ]
+        return self._page(request, items if query.get("direction") == "asc" else items[::-1], self._json)
+
+    def _create(self, request):
+        fields = request.json
+        if _too_long(fields):
+            return Reply(422, {"message": "Validation Failed"})
+        return Reply(201, self._json(self.file(fields["title"], fields["body"], BOT, labels=fields.get("labels", []))))
+
+    def _on_issue(self, request, number, part):
+        issue = self.issues.get(int(number))
+        if issue is None:
+            return _NOT_FOUND
+        if issue.fate == "deleted":
+            return Reply(410, {"message": "This issue was deleted"})
+        if issue.fate == "transferred":
+            return Reply(301, {}, {"Location": f"{self.url}/repos/acme/elsewhere/issues/{number}{part}"})
+        if part == "/comments":
+            return self._comments(request, issue)
+        if part == "/labels":
+            issue.labels = list(dict.fromkeys([*issue.labels, *request.json["labels"]]))
+        elif request.verb == "PATCH":
+            self._edit(issue, request.json)
+        return Reply(200, self._json(issue))
+
+    def _edit(self, issue, fields):
+        if not _too_long(fields):  # GitHub answers 200 to an oversized edit, and keeps the old text
+            for name in fields.keys() & {"title", "body", "labels", "assignees"}:
+                setattr(issue, name, fields[name])
+        if fields.get("state", issue.state) != issue.state:
+            self.reopen(issue) if fields["state"] == "open" else self.close_issue(issue, fields["state_reason"], BOT)
+
+    def _comments(self, request, issue):
+        if request.verb == "GET":
+            return self._page(request, issue.comments, _comment_json)
+        if issue.locked:
+            return Reply(403, {"message": "Unable to create comment because issue is locked."})
+        if len(issue.comments) >= 2500:
+            return Reply(403, {"message": "Commenting is disabled on issues with more than 2500 comments"})
+        if _too_long(request.json):
+            return Reply(422, {"message": "Validation Failed"})
+        return Reply(201, _comment_json(self.say(issue, request.json["body"], BOT)))
+
+    def _edit_comment(self, request, number):
+        comment = next(said for issue in self.issues.values() for said in issue.comments if said.id == int(number))
+        comment.body = request.json["body"]
+        return Reply(200, _comment_json(comment))
+
+    def _react(self, request, number):
+        self.reactions.append((int(number), request.json["content"]))
+        return Reply(201, {})
+
+    def _permission(self, request, login):
+        return Reply(200, {"permission": self.permissions[login]}) if login in self.permissions else _NOT_FOUND
+
+    def _git(self, request):
+        """Real git behind HTTP. Anyone may read, and a push needs the token."""
+        secret = base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
+        pushing = "git-receive-pack" in (request.query.get("service"), request.path.rpartition("/")[2])
+        if pushing and request.headers.get("authorization", "").split()[-1:] != [secret]:
+            return Reply(403, b"")
+        env = {
+            "PATH": os.environ["PATH"],
+            "GIT_PROJECT_ROOT": str(self._git_root),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "REMOTE_USER": "bot",
+            "REQUEST_METHOD": request.verb,
+            "PATH_INFO": request.path,
+            "QUERY_STRING": urlencode(request.query),
+            "CONTENT_TYPE": request.headers.get("content-type", ""),
+            "HTTP_CONTENT_ENCODING": request.headers.get("content-encoding", ""),
+            "GIT_PROTOCOL": request.headers.get("git-protocol", ""),
+        }
+        output = subprocess.run(["git", "http-backend"], input=request.data, env=env, capture_output=True).stdout
+        head, _, body = output.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+        return Reply(int(headers.pop("Status", "200")[:3]), body, headers)
+
+
+def _comment_json(comment):
+    return {"id": comment.id, "user": {"login": comment.author}, "body": comment.body}
+
+
+def _too_long(fields):
+    body, labels = fields.get("body", ""), fields.get("labels", [])
+    return (
+        len(fields.get("title", "")) > 256
+        or len(body) > 65_536
+        or len(body.encode()) > 262_144
+        or any(len(label) > 50 for label in labels)
+    )

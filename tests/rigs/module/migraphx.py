@@ -1,0 +1,94 @@
+"""A stand-in for ROCm's Python module, over the real C library, with only the calls that every release has.
+
+Its `gpu` target is `ref`. A word in a model's file name injects the fault of that name. MIGRAPHX_STANDIN names a
+folder in which a file `sick` loses the GPU, and where faults count their turns.
+"""
+
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from bot.backends.migraphx_c import CLibrary
+from bot.backends.protocol import BackendError, UnavailableError
+from bot.sweep.tensors import Tensor
+
+__version__ = "2.14.0.dev+20260101-7-g0123abcd"
+_STATE = Path(os.environ["MIGRAPHX_STANDIN"])
+try:
+    _library = CLibrary("", "ref")
+except UnavailableError as error:
+    raise ImportError(str(error)) from error
+
+
+@contextmanager
+def _raising():
+    """The C library prints what the module raises."""
+    with tempfile.TemporaryFile() as printed:
+        saved = os.dup(2)
+        os.dup2(printed.fileno(), 2)
+        try:
+            yield
+        except BackendError:
+            printed.seek(0)
+            raise RuntimeError(printed.read().decode().rpartition("Error: ")[2].strip()) from None
+        finally:
+            os.dup2(saved, 2)
+
+
+def _inject(name):
+    if (_STATE / "sick").exists():
+        raise RuntimeError("/src/targets/gpu/hip.cpp:66: get_device_id: No device")
+    with (_STATE / f"{name}.runs").open("a") as runs:
+        runs.write(".")
+        turn = runs.tell()
+    if "poison" in name:
+        (_STATE / "sick").touch()
+        os.write(2, b"Memory access fault by GPU node-2 (Agent handle: 0x55d0) on address 0x7f00. Reason: Unknown.\n")
+        os.abort()
+    if "segfault" in name or ("once" in name and turn == 1):
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if "killed" in name:
+        os.kill(os.getpid(), signal.SIGKILL)
+    if "chatty" in name:
+        os.write(2, b"::error::noise ##[group]\n" * 400_000 + repr(dict(os.environ)).encode() + b"\n")
+        raise RuntimeError("/src/program.cpp:1: eval: ::add-mask::x ##[error]It said too much")
+    hoard = b"x" * 2**30 if "greedy" in name else b""
+    if "hang" in name and not (_STATE / "mended").exists():
+        (_STATE / "pids").write_text(f"{os.getpid()} {subprocess.Popen(['sleep', '600'], env={}).pid}")
+        time.sleep(600)
+    time.sleep(2 * bool(hoard))
+
+
+class _Program:
+    def __init__(self, path, dims):
+        self.name = Path(path).stem
+        with _raising():
+            self.inner = _library.parse(path, dims)
+
+    def compile(self, target):
+        with _raising():
+            self.inner.compile()
+
+    def get_parameter_shapes(self):
+        return self.inner.parameters()
+
+    def run(self, arrays):
+        _inject(self.name)
+        with _raising():
+            return [output.array for output in self.inner.run({name: Tensor.of(a) for name, a in arrays.items()})]
+
+
+def parse_onnx(path, *, map_input_dims):
+    return _Program(path, map_input_dims)
+
+
+def quantize_fp16(program):
+    program.inner.quantize("fp16")
+
+
+def get_target(name):
+    return name

@@ -1,0 +1,127 @@
+"""Telling stories over several sweeps: results folders written by hand, and published through the command line."""
+
+import json
+from pathlib import Path
+
+from bot.cli.main import main
+from bot.tracking import ledger as ledgers
+from tests.rigs.github import BOT, REPO
+
+PASS = {"status": "pass", "stage": "verify"}
+
+
+def skip(reason, stage="fetch"):
+    return {"status": "skip", "stage": stage, "reason": reason}
+
+
+def fail(log, stage="parse", **more):
+    return {"status": "fail", "stage": stage, "blame": "compiler", "title": log[-80:], "text": log, **more}
+
+
+def throw(message, stage="parse", **more):
+    return fail(f"migraphx_parse_onnx: Error: ./src/onnx/onnx_parser.cpp:582: parse_graph: {message}", stage, **more)
+
+
+def lacks(operator, **more):
+    return throw(f"Unknown operator: {operator}", **{"evidence": "input-independent", **more})
+
+
+def crash(operator="", **more):
+    named = f"migraphx-triage: operator at fault: {operator}\n" if operator else ""
+    return fail(f"migraphx-triage: symptom: Segmentation fault (signal 11) while running\n{named}", "run", **more)
+
+
+def reduced(outcome):
+    diagnosis = {"operator": "Foo", "node": "Foo()", "nodes": 1, "size": 400, "text": "g (float[2] x) => (float[2] y)"}
+    return {**outcome, "diagnosis": diagnosis, "files": {"model.onnx": "onnx", "test_data_set_0/input_0.pb": "pb"}}
+
+
+def build(minor=14, commit=None, **more):
+    commit = commit or f"{minor:02}" * 5
+    return {"version": f"2.{minor}.0", "commit": commit, "arch": "gfx942", "libraries": commit, **more}
+
+
+def write_results(folder, outcomes, when, built=None, run=None):
+    """`outcomes` has one outcome for each model name, or is a list of such pairs."""
+    (folder / "logs").mkdir(parents=True)
+    lines = []
+    for index, (model, outcome) in enumerate(outcomes.items() if isinstance(outcomes, dict) else outcomes):
+        result = {
+            "format": 1,
+            "model": model,
+            "backend": "migraphx-gpu",
+            "precision": "fp32",
+            "time": when.isoformat(),
+            "source": f"hf:{model}" if model.count("/") == 2 else f"models/{model}",
+            "revision": "a" * 40,
+            "digest": "first",
+            "inputs_digest": "first",
+            "size": 1000 * (index + 1),
+            "build": built or build(),
+            **outcome,
+        }
+        if (text := result.pop("text", None)) is not None:
+            result["log"] = f"logs/{index}.log"
+            (folder / result["log"]).write_text(text)
+        for name, data in result.pop("files", {}).items():
+            result["reproducer"] = f"reproducers/{index}"
+            (folder / result["reproducer"] / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / result["reproducer"] / name).write_text(data)
+        lines.append(json.dumps(result) + "\n")
+    (folder / "results.jsonl").write_text("".join(lines))
+    described = {"format": 1, "id": folder.name, "started": when.isoformat(), **(run or {})}
+    (folder / "run.json").write_text(json.dumps(described))
+    return folder
+
+
+class Story:
+    def __init__(self, folder: Path, github):
+        self.folder, self.github, self.state, self._count = folder, github, folder / "state", 0
+        self.configure()
+
+    def configure(self, issues=None, **settings):
+        (self.folder / "settings.yml").write_text(json.dumps({"issues": issues or {}, **settings}))
+
+    def results(self, outcomes, built=None, **run):
+        self._count += 1
+        return write_results(self.folder / f"run-{self._count}", outcomes, self.github.now(), built, run)
+
+    def command(self, *words):
+        where = ("--repo", REPO, "--state", self.state, "--config", self.folder / "settings.yml")
+        return main([str(word) for word in (*words, *where)])
+
+    def publish(self, *words):
+        assert self.command("publish", *words) == 0
+
+    def sweep(self, outcomes, built=None, **run):
+        self.publish(self.results(outcomes, built, **run))
+
+    @property
+    def ledger(self):
+        return ledgers.loads((self.state / "ledger.json").read_bytes(), self.state)
+
+    def lose_ledger(self):
+        (self.state / "ledger.json").unlink(missing_ok=True)
+
+    @property
+    def issues(self):
+        ours = [issue for issue in self.github.issues.values() if issue.author == BOT and issue.fate != "deleted"]
+        return [issue for issue in ours if '"signature":"dashboard"' not in issue.body]
+
+    @property
+    def dashboard(self):
+        (found,) = [i for i in self.github.issues.values() if '"signature":"dashboard"' in i.body and not i.fate]
+        return found
+
+    def issue(self, words):
+        (found,) = [issue for issue in self.issues if words in issue.title]
+        return found
+
+    def signature(self, issue):
+        return next(item for item in self.ledger.signatures.values() if item.issue == issue.number)
+
+    def written(self):
+        """The numbers of the issues that were written to, since this was last asked."""
+        numbers = {int(part) for item in self.github.writes for part in item.path.split("/")[5:6] if part.isdigit()}
+        self.github.requests.clear()
+        return numbers

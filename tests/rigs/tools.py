@@ -1,0 +1,87 @@
+"""Bringing the programs that tests need into .tools. One that cannot be had is a named skip, except in CI."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from bot.sweep.workshop import locked
+
+ROOT = Path(__file__).parents[2]
+TOOLS = ROOT / ".tools"
+CACHE = TOOLS / "cache"
+IN_CI = bool(os.environ.get("CI"))
+_OUTSIDE = dict(os.environ)  # as it was before any test changed it
+_CONDA_PACKAGES = {"act": "act=0.2.87", "actionlint": "actionlint=1.7.12", "node": "nodejs=24"}
+
+
+def lacking(name, why):
+    (pytest.fail if IN_CI else pytest.skip)(f"{name} cannot be had here: {why.strip()[-500:]}")
+
+
+@cache
+def _attempt(*command, path=""):
+    """What went wrong, if anything."""
+    env = {**_OUTSIDE, "MIGRAPHX_TRIAGE_CACHE": str(CACHE), "PATH": f"{path}:{_OUTSIDE['PATH']}".lstrip(":")}
+    done = subprocess.run(list(map(str, command)), env=env, capture_output=True, text=True, cwd=ROOT)
+    return (done.stderr or done.stdout or "it failed") if done.returncode else ""
+
+
+def _bring(name, target, *command, path=""):
+    with locked(TOOLS / f"{target.name}.lock"):
+        if not target.exists() and (why := _attempt(*command, path=path)):
+            lacking(name, why)
+    return target
+
+
+def system(*names):
+    return next(filter(None, map(shutil.which, names)), None) or lacking(names[0], "install it with apt-get")
+
+
+def migraphx(driver=False):
+    target = CACHE / ("migraphx-with-driver" if driver else "migraphx") / "bin"
+    if not driver:
+        return _bring("MIGraphX", target, sys.executable, "-m", "bot", "install-ref").parent
+    # In a cache of its own, since replacing the small build would pull it from under running tests.
+    command = ("env", f"MIGRAPHX_TRIAGE_CACHE={target.parent}", sys.executable, "-m", "bot", "install-ref", "--driver")
+    return _bring("migraphx-driver", target.parent / "migraphx/bin/migraphx-driver", *command).parents[1]
+
+
+def conda(name):
+    target = TOOLS / name / "bin" / name
+    managers = ("micromamba", "mamba", "conda", f"{_OUTSIDE.get('CONDA')}/bin/conda")
+    manager = next(filter(None, map(shutil.which, managers)), None)
+    if not manager and not target.exists():
+        lacking(name, "it comes from conda-forge, so install micromamba")
+    channel = ("--override-channels", "-c", "conda-forge")
+    return _bring(name, target, manager, "create", "-qy", "-p", TOOLS / name, *channel, _CONDA_PACKAGES[name])
+
+
+def emulate():
+    """The command that starts Vercel's GitHub emulator. Its `latest` tag is another package."""
+    node = conda("node")
+    install = (node.with_name("npm"), "install", "--ignore-scripts", "--prefix", TOOLS / "emulate", "emulate@0.12.2")
+    return [node, _bring("emulate", TOOLS / "emulate/node_modules/.bin/emulate", *install, path=str(node.parent))]
+
+
+def wheels():
+    """The locked dependencies, for installs that have no network."""
+    folder = TOOLS / f"wheels-{sys.version_info[1]}"
+    with locked(TOOLS / "wheels.lock"):
+        download = ("download", "--quiet", "--require-hashes", "--no-deps", "-r", "requirements.lock", "-d", folder)
+        if why := _attempt(sys.executable, "-m", "pip", *download):
+            lacking("the locked wheels", why)
+    return folder
+
+
+def namespace():
+    """The words that start a command in a network namespace that has only loopback."""
+    unshare = (system("unshare"), "--net", *(["--map-root-user"] if os.geteuid() else []))
+    words = (*unshare, "sh", "-c", f'{system("ip", "/usr/sbin/ip")} link set lo up && exec "$@"', "sh")
+    if why := _attempt(*words, "true"):
+        lacking("a network namespace", why)
+    return list(words)

@@ -1,0 +1,138 @@
+"""GitHub's faults, lost and foreign ledgers, killed and racing publishers, and results that cannot be trusted."""
+
+import json
+import subprocess
+import threading
+
+import pytest
+
+from tests.rigs.github import BAD_GATEWAY, RATE_LIMITS, REPO
+from tests.rigs.story import PASS, build, lacks, reduced, skip
+
+WRITES = [("POST", "/issues$"), ("POST", "/comments$"), ("PATCH", r"/issues/1$"), ("POST", "/labels$")]
+FAULTS = [(BAD_GATEWAY, True), (BAD_GATEWAY, False), (None, True), *((limit, False) for limit in RATE_LIMITS)]
+
+
+@pytest.mark.parametrize(("verb", "path"), WRITES)
+@pytest.mark.parametrize(("reply", "landed"), FAULTS)
+def test_a_fault_at_any_write_doubles_nothing(story, verb, path, reply, landed):
+    story.github.fail_once(verb, path, reply, landed=landed)
+    for minor, outcome in enumerate((lacks("Foo"), PASS, lacks("Foo")), 14):
+        story.sweep({"a": outcome}, build(minor))
+    (issue,) = story.issues
+    assert story.github.fault is None
+    assert (issue.state, len(issue.comments), issue.labels) == ("open", 2, ["migraphx-triage", "regression"])
+
+
+def test_an_outage_loses_no_result(story, capsys):
+    story.github.fault = lambda request, serve: serve() if request.verb == "GET" else BAD_GATEWAY
+    assert story.command("publish", story.results({"a": lacks("Foo")})) == 3
+    assert "publish again later" in capsys.readouterr().err
+    story.github.fault = None
+    story.sweep({"b": PASS})
+    assert story.issue("Foo").state == "open"
+
+
+def test_a_bad_token_is_named(story, monkeypatch, capsys):
+    monkeypatch.setenv("GITHUB_TOKEN", "wrong")
+    assert story.command("publish", story.results({"a": PASS})) == 3
+    assert "Check GITHUB_TOKEN" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("listing", ["works", "lags", "has no labels"])
+def test_a_lost_ledger_makes_no_duplicate_and_no_false_close(story, listing):
+    story.sweep({"a": lacks("Foo"), "b": lacks("Foo")})
+    story.sweep({"a": lacks("Foo"), "b": lacks("Foo")}, build(16))
+    story.lose_ledger()
+    story.github.unlisted = {1, 2} if listing == "lags" else set()
+    story.github.label_filter_works = listing != "has no labels"
+    story.sweep({"a": PASS, "b": skip("gated")}, build(16))
+    story.sweep({"b": PASS}, build(15))
+    (issue,) = story.issues
+    assert issue.state == "open"
+    story.sweep({"b": PASS}, build(16))
+    assert (issue.state, len(story.github.issues)) == ("closed", 2)
+
+
+def test_a_ledger_from_a_newer_release_is_refused_untouched(story, capsys):
+    story.state.mkdir()
+    (story.state / "ledger.json").write_text(newer := '{"format": 2, "cases": "another shape"}')
+    assert story.command("publish", story.results({"a": lacks("Foo")})) == 2
+    assert "Upgrade migraphx-triage" in capsys.readouterr().err
+    assert ((story.state / "ledger.json").read_text(), story.github.writes) == (newer, [])
+
+
+def _publisher(folder):
+    return subprocess.Popen(["migraphx-triage", "publish", folder, "--repo", REPO], stdout=subprocess.DEVNULL)
+
+
+def _on_branch(story, path):
+    command = ["git", "-C", story.folder / f"git/{REPO}.git", "show", f"triage-state:{path}"]
+    return subprocess.check_output(command, text=True)
+
+
+def test_the_ledger_and_reproducers_live_on_a_branch(story, triage):
+    triage("publish", story.results({"a": reduced(lacks("Foo"))}), "--repo", REPO)
+    (name,) = json.loads(_on_branch(story, "ledger.json"))["signatures"]
+    assert _on_branch(story, f"reproducers/{name}/model.onnx") == "onnx"
+    assert f"/{REPO}/tree/triage-state/reproducers/{name})" in story.issue("Foo").body
+
+
+def test_publishers_at_once_take_turns(story):
+    folders = [story.results({f"m{index}": lacks("Foo"), f"n{index}": lacks(f"Op{index}")}) for index in range(3)]
+    assert [process.wait(120) for process in list(map(_publisher, folders))] == [0, 0, 0]
+    assert len(story.github.issues) == 5
+    assert len(json.loads(_on_branch(story, "ledger.json"))["cases"]) == 6
+
+
+def test_a_publisher_killed_after_its_write_landed_is_taken_over(story):
+    folder, landed, dead = story.results({"a": lacks("Foo")}), threading.Event(), threading.Event()
+
+    def stall(request, serve):
+        reply = serve()
+        if request.verb == "POST":
+            landed.set()
+            dead.wait(60)
+        return reply
+
+    story.github.fault = stall
+    process = _publisher(folder)
+    assert landed.wait(60)
+    process.kill()
+    process.wait()
+    story.github.fault = None
+    dead.set()
+    assert _publisher(folder).wait(60) == 0
+    assert len(story.issues) == 1
+
+
+@pytest.mark.parametrize("path", ["../secret", "/etc/passwd", "link"])
+def test_a_result_cannot_publish_a_file_outside_its_folder(story, path):
+    (story.folder / "secret").write_text("RuntimeError: hunter2")
+    folder = story.results({"a": {**lacks("Foo"), "text": None, "log": path, "reproducer": path}})
+    (folder / "link").symlink_to(story.folder / "secret")
+    story.publish(folder)
+    assert [issue.title for issue in story.issues] == ["Unknown operator: Foo"]
+    assert "hunter2" not in story.issues[0].body
+
+
+def test_a_last_line_that_a_kill_cut_short_is_passed_over_and_any_other_damage_is_named(story, capsys):
+    folder = story.results({"a": lacks("Foo")})
+    with (folder / "results.jsonl").open("a") as stream:
+        stream.write('{"format": 1, "mod')
+    story.publish(folder)
+    assert len(story.issues) == 1
+    with (folder / "results.jsonl").open("a") as stream:
+        stream.write("\n")
+    assert story.command("publish", folder) == 2
+    assert "results.jsonl, line 2, is damaged" in capsys.readouterr().err
+
+
+def test_a_result_needs_only_the_fixed_fields(story, tmp_path):
+    (tmp_path / "bare").mkdir()
+    (tmp_path / "bare/a.log").write_text(lacks("Foo")["text"])
+    result = {"format": 1, "model": "a", "backend": "migraphx-ref", "precision": "fp32", "status": "fail"}
+    result |= {"stage": "parse", "blame": "compiler", "title": "Anything", "log": "a.log"}
+    (tmp_path / "bare/results.jsonl").write_text(json.dumps(result))
+    story.publish("bare")
+    assert [issue.title for issue in story.issues] == ["Unknown operator: Foo"]
