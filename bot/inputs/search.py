@@ -157,6 +157,8 @@ class Search:
         numbers = list(dict.fromkeys(int(number) for number in re.findall(r"(?<![\w.])\d{1,7}(?!\w)", message)))
         for rank, group in enumerate(self._groups(names, candidate.sizes)):
             for price, size in self._sizes(group, candidate.sizes, numbers):
+                # Almost any graph accepts a length of 1, by broadcasting, and it hides bugs.
+                price += 4 * (size == 1 and dimensions.variables[group[0]].role != "batch")
                 yield price + rank // 8, replace(candidate, sizes=candidate.sizes | dict.fromkeys(group, size))
         about_values = re.search(r"(?i)ind(ex|ices)|out of (data )?(bound|range)|value", message)
         for name in [name for name in names if self._style(name, candidate) == candidate.styles[name]][:12]:

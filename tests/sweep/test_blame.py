@@ -1,0 +1,103 @@
+"""Only the compiler's own faults are the compiler's."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.rigs import models
+from tests.rigs.models import parse, save
+
+pytestmark = pytest.mark.usefixtures("migraphx")
+
+
+def test_each_broken_kind_is_named_and_is_the_model_s(sweep):
+    whole = save("whole", parse("(float[2,99] x) => (float[2,99] y) { y = MatMul(x, w) }", w=(99, 99))).read_bytes()
+    Path("models/pointer.onnx").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n")
+    Path("models/page.onnx").write_text("\n<!DOCTYPE html><title>Sign in</title>")
+    Path("models/cut.onnx").write_bytes(whole[: len(whole) // 2])
+    Path("models/empty.onnx").touch()
+    save("invalid", "(float[2] x) => (float[2] y) { y = Add(x, nowhere) }")
+    models.with_external_weights("models/external/model.onnx")
+    models.with_external_weights("models/weightless/model.onnx").with_name("weights.bin").unlink()
+    models.with_external_weights("models/short/model.onnx").with_name("weights.bin").write_bytes(b"1234")
+    escaping = onnx.load("models/external/model.onnx", load_external_data=False)
+    escaping.graph.initializer[0].external_data[0].value = "../external/weights.bin"
+    Path("models/weightless/escaping.onnx").write_bytes(escaping.SerializeToString())
+
+    results = sweep("models")
+    assert [results.pop(name)["status"] for name in ("whole", "external")] == ["pass", "pass"]
+    assert {result["blame"] for result in results.values()} == {"model"}
+    assert {name: result["title"] for name, result in results.items()} == {
+        "pointer": "The model file is a Git LFS pointer",
+        "page": "The model file is a web page",
+        "cut": "The model file is cut off, or is not ONNX",
+        "empty": "The model file is empty",
+        "invalid": "The model is not valid ONNX",
+        "weightless": "External weights are missing",
+        "short": "The weights file is cut off",
+        "escaping": "A weights path leaves the model's folder",
+    }
+
+
+def test_the_compiler_s_blame_comes_with_its_evidence(sweep):
+    save("unknown", models.UNKNOWN_OPERATOR)
+    save("range", models.DYNAMIC_RANGE)
+    # ONNX Runtime has a kernel for neither operator on these types.
+    save("unchecked", "(int16[2,2] x) => (int16[2,2] y) { y = Abs(x)\n z = Neg(x) }".replace("int16", "bfloat16"))
+    save("unloadable", "(double[2,3,3] x) => (double[2] y) { t = Acosh(x)\n y = Det(t) }")
+    results = sweep("models", "--no-diagnose")
+    assert {name: (result.get("blame"), result.get("evidence")) for name, result in results.items()} == {
+        "unknown": ("compiler", "input-independent"),
+        "unloadable": ("compiler", "input-independent"),
+        "range": ("compiler", "accepted"),
+        "unchecked": (None, None),
+    }
+    assert results["unchecked"]["reason"] == "inconclusive"
+
+
+def test_right_answers_that_differ_are_not_accused(sweep):
+    save("random", "(float[4,4] x) => (float[4,4] y) { y = RandomUniformLike(x) }")
+    save("zeros", "(float[4,4] x) => (float[4,4] y) { y = Sub(x, x) }")
+    save("padded", "(float[4,4] x) => (int64[2,?] y) { r = Relu(x)\n y = NonZero(r) }")
+    save("tie", "(float[4,6] x) => (float[4,3] v, int64[4,3] y) <int64[1] k = {3}> { s = Sign(x)\n v, y = TopK(s, k) }")
+    results = sweep("models")
+    outcomes = {name: result.get("reason", result["status"]) for name, result in results.items()}
+    assert outcomes == {"random": "inconclusive", "zeros": "inconclusive", "padded": "pass", "tie": "pass"}
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_sixteen_bit_sweeps_and_overflow(sweep, precision):
+    save("plain", parse("(float[4,8] x) => (float[4,8] y) { t = MatMul(x, w)\n y = Tanh(t) }", w=(8, 8)))
+    norm = """(float[2,8] x) => (float[2,8] y) <float large = {900}, float two = {2}> {
+        wide = Mul(x, large)
+        square = Pow(wide, two)
+        mean = ReduceMean<axes = [1]>(square)
+        root = Sqrt(mean)
+        y = Div(wide, root) }"""
+    save("norm", norm)
+    results = sweep("models", "--precision", precision)
+    assert results["plain"]["status"] == "pass"
+    expected = ("model", "fp16 overflow in Pow") if precision == "fp16" else (None, None)
+    assert (results["norm"].get("blame"), results["norm"].get("title")) == expected
+
+
+def test_drift_in_which_no_node_is_wrong_is_rounding(sweep):
+    graph = "(float[4,8] x) => (float[4,8] y) { up = Add(x, large)\n down = Abs(up)\n y = Sub(down, large) }"
+    save("cancelling", parse(graph, large=np.array(2000, np.float32)))
+    undecided = sweep("models", "--precision", "fp16", "--no-diagnose")["cancelling"]
+    assert (undecided["status"], undecided["unproven"]) == ("fail", True)
+    result = sweep("models", "--precision", "fp16")["cancelling"]
+    assert (result["status"], result["notes"][0][:8]) == ("pass", "Rounding")
+    tolerant = {"models": [{"match": "models", "tolerance": 0.9}]}
+    assert "notes" not in sweep("models", "--precision", "fp16", settings=tolerant)["cancelling"]
+
+
+def test_operator_tests_of_odd_types_pass_with_no_slip_of_ours(sweep):
+    """Scalars, booleans, strided and broadcast outputs, bf16 and fp8, and inputs that nothing uses."""
+    names = ["clip_example", "and2d", "transpose_default", "expand_dim_changed", "castlike_FLOAT_to_BFLOAT16"]
+    names += ["cast_FLOAT8E4M3FNUZ_to_FLOAT", "shape_example", "size"]
+    results = sweep(*(f"onnx-ops:{name}" for name in names), "onnx-ops:col2im")
+    assert results.pop("test_col2im")["title"] == "Unknown operator: Col2Im"
+    assert [result["status"] for result in results.values()] == ["pass"] * len(names)

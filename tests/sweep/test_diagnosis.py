@@ -1,0 +1,100 @@
+"""Real defects of real MIGraphX, each buried among 200 harmless nodes."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from tests.rigs import models
+from tests.rigs.models import buried, save
+
+pytestmark = pytest.mark.usefixtures("migraphx")
+
+DEFECTS = {
+    "range": buried(
+        """zero = Constant<value = int64 {0}>()
+        one = Constant<value = int64 {1}>()
+        steps = Range(zero, n, one)
+        ramp = Cast<to = 1>(steps)
+        total = ReduceSum(ramp)
+        b = Add(a, total)""",
+        ", int64 n",
+    ),
+    "cubic": buried('b = Resize<mode = "cubic">(a, "", twice)', twice=np.array([1, 1, 2, 2], np.float32)),
+    "branches": buried(
+        """b, other = If(flag) <
+            then_branch = yes () => (float[] t, float[] u) { t0 = Relu(a)\n t = Concat<axis = 1>(t0, a)\n u = Neg(a) },
+            else_branch = no () => (float[] e, float[] f) { e = Tanh(a)\n f = Abs(a) }>""",
+        ", bool flag",
+    ),
+    "inside": buried(
+        """b = If(flag) <
+            then_branch = yes () => (float[] t) { t = Relu(a) },
+            else_branch = no () => (float[] e) { e0 = Tanh(a)\n e1 = Hardmax(e0)\n d = Det(e1)\n e = Neg(d) }>""",
+        ", bool flag",
+    ),
+    "integers": buried(
+        """q, step, point = DynamicQuantizeLinear(a)
+        product = MatMulInteger(q, w, point, offsets)
+        b = Cast<to = 1>(product)""",
+        shape="2,8,64",
+        w=np.random.default_rng(0).integers(-127, 127, (64, 64)).astype(np.int8),
+        offsets=np.random.default_rng(0).integers(-60, 60, 64).astype(np.int8),
+    ),
+}
+
+
+def test_each_defect_comes_down_to_a_few_nodes_that_fail_the_same_way(sweep, triage):
+    for name, model in DEFECTS.items():
+        save(name, model)
+    results = sweep("models")
+    assert {name: result.get("diagnosis", {}).get("operator") for name, result in results.items()} == {
+        "range": "Range",
+        "cubic": "Resize",
+        "branches": "If",
+        "inside": "Det",
+        "integers": "MatMulInteger",
+    }
+    assert results["integers"]["title"] == "Wrong output or crash in MatMulInteger"
+    assert "expected [" in results["integers"]["diagnosis"]["values"]
+    for result in results.values():
+        folder = Path("out", result["reproducer"])
+        assert result["diagnosis"]["nodes"] <= 3
+        assert result["diagnosis"]["size"] < 4000
+        session = onnxruntime.InferenceSession(folder / "model.onnx")
+        assert len(list(folder.glob("test_data_set_0/input_*.pb"))) == len(session.get_inputs())
+        assert result["title"] in triage("repro", folder, "--backend", "migraphx-ref", code=1)
+
+
+def test_operator_tests_fall_under_the_primitive_at_fault(sweep):
+    results = sweep("onnx-ops:reduce_l1_negative_axes_keep_dims_example*", "onnx-ops:reduce_max_negative*example")
+    assert [result["title"] for result in results.values()] == ["Wrong output or crash in Reduce operators"] * 3
+    assert results["test_reduce_l1_negative_axes_keep_dims_example_expanded"]["diagnosis"]["operator"] == "ReduceSum"
+
+
+def test_an_issue_names_further_blockers_in_subgraphs_too(triage):
+    save("one", models.UNKNOWN_OPERATOR)
+    save(
+        "two",
+        """(float[2,3,3] x, bool c) => (float[] y) { d = Det(x)
+            y = If(c) <then_branch = a () => (float[2] t) { t = Shrink(d) },
+                       else_branch = b () => (float[2] e) { e = Expm1(d) }> }""",
+    )
+    triage("run", "models", "--backend", "migraphx-ref", "--out", "out")
+    issue = Path("out/issues/1.md").read_text()
+    assert "**Blocks 2 models**, and is the only known blocker for 1." in issue
+    assert "`Expm1` (1)" in issue
+
+
+def test_a_diagnosis_out_of_time_costs_no_result(sweep):
+    save("cubic", DEFECTS["cubic"])
+    result = sweep("models", settings={"limits": {"diagnose-seconds": 0.0001}})["cubic"]
+    assert (result["blame"], "reproducer" in result) == ("compiler", False)
+
+
+def test_reduce_is_a_command(triage):
+    assert "Wrote 1 node" in triage("reduce", save("cubic", DEFECTS["cubic"]), "--backend", "migraphx-ref")
+    assert [node.op_type for node in onnx.load("reproducer/model.onnx").graph.node] == ["Resize"]
+    assert "nothing to cut down" in triage("reduce", save("good", models.GOOD), "--backend", "migraphx-ref", code=1)

@@ -1,0 +1,91 @@
+"""Valid inputs with no settings at all, on real MIGraphX."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from tests.rigs.families import families
+from tests.rigs.models import anonymous, parse, save, ship
+
+pytestmark = pytest.mark.usefixtures("migraphx")
+
+
+def shapes(result):
+    return [item.get("shape", []) for item in result["inputs"]]
+
+
+def verdicts(results):
+    return {name: item.get("title") or item.get("reason") or item["status"] for name, item in results.items()}
+
+
+@pytest.mark.parametrize("disguise", [lambda model: model, anonymous], ids=["named", "meaningless names"])
+def test_every_family_passes(sweep, disguise):
+    for name, model in families().items():
+        save(name, disguise(model))
+    results = sweep("models")
+    assert verdicts(results) == dict.fromkeys(families(), "pass")
+    assert shapes(results["vit"]) == [[2, 3, 48, 48]]
+    ids, past, mask, _ = shapes(results["decoder"])
+    assert mask[1] == ids[1] + past[1]
+    assert [name for name, result in results.items() if any(1 in shape for shape in shapes(result))] == []
+
+
+def test_each_dimension_says_where_it_came_from(sweep):
+    save("audio", families()["audio"])
+    save("cnn", families()["cnn"])
+    results = sweep("models", settings={"models": [{"match": "*/CNN.onnx", "dims": {"height": 40}}]})
+    assert results["audio"]["inputs"][0]["origins"] == ["convention: batch", "graph: receptive field"]
+    assert results["cnn"]["inputs"][0]["origins"][1:3] == ["graph: Conv channels", "settings"]
+    assert shapes(results["cnn"]) == [[2, 3, 40, 32]]
+
+
+def test_realistic_sizes_come_from_the_config_and_stay_inside_the_tables(sweep):
+    save("cnn", families()["cnn"])
+    save("encoder", families()["encoder"])
+    Path("models/preprocessor_config.json").write_text(json.dumps({"size": {"height": 96}}), "utf-8-sig")
+    results = sweep("models", backend="ort-cpu", settings={"sizes": "realistic"})
+    assert (shapes(results["cnn"]), shapes(results["encoder"])[0]) == ([[2, 3, 96, 96]], [2, 20])
+
+
+def test_shipped_data_is_the_reference_and_stale_data_is_not_the_compiler_s_fault(sweep):
+    graph, x = "(float[N] x) => (float[N] y) { y = Neg(x) }", np.arange(7, dtype=np.float32)
+    ship(save("models/right/model.onnx", graph), [x], [-x])
+    ship(save("models/stale/model.onnx", graph), [x], [x])
+    ship(save("models/unfit/model.onnx", graph), [x.astype(np.int64)], [x])
+    results = sweep("models")
+    assert (results["right"]["status"], shapes(results["right"])) == ("pass", [[7]])
+    assert [results[name]["blame"] for name in ("stale", "unfit")] == ["model", "model"]
+
+
+def test_no_accepted_inputs_is_setup_and_its_override_can_be_pasted(sweep):
+    graph = """(float[N] x) => (float[N] y) <int64[1] spare = {9973}> {
+        size = Shape(x)
+        rest = Sub(spare, size)
+        square = Mul(rest, rest)
+        place = Mul(square, square)
+        picked = Gather(table, place)
+        y = Add(x, picked) }"""
+    save("picky", parse(graph, table=(1,)))
+    result = sweep("models")["picky"]
+    assert (result["blame"], result["stage"]) == ("setup", "inputs")
+    pasted = re.search(r"(?s)models:.*?\n\n", Path("out", result["log"]).read_text())[0]
+    settings = yaml.safe_load(re.sub(r"\[\d+\]", "[9973]", pasted))
+    assert sweep("models", settings=settings)["picky"]["status"] == "pass"
+
+
+def test_scalars_booleans_and_values_from_the_settings(sweep):
+    graph = """(float[3] x, float speed, bool flag, int64 sr) => (float[3] y) {
+        rate = Cast<to = 1>(sr)
+        root = Sqrt(x)
+        slow = Div(root, speed)
+        y = Where(flag, rate, slow) }"""
+    save("scalars", graph)
+    result = sweep("models")["scalars"]
+    assert result["status"] == "pass"
+    assert [item["values"] for item in result["inputs"]] == ["positive", "ones", "zeros", "sampling rate"]
+    wrong = sweep("models", settings={"models": [{"match": "*", "values": {"x": [1, 2]}}]})["scalars"]
+    assert (wrong["blame"], wrong["title"]) == ("setup", "A value in the settings does not fit its input")

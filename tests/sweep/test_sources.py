@@ -1,0 +1,148 @@
+import io
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.rigs import models
+from tests.rigs.server import Reply
+
+GOOD = models.serialized(models.GOOD)
+
+
+@pytest.fixture
+def select(triage):
+    def run(*sources, **more):
+        triage("select", *sources, "--out", "cases.json", **more)
+        return sorted(job["model"]["name"] for job in json.loads(Path("cases.json").read_text())["jobs"])
+
+    return run
+
+
+def outcomes(results):
+    return {name: result.get("reason") or result.get("blame") or result["status"] for name, result in results.items()}
+
+
+def archive(members):
+    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w:gz") as tar:
+        for name, content in members.items():
+            info = tarfile.TarInfo(name)
+            if isinstance(content, str):
+                info.type, info.linkname, content = tarfile.SYMTYPE, content, b""
+            info.size = len(content)
+            tar.addfile(info, io.BytesIO(content))
+    return data.getvalue()
+
+
+def test_a_repository_is_pinned_and_only_what_its_models_name_is_downloaded(sweep, hub):
+    path = models.with_external_weights("made/model.onnx")
+    files = {f"onnx/{file.name}": file.read_bytes() for file in path.parent.iterdir()}
+    repository = hub.add("Acme/Net", {**files, "onnx/second.ONNX": GOOD, "modeling.py": b"", "big.safetensors": b""})
+    hub.failures = [Reply(429, {}, {"Retry-After": 0}), Reply(503, {})]
+    results = sweep("hf:acme/net", backend="ort-cpu").values()
+    assert {(item["model"], item["revision"], item["status"]) for item in results} == {
+        (f"Acme/Net/onnx/{name}", repository.commit, "pass") for name in ("model.onnx", "second.ONNX")
+    }
+    assert sorted(Path(path).name for path in hub.downloads) == ["model.onnx", "second.ONNX", "weights.bin"]
+
+
+def test_gated_removed_and_oversized_models_are_skips_and_an_outage_is_not_the_model_s(sweep, hub):
+    hub.add("acme/gated", {"model.onnx": GOOD}, gated=True)
+    hub.add("acme/large", {"model.onnx": bytes(2_000_000)})
+    hub.files["down.onnx"] = Reply(500, b"")
+    sources = ("hf:acme/gated", "hf:acme/large", "hf:acme/removed", f"{hub.url}/files/down.onnx")
+    results = sweep(*sources, backend="ort-cpu", settings={"limits": {"model-gb": 0.001}})
+    assert outcomes(results) == {"gated": "gated", "large": "too-large", "removed": "gone", "down": "infrastructure"}
+    assert not any("large" in path for path in hub.downloads)
+
+
+def test_the_top_models_by_task_size_and_name(select, hub):
+    hub.add("acme/first", dict.fromkeys(("model_q4.onnx", "model.onnx", "model_fp16.onnx"), GOOD), downloads=90)
+    hub.add("acme/vision", {"model.onnx": GOOD}, downloads=80, task="image-classification")
+    hub.add("acme/gated", {"model.onnx": GOOD}, downloads=70, gated=True)
+    hub.add("acme/large", {"model.onnx": GOOD, "model.onnx_data": bytes(2_000_000)}, downloads=60)
+    hub.add("other/unwanted", {"model.onnx": GOOD}, downloads=50)
+    hub.add("acme/second", {"model.onnx": GOOD}, downloads=40)
+    hub.add("acme/third", {"model.onnx": GOOD}, downloads=30)
+    filters = {"tasks": ["fill-mask"], "include": ["acme/*"], "files-per-repository": 1}
+    chosen = select("hf-top:2", settings={"hub": filters, "limits": {"model-gb": 0.001}})
+    assert (chosen, hub.downloads) == (["acme/first/model.onnx", "acme/second/model.onnx"], [])
+
+
+def test_the_zoo_and_its_archives(sweep, select, hub):
+    x = np.ones((2, 3), np.float32)
+    models.ship(path := models.save("made/model.onnx", models.GOOD), [x], [x])
+    files = {f"net/{file.relative_to('made')}": file.read_bytes() for file in path.parent.rglob("*.*")}
+    hub.add("onnxmodelzoo/mnist-12", {"mnist-12.onnx": GOOD})
+    hub.add("onnxmodelzoo/net-9", {"net-9.tar.gz": archive(files)})
+    hub.add("acme/mnist", {"model.onnx": GOOD})
+    assert select("zoo:MNIST*") == ["onnxmodelzoo/mnist-12/mnist-12.onnx"]
+    results = sweep("zoo", backend="ort-cpu")
+    assert outcomes(results) == {"mnist-12": "pass", "net-9.tar.gz": "pass"}
+    assert results["net-9.tar.gz"]["inputs"][0]["values"] == "test data"
+
+
+def test_an_archive_cannot_write_outside_its_folder(sweep, tmp_path):
+    Path("models").mkdir()
+    unsafe = {"up": {"../" * 9 + f"{tmp_path}/escaped": b"x"}, "root": {f"{tmp_path}/escaped": b"x"}, "link": {"a": "/"}}
+    for name, members in unsafe.items():
+        Path(f"models/{name}.tar.gz").write_bytes(archive({"model.onnx": GOOD, **members}))
+    Path("models/cut.tar.gz").write_bytes(archive({"model.onnx": GOOD})[:60])
+    assert [item["title"] for item in sweep("models", backend="ort-cpu").values()] == ["The archive cannot be used"] * 4
+    assert not (tmp_path / "escaped").exists()
+
+
+def test_a_url_is_named_without_its_query_and_brings_its_weights(sweep, hub):
+    path = models.with_external_weights("made/net.onnx")
+    hub.files = {file.name: file.read_bytes() for file in path.parent.iterdir()}
+    result = sweep(f"{hub.url}/files/net.onnx?signature=hunter2", backend="ort-cpu")["net"]
+    assert (result["model"], result["status"]) == (f"{hub.url}/files/net.onnx", "pass")
+    assert "hunter2" not in Path("out/results.jsonl").read_text() + sweep.output
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_model_list_as_people_save_it(select, hub, encoding):
+    hub.add("acme/net", {"model.onnx": GOOD})
+    models.save("lists/local/a.onnx", models.GOOD)
+    Path("lists/Models.TXT").write_bytes("# Mine\r\n\r\n  acme/net  # the Hub's\r\nlocal\\a.onnx\r\n".encode(encoding))
+    assert select("lists/Models.TXT") == ["acme/net/model.onnx", "local/a.onnx"]
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("hf:nothing", "Write hf:ORG/NAME"),
+        ("hf-top:0", "from 1 to 5,000"),
+        ("onnx-op", "Did you mean 'onnx-ops'?"),
+        ("acme/net", "write hf:acme/net"),
+        ("http://example.invalid/a.onnx", "not an https address"),
+    ],
+)
+def test_a_bad_source_says_what_to_write(triage, source, words):
+    assert words in triage("select", source, "--out", "cases.json", code=2)
+
+
+def test_an_export_never_gets_a_repository_s_code_or_pickles_and_is_cached(sweep, hub):
+    hub.add("acme/net", {"config.json": b"{}", "model.safetensors": b"w", "modeling.py": b"", "model.bin": b""})
+    hub.add("acme/pickled", {"config.json": b"{}", "pytorch_model.bin": b"w"})
+    # In optimum's place: it notes its arguments and the files that it was given.
+    exporter, made = Path("python").absolute(), models.save("made/model.onnx", models.GOOD).absolute()
+    exporter.write_text(f'#!/bin/sh\n{{ echo "$@"; ls "$7"; }} >>{exporter}.log\nmkdir "${{10}}"; cp {made} "${{10}}"\n')
+    exporter.chmod(0o755)
+    for _ in range(2):
+        sources = ("hf-export:acme/net", "hf-export:acme/pickled", "--fresh")
+        results = sweep(*sources, backend="ort-cpu", settings={"export-python": str(exporter)})
+    assert (results["net"]["model"], outcomes(results)) == ("export/acme/net/model.onnx", {"net": "pass", "pickled": "model"})
+    command, *given = Path("python.log").read_text().splitlines()
+    assert (given, "trust-remote-code" in command) == (["config.json", "model.safetensors"], False)
+
+
+@pytest.mark.hub
+def test_real_models_from_the_real_hub(triage, migraphx, monkeypatch):
+    monkeypatch.delenv("HF_ENDPOINT")
+    sources = ("hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx", "hf:onnx-community/Kokoro-82M-v1.0-ONNX/onnx/model_quantized.onnx")
+    triage("run", *sources, "--backend", "migraphx-ref", "--out", "out")
+    assert "title: 'Unknown operator: DynamicQuantizeLSTM'" in Path("out/issues/1.md").read_text()
+    assert "| 50.0% | 1 | 1 | 0 |" in Path("out/issues/2.md").read_text()
