@@ -17,11 +17,12 @@ _LONGEST = 600  # characters of a message that count
 _OPERATOR_FILE = re.compile(r"(?:\bparse_|[/\\](?:op|builder|jit)[/\\])(\w+)\.[ch]pp:")
 _SUBJECT = re.compile(r"[\w:]+(?: op_builder)? ?:|PARSE_|[A-Z_]{4,} ")
 _CHECKS = re.compile(r"same_\w+|has|has_at_least|only_dims|standard|packed|not_\w+|m(?:in|ax)_ndims|check_dynamic")
+_PLACEHOLDER = re.compile(r"<(?:n|name|names|shape|path|url|address|gpu)>")
 _STAGE = re.compile(r" while (\w+)")
 _INPUT_FREE = re.compile(r"Unknown operator: |Prototensor data type ")
 _SPELLINGS = {
     name.upper(): name
-    for name in ("TopK", "ScatterND", "GatherND", "LayerNorm", "GroupNorm", "InstanceNorm", "MatMul", "OneHot", "LSTM")
+    for name in "TopK ScatterND GatherND LayerNorm GroupNorm InstanceNorm MatMul OneHot LSTM GridSample".split()  # noqa: SIM905
 }
 _BLAME_HINTS: tuple[tuple[Blame, re.Pattern[str]], ...] = (
     ("infrastructure", re.compile(r"No device|allocate stream|No module named|module `migraphx` has no|HSA runtime")),
@@ -121,12 +122,14 @@ def _names_operator(cause: Cause) -> bool:
 def _of_text(text: str, blame: Blame) -> Fingerprint:
     text = " ".join(text.split()).rstrip("!. ")
     guess = next((hint for hint, pattern in _BLAME_HINTS if pattern.search(text)), blame)
-    return Fingerprint(digest("error", text.replace("`", ""))[:12], "error", text, _title(text), guess)
+    # A tensor's name can look like a path, a number or a file, so the kind of a placeholder is no identity.
+    identity = _PLACEHOLDER.sub("<>", text.replace("`", ""))
+    return Fingerprint(digest("error", identity)[:12], "error", text, _title(text), guess)
 
 
 def _title(text: str) -> str:
     title = text if text.startswith("Assertion") else text.replace("`", "")
-    title = re.sub(r"<(?:n|name|names|shape|path|url|address|gpu)>", "…", title)
+    title = _PLACEHOLDER.sub("…", title)
     title = re.sub(r"^PARSE_(?:FROM|GRAPH): ", "", title)
     title = re.sub(r"^(?:PARSE|Parse)_(\w+):?", lambda tag: _spelt(tag[1]) + ":", title)
     title = re.sub(r"^Prototensor data type (\w+) not supported", r"Data type \1 is not supported", title)

@@ -277,6 +277,7 @@ RULES: tuple[Rule, ...] = (
         r"\1 `\2`",
         "These numbers are written in the source, so they never vary and the title needs them.",
     ),
+    _rule("intrinsic", "llvm.", r"%?\b(llvm\.[\w.]*\w)", r"`\1`", "An intrinsic is identity, though it has dots."),
     _rule("namespace", "version_", r"version_\d\w*::", "", "MIGraphX's inline namespace holds its version."),
     # Any message.
     _rule(

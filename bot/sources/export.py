@@ -1,11 +1,13 @@
 """Exporting a Hub repository to ONNX with optimum, which needs an environment of its own."""
 
 import ctypes
+import json
 import re
 import signal
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from bot.errors import ModelError
@@ -69,6 +71,9 @@ def _python(workshop: Workshop) -> str:
 
 def export(workshop: Workshop, repository: Repository, snapshot: Path, out: Path) -> None:
     """Offline, with no token, and without --trust-remote-code."""
+    for config in snapshot.rglob("config.json"):
+        # A backbone's first weights would be downloaded, only to be replaced by the checkpoint's.
+        config.write_bytes(_without_pretrained_backbone(config.read_bytes()))
     command = [
         _python(workshop),
         "-I",
@@ -87,6 +92,13 @@ def export(workshop: Workshop, repository: Repository, snapshot: Path, out: Path
     }
     if failure := _run([*command, "--task", _task(repository, snapshot), str(out)], env, workshop.scratch):
         raise ModelError("optimum could not export the model", failure, blame="model")
+
+
+def _without_pretrained_backbone(text: bytes) -> bytes:
+    with suppress(ValueError, RecursionError):
+        if isinstance(config := json.loads(text), dict) and config.get("backbone"):
+            return json.dumps({**config, "use_pretrained_backbone": False}).encode()
+    return text
 
 
 def _task(repository: Repository, snapshot: Path) -> str:

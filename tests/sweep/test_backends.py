@@ -21,7 +21,10 @@ def test_the_module_and_the_c_library_give_the_same_verdicts_and_fingerprints(sw
 
     def outcomes(settings):
         results = sweep("models", "--no-diagnose", "--precision", "fp16", settings=settings)
-        return {name: r["status"] if "log" not in r else Signer()(Path("out", r["log"]).read_text()) for name, r in results.items()}
+        return {
+            name: r["status"] if "log" not in r else Signer()(Path("out", r["log"]).read_text())
+            for name, r in results.items()
+        }
 
     through_c = outcomes({})
     assert "through its C library" in sweep.output
@@ -49,7 +52,9 @@ def test_install_ref_verifies_and_records_what_is_there(triage, migraphx):
 def test_real_gpu_libraries_with_no_card_are_a_sick_runner(triage):
     save("good", models.GOOD)
     settings = {"runtimes": {"migraphx-gpu": {"prefix": str(tools.migraphx(driver=True))}}}
-    assert "No device" in triage("sweep", "models", "--backend", "migraphx-gpu", "--out", "out", code=4, settings=settings)
+    assert "No device" in triage(
+        "sweep", "models", "--backend", "migraphx-gpu", "--out", "out", code=4, settings=settings
+    )
 
 
 @pytest.mark.driver

@@ -37,7 +37,9 @@ def test_crashes_hangs_and_hunger_become_results(sweep, standin):
     make("segfault", "once", "hang", "greedy", "killed", "fine")
     limits = {"limits": {"memory-gb": 0.7, "timeout": 4}}
     results = sweep("models", "--no-diagnose", backend="migraphx-gpu", settings=standin | limits)
-    assert {name: (r["status"], r["stage"], r.get("blame", r.get("reason")), r["flaky"]) for name, r in results.items()} == {
+    assert {
+        name: (r["status"], r["stage"], r.get("blame", r.get("reason")), r["flaky"]) for name, r in results.items()
+    } == {
         "segfault": ("fail", "run", "compiler", False),
         "once": ("pass", "verify", None, True),
         "hang": ("fail", "run", "compiler", False),

@@ -53,7 +53,9 @@ def test_downloads_stay_under_the_disk_budget_and_only_ours_are_evicted(sweep, h
 
 def test_what_does_not_fit_the_time_budget_is_reported(sweep):
     save("late", models.GOOD)
-    assert sweep("models", backend="ort-cpu", settings={"limits": {"sweep-minutes": 1e-8}})["late"]["reason"] == "not-run"
+    assert (
+        sweep("models", backend="ort-cpu", settings={"limits": {"sweep-minutes": 1e-8}})["late"]["reason"] == "not-run"
+    )
 
 
 @given(st.lists(st.floats(0, 100), max_size=60), st.integers(1, 7))

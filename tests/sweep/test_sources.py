@@ -86,7 +86,11 @@ def test_the_zoo_and_its_archives(sweep, select, hub):
 
 def test_an_archive_cannot_write_outside_its_folder(sweep, tmp_path):
     Path("models").mkdir()
-    unsafe = {"up": {"../" * 9 + f"{tmp_path}/escaped": b"x"}, "root": {f"{tmp_path}/escaped": b"x"}, "link": {"a": "/"}}
+    unsafe = {
+        "up": {"../" * 9 + f"{tmp_path}/escaped": b"x"},
+        "root": {f"{tmp_path}/escaped": b"x"},
+        "link": {"a": "/"},
+    }
     for name, members in unsafe.items():
         Path(f"models/{name}.tar.gz").write_bytes(archive({"model.onnx": GOOD, **members}))
     Path("models/cut.tar.gz").write_bytes(archive({"model.onnx": GOOD})[:60])
@@ -125,24 +129,36 @@ def test_a_bad_source_says_what_to_write(triage, source, words):
 
 
 def test_an_export_never_gets_a_repository_s_code_or_pickles_and_is_cached(sweep, hub):
-    hub.add("acme/net", {"config.json": b"{}", "model.safetensors": b"w", "modeling.py": b"", "model.bin": b""})
+    hub.add(
+        "acme/net",
+        {"config.json": b'{"backbone": "resnet50"}', "model.safetensors": b"w", "modeling.py": b"", "model.bin": b""},
+    )
     hub.add("acme/pickled", {"config.json": b"{}", "pytorch_model.bin": b"w"})
     # In optimum's place: it notes its arguments and the files that it was given.
     exporter, made = Path("python").absolute(), models.save("made/model.onnx", models.GOOD).absolute()
-    exporter.write_text(f'#!/bin/sh\n{{ echo "$@"; ls "$7"; }} >>{exporter}.log\nmkdir "${{10}}"; cp {made} "${{10}}"\n')
+    exporter.write_text(
+        f'#!/bin/sh\n{{ echo "$@"; ls "$7"; cat "$7/config.json"; }} >>{exporter}.log\nmkdir "${{10}}"; cp {made} "${{10}}"\n'
+    )
     exporter.chmod(0o755)
     for _ in range(2):
         sources = ("hf-export:acme/net", "hf-export:acme/pickled", "--fresh")
         results = sweep(*sources, backend="ort-cpu", settings={"export-python": str(exporter)})
-    assert (results["net"]["model"], outcomes(results)) == ("export/acme/net/model.onnx", {"net": "pass", "pickled": "model"})
-    command, *given = Path("python.log").read_text().splitlines()
+    assert (results["net"]["model"], outcomes(results)) == (
+        "export/acme/net/model.onnx",
+        {"net": "pass", "pickled": "model"},
+    )
+    command, *given, config = Path("python.log").read_text().splitlines()
     assert (given, "trust-remote-code" in command) == (["config.json", "model.safetensors"], False)
+    assert '"use_pretrained_backbone": false' in config
 
 
 @pytest.mark.hub
 def test_real_models_from_the_real_hub(triage, migraphx, monkeypatch):
     monkeypatch.delenv("HF_ENDPOINT")
-    sources = ("hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx", "hf:onnx-community/Kokoro-82M-v1.0-ONNX/onnx/model_quantized.onnx")
+    sources = (
+        "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx",
+        "hf:onnx-community/Kokoro-82M-v1.0-ONNX/onnx/model_quantized.onnx",
+    )
     triage("run", *sources, "--backend", "migraphx-ref", "--out", "out")
     assert "title: 'Unknown operator: DynamicQuantizeLSTM'" in Path("out/issues/1.md").read_text()
     assert "| 50.0% | 1 | 1 | 0 |" in Path("out/issues/2.md").read_text()

@@ -1,0 +1,73 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from bot.signatures.fingerprint import Signer
+from bot.signatures.grammars import GRAMMARS
+from bot.signatures.logs import read_log
+from tests.rigs.story import throw
+
+CAUSE = "  what():  /src/onnx/onnx_parser.cpp:410: parse_graph: Unknown operator: Det"
+LOG = f"Reading: modèle.onnx\n{CAUSE}\nAborted (core dumped)\n"
+
+
+def rows(output):
+    return {Path(row["id"]).name: row for row in map(json.loads, output.splitlines())}
+
+
+def test_logs_as_people_save_them_are_one_signature(triage):
+    stamped = "".join(f"2026-01-05T10:00:00.1234567Z {line}\r\n" for line in LOG.splitlines())
+    saved = {
+        "plain": LOG.encode(),
+        "windows": LOG.replace("\n", "\r\n").encode("utf-16"),
+        "no-mark": LOG.encode("utf-16-le"),
+        "latin": LOG.encode("latin-1") + b"\xff\xfe\x00",
+        "coloured": LOG.replace("Det", "\x1b[1;31mDet\x1b[0m").encode(),
+        "actions": stamped.encode("utf-8-sig"),
+    }
+    Path("logs").mkdir()
+    for name, data in saved.items():
+        Path("logs", name).write_bytes(data)
+    found = rows(triage("cluster", "--json", "logs"))
+    assert {name: row["title"] for name, row in found.items()} == dict.fromkeys(saved, "Unknown operator: Det")
+    assert "6 logs, 1 signature." in triage("cluster", "logs")
+
+
+def test_logs_that_name_no_cause_never_join(triage):
+    Path("rows.jsonl").write_text("".join(f'{{"id": {n}, "log": "Segmentation fault"}}\n\n' for n in (1, 2)))
+    assert len({row["signature"] for row in rows(triage("cluster", "--json", "rows.jsonl")).values()}) == 2
+
+
+def test_explain_shows_the_line_the_rules_and_the_score(triage):
+    for word in ("sub_graphs", "sub_grahps"):
+        Path(word).write_text(f"noise\nRuntimeError: a.cpp:1: parse: the 2 {word} must have same output shapes\n")
+    said = triage("cluster", "--explain", "sub_graphs", "sub_grahps")
+    for words in ("line:       RuntimeError: a.cpp:1", "rule:       number. Axes", "by a fuzzy match with score 9"):
+        assert words in said
+
+
+def test_the_ledger_s_signatures_anchor_the_clusters(triage, story):
+    story.sweep({"a": throw("the frobnicator ran dry while folding the widget table")})
+    Path("new.log").write_text("the frobnicator ran dry while folding widget tables")
+    found = rows(triage("cluster", "--json", "new.log", "--state", story.state))
+    assert found["new.log"]["signature"] == story.signature(story.issues[0]).id
+
+
+@pytest.mark.parametrize(("name", "words"), [("absent.log", "Cannot read absent.log"), ("bad.jsonl", "line 2")])
+def test_bad_input_is_named(triage, name, words):
+    Path("bad.jsonl").write_text('{"id": 1, "log": ""}\n{"text": ""}\n')
+    assert words in triage("cluster", name, code=2)
+
+
+@pytest.mark.parametrize("shift", [-3000, -40, 0, 40])
+def test_the_cause_is_found_inside_one_huge_line_wherever_the_chunks_end(shift):
+    Path("huge.log").write_text("x" * (4 * 2**20 + shift) + f"{CAUSE}\n" + "y " * 3 * 2**20)
+    log = read_log(Path("huge.log"))
+    assert (Signer()(log).title, len(log) < 5 * 2**20) == ("Unknown operator: Det", True)
+
+
+@pytest.mark.parametrize("filler", ["a", "(", "{1,", "' \"", "a/", "a.", "a::", " ", "1 ", "<"])
+def test_a_line_of_one_repeated_thing_gives_a_short_title(filler):
+    for needle in {grammar.needle for grammar in GRAMMARS}:
+        assert 0 < len(Signer()(f"{filler * 3000}{needle}{filler * 3000}").title) <= 140
