@@ -1,7 +1,8 @@
 name: MIGraphX retest
 
+# Anyone can start this. It checks out only the default branch, and the comment never reaches a shell.
 on:
-  issue_comment:
+  issue_comment: # zizmor: ignore[dangerous-triggers]
     types: [created]
 
 permissions: {}

@@ -94,6 +94,12 @@ class GitHub(Server):
         issue.comments.append(Comment(next(self._comment_ids), author, body))
         return issue.comments[-1]
 
+    def event(self, issue, body, author="maintainer", kind="User", action="created"):
+        """A new comment, as its `issue_comment` event."""
+        comment = {"id": self.say(issue, body, author).id, "body": body, "user": {"login": author, "type": kind}}
+        about = {"number": issue.number, **({"pull_request": {}} if issue.pull_request else {})}
+        return {"action": action, "issue": about, "comment": comment}
+
     def close_issue(self, issue, reason="completed", by="maintainer", duplicate_of=None):
         issue.state, issue.reason, issue.closed_by, issue.duplicate_of = "closed", reason, by, duplicate_of
         issue.closed_at = f"{self.now():%Y-%m-%dT%H:%M:%SZ}"

@@ -78,6 +78,22 @@ def wheels():
     return folder
 
 
+def checkout(folder):
+    """The project's files as they stand, committed or not, in a git repository of their own."""
+    listed = subprocess.check_output(["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"], cwd=ROOT)
+    for name in filter(lambda name: (ROOT / name).is_file(), listed.decode().split("\0")):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name)
+    return commit(folder)
+
+
+def commit(folder):
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for words in (("init", "-q", "-b", "main"), ("add", "-A"), ("commit", "-qm", "A commit")):
+        subprocess.run([*git, *words], check=True)
+    return folder
+
+
 def namespace():
     """The words that start a command in a network namespace that has only loopback."""
     unshare = (system("unshare"), "--net", *(["--map-root-user"] if os.geteuid() else []))

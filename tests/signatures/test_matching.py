@@ -11,7 +11,7 @@ FRONT_ENDS = (
     "terminate called after throwing an instance of 'migraphx::version_2_14_0::exception'\n  what():  {}\nAborted",
     "migraphx_parse_onnx: Error: {}\nFailed to call function",
     'Traceback (most recent call last):\n  File "t.py", line 2, in <module>\nRuntimeError: {}',
-    "MIGraphX Error: {}\nFail: [ONNXRuntimeError] : 1 : FAIL : Exception during initialization: Failed to call function",
+    "MIGraphX Error: {}\nFail: [ONNXRuntimeError] : 1 : FAIL : Failed to call function",
     "2026-01-05T10:00:00.1234567Z \x1b[31m##[error]RuntimeError: {}\x1b[0m\r\n",
 )
 OPERATORS = ("Attention", "QAttention", "Log1p", "Log", "Expm1", "Col2Im", "LSTM", "DynamicQuantizeLSTM", "DFT", "STFT")

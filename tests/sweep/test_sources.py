@@ -137,7 +137,8 @@ def test_an_export_never_gets_a_repository_s_code_or_pickles_and_is_cached(sweep
     # In optimum's place: it notes its arguments and the files that it was given.
     exporter, made = Path("python").absolute(), models.save("made/model.onnx", models.GOOD).absolute()
     exporter.write_text(
-        f'#!/bin/sh\n{{ echo "$@"; ls "$7"; cat "$7/config.json"; }} >>{exporter}.log\nmkdir "${{10}}"; cp {made} "${{10}}"\n'
+        f'#!/bin/sh\n{{ echo "$@"; ls "$7"; cat "$7/config.json"; }} >>{exporter}.log\n'
+        f'mkdir "${{10}}"; cp {made} "${{10}}"\n'
     )
     exporter.chmod(0o755)
     for _ in range(2):

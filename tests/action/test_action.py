@@ -1,0 +1,56 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.rigs import tools
+from tests.rigs.tools import ROOT
+
+WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
+
+
+def succeeds(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_workflows_keep_an_issue_through_its_life_under_act():
+    story = (sys.executable, "-m", "tests.action.nights", tools.conda("act"), tools.wheels(), tools.migraphx())
+    succeeds(*tools.namespace(), *story, env={**os.environ, "PYTHONPATH": str(ROOT)})
+
+
+def test_actionlint_passes():
+    succeeds(tools.conda("actionlint"), *WORKFLOWS, cwd=ROOT)
+
+
+def test_zizmor_passes():
+    succeeds("zizmor", "--offline", "action.yml", *WORKFLOWS, cwd=ROOT)
+
+
+@pytest.mark.parametrize("name", ["sweep", "retest"])
+def test_the_gpu_runner_can_write_nothing_and_no_request_can_be_dropped(name):
+    workflow = yaml.safe_load((ROOT / f".github/workflows/{name}.yml").read_text())
+    (job,) = [job for job in workflow["jobs"].values() if "self-hosted" in job["runs-on"]]
+    assert job["permissions"] == {"contents": "read"}
+    assert all("concurrency" not in part for part in (workflow, *workflow["jobs"].values()))
+    assert all("timeout-minutes" in job for job in workflow["jobs"].values())
+
+
+def test_the_action_needs_a_named_backend():
+    inputs = dict.fromkeys(("BACKEND", "SOURCES", "CONFIG", "CASES", "RESULTS", "ARGS"), "")
+    inputs |= {"PYTHON": sys.executable, "COMMAND": "sweep"}
+    env = {**os.environ, **{f"TRIAGE_{name}": value for name, value in inputs.items()}}
+    done = subprocess.run(["bash", ROOT / "action/run.sh"], env=env, capture_output=True, text=True)
+    assert (done.returncode, "set the input 'backend'" in done.stderr) == (2, True)
+
+
+def test_init_writes_three_files_and_overwrites_none(triage):
+    triage("init", "--action", "acme/bot@0123abc")
+    assert len(list(Path(".github").rglob("*.yml"))) == 3
+    assert Path(".github/workflows/retest.yml").read_text().count("uses: acme/bot@0123abc\n") == 3
+    Path(".github/migraphx-triage.yml").write_text("sources: [mine]")
+    assert "Nothing was written" in triage("init", "--action", "acme/bot@0123abc", code=2)
+    assert Path(".github/migraphx-triage.yml").read_text() == "sources: [mine]"

@@ -1,0 +1,93 @@
+"""Real MIGraphX, real git and PyGithub together."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bot.signatures.fingerprint import Signer
+from tests.rigs import models, tools
+from tests.rigs.github import REPO
+from tests.rigs.models import parse, save, serialized
+from tests.rigs.story import PASS, lacks, skip
+from tests.sweep.test_diagnosis import DEFECTS
+
+REF = ("--backend", "migraphx-ref")
+CUBIC = parse(
+    '(float[N,1,H,W] x) => (float[] y) { y = Resize<mode = "cubic">(x, "", twice) }',
+    twice=np.array([1, 1, 2, 2], np.float32),
+)
+
+
+def test_a_sweep_opens_issues_the_same_again_writes_to_none_and_passing_closes_them(story, triage, migraphx):
+    story.github.real_time = True
+    broken = {"a": models.UNKNOWN_OPERATOR, "b": models.DYNAMIC_RANGE, "good": models.GOOD}
+    night = ("run", "models", *REF, "--no-diagnose", "--repo", REPO, "--out", "out")
+    for name, graph in broken.items():
+        save(name, graph)
+    triage(*night)
+    assert sorted(issue.title for issue in story.issues) == [
+        "Range: limit arg dynamic shape is not supported",
+        "Unknown operator: Det",
+    ]
+    story.written()
+    triage(*night, "--fresh")
+    assert story.written() <= {story.dashboard.number}
+    for name in broken:
+        save(name, models.GOOD)
+    triage(*night)
+    assert [issue.state for issue in story.issues] == ["closed", "closed"]
+
+
+def pasted(story, tool, path=""):
+    """For each shell block of each issue that ends in `tool`: the issue's title, and what running the block prints."""
+    for issue in story.issues:
+        for block in re.findall(r"(?s)```sh\n(.*?)\n```", issue.body):
+            if ("migraphx-driver" in block) == (tool == "migraphx-driver"):
+                env = {**os.environ, "PATH": f"{path}:{os.environ['PATH']}".lstrip(":")}
+                done = subprocess.run(["bash", "-ec", block], env=env, capture_output=True, text=True)
+                assert done.returncode != 0, block
+                yield issue.title, done.stdout + done.stderr
+
+
+@pytest.fixture
+def filed(story, triage, hub, migraphx):
+    hub.add("acme/net", {"onnx/it's $(a) model.onnx": CUBIC.SerializeToString()})
+    hub.files["range.onnx"] = serialized(models.DYNAMIC_RANGE)
+    save("my models/`det`; x.onnx", models.UNKNOWN_OPERATOR)
+    save("my models/wrong.onnx", DEFECTS["integers"])
+    sources = ("hf:acme/net", f"{hub.url}/files/range.onnx", "my models", "onnx-ops:col2im")
+    triage("run", *sources, *REF, "--repo", REPO, "--out", "out")
+    assert len(story.issues) == 5
+
+
+def test_pasted_repro_commands_give_the_same_fingerprint(story, filed):
+    runs = list(pasted(story, "migraphx-triage"))
+    assert len(runs) == 6  # each model, and the wrong answer's reproducer
+    for title, output in runs:
+        assert Signer()(output).title == title, output
+
+
+@pytest.mark.driver
+def test_pasted_driver_commands_give_the_same_fingerprint(story, filed):
+    runs = list(pasted(story, "migraphx-driver", tools.migraphx(driver=True) / "bin"))
+    assert len(runs) == 8  # the model and the reproducer of each failure to parse
+    for title, output in runs:
+        assert Signer()(output).title == title, output
+
+
+def test_diff_tells_what_changed_between_two_folders(story, triage):
+    old = story.results({"a": PASS, "b": lacks("B"), "c": lacks("C"), "d": PASS, "e": lacks("E")})
+    new = story.results({"a": lacks("A"), "b": PASS, "c": lacks("X"), "d": skip("gated"), "e": lacks("E")})
+    said = triage("diff", old, new, code=1)
+    assert re.findall(r"(?m)^(\S.*?)  +([a-e])  ", said) == [
+        ("regressed", "a"),
+        ("fixed", "b"),
+        ("fails differently", "c"),
+        ("not run", "d"),
+    ]
+    assert "No case differs" in triage("diff", old, old)
+    assert (story.github.requests, Path("state").exists()) == ([], False)
