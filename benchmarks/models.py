@@ -1,11 +1,10 @@
 """The verdict on each popular model, with no shapes or values given. Downloads and exports some 8 GB."""
 
-import json
 import shutil
-import sys
 from pathlib import Path
+from typing import Any
 
-from benchmarks.harness import results, triage, work_folder
+from benchmarks.harness import REF, results, triage
 from bot.console import table
 
 HUB = (
@@ -21,7 +20,6 @@ HUB = (
     "hf-export:facebook/dinov2-small",
     "hf-export:facebook/detr-resnet-50",
 )
-REF = ("--backend", "migraphx-ref")
 
 
 def derived(work: Path) -> Path:
@@ -44,26 +42,25 @@ def derived(work: Path) -> Path:
     return folder
 
 
-def main(keep: Path | None) -> None:
-    with work_folder(keep) as work:
-        # Whisper's encoder takes 30 seconds of audio and no less, which `ref` cannot finish.
-        (work / "settings.yml").write_text(json.dumps({"exclude": ["export/openai/whisper-tiny/encoder_model.onnx"]}))
-        sweeps = {
-            "all": (*HUB, derived(work)),
-            "vit": ("hf-export:google/vit-base-patch16-224", "--until", "compile"),
-            "fp16": ("hf-export:google-t5/t5-small/encoder_model.onnx", "--precision", "fp16"),
-        }
-        rows = []
-        for name, words in sweeps.items():
-            triage("sweep", *words, *REF, "--fresh", "--config", work / "settings.yml", "--out", work / name)
-            for result in sorted(results(work / name), key=lambda result: result["model"]):
-                cut = result.get("diagnosis", {})
-                reproducer = f"{cut['nodes']} nodes, {cut['size']} B, {cut['seconds']:.0f} s" if cut.get("size") else ""
-                verdict = result.get("title") or result.get("reason") or f"passes {result['stage']}"
-                shape = result["inputs"][0].get("shape", []) if result["inputs"] else ""
-                rows.append((result["model"], result["precision"], shape, result.get("blame", ""), reproducer, verdict))
-        print(table(("model", "precision", "first input", "blame", "reproducer", "verdict"), rows))
+def verdicts(found: list[dict[str, Any]]) -> str:
+    rows = []
+    for result in sorted(found, key=lambda result: result["model"]):
+        cut = result.get("diagnosis", {})
+        reproducer = f"{cut['nodes']} nodes, {cut['size']} B, {cut['seconds']:.0f} s" if cut.get("size") else ""
+        verdict = result.get("title") or result.get("reason") or f"passes {result['stage']}"
+        shape = result["inputs"][0].get("shape", []) if result.get("inputs") else ""
+        rows.append((result["model"], result["precision"], shape, result.get("blame", ""), reproducer, verdict))
+    return table(("model", "precision", "first input", "blame", "reproducer", "verdict"), rows)
 
 
-if __name__ == "__main__":
-    main(Path(sys.argv[1]) if sys.argv[1:] else None)
+def main() -> None:
+    # Whisper's encoder takes 30 seconds of audio and no less, which `ref` cannot finish.
+    Path("settings.yml").write_text("exclude: [export/openai/whisper-tiny/encoder_model.onnx]")
+    sweeps = {
+        "all": (*HUB, derived(Path())),
+        "vit": ("hf-export:google/vit-base-patch16-224", "--until", "compile"),
+        "fp16": ("hf-export:google-t5/t5-small/encoder_model.onnx", "--precision", "fp16"),
+    }
+    for name, words in sweeps.items():
+        triage("sweep", *words, *REF, "--fresh", "--config", "settings.yml", "--out", name)
+    print(verdicts([result for name in sweeps for result in results(Path(name))]))

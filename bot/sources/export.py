@@ -51,7 +51,7 @@ def _run(command: Sequence[str], env: dict[str, str], cwd: Path) -> str:
     return (done.stdout.decode(errors="replace")[-2500:] or f"exit status {done.returncode}") if done.returncode else ""
 
 
-def _python(workshop: Workshop) -> str:
+def exporter_python(workshop: Workshop) -> str:
     if workshop.settings.export_python:
         return str(Path(workshop.settings.export_python).expanduser().absolute())
     home = workshop.cache / "export-environment"
@@ -75,7 +75,7 @@ def export(workshop: Workshop, repository: Repository, snapshot: Path, out: Path
         # A backbone's first weights would be downloaded, only to be replaced by the checkpoint's.
         config.write_bytes(_without_pretrained_backbone(config.read_bytes()))
     command = [
-        _python(workshop),
+        exporter_python(workshop),
         "-I",
         "-m",
         "optimum.commands.optimum_cli",

@@ -1,0 +1,55 @@
+"""What a night costs beside the compiler: our share, an unchanged sweep, and a slow Hub."""
+
+import os
+from pathlib import Path
+from unittest import mock
+
+from benchmarks.harness import REF, results, triage
+from bot.config import Settings
+from bot.sweep.workshop import Workshop
+from tests.rigs import models
+from tests.rigs.hub import Hub
+
+MODELS = (
+    "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx",
+    "hf-export:distilbert/distilbert-base-uncased",
+    "hf-export:distilbert/distilgpt2",
+    "hf-export:microsoft/resnet-50",
+)
+WORDS = (*REF, "--jobs", 1, "--no-diagnose", "--out", "out")
+
+
+def in_migraphx() -> float:
+    stages = ("parse", "quantize", "compile", "run")
+    return sum(result["seconds"].get(stage, 0) for result in results(Path("out")) for stage in stages)
+
+
+def real_models() -> None:
+    triage("sweep", *MODELS, *WORDS, "--until", "fetch")
+    fresh = triage("sweep", *MODELS, *WORDS, "--fresh")
+    print(f"fresh: {fresh}, of which {1 - in_migraphx() / fresh.seconds:.1%} outside MIGraphX")
+    again = triage("sweep", *MODELS, *WORDS)
+    print(f"unchanged: {again}, {fresh.seconds / again.seconds:.0f} times faster")
+
+
+def slow_hub(count: int = 12, delay: float = 2) -> None:
+    hub = Hub()
+    hub.delay = delay
+    graph = "(float[64,256] x) => (float[64,256] y) { y = MatMul(x, w) }"
+    for index in range(count):
+        hub.add(f"acme/net-{index}", {"model.onnx": models.parse(graph, w=(256, 256)).SerializeToString()})
+    with Workshop(Settings()) as workshop:
+        Path("cache").mkdir()
+        Path("cache/migraphx").symlink_to(workshop.cache / "migraphx")
+    with mock.patch.dict(os.environ, HF_ENDPOINT=hub.url, MIGRAPHX_TRIAGE_CACHE=str(Path("cache").absolute())):
+        whole = triage("sweep", f"hf-top:{count}", *WORDS)
+    hub.close()
+    print(
+        f"slow Hub: {count * delay:.0f} s of downloads and {in_migraphx():.1f} s in MIGraphX took {whole.seconds:.1f} s"
+    )
+
+
+def main() -> None:
+    real_models()
+    slow_hub()
+    print(f"--help: {triage('--help').seconds:.2f} s")
