@@ -1,5 +1,6 @@
 """`cluster` on made-up logs of 5,000 defects, beside Drain3, and on one huge log."""
 
+import itertools
 import json
 import random
 import time
@@ -26,15 +27,20 @@ FRONT_ENDS = (
 )
 
 
-def write_logs(path: Path, count: int) -> None:
+def write_logs(path: Path, count: int, worded: bool) -> None:
+    """Five forms about 1,000 operators. If `worded`, each defect also has words of its own, as most throws do."""
     chance = random.Random(0)
     syllables = [consonant + vowel for consonant in "BCDFGHKLMN" for vowel in "aeiou"]
     operators = chance.sample([first + second for first in syllables for second in syllables], 1000)
+    defects = [
+        f"{form.replace('{op}', operator)} {' '.join(chance.sample(operators, chance.randint(3, 9) * worded)).lower()}"
+        for form in FORMS
+        for operator in operators
+    ]
     with path.open("w") as stream:
         for index in range(count):
-            form, operator = chance.randrange(len(FORMS)), chance.choice(operators)
             number, shape = chance.randrange(2000), ", ".join(str(chance.randrange(512)) for _ in range(3))
-            message = FORMS[form].format(op=operator, n=number, shape=shape, address=hex(chance.getrandbits(40)))
+            message = chance.choice(defects).format(n=number, shape=shape, address=hex(chance.getrandbits(40)))
             throw = f"/build/{chance.randrange(50)}/src/onnx/onnx_parser.cpp:{chance.randrange(900)}: parse: {message}"
             log = chance.choice(FRONT_ENDS).format(throw=throw, n=number)
             stream.write(json.dumps({"id": index, "log": log}) + "\n")
@@ -54,9 +60,10 @@ def drain(path: Path) -> str:
 
 
 def main() -> None:
-    for count in (50_000, 500_000):
-        write_logs(path := Path("logs.jsonl"), count)
+    for worded, count in itertools.product((True, False), (50_000, 500_000)):
+        write_logs(path := Path("logs.jsonl"), count, worded)
         measure = triage("cluster", path, output=Path("table"))
+        print("worded:" if worded else "five forms:", end=" ")
         print(f"{Path('table').read_text().splitlines()[-1]} cluster: {measure}. Drain3: {drain(path)}")
     with Path("huge.log").open("w") as stream:
         for index in range(1000):

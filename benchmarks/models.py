@@ -20,6 +20,8 @@ HUB = (
     "hf-export:facebook/dinov2-small",
     "hf-export:facebook/detr-resnet-50",
 )
+# Whisper's encoder takes 30 seconds of audio and no less, which `ref` cannot finish.
+SETTINGS = "exclude: [export/openai/whisper-tiny/encoder_model.onnx]"
 
 
 def derived(work: Path) -> Path:
@@ -54,8 +56,7 @@ def verdicts(found: list[dict[str, Any]]) -> str:
 
 
 def main() -> None:
-    # Whisper's encoder takes 30 seconds of audio and no less, which `ref` cannot finish.
-    Path("settings.yml").write_text("exclude: [export/openai/whisper-tiny/encoder_model.onnx]")
+    Path("settings.yml").write_text(SETTINGS)
     sweeps = {
         "all": (*HUB, derived(Path())),
         "vit": ("hf-export:google/vit-base-patch16-224", "--until", "compile"),

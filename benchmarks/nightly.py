@@ -5,17 +5,12 @@ from pathlib import Path
 from unittest import mock
 
 from benchmarks.harness import REF, results, triage
+from benchmarks.models import HUB, SETTINGS
 from bot.config import Settings
 from bot.sweep.workshop import Workshop
 from tests.rigs import models
 from tests.rigs.hub import Hub
 
-MODELS = (
-    "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx",
-    "hf-export:distilbert/distilbert-base-uncased",
-    "hf-export:distilbert/distilgpt2",
-    "hf-export:microsoft/resnet-50",
-)
 WORDS = (*REF, "--jobs", 1, "--no-diagnose", "--out", "out")
 
 
@@ -25,17 +20,19 @@ def in_migraphx() -> float:
 
 
 def real_models() -> None:
-    triage("sweep", *MODELS, *WORDS, "--until", "fetch")
-    fresh = triage("sweep", *MODELS, *WORDS, "--fresh")
+    Path("settings.yml").write_text(SETTINGS)
+    words = (*HUB, *WORDS, "--config", "settings.yml")
+    triage("sweep", *words, "--until", "fetch")
+    fresh = triage("sweep", *words, "--fresh")
     print(f"fresh: {fresh}, of which {1 - in_migraphx() / fresh.seconds:.1%} outside MIGraphX")
-    again = triage("sweep", *MODELS, *WORDS)
+    again = triage("sweep", *words)
     print(f"unchanged: {again}, {fresh.seconds / again.seconds:.0f} times faster")
 
 
 def slow_hub(count: int = 12, delay: float = 2) -> None:
     hub = Hub()
     hub.delay = delay
-    graph = "(float[64,256] x) => (float[64,256] y) { y = MatMul(x, w) }"
+    graph = "(float[1536,256] x) => (float[1536,256] y) { y = MatMul(x, w) }"
     for index in range(count):
         hub.add(f"acme/net-{index}", {"model.onnx": models.parse(graph, w=(256, 256)).SerializeToString()})
     with Workshop(Settings()) as workshop:

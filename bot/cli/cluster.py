@@ -4,11 +4,13 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from bot.config_file import load_settings
 from bot.console import json_line, plural, say, table
 from bot.records import digest
+from bot.signatures.bulk import sign_all
 from bot.signatures.fingerprint import Fingerprint, Signer
 from bot.signatures.logs import read_logs
 from bot.signatures.matching import Match, assign
@@ -18,16 +20,16 @@ _Entry = tuple[str, Fingerprint, dict[str, Any] | None]
 
 def main(arguments: Namespace) -> int:
     settings = load_settings(arguments.config)
-    signer = Signer(settings.rules)
-    distinct: dict[str, Fingerprint] = {}
-    entries: list[_Entry] = []
-    for path in arguments.files:
-        for name, log in read_logs(path):
-            fingerprint = signer(log)
-            known = distinct.setdefault(fingerprint.id, fingerprint)
-            if fingerprint is not known and (fingerprint.text, fingerprint.blame) < (known.text, known.blame):
-                distinct[fingerprint.id] = fingerprint  # whichever log came first
-            entries.append((name, fingerprint, _explained(signer, log) if arguments.explain else None))
+    logs = chain.from_iterable(map(read_logs, arguments.files))
+    entries: list[_Entry]
+    if arguments.explain:
+        signer = Signer(settings.rules)
+        entries = [(name, signer(log), _explained(signer, log)) for name, log in logs]
+    else:
+        entries = [(name, fingerprint, None) for name, fingerprint in sign_all(logs, settings.rules)]
+    # One id can have several texts. The same one stands for it, whichever log came first.
+    forms = sorted({entry[1] for entry in entries}, key=lambda item: (item.text, item.blame), reverse=True)
+    distinct = {fingerprint.id: fingerprint for fingerprint in forms}
     titles = {key: fingerprint.title for key, fingerprint in distinct.items()}
     if arguments.state or arguments.repo:
         from bot.cli.clients import open_state

@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bot.signatures.grammars import GENERIC, GRAMMARS, HARMLESS, Grammar
+from bot.signatures.grammars import GRAMMARS, HARMLESS, Grammar, is_generic
 
 _BEFORE, _AFTER = 1600, 2000  # how much of a line around a needle is looked at
 _MOST_LINES = 400  # a grammar gives up after this many lines that have its needle and do not match
+_NEEDLES = [(grammar.needle, grammar) for grammar in GRAMMARS]
 _COLOUR = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[ -/]?[@-~]|\][^\x07\x1b]{0,300}(?:\x07|\x1b\\))")
 _STAMP = r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]{0,12}(?:Z|[+-]\d\d:?\d\d)?\]? ?(?:- )?"
 _PREFIX = re.compile(
-    rf"(?m)^\ufeff?(?:[\w.-]{{1,60}} +\| |[^\t\n]{{1,80}}\t[^\t\n]{{1,80}}\t(?=\d{{4}}-))?(?:{_STAMP}){{0,2}}"
+    rf"\ufeff?(?:[\w.-]{{1,60}} +\| |[^\t\n]{{1,80}}\t[^\t\n]{{1,80}}\t(?=\d{{4}}-))?(?:{_STAMP}){{0,2}}"
     r"(?:##\[error\]|\[ERROR\] (?:\[[^\]\n]{1,300}\] )?)?"
 )
-_PREFIXED = re.compile(r"\d\d:\d\d| \| |\[ERROR\]|##\[")
 _SUSPICIOUS = re.compile(r"(?i)error|fail|fatal|panic|exception|cannot|can't|could not|unable|invalid|unsupported|not ")
 _TRAILING = re.compile(
     r"Aborted|Killed|Traceback|make(?:\[\d+\])?: |Process completed with exit code|\s*(?:File \"|at )"
@@ -41,7 +41,9 @@ def clean(log: str) -> str:
 
 
 def _bare(line: str) -> str:
-    return _PREFIX.sub("", line, count=1) if _PREFIXED.search(line, 0, 200) else line
+    marked = "|" in line or "\t" in line or line[:1] in "\ufeff[#12"
+    prefix = _PREFIX.match(line) if marked else None
+    return line[prefix.end() :] if prefix else line
 
 
 def lines_with(log: str, needle: str, last: bool = False) -> Iterator[tuple[str, int]]:
@@ -61,10 +63,12 @@ def lines_with(log: str, needle: str, last: bool = False) -> Iterator[tuple[str,
 def extract(log: str) -> Cause:
     log = clean(log)
     generic: Cause | None = None
-    for grammar in [grammar for grammar in GRAMMARS if grammar.needle in log]:
+    for needle, grammar in _NEEDLES:
+        if needle not in log:
+            continue
         if generic and grammar.symptom:
             return generic
-        for window, end in lines_with(log, grammar.needle, grammar.last):
+        for window, end in lines_with(log, needle, grammar.last):
             line = _bare(window)
             match = grammar.pattern.search(line)
             if not match or ("[" in line and HARMLESS.search(line)):
@@ -88,7 +92,7 @@ def _cause(grammar: Grammar, match: re.Match[str], line: str, log: str, end: int
         site = line[line.rfind(" ", 0, match.start("site")) + 1 : match.end("site")]
     symptom = grammar.symptom
     # An assert inside the C++ library's containers says as little as a segfault.
-    if not symptom and (groups.get("header") or GENERIC.search(message)):
+    if not symptom and (groups.get("header") or is_generic(message)):
         symptom = "generic"
     if grammar.name == "assert":
         function = _asserting_function(line, match)
@@ -106,6 +110,6 @@ def _guess(log: str) -> Cause:
     lines = [_bare(line[-_AFTER:]).strip() for line in log[-200_000:].splitlines()[-_MOST_LINES:]]
     lines = [line for line in lines if line and not HARMLESS.search(line) and not _TRAILING.match(line)]
     line = next((line for line in reversed(lines) if _SUSPICIOUS.search(line)), lines[-1] if lines else "")
-    if not line or GENERIC.search(line):
+    if not line or is_generic(line):
         return Cause(None, line or "No message", line, symptom="crash")
     return Cause(None, _BARE_FUNCTION.sub("", line), line)

@@ -18,6 +18,8 @@ _OPERATOR_FILE = re.compile(r"(?:\bparse_|[/\\](?:op|builder|jit)[/\\])(\w+)\.[c
 _SUBJECT = re.compile(r"[\w:]+(?: op_builder)? ?:|PARSE_|[A-Z_]{4,} ")
 _CHECKS = re.compile(r"same_\w+|has|has_at_least|only_dims|standard|packed|not_\w+|m(?:in|ax)_ndims|check_dynamic")
 _PLACEHOLDER = re.compile(r"<(?:n|name|names|shape|path|url|address|gpu)>")
+_FREE_NUMBER, _ADDRESS = re.compile(r"[0-9](?<!\w.)[0-9]*\b"), re.compile(r"0x(?<!\w..)[0-9a-fA-F]+\b")
+_ANY_NUMBER = "99"  # every rule that keeps a number keeps this one as it is
 _STAGE = re.compile(r" while (\w+)")
 _INPUT_FREE = re.compile(r"Unknown operator: |Prototensor data type ")
 _SPELLINGS = {
@@ -78,7 +80,13 @@ class Signer:
         cause = extract(log)
         if cause.symptom:
             return _of_symptom(cause, log)
-        return self._of_message(_with_subject(cause), cause.grammar.blame if cause.grammar else "compiler")
+        message, blame = _with_subject(cause), cause.grammar.blame if cause.grammar else "compiler"
+        # Most messages differ only in numbers that the rules drop, and then they share one pass of the rules.
+        if not self._user_rules:
+            alike = self._of_message(_FREE_NUMBER.sub(_ANY_NUMBER, _ADDRESS.sub("0x" + _ANY_NUMBER, message)), blame)
+            if _ANY_NUMBER not in alike.text:
+                return alike
+        return self._of_message(message, blame)
 
     def explain(self, log: str) -> Explanation:
         cause = extract(log)
@@ -107,7 +115,7 @@ def _with_subject(cause: Cause) -> str:
         return f"{message} in `{place[1]}`" if place else message
     if cause.function and _names_operator(cause):
         return f"{cause.function}: {message}"
-    operator = _OPERATOR_FILE.search(cause.site)
+    operator = _OPERATOR_FILE.search(cause.site, max(cause.site.rfind("/") - len("builder") - 1, 0))
     if operator and not _SUBJECT.match(message) and not message.lower().startswith(operator[1]):
         return f"{operator[1]}: {message}"
     return message

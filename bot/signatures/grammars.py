@@ -216,13 +216,24 @@ _HARNESS = [
 
 GRAMMARS: tuple[Grammar, ...] = (*_OWN, *_MACHINE, *_HUB, *_NATIVE, *_RUNTIMES, *_SYMPTOMS, *_HARNESS)
 
-# Messages that many unrelated defects share. A log that holds nothing better has only a symptom.
-GENERIC = re.compile(
-    r"Failed to call function|HIPRTC_ERROR_COMPILATION|^No configs to tune|^Compilation failed|miopenStatusUnknownError"
-    r"|^(?:\w+Error: )?(?:std::\w+$|(?:std::)?(?:vector|map|unordered_map|basic_string|_Map_base|array)::"
+_GENERIC_START = re.compile(
+    r"No configs to tune|Compilation failed|Assertion `(?:false|0)` failed"
+    r"|(?:\w+Error: )?(?:std::\w+$|(?:std::)?(?:vector|map|unordered_map|basic_string|_Map_base|array)::"
     r"|cannot create std::|bad optional access|Unknown (?:exception|error)$|Caught an unknown exception)"
-    r"|an illegal memory access|^Assertion `(?:false|0)` failed|migraphx-hiprtc-driver.{0,300} exited with status"
 )
+
+
+def is_generic(message: str) -> bool:
+    """Whether many unrelated defects share this message. A log that holds nothing better has only a symptom."""
+    return (
+        "Failed to call function" in message
+        or "HIPRTC_ERROR_COMPILATION" in message
+        or "miopenStatusUnknownError" in message
+        or "an illegal memory access" in message
+        or ("migraphx-hiprtc-driver" in message and " exited with status" in message)
+        or bool(_GENERIC_START.match(message))
+    )
+
 
 # Lines that look like errors and are not.
 HARMLESS = re.compile(

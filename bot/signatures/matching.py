@@ -8,6 +8,7 @@ alone: spelling, word order, filler, a few added words or an added clause. One w
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
@@ -68,10 +69,12 @@ class _Wording(NamedTuple):
         return " ".join(sorted(self.words))
 
 
+@lru_cache(maxsize=50_000)
 def _stem(word: str) -> str:
     return word if word in _DECISIVE else re.sub(r"(?<=\w{3})(?:ing|ed|es|e|(?<!s)s)$", "", word)
 
 
+@lru_cache(maxsize=1000)
 def _wording(text: str) -> _Wording:
     identity, words = [], []
     if subject := _SUBJECT.match(text):

@@ -39,6 +39,13 @@ def test_logs_that_name_no_cause_never_join(triage):
     assert len({row["signature"] for row in rows(triage("cluster", "--json", "rows.jsonl")).values()}) == 2
 
 
+def test_logs_signed_on_several_cores_keep_their_names(triage):
+    lines = (json.dumps({"id": n, "log": f"{'.' * 9000}\n{CAUSE}{n % 7}"}) for n in range(3000))
+    Path("rows.jsonl").write_text("\n".join(lines))
+    found = rows(triage("cluster", "--json", "rows.jsonl"))
+    assert [row["title"] for row in found.values()] == [f"Unknown operator: Det{n % 7}" for n in range(3000)]
+
+
 def test_explain_shows_the_line_the_rules_and_the_score(triage):
     for word in ("sub_graphs", "sub_grahps"):
         Path(word).write_text(f"noise\nRuntimeError: a.cpp:1: parse: the 2 {word} must have same output shapes\n")

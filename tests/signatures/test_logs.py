@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot.config import UserRule
 from bot.signatures.fingerprint import Signer
 from bot.signatures.grammars import GRAMMARS
 from bot.signatures.logs import excerpt
@@ -22,6 +23,12 @@ def test_a_log_gets_its_title_and_blame(header, log):
 def test_the_sample_that_the_ledger_keeps_signs_as_the_whole_log_does(header, log):
     noisy = "Loading the model ...\n" * 300 + log
     assert sign(excerpt(noisy, sign)) == sign(noisy) == sign(log)
+
+
+@each_log
+def test_sharing_a_pass_of_the_rules_changes_no_fingerprint(header, log):
+    unshared = Signer([UserRule("matches nothing")])
+    assert unshared(log) == sign(log)
 
 
 def test_every_rule_and_grammar_has_a_log():
