@@ -45,6 +45,9 @@ class Limits(Section, frozen=True):
     """What a sweep may use."""
 
     timeout: Annotated[Positive, about("Seconds for one case. Finding a model's inputs has at least 120.")] = 600
+    tiny_timeout: Annotated[
+        Positive | None, about("A shorter limit for operator tests and reproducers. Unset: 10 on a CPU, 180 on a GPU.")
+    ] = None
     memory_gb: Annotated[Positive | None, about("Resident memory of one case. Unset: 80% of the machine's.")] = None
     log_kb: Annotated[int, Meta(ge=4, le=4096), about("Log kept for one case: its start and its end.")] = 256
     model_gb: Annotated[Positive, about("Larger models, weights included, are skipped as `too-large`.")] = 10

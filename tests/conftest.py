@@ -1,7 +1,9 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -69,6 +71,18 @@ def story(tmp_path, github):
 def migraphx(tmp_path):
     """Debian's MIGraphX, where `install-ref` puts it."""
     (tmp_path / "cache/migraphx").symlink_to(tools.migraphx())
+
+
+@pytest.fixture
+def operator_tests(tmp_path, tmp_path_factory):
+    """ONNX's operator tests take a while to build, so tests in one process share them."""
+    (shared := tmp_path_factory.getbasetemp() / "onnx-ops").mkdir(exist_ok=True)
+    copy = partial(shutil.copytree, copy_function=os.link, dirs_exist_ok=True)
+    copy(shared, tmp_path / "cache/onnx-ops")
+    known = any(shared.iterdir())
+    yield
+    if not known:
+        copy(tmp_path / "cache/onnx-ops", shared)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from onnx import AttributeProto, NodeProto, helper
 from bot.diagnose.bench import Bench, OutOfTimeError
 from bot.diagnose.control_flow import bodies, hollow
 from bot.diagnose.narrow import Isolation, narrow
-from bot.diagnose.shrink import shrink
+from bot.diagnose.shrink import shrink, with_short_names
 from bot.diagnose.specimen import Specimen, evaluate
 from bot.inputs.bundles import read_bundle
 from bot.inputs.graph import subgraphs, walk
@@ -61,7 +61,9 @@ class _Diagnosing:
         if any(map(subgraphs, found.nodes)):
             self._keep(found := hollow(found, bench))
         for smaller in shrink(found, bench):
-            self._keep(smaller)
+            self._keep(found := smaller)
+        if found.size <= LARGEST_REPRODUCER and (readable := with_short_names(found)) and bench.fails(readable):
+            self._keep(readable)
 
     def _locate(self, specimen: Specimen, outputs: list[str]) -> Specimen | None:
         bench = self._bench

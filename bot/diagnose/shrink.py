@@ -4,14 +4,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, numpy_helper
+from onnx import AttributeProto, ModelProto, numpy_helper
 
 from bot.diagnose.bench import Bench
 from bot.diagnose.specimen import Specimen, reevaluate
-from bot.inputs.graph import all_graphs, all_nodes, all_tensors
+from bot.inputs.graph import all_graphs, all_nodes, all_tensors, subgraphs
 from bot.sweep.tensors import Array
 
 SMALL_ENOUGH = 2048
+_LONGEST_NAME = 20
 _SIZED = {"hidden_size", "group", "num_groups", "num_heads", "kv_num_heads", "K", "N", "split", "shape", "output_shape",
           "kernel_shape", "qkv_hidden_sizes", "ends", "block_size"}  # fmt: skip
 
@@ -29,6 +30,25 @@ def shrink(specimen: Specimen, bench: Bench) -> Iterator[Specimen]:
                     break
         else:
             return
+
+
+def with_short_names(specimen: Specimen) -> Specimen | None:
+    """Exporters' names can be a line long each. Nothing if they are short, or if subgraphs share them."""
+    model = ModelProto()
+    model.CopyFrom(specimen.model)
+    graph = model.graph
+    made = [name for node in graph.node for name in node.output if name]
+    kinds = {"x": [item.name for item in graph.input], "w": [item.name for item in graph.initializer], "y": made}
+    names = {old: f"{letter}{index}" for letter, group in kinds.items() for index, old in enumerate(group)}
+    if any(map(subgraphs, graph.node)) or max(map(len, names)) <= _LONGEST_NAME:
+        return None
+    del graph.value_info[:]
+    for item in (*graph.input, *graph.initializer, *graph.output):
+        item.name = names.get(item.name, item.name)
+    for side in (side for node in graph.node for side in (node.input, node.output)):
+        side[:] = [names.get(name, name) for name in side]
+    values = {new: specimen.values[old] for old, new in names.items() if old in specimen.values}
+    return Specimen(model, values, specimen.folder)
 
 
 def _options(specimen: Specimen) -> Iterator[tuple[dict[int, int], bool]]:

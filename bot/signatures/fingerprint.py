@@ -20,11 +20,17 @@ _CHECKS = re.compile(r"same_\w+|has|has_at_least|only_dims|standard|packed|not_\
 _PLACEHOLDER = re.compile(r"<(?:n|name|names|shape|path|url|address|gpu)>")
 _FREE_NUMBER, _ADDRESS = re.compile(r"[0-9](?<!\w.)[0-9]*\b"), re.compile(r"0x(?<!\w..)[0-9a-fA-F]+\b")
 _ANY_NUMBER = "99"  # every rule that keeps a number keeps this one as it is
+_TAG = re.compile(
+    r"^(?:PARSE|Parse)_(\w+):?|^(?!HIP:|MLIR:|HSA_)([A-Z_]{4,}(?=:)|\w+(?= op_builder|_op:))(?:_op| op_builder)? ?:"
+)
 _STAGE = re.compile(r" while (\w+)")
 _INPUT_FREE = re.compile(r"Unknown operator: |Prototensor data type ")
 _SPELLINGS = {
     name.upper(): name
-    for name in "TopK ScatterND GatherND LayerNorm GroupNorm InstanceNorm MatMul OneHot LSTM GridSample".split()  # noqa: SIM905
+    for name in (
+        *("TopK", "ScatterND", "GatherND", "LayerNorm", "GroupNorm", "InstanceNorm", "MatMul", "OneHot", "LSTM"),
+        *("GridSample", "QLinearMatMul", "QLinearConv", "ReverseSequence", "MatMulInteger", "MVN"),
+    )
 }
 _BLAME_HINTS: tuple[tuple[Blame, re.Pattern[str]], ...] = (
     ("infrastructure", re.compile(r"No device|allocate stream|No module named|module `migraphx` has no|HSA runtime")),
@@ -139,7 +145,7 @@ def _title(text: str) -> str:
     title = text if text.startswith("Assertion") else text.replace("`", "")
     title = _PLACEHOLDER.sub("…", title)
     title = re.sub(r"^PARSE_(?:FROM|GRAPH): ", "", title)
-    title = re.sub(r"^(?:PARSE|Parse)_(\w+):?", lambda tag: _spelt(tag[1]) + ":", title)
+    title = _TAG.sub(lambda tag: _spelt(tag[1] or tag[2]) + ":", title)
     title = re.sub(r"^Prototensor data type (\w+) not supported", r"Data type \1 is not supported", title)
     title = title.replace("UNDEFINED is not supported", "UNDEFINED, as of a sequence or an optional, is not supported")
     return title if len(title) <= 140 else title[:139].rsplit(" ", 1)[0] + "…"

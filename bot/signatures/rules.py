@@ -49,7 +49,8 @@ def _quoted(match: re.Match[str]) -> str:
     identity = _NAMES_A_MODE.search(before[-30:]) or re.match(
         r" (?:mode|op|attribute|object|padding|has no attribute)\b", after
     )
-    return f"`{word}`" if identity and re.fullmatch(r"[A-Za-z_-][\w.:+-]*", word) else "<name>"
+    symbol = re.fullmatch(r"->|\.\.\.", word)  # of an Einsum equation
+    return f"`{word}`" if symbol or (identity and re.fullmatch(r"[A-Za-z_-][\w.:+-]*", word)) else "<name>"
 
 
 def _problem(match: re.Match[str]) -> str:

@@ -11,6 +11,7 @@ from bot.errors import ModelError
 from bot.records import Override
 from bot.signatures.fingerprint import Signer
 from bot.sources.fetch import Fetched
+from bot.sources.names import REPRODUCER
 from bot.sweep import verdict as verdicts
 from bot.sweep.children import Message, Outcome
 from bot.sweep.prepared import Prepared
@@ -18,7 +19,9 @@ from bot.sweep.runtimes import Runtime, case_job
 from bot.sweep.slots import Slot, Slots
 from bot.sweep.verdict import Verdict
 from bot.sweep.workshop import Workshop
-from bot.terms import STAGES, Precision, Stage
+from bot.terms import GPU_BACKENDS, STAGES, Precision, Stage
+
+_TINY_CPU_SECONDS, _TINY_GPU_SECONDS = 10, 180
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,11 @@ class Runner:
 
     def job(self, case: Case, model: Path, data: Path, until: Stage) -> Message:
         job = case_job(self._workshop, case.runtime.backend, model, data, case.precision, until)
+        if case.fetched.prepared or case.fetched.model.name.startswith(REPRODUCER):
+            # These take milliseconds, and a memory bug can spin for ever in one.
+            limits = self._workshop.settings.limits
+            usual = _TINY_GPU_SECONDS if case.runtime.backend in GPU_BACKENDS else _TINY_CPU_SECONDS
+            job["timeout"] = min(limits.timeout, limits.tiny_timeout or usual)
         if case.override.tolerance:
             job["tolerances"] = dict.fromkeys(job["tolerances"], case.override.tolerance)
         return job

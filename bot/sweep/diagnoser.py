@@ -84,7 +84,8 @@ class Diagnoser:
 
         def answer(question: Message) -> Message:
             folder = Path(question["folder"])
-            job = self._runner.job(case, folder / "model.onnx", folder, until) | {"timeout": question["seconds"]}
+            job = self._runner.job(case, folder / "model.onnx", folder, until)
+            job["timeout"] = min(job.get("timeout", seconds), question["seconds"])
             job["any_rank"] = not any(how.startswith("wrong shape") for how in verdict.wrong.values())
             trial = verdicts.judge(self._runner.submit(case, job), case.runtime.backend, self._signer)
             return {

@@ -54,7 +54,7 @@ def pasted(story, tool, path=""):
 
 
 @pytest.fixture
-def filed(story, triage, hub, migraphx):
+def filed(story, triage, hub, migraphx, operator_tests):
     hub.add("acme/net", {"onnx/it's $(a) model.onnx": CUBIC.SerializeToString()})
     hub.files["range.onnx"] = serialized(models.DYNAMIC_RANGE)
     save("my models/`det`; x.onnx", models.UNKNOWN_OPERATOR)

@@ -68,10 +68,18 @@ def test_each_defect_comes_down_to_a_few_nodes_that_fail_the_same_way(sweep, tri
         assert result["title"] in triage("repro", folder, "--backend", "migraphx-ref", code=1)
 
 
-def test_operator_tests_fall_under_the_primitive_at_fault(sweep):
+def test_operator_tests_fall_under_the_primitive_at_fault(sweep, operator_tests):
     results = sweep("onnx-ops:reduce_l1_negative_axes_keep_dims_example*", "onnx-ops:reduce_max_negative*example")
     assert [result["title"] for result in results.values()] == ["Wrong output or crash in Reduce operators"] * 3
     assert results["test_reduce_l1_negative_axes_keep_dims_example_expanded"]["diagnosis"]["operator"] == "ReduceSum"
+
+
+def test_a_reproducer_reads_well(sweep):
+    save(
+        "long",
+        "(float[2,3,3] the_input_of_the_seventh_layer) => (float[2] y) { y = Det(the_input_of_the_seventh_layer) }",
+    )
+    assert "y0 = Det (x0)" in sweep("models")["long"]["diagnosis"]["text"]
 
 
 def test_an_issue_names_further_blockers_in_subgraphs_too(triage):

@@ -57,6 +57,12 @@ def test_a_time_out_while_running_on_ref_is_a_skip(sweep, standin):
     assert sweep("models", "--timeout", "2", settings=standin)["hang"]["reason"] == "too-slow"
 
 
+def test_an_operator_test_has_a_short_time_limit_of_its_own(sweep, standin, operator_tests):
+    Path("standin/test_relu.hangs").touch()
+    settings = {**standin, "limits": {"tiny-timeout": 1, "timeout": 10**6}}
+    assert sweep("onnx-ops:relu", settings=settings)["test_relu"]["reason"] == "too-slow"
+
+
 def test_a_log_is_bounded_holds_no_token_and_commands_no_workflow(sweep, standin, monkeypatch):
     for name in ("GITHUB_TOKEN", "HF_TOKEN", "MIGRAPHX_API_KEY", "ACTIONS_RUNTIME_TOKEN"):
         monkeypatch.setenv(name, "hunter2")

@@ -57,7 +57,7 @@ def _inject(name):
         os.write(2, b"::error::noise ##[group]\n" * 400_000 + repr(dict(os.environ)).encode() + b"\n")
         raise RuntimeError("/src/program.cpp:1: eval: ::add-mask::x ##[error]It said too much")
     hoard = b"x" * 2**30 if "greedy" in name else b""
-    if "hang" in name and not (_STATE / "mended").exists():
+    if ("hang" in name and not (_STATE / "mended").exists()) or (_STATE / f"{name}.hangs").exists():
         (_STATE / "pids").write_text(f"{os.getpid()} {subprocess.Popen(['sleep', '600'], env={}).pid}")
         time.sleep(600)
     time.sleep(2 * bool(hoard))
@@ -65,7 +65,7 @@ def _inject(name):
 
 class _Program:
     def __init__(self, path, dims):
-        self.name = Path(path).stem
+        self.name = Path(path).parent.name if "/onnx-ops/" in path else Path(path).stem
         with _raising():
             self.inner = _library.parse(path, dims)
 
