@@ -2,8 +2,7 @@
 sources:
   - onnx-ops
   - hf-top:100
-backends: [migraphx-gpu]
-precisions: [fp32, fp16]
+precisions: [fp32] # add fp16 and bf16 as your GPU hours allow
 
 limits:
   model-gb: 4

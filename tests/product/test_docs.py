@@ -1,6 +1,7 @@
 import os
 import re
 import runpy
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def test_links_lead_somewhere_and_settings_load(page):
 
 
 def test_the_readme_s_commands_run(migraphx, operator_tests):
+    shutil.copytree(ROOT / ".github", ".github")  # as in a clone, whose settings apply
     done = subprocess.run(["bash", "-ec", blocks(README, "sh")[1]], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     for path in ("before/issues/1.md", "before/report.html", "small/model.onnx"):
