@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, ModelProto, numpy_helper
+from onnx import AttributeProto, ModelProto, TensorProto, ValueInfoProto, numpy_helper
 
 from bot.diagnose.bench import Bench
 from bot.diagnose.specimen import Specimen, reevaluate
@@ -43,7 +43,8 @@ def with_short_names(specimen: Specimen) -> Specimen | None:
     if any(map(subgraphs, graph.node)) or max(map(len, names)) <= _LONGEST_NAME:
         return None
     del graph.value_info[:]
-    for item in (*graph.input, *graph.initializer, *graph.output):
+    named: list[ValueInfoProto | TensorProto] = [*graph.input, *graph.initializer, *graph.output]
+    for item in named:
         item.name = names.get(item.name, item.name)
     for side in (side for node in graph.node for side in (node.input, node.output)):
         side[:] = [names.get(name, name) for name in side]
