@@ -88,12 +88,12 @@ def test_an_issue_names_further_blockers_in_subgraphs_too(triage):
         "two",
         """(float[2,3,3] x, bool c) => (float[] y) { d = Det(x)
             y = If(c) <then_branch = a () => (float[2] t) { t = Shrink(d) },
-                       else_branch = b () => (float[2] e) { e = Expm1(d) }> }""",
+                       else_branch = b () => (float[2] e) { e = Bernoulli(d) }> }""",
     )
     triage("run", "models", "--backend", "migraphx-ref", "--out", "out")
     issue = Path("out/issues/1.md").read_text()
     assert "**Blocks 2 models**, and is the only known blocker for 1." in issue
-    assert "`Expm1` (1)" in issue
+    assert "`Bernoulli` (1)" in issue
 
 
 def test_a_diagnosis_out_of_time_costs_no_result(sweep):
