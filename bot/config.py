@@ -90,7 +90,9 @@ class Issues(Section, frozen=True):
     blames: Annotated[list[Blame], about("Failures with these blames get issues.")] = msgspec.field(
         default_factory=lambda: ["compiler"]
     )
-    label: Annotated[Label, about("The label on all of the bot's issues.")] = "migraphx-triage"
+    label: Annotated[Label, about("The label on all of the bot's issues: up to 50 characters, and no comma.")] = (
+        "migraphx-triage"
+    )
     max_new: Annotated[Size, about("New GitHub issues a run, worst first. A folder has no limit.")] = 20
     clean_sweeps: Annotated[Count, about("Clean sweeps before an issue closes.")] = 1
     flaky_clean_sweeps: Annotated[Count, about("More clean sweeps, on top of those, for a flaky signature.")] = 4

@@ -31,7 +31,8 @@ def load_settings(path: Path | None) -> Settings:
         if path is None:
             return Settings()
     try:
-        root = yaml.compose(read_text(path, "the settings", MB), Loader=yaml.SafeLoader)
+        text = read_text(path, "the settings", MB).replace("\xa0", " ")  # as pasted from a web page
+        root = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         advice = "Indent with spaces, and quote text that starts with * or @ or holds ': '."
@@ -63,6 +64,7 @@ class _Reader:
                 msgspec.convert(value, annotation)
             except msgspec.ValidationError as error:
                 message = re.sub(r"`(\w+)( \| null)?`", lambda word: _WORDS.get(word[1], word[0]), str(error))
+                message = re.sub(r"Expected text matching regex .*", f"{value!r} is not allowed here", message)
                 raise self.fault(node, key, f"{message.split(' - at ')[0]}. See docs/settings.md.") from error
         return value
 

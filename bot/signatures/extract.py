@@ -1,6 +1,7 @@
 """Finding the one line of a noisy log that names the cause."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -32,7 +33,11 @@ class Cause(NamedTuple):
 
 
 def clean(log: str) -> str:
-    """Without colour codes, carriage returns, and what CI systems and loggers put before each line."""
+    """Without colour codes, carriage returns, NULs, and the odd spaces that pasting from a web page leaves."""
+    if not log.isascii():
+        log = unicodedata.normalize("NFC", log).replace("\xa0", " ").replace("\u200b", "")
+    if "\0" in log:
+        log = log.replace("\0", "")
     if "\x1b" in log:
         log = _COLOUR.sub("", log)
     if "\r" in log:

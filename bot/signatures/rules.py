@@ -192,7 +192,7 @@ RULES: tuple[Rule, ...] = (
     _rule(
         "unknown-operator",
         "nknown operator",
-        r"^(Unknown operator): ?(\S+).*",
+        r"^(Unknown operator): ?(\w(?:[\w.:-]*\w)?|\S+).*",
         r"\1: `\2`",
         "The operator is identity, whatever it looks like.",
     ),

@@ -24,6 +24,7 @@ def test_logs_as_people_save_them_are_one_signature(triage):
         "no-mark": LOG.encode("utf-16-le"),
         "latin": LOG.encode("latin-1") + b"\xff\xfe\x00",
         "coloured": LOG.replace("Det", "\x1b[1;31mDet\x1b[0m").encode(),
+        "pasted": LOG.replace(" ", "\xa0").replace("Det", "Det**\0").encode(),
         "actions": stamped.encode("utf-8-sig"),
     }
     Path("logs").mkdir()
@@ -31,7 +32,7 @@ def test_logs_as_people_save_them_are_one_signature(triage):
         Path("logs", name).write_bytes(data)
     found = rows(triage("cluster", "--json", "logs"))
     assert {name: row["title"] for name, row in found.items()} == dict.fromkeys(saved, "Unknown operator: Det")
-    assert "6 logs, 1 signature." in triage("cluster", "logs")
+    assert "7 logs, 1 signature." in triage("cluster", "logs")
 
 
 def test_logs_that_name_no_cause_never_join(triage):

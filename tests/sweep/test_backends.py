@@ -102,3 +102,13 @@ def test_a_worker_and_help_import_nothing_heavy():
     heavy = {"onnx", "onnxruntime", "msgspec", "github", "huggingface_hub", "jinja2", "rapidfuzz", "yaml"}
     for code, more in (("import bot.sweep.worker, bot.backends.migraphx_c", set()), ("import bot.cli.main", {"numpy"})):
         assert not (heavy | more) & set(json.loads(subprocess.check_output([sys.executable, "-c", code + listing])))
+
+
+def test_with_no_debian_sources_as_on_ubuntu_the_mirror_is_mmdebstrap_s(tmp_path):
+    tools.system("mmdebstrap")
+    tools.migraphx()  # skips where Debian's build cannot be had at all
+    for folder in ("apt", "unpacked"):
+        Path(folder).mkdir()
+    Path("apt/sources.list").write_text("deb http://mirror.example/ubuntu noble main\n")
+    record = debian.unpack(tmp_path / "unpacked", driver=False, apt_folder=tmp_path / "apt")
+    assert (record.tag.startswith("rocm-"), debian.installed(tmp_path / "unpacked")) == (True, record)
