@@ -17,7 +17,7 @@ from rapidfuzz.distance import OSA
 from bot.signatures.fingerprint import Fingerprint
 
 THRESHOLD = 80
-_TOKEN = re.compile(r"`[^`]*`|<\w+>|[A-Za-z_]\w*(?:::\w+)*|[<>=!]=|[<>]")
+_TOKEN = re.compile(r"`[^`]*`|<\w+>|\w+(?:::\w+)*|[<>=!]=|[<>]")
 _CLAUSE = re.compile(r"[:;,.] | \(| - ")
 _SUBJECT = re.compile(r"(?:(?:Kernel compile error|MLIR): )?(\w+(?:::\w+)*)(?: op_builder)? ?:(?!:)")
 _TYPE = r"(?:u?int|float|fp|bf|[iuf])\d\w*|\w+_type|half|float|double|bool|string"
@@ -33,6 +33,7 @@ _DECISIVE = _words(
     "nearest linear bilinear cubic bicubic reflect edge wrap constant dynamic static min max mean sum forward reverse "
     "backward backwards bidirectional input output start end first second last inner outer upper lower left right "
     "zero negative positive scalar packed broadcasted transposed standard tuple least most less greater number "
+    "from count attribute runtime trailing leading event "
     "bias weight scale rank not non no without only < > <= >= == !="
 )
 _FILLER = _words(

@@ -66,6 +66,9 @@ REWORDED = (
 DISTINCT = (
     ("PARSE_RANGE: start arg dynamic shape is not supported", "PARSE_RANGE: limit arg dynamic shape is not supported"),
     ("no kernel is registered for Attention on this target", "no kernel is registered for QAttention on this target"),
+    ("Attention: a 2D mask must have the batch first", "Attention: a 3D mask must have the batch first"),
+    ("Copy from gpu failed: invalid argument", "Copy to gpu failed: invalid argument"),
+    ("Split: a dynamic axis with the attribute is unsupported", "Split: a dynamic axis with the input is unsupported"),
     ("concat: shapes are not packed", "concat: shapes are packed"),
     ("rocBLAS call failed with status 8", "rocBLAS call failed with status 11"),
     ("Prototensor data type 8 not supported", "Prototensor data type 14 not supported"),
