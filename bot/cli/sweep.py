@@ -2,6 +2,8 @@
 
 from argparse import Namespace
 
+from msgspec.structs import replace
+
 from bot.cli.clients import read_cases, settings_of, sources_of
 from bot.console import say
 from bot.errors import UsageError
@@ -28,6 +30,8 @@ def run_sweep(arguments: Namespace, workshop: Workshop, catalog: Catalog, cases:
         fresh=arguments.fresh,
     )
     workflow.set_outputs(results=arguments.out.absolute())
+    if not getattr(arguments, "cases", None):  # a list that no other shard has
+        cases = replace(cases, id="")
     folder = sweep(workshop, catalog, cases, options, Progress())
     say(f"\n{closing_table(folder.results())}\n\nResults: {folder.path / 'results.jsonl'}")
     return folder

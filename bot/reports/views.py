@@ -17,6 +17,7 @@ from bot.tracking.impact import impact
 from bot.tracking.ledger import Ledger, Sighting, Signature
 from bot.tracking.plan import Plan
 from bot.tracking.state import State
+from bot.tracking.sweeps import missing_shards
 
 View = dict[str, Any]
 _SHOWN_SHAPES, _LONGEST_COMMAND = 3, 12_000
@@ -116,7 +117,8 @@ def _reproducer(signature: Signature, state: State) -> View | None:
     stored = signature.reproducer
     if not stored:
         return None
-    folder = state.reproducer_path(signature.id)
+    home = stored.home or signature.id
+    folder = state.reproducer_path(home)
     run = [
         "migraphx-triage",
         "repro",
@@ -134,11 +136,11 @@ def _reproducer(signature: Signature, state: State) -> View | None:
         ]
     return {
         "model": stored.model,
-        "url": state.link(signature.id),
+        "url": state.link(home),
         "nodes": stored.diagnosis.nodes,
         "size": human_size(stored.diagnosis.size),
         "text": stored.diagnosis.text,
-        "commands": shell([*state.fetch_command(signature.id), run]),
+        "commands": shell([*state.fetch_command(home), run]),
     }
 
 
@@ -234,6 +236,7 @@ def dashboard(ledger: Ledger, plan: Plan, issues: Mapping[int, Issue], settings:
             "changes": Counter(last.changes).most_common(),
             "changed": [{"change": change, "case": case} for change, case in last.changed],
             "trouble": last.trouble,
+            "missing_shards": missing_shards(last),
         },
         "signatures": [view for name, view in signatures.items() if name not in hidden and view["issue"]],
         "waiting": [{**signatures[name], "why": why} for name, why in plan.waiting],

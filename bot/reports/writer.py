@@ -51,6 +51,9 @@ class Writer:
     def reopening(self, signature: Signature) -> str:
         return self._templates.render("reopened.md", self._view(signature), COMMENT_CHARACTERS)
 
+    def withdrawn(self) -> str:
+        return self._templates.render("withdrawn.md", {}, COMMENT_CHARACTERS)
+
     def superseded(self, home: Signature) -> str:
         return self._templates.render(
             "superseded.md", {"signature": views.summary(home, self._settings)}, COMMENT_CHARACTERS
@@ -99,14 +102,13 @@ class Writer:
             after = ledger.resolve(
                 record.last.signature if record else identity.match(ledger, [fingerprint])[fingerprint.id].signature
             )
-        if result is None or result.status == "skip":
+        seen = before.sightings.get(result.case) if before and result else None
+        if result is None or result.status == "skip" or result.blame in ("infrastructure", "setup"):
             verdict = "not-run"
+        elif result.status == "pass" and seen and not seen.outcome and not result.trial:
+            verdict = "no-evidence"
         elif result.status == "pass":
-            altered = (
-                before is not None
-                and (seen := before.sightings.get(result.case)) is not None
-                and evidence.changed(seen, result)
-            )
+            altered = seen is not None and evidence.changed(seen, result)
             verdict = {"fail": "changed" if altered else "fixed", "pass": "same"}.get(asked.status or "", "passes")
         elif asked.status != "fail":
             verdict = "regressed" if asked.status == "pass" else "fails"

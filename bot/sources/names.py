@@ -79,5 +79,15 @@ def parse_source(text: str) -> Source:
     return Source("reproducer", rest) if kind == "reproducer" and rest else Source("path", text)
 
 
+def source_of(name: str, revision: str) -> str:
+    """The source that a model's name stands for, where its form tells."""
+    head, _, rest = name.partition("/")
+    if head in ("onnx-ops", "export") and rest:
+        return f"{'hf-export' if head == 'export' else head}:{rest}"
+    if head == "https:":
+        return name
+    return f"hf:{name}" if "/" in rest and re.fullmatch("[0-9a-f]{40}", revision) else ""
+
+
 def is_archive(name: str) -> bool:
     return name.lower().endswith(ARCHIVES)

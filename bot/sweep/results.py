@@ -16,12 +16,13 @@ from bot.errors import UsageError
 from bot.files import MB, decode_stored, inside, read_tree, tree_files, write_atomically, write_tree
 from bot.records import LONG_AGO, Result, Run, digest
 from bot.signatures.logs import read_log
+from bot.sources.names import source_of
 from bot.sweep.workshop import try_lock
 
 LARGEST_FILE, LONGEST_LINE = 1024 * MB, 4 * MB
 _REPRODUCER_FILE = re.compile(r"model\.onnx|test_data_set_0/(?:in|out)put_\d{1,3}\.pb")
 _REPRODUCER_BYTES = 2 * MB
-_UNFINISHED = ("not-run", "sick-runner")
+UNFINISHED = ("not-run", "sick-runner")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class Folder:
             with (path / "run.json").open("rb") as stream:
                 run = decode_stored(stream.read(MB), Run, path / "run.json")
         started = run.started if run.started != LONG_AGO else datetime.fromtimestamp(stat.st_mtime, timezone.utc)
-        name = run.id or digest(started)
+        with (path / "results.jsonl").open("rb") as stream:
+            name = run.id or digest(started, stat.st_size, stream.read(MB))
         return cls(path, replace(run, id=name, sweep=run.sweep or name, started=started))
 
     def results(self) -> Iterator[Result]:
@@ -52,7 +54,7 @@ class Folder:
                 if not line.strip():
                     continue
                 try:
-                    result = decode_stored(line.removeprefix(b"\xef\xbb\xbf"), Result, f"{file}, line {number},")
+                    result = _result(line.removeprefix(b"\xef\xbb\xbf"), f"{file}, line {number},")
                 except UsageError:
                     if not line.endswith(b"\n") and len(line) < LONGEST_LINE and not _is_json(line):
                         return  # a kill cut the last line short
@@ -83,6 +85,14 @@ def find_folders(paths: list[Path], *, missing_ok: bool = False) -> list[Folder]
         )
         found += inner or [path]
     return [Folder.open(path) for path in dict.fromkeys(found) if not missing_ok or (path / "results.jsonl").exists()]
+
+
+def _result(line: bytes, where: str) -> Result:
+    """Another writer may put null for what it does not know, and may leave out the source."""
+    if b"null" in line and _is_json(line) and isinstance(fields := msgspec.json.decode(line), dict):
+        line = msgspec.json.encode({key: value for key, value in fields.items() if value is not None})
+    result = decode_stored(line, Result, where)
+    return result if result.source else replace(result, source=source_of(result.model, result.revision))
 
 
 def _void(result: Result) -> Result:
@@ -121,7 +131,7 @@ class Writer:
         kept: list[Result] = []
         earlier = Folder.open(self.path) if (self.path / "results.jsonl").exists() else None
         if earlier and earlier.run.command == run.command and earlier.run.state != "done":
-            kept = [result for result in earlier.results() if result.reason not in _UNFINISHED]
+            kept = [result for result in earlier.results() if result.reason not in UNFINISHED]
             run = replace(run, id=earlier.run.id, started=earlier.run.started)
         else:
             for folder in (self.path / "logs", self.path / "reproducers"):
@@ -132,6 +142,12 @@ class Writer:
         self._rewrite(kept)
         self.describe(run)
         return run, kept
+
+    def refuse(self, run: Run) -> None:
+        """Leave word of a run that could not start, for the dashboard, unless that would replace results."""
+        if not (self.path / "results.jsonl").exists():
+            self._rewrite([])
+            self.describe(run)
 
     def _rewrite(self, results: list[Result]) -> None:
         if self._stream:

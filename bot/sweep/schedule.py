@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from bot import __version__
 from bot.console import say
-from bot.errors import CancelledError, ModelError, SickRunnerError
+from bot.errors import CancelledError, ModelError, SickRunnerError, TriageError
 from bot.records import CaseList, Job, Run, digest, now
 from bot.reports.progress import Progress
 from bot.sources.catalog import Catalog
@@ -44,7 +44,21 @@ def sweep(workshop: Workshop, catalog: Catalog, cases: CaseList, options: Option
     settings, jobs = workshop.settings, shard_of(cases.jobs, *options.shard)
     asked = sorted({backend for job in jobs for backend, _ in job.cases or ()}) if cases.request else []
     with closing(Writer(options.out)) as writer:
-        runtimes, passed_over = open_runtimes(workshop, options.backends or asked or settings.backends)
+        run = Run(
+            id=uuid.uuid4().hex[:16],
+            sweep=cases.id,
+            state="running",
+            started=now(),
+            shard="{}/{}".format(*options.shard),
+            retest=cases.request is not None,
+            url=_run_url(),
+            bot=__version__,
+        )
+        try:
+            runtimes, passed_over = open_runtimes(workshop, options.backends or asked or settings.backends)
+        except TriageError as error:
+            writer.refuse(replace(run, state="sick", finished=now(), trouble=str(error)[:2000]))
+            raise
         for reason in passed_over:
             say(reason)
         for runtime in runtimes:
@@ -52,20 +66,7 @@ def sweep(workshop: Workshop, catalog: Catalog, cases: CaseList, options: Option
         builds = {str(runtime.backend): runtime.build for runtime in runtimes}
         models = sorted((job.model.name, job.model.revision) for job in jobs)
         command = digest(models, builds, options.precisions, options.until, options.diagnose, settings, cases.request)
-        run, done = writer.begin(
-            Run(
-                id=uuid.uuid4().hex[:16],
-                sweep=cases.id,
-                command=command,
-                state="running",
-                started=now(),
-                shard="{}/{}".format(*options.shard),
-                retest=cases.request is not None,
-                url=_run_url(),
-                bot=__version__,
-                builds=builds,
-            )
-        )
+        run, done = writer.begin(replace(run, command=command, builds=builds))
         if done:
             say(f"Going on with the unfinished run in {options.out}: {len(done):,} cases are done.")
         recorder = Recorder(workshop, writer, run, progress.add)

@@ -65,7 +65,6 @@ class GitHubTracker:
             closed_at=datetime.fromisoformat(closed_at.replace("Z", "+00:00")) if closed_at else LONG_AGO,
             closed_by=((data.get("closed_by") or {}).get("login") or "").lower(),
             labels=frozenset(label["name"] for label in data.get("labels", ())),
-            locked=bool(data.get("locked")),
             transferred=elsewhere or asked not in (None, data["number"]),
         )
 
@@ -96,7 +95,16 @@ class GitHubTracker:
             )
             found |= {issue.number: issue for issue in self._newer()}
             self._highest = max([self._highest, *found])
-        return found | {number: issue for number in set(numbers) - found.keys() if (issue := self.get(number))}
+        hidden = []
+        for number in set(numbers) - found.keys():
+            try:
+                found[number] = self._read(number)
+            except RefusedError as error:
+                if error.status not in (404, 410):
+                    raise
+                hidden += [number] * (error.status == 404)
+        # Deleted is 410. While other issues can be read, 404 is a transfer to where this token cannot see.
+        return found | {number: Issue(number, "", "", "", transferred=True) for number in hidden if found}
 
     def _newer(self) -> Iterable[Issue]:
         """Lists lag behind writes, and reading by number does not."""
@@ -113,9 +121,12 @@ class GitHubTracker:
             if "pull_request" not in data:
                 yield self._issue(data, number)
 
+    def _read(self, number: int) -> Issue:
+        return self._issue(self._api.call("GET", f"{self._issues}/{number}"), number)
+
     def get(self, number: int) -> Issue | None:
         try:
-            return self._issue(self._api.call("GET", f"{self._issues}/{number}"), number)
+            return self._read(number)
         except RefusedError as error:
             if error.status in (404, 410):
                 return None

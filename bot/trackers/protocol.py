@@ -19,7 +19,6 @@ class Issue:
     closed_at: datetime = LONG_AGO
     closed_by: str = ""  # empty where the tracker does not say
     labels: frozenset[str] = frozenset()
-    locked: bool = False
     transferred: bool = False
 
 

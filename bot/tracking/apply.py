@@ -62,9 +62,9 @@ class Applier:
                 return None
             if turns:  # said first: the edit that follows is what tells a later run that all of it was done
                 said = self._writer.closing(signature) if change.act is Act.CLOSE else self._writer.reopening(signature)
-                self._tracker.comment(
-                    planned.number, markers.comment_tag(f"{signature.id}-{change.act.value}-{old.turn}"), said
-                )
+                tag = markers.comment_tag(f"{signature.id}-{change.act.value}-{old.turn}")
+                self._tracker.comment(planned.number, tag, said)
+                signature.announced = tag
             if labels:
                 self._tracker.add_labels(planned.number, labels)
         marker = replace(
@@ -75,7 +75,18 @@ class Applier:
             closed=change.reason,
             snapshot=snapshot,
         )
-        return self._edit(planned, marker, title, text, opened=change.act is not Act.CLOSE)
+        number = self._edit(planned, marker, title, text, opened=change.act is not Act.CLOSE)
+        signature.announced = "" if turns else signature.announced
+        return number
+
+    def withdraw(self) -> None:
+        """Take back comments whose closing or reopening was cut short, and is no longer planned."""
+        for signature in [signature for signature in self._ledger.live() if signature.announced]:
+            issue = self._issues.get(signature.issue or 0)
+            marker = markers.read(issue.body, signature.id) if issue and not issue.transferred else None
+            if issue and marker and signature.announced.endswith(f"-{marker.turn} -->"):
+                self._tracker.comment(issue.number, signature.announced, self._writer.withdrawn())
+            signature.announced = ""
 
     def _supersede(self, change: Change) -> int | None:
         planned, home = self._issues[change.issue or 0], self._ledger.resolve(change.signature)
@@ -95,7 +106,8 @@ class Applier:
         facts, title = digest(text(BODY_CHARACTERS)), self._writer.dashboard_title()
         issue = self._issues.get(self._ledger.dashboard or 0)
         old = (markers.read(issue.body, DASHBOARD) if issue else None) or markers.new_marker(DASHBOARD)
-        marker = replace(old, facts=facts, snapshot=markers.dashboard_snapshot(self._ledger))
+        transferred = {number for number, item in self._issues.items() if item.transferred}
+        marker = replace(old, facts=facts, snapshot=markers.dashboard_snapshot(self._ledger, transferred))
         if issue is None or issue.transferred:
             self._ledger.dashboard = self._create(marker, title, text, ())
         elif old.facts != facts:

@@ -1,13 +1,22 @@
 """When a result shows that a case no longer has a signature, and when a whole signature is gone. Pure."""
 
 from bot.config import Issues
-from bot.records import Build, Result
+from bot.records import LONG_AGO, Build, Result
 from bot.terms import STAGES
 from bot.tracking.ledger import Ledger, Sighting, Signature
 
 
 def older(build: Build, than: Build) -> bool:
-    return bool(build.release and than.release) and build.release < than.release
+    return build.name == than.name and bool(build.release and than.release) and build.release < than.release
+
+
+def precedes(ledger: Ledger, build: Build, key: str) -> bool:
+    """Whether it is older than that known build. Of two commits with one version, the one seen first is."""
+    than = ledger.build(key)
+    if build.release == than.release and build.commit and than.commit and build.commit != than.commit:
+        known = ledger.builds.get(build.id)
+        return known is not None and LONG_AGO < known.first_seen < ledger.builds[key].first_seen
+    return older(build, than)
 
 
 def clears(
@@ -16,7 +25,7 @@ def clears(
     """Whether a result of the sighting's own case, which does not show the signature, is evidence against it."""
     if result.reused or (result.flaky and result.status != "fail"):
         return False
-    if older(result.build, ledger.build(sighting.floor or sighting.build)):
+    if precedes(ledger, result.build, sighting.floor or sighting.build):
         return False
     reached, failed = STAGES.index(result.stage), STAGES.index(sighting.stage)
     if signature.kind == "unnamed" and moved_to and moved_to.kind in ("operator", "hang"):

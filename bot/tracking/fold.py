@@ -1,6 +1,6 @@
 """Folding one sweep's results into the ledger."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -9,9 +9,9 @@ from bot.config import Settings
 from bot.records import LONG_AGO, Result, Run, digest
 from bot.signatures.fingerprint import Fingerprint
 from bot.sources.names import REPRODUCER, public
-from bot.sweep.results import Folder
+from bot.sweep.results import UNFINISHED, Folder
 from bot.terms import STAGES
-from bot.tracking import evidence, identity
+from bot.tracking import evidence, identity, sweeps
 from bot.tracking.ledger import (
     MOST_HISTORY,
     MOST_SWEEPS,
@@ -28,9 +28,7 @@ from bot.tracking.ledger import (
 )
 from bot.tracking.seen import Seen
 
-_MOST_CHANGES = 30
 _MOST_INPUTS = 200
-_UNTESTED = ("not-run", "sick-runner")
 
 
 class Folding:
@@ -40,16 +38,19 @@ class Folding:
 
     def folders(self, folders: Sequence[Folder], seen: Mapping[str, Sequence[Seen]]) -> None:
         """`seen` holds each run's results. Sweeps are folded oldest first, each with all its shards."""
-        sweeps: dict[str, dict[str, Run]] = defaultdict(dict)
-        for folder in sorted(folders, key=lambda folder: folder.run.started):
-            sweeps[folder.run.sweep][folder.run.id] = folder.run
-        for runs in sweeps.values():
-            self.sweep(list(runs.values()), [item for name in runs for item in seen[name]])
+        groups: dict[str, tuple[SweepRecord | None, list[Run]]] = {}
+        for run in sorted({folder.run.id: folder.run for folder in folders}.values(), key=lambda run: run.started):
+            record = None if run.retest else sweeps.record_of(self.ledger, run)
+            groups.setdefault(record.id if record else run.sweep, (record, []))[1].append(run)
+        for name, (record, runs) in groups.items():
+            self._id, self._record = name, record
+            self._sweep(runs, [item for run in runs for item in seen[run.id]])
 
-    def sweep(self, runs: Sequence[Run], seen: Sequence[Seen]) -> None:
+    def _sweep(self, runs: Sequence[Run], seen: Sequence[Seen]) -> None:
         """`runs` are shards of one sweep. Folding them a second time changes nothing."""
-        ledger, self._id = self.ledger, runs[0].sweep
-        self._record = None if runs[0].retest else self._sweep_record(runs, seen)
+        ledger = self.ledger
+        if self._record:
+            sweeps.count(self._record, runs, seen)
         fresh = sorted((item for item in seen if self._is_news(item)), key=lambda item: item.result.time)
         self._sighted: dict[str, list[Signature]] = defaultdict(list)
         for signature in ledger.live():
@@ -66,32 +67,15 @@ class Folding:
         for item, shown in zip(cases, self._signatures_of(cases), strict=True):
             self._case(item, shown)
         tested = any(item.result.status == "pass" or item.result.blame == "compiler" for item in cases)
-        if self._record and tested and all(run.state != "sick" for run in runs):
+        if self._record and tested and not self._record.trouble and not sweeps.missing_shards(self._record):
             self._count_missed()
         ledger.recovered = ledger.recovered and not fresh
 
     def _is_news(self, item: Seen) -> bool:
         result, case = item.result, self.ledger.cases.get(item.result.case)
-        if result.trial or result.reason in _UNTESTED:
+        if result.trial or result.reason in UNFINISHED:
             return False
         return case is None or result.time > case.last.time or (result.time == case.last.time and item.run != case.run)
-
-    def _sweep_record(self, runs: Sequence[Run], seen: Sequence[Seen]) -> SweepRecord | None:
-        sweeps = self.ledger.sweeps
-        record = next((record for record in sweeps if record.id == self._id), None)
-        if record is None:
-            sweeps.append(record := SweepRecord(self._id, min(run.started for run in runs), runs[0].url))
-            sweeps.sort(key=lambda item: item.time)
-            del sweeps[:-MOST_SWEEPS]
-        new = {run.id for run in runs} - set(record.runs)
-        record.runs += sorted(new)
-        record.trouble += [run.trouble[:500] for run in runs if run.id in new and run.trouble]
-        results = [item.result for item in seen if item.run in new and not item.result.model.startswith(REPRODUCER)]
-        record.builds = sorted({*record.builds, *(build.label for build in {result.build for result in results})})
-        for (key, status), count in Counter((f"{r.backend} {r.precision}", r.status) for r in results).items():
-            counts = record.counts.setdefault(key, {})
-            counts[status] = counts.get(status, 0) + count
-        return record
 
     def _signatures_of(self, cases: Sequence[Seen]) -> list[Signature | None]:
         """Found the signatures that are new, and say which one each result shows."""
@@ -198,31 +182,17 @@ class Folding:
         )
         ledger.models[result.model] = replace(result.as_model, source=public(result.source))
         record = ledger.cases.setdefault(result.case, CaseRecord(result.model, result.backend, result.precision, seen))
-        before = record.last
-        if not record.history or _state(record.history[-1]) != _state(seen):
+        if not record.history or record.history[-1].state != seen.state:
             record.history = [*record.history, seen][-MOST_HISTORY:]
-            self._note_change(result.case, before, seen)
+            if self._record:
+                sweeps.note_change(self._record, result.case, record.history)
         record.last, record.run, record.tested = seen, item.run, result.time
         record.seconds = round(sum(result.seconds.values()), 2) or record.seconds
-        record.missing_operators = result.missing_operators or ()
         if result.status == "pass":
             record.last_good, record.first_bad = seen, None
         elif result.blame == "compiler":
             record.first_bad = record.first_bad or seen
-        record.signature = signature.id if signature else record.signature
         return record
-
-    def _note_change(self, case: str, before: Observation, after: Observation) -> None:
-        names = {("pass", "fail"): "regressed", ("fail", "pass"): "fixed", ("fail", "fail"): "fails differently"}
-        if self._record and before is not after and (change := names.get((before.status, after.status))):
-            change = (
-                change
-                if before.digest == after.digest
-                else f"changed, and now {'passes' if change == 'fixed' else 'fails'}"
-            )
-            self._record.changes[change] = self._record.changes.get(change, 0) + 1
-            if len(self._record.changed) < _MOST_CHANGES:
-                self._record.changed.append((change, case))
 
     def _sight(self, signature: Signature, item: Seen, record: CaseRecord) -> None:
         result, ledger, build = item.result, self.ledger, self._build_ids[item.result.build]
@@ -246,6 +216,9 @@ class Folding:
                 )
             elif not evidence.older(ledger.build(bad.build), ledger.build(good.build)):
                 regression = (good.build, bad.build)
+        if item.fingerprint.silent and _returns(record, signature) >= 2:
+            signature.flaky = True  # on nightly builds no two runs share a build, so only its returning tells
+        newest = previous and not previous.outcome and (previous.floor or previous.build)
         known = item.fingerprint.id if item.fingerprint.id in signature.samples else signature.founder.fingerprint.id
         signature.sightings[result.case] = Sighting(
             ledger.models[result.model],
@@ -265,6 +238,7 @@ class Folding:
             result.unproven,
             regression,
             previous.since if previous else result.time,
+            floor=newest if newest and evidence.precedes(ledger, result.build, newest) else "",
             sweep=self._id,
         )
         if (sample := signature.samples.get(item.fingerprint.id)) and sample.build != build and item.sample:
@@ -322,7 +296,7 @@ class Folding:
         sighting.cleared_on, sighting.cleared_at = self._build_ids[result.build], result.time
 
     def _count_missed(self) -> None:
-        """A sweep that tested something, and said nothing of a case, brings that case nearer to retirement."""
+        """A whole sweep that tested something, and said nothing of a case, brings that case nearer to retirement."""
         limit = self._settings.issues.retire_sweeps
         assert self._record
         if self._record.counted or self._record is not self.ledger.sweeps[-1]:
@@ -345,8 +319,11 @@ class Folding:
                     sighting.outcome, sighting.detail = "retired", "excluded"
 
 
-def _state(seen: Observation) -> tuple[str, ...]:
-    return seen.status, seen.signature or seen.title
+def _returns(record: CaseRecord, signature: Signature) -> int:
+    """How often the case, as it now is, has passed and then shown the signature again."""
+    same = [seen for seen in record.history if seen.digest == record.last.digest]
+    shown = ["!" if seen.signature == signature.id else "." for seen in same if seen.status == "pass" or seen.signature]
+    return "".join(shown).lstrip(".").count(".!")
 
 
 def prune(ledger: Ledger) -> None:

@@ -44,6 +44,8 @@ def merge(source: Signature, target: Signature) -> None:
         if other is None or sighting.time > other.time:
             target.sightings[case] = sighting
     target.flaky, target.forgotten = target.flaky or source.flaky, max(target.forgotten, source.forgotten)
+    if (moved := source.reproducer) and not (target.reproducer and (target.reproducer.fails_on or not moved.fails_on)):
+        target.reproducer, target.diagnosis, moved.home = moved, source.diagnosis, moved.home or source.id
     source.samples, source.sightings, source.reproducer, source.merged_into = {}, {}, None, target.id
 
 
@@ -56,8 +58,6 @@ def split(ledger: Ledger, signature: Signature, model: str) -> None:
             part.sightings = {case: item for case, item in signature.sightings.items() if item.fingerprint == key}
             for case in part.sightings:
                 del signature.sightings[case]
-                if case in ledger.cases:
-                    ledger.cases[case].signature = part.id
             if signature.reproducer and any(
                 item.model.name == signature.reproducer.model for item in part.sightings.values()
             ):

@@ -30,6 +30,10 @@ class Observation(Record, frozen=True):
     title: str = ""  # of a failure, or the reason for a skip
     signature: str = ""
 
+    @property
+    def state(self) -> tuple[str, str]:
+        return self.status, self.signature or self.title
+
 
 class CaseRecord(Entry):
     model: str
@@ -42,8 +46,6 @@ class CaseRecord(Entry):
     history: list[Observation] = []  # the first observation of each earlier state, oldest first
     last_good: Observation | None = None
     first_bad: Observation | None = None
-    signature: str = ""  # the last that it showed
-    missing_operators: tuple[str, ...] = ()
 
 
 class Sighting(Entry):
@@ -66,7 +68,7 @@ class Sighting(Entry):
     unproven: bool = False
     regression: tuple[str, str] | None = None  # the last good build and the first bad one
     since: Time = LONG_AGO  # when the case first showed it
-    floor: str = ""  # after a lost ledger, the newest build on which it may have been seen
+    floor: str = ""  # a newer build than that, on which it was or may have been seen
     outcome: Outcome = ""
     detail: str = ""  # the signature that it moved to, the failure that it met next, or why it was retired
     cleared_on: str = ""  # the build that gave the evidence
@@ -99,6 +101,7 @@ class Reproducer(Entry):
     time: Time = LONG_AGO
     sweep: str = ""
     missed: int = 0
+    home: str = ""  # the signature under which its files are stored, if that was folded into this one
 
 
 class Signature(Entry):
@@ -117,6 +120,7 @@ class Signature(Entry):
     diagnosis: Diagnosis | None = None
     reproducer: Reproducer | None = None
     forgotten: int = 0  # sweeps still to wait for cases that were lost with a ledger
+    announced: str = ""  # the tag of a comment whose closing or reopening has not been carried out
 
     @property
     def founder(self) -> Sample:
@@ -132,6 +136,8 @@ class SweepRecord(Entry):
     time: Time
     url: str = ""
     runs: list[str] = []
+    shards: list[str] = []
+    loose: bool = False  # its shards were not given one list
     builds: list[str] = []
     counts: dict[str, dict[str, int]] = {}  # by "backend precision", then by status
     changes: dict[str, int] = {}  # regressed, fixed, fails differently

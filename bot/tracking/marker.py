@@ -4,7 +4,7 @@ import base64
 import binascii
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import msgspec
 from msgspec.structs import replace
@@ -41,23 +41,24 @@ class Snapshot(Record, frozen=True):
     signature: Signature | None = None
     rules: str = ""
     time: Time = LONG_AGO  # of the last sweep, in the dashboard's
+    transferred: dict[str, tuple[int, str]] = {}  # in the dashboard's: number and title, by signature
 
 
-def _markers(body: str) -> Iterator[tuple[re.Match[str], Marker]]:
+def _markers(body: str, trusted: bool = False) -> Iterator[tuple[re.Match[str], Marker]]:
     for found in _BEGIN.finditer(body):
         try:
             marker = decode_stored(found[1], Marker, "An issue's marker")
         except UsageError as error:
-            if error.__cause__ is None:  # it is from a newer release, and not merely damaged
+            if trusted and error.__cause__ is None:  # it is from a newer release, and not merely damaged
                 raise
         else:
             if re.fullmatch(rf"[0-9a-f]{{12}}|{DASHBOARD}", marker.signature):
                 yield found, marker
 
 
-def read(body: str, signature: str = "") -> Marker | None:
-    """This signature's marker, or with none named, the first."""
-    return next((marker for _, marker in _markers(body) if signature in ("", marker.signature)), None)
+def read(body: str, signature: str = "", *, trusted: bool = False) -> Marker | None:
+    """This signature's marker, or with none named, the first. Only a `trusted` one from a newer release stops us."""
+    return next((marker for _, marker in _markers(body, trusted) if signature in ("", marker.signature)), None)
 
 
 def around(body: str, signature: str) -> tuple[str, str]:
@@ -99,9 +100,10 @@ def snapshot_of(ledger: Ledger, signature: Signature, settings: Issues) -> str:
         for case, item in sorted(signature.sightings.items(), key=lambda pair: (bool(pair[1].outcome), pair[0]))
     ]
     samples, most = list(signature.samples.items()), 2000
+    held = evidence.reproducer_holds(signature) and not evidence.showing(signature)
     for attempt in range(20):
         kept = {case: replace(item, inputs=()) if attempt else item for case, item in sightings[:most]}
-        owed = any(not item.outcome for _, item in sightings[most:])
+        owed = held or any(not item.outcome for _, item in sightings[most:])
         short = replace(
             signature,
             sightings=kept,
@@ -121,7 +123,11 @@ def snapshot_of(ledger: Ledger, signature: Signature, settings: Issues) -> str:
     return ""
 
 
-def dashboard_snapshot(ledger: Ledger) -> str:
-    """Issues are not rewritten for a new build, so only the dashboard can remember which builds were seen."""
+def dashboard_snapshot(ledger: Ledger, transferred: Collection[int]) -> str:
+    """Issues are not rewritten for a new build, so only the dashboard can remember which builds were seen.
+
+    It also remembers transferred issues, which no listing shows.
+    """
     newest = sorted(ledger.builds.items(), key=lambda pair: pair[1].first_seen)[-60:]
-    return pack(Snapshot(dict(newest), time=ledger.sweeps[-1].time if ledger.sweeps else LONG_AGO))
+    gone = {item.id: (item.issue, item.title) for item in ledger.live() if item.issue and item.issue in transferred}
+    return pack(Snapshot(dict(newest), time=ledger.sweeps[-1].time if ledger.sweeps else LONG_AGO, transferred=gone))

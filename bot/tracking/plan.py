@@ -94,7 +94,7 @@ def _act_on(
         return None, ""
     if not issue.open:
         if closed_by_bot(issue, marker, accounts):
-            return (Act.REOPEN if showing else None), ""
+            return (Act.REOPEN if showing or evidence.reproducer_holds(signature) else None), ""
         builds = [ledger.builds[item.build] for item in showing if item.build in ledger.builds]
         since = issue.reason in ("", "completed") and any(known.first_seen > issue.closed_at for known in builds)
         return (Act.REOPEN if since else None), ""
@@ -127,6 +127,7 @@ def _facts(signature: Signature, cost: Impact, settings: Issues, style: str) -> 
             [fed.shape for fed in item.inputs],
             item.outcome if not signature.flaky or evidence.settled(signature, item, settings) else "",
             bool(item.regression),
+            digest(item.override) if item.override else "",
         )
         for case, item in signature.sightings.items()
     )

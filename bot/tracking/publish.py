@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from bot.config import Settings
-from bot.records import Request, Result
+from bot.console import warn
+from bot.records import Request, Result, now
 from bot.reports.writer import Writer
 from bot.signatures.fingerprint import Signer
 from bot.sweep.results import Folder
@@ -55,6 +57,7 @@ class Publisher:
             try:
                 applier = Applier(ledger, self._issues, self._tracker, writer, self._settings.issues)
                 published.done = [(change, applier.apply(change)) for change in plan.changes]
+                applier.withdraw()
                 applier.dashboard(plan)
             finally:
                 self._state.save(ledger, {})
@@ -93,6 +96,9 @@ class Publisher:
         )
 
     def _fold(self, folders: Sequence[Folder], seen: dict[str, list[Seen]]) -> dict[str, dict[str, bytes]]:
+        tomorrow = now() + timedelta(days=1)
+        if any(case.last.time > tomorrow for case in self._ledger.cases.values()):
+            warn("The ledger holds results from the future, which override any before them. Check the runners' clocks.")
         folding = Folding(self._ledger, self._settings)
         folding.folders(folders, seen)
         folding.retire_excluded()

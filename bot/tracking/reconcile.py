@@ -15,7 +15,7 @@ from bot.tracking.marker import DASHBOARD, Marker, Snapshot
 def trusted_markers(issues: Mapping[int, Issue], accounts: Collection[str]) -> dict[int, Marker]:
     """Anyone can open an issue and paste a marker into it."""
     ours = (issue for issue in issues.values() if issue.author in accounts)
-    return {issue.number: marker for issue in ours if (marker := markers.read(issue.body))}
+    return {issue.number: marker for issue in ours if (marker := markers.read(issue.body, trusted=True))}
 
 
 def closed_by_bot(issue: Issue, marker: Marker | None, accounts: Collection[str]) -> bool:
@@ -24,7 +24,7 @@ def closed_by_bot(issue: Issue, marker: Marker | None, accounts: Collection[str]
 
 
 def recover(
-    ledger: Ledger, issues: Mapping[int, Issue], accounts: Collection[str], settings: Issues, signer: Signer
+    ledger: Ledger, issues: dict[int, Issue], accounts: Collection[str], settings: Issues, signer: Signer
 ) -> None:
     """Forget deleted issues, and learn from markers of the issues that the ledger does not know."""
     for signature in ledger.live():
@@ -51,6 +51,10 @@ def recover(
             ledger.signatures[signature.id], ledger.builds = signature, snapshot.builds | ledger.builds
             ledger.recovered = lost and not board.builds
             resign.append(signature)
+    for name, (number, title) in board.transferred.items():
+        if name not in ledger.signatures:
+            issues[number] = Issue(number, title, "", "", transferred=True)
+            ledger.signatures[name] = _restored(markers.new_marker(name), issues[number], Snapshot(), board, settings)
     identity.sign_again(ledger, resign, signer)
 
 
@@ -72,7 +76,7 @@ def _restored(marker: Marker, issue: Issue, snapshot: Snapshot, board: Snapshot,
                 if (known.build.name, known.build.arch) == (own.build.name, own.build.arch)
             }
             newest = max(alike, key=lambda key: alike[key].release, default="")
-            sighting.floor = newest if newest and evidence.older(own.build, alike[newest]) else ""
+            sighting.floor = newest if newest and evidence.older(own.build, alike[newest]) else sighting.floor
     return signature
 
 
@@ -104,7 +108,7 @@ def follow_people(
 
     for name, number in sorted(settings.ties.items()):
         tied = ledger.resolve(name)
-        if number not in issues:
+        if number not in issues or (issues[number].transferred and not (tied and tied.issue == number)):
             warn(f"issues.ties names issue {number} for {name}, and there is no such issue. Correct the number.")
         elif tied and tied.issue != number and issues[number].reason != "duplicate":
             move(tied, number)

@@ -75,7 +75,8 @@ class Requests:
             for name in dict.fromkeys(names or sorted(here.keys() & known.keys()))
             if not self._settings.excludes(name)
         ]
-        if not 0 < len(names) <= (most := self._settings.issues.max_retest_models):
+        most = self._settings.issues.max_retest_models
+        if not 0 < len(names) <= most:
             raise CommandError("too-many" if names else "nothing", count=len(names), most=most)
         jobs = [
             Job(listed.get(name) or repin(self._catalog, known[name]), self._pairs(command, name, here), fresh=True)

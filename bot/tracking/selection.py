@@ -32,7 +32,7 @@ def repin(catalog: Catalog, model: Model) -> Model:
 
 def reproducer_job(signature: Signature, read: Reader) -> list[Job]:
     stored = signature.reproducer
-    if not stored or not (files := read(signature.id)):
+    if not stored or not (files := read(stored.home or signature.id)):
         return []
     model = Model(f"{REPRODUCER}{signature.id}", f"reproducer:{signature.id}", stored.digest, stored.diagnosis.size)
     return [Job(model, ((stored.backend, stored.precision),), fresh=True, cost=0.1, files=files)]

@@ -87,11 +87,13 @@ def test_a_pull_request_is_ignored(story, issue, ask):
         ("/retest --quick", "no option `--quick`"),
         ("/retest --dim n=many", "Cannot read the size"),
         ("/retest acme/*", "That is 3 models, and one command may run 2"),
+        ("/retest add", "the settings exclude those models"),
         ("/split model_q8", "Nothing would be left"),
     ],
 )
 def test_a_wrong_command_gets_one_helpful_reply(story, issue, ask, body, words):
-    story.configure({"max-retest-models": 2})
+    story.sweep({"onnx-ops/test_add": PASS})
+    story.configure({"max-retest-models": 2}, exclude=["onnx-ops"])
     assert ask(issue, body) is None
     (reply,) = said(issue)
     assert words in reply
@@ -126,6 +128,14 @@ def test_what_was_not_run_says_why_even_when_the_sweep_job_died(story, issue, as
     skipped, died = said(issue)
     assert ("skipped: `gated` | not run" in skipped, "| same |" in skipped) == (True, True)
     assert died.count("not run: the sweep job died") == 2
+
+
+def test_an_outage_is_not_run_and_a_pass_on_an_older_build_is_no_fix(story, issue, ask):
+    ask(issue, "/retest")
+    outage = {**throw("The Hub does not answer", "fetch"), "blame": "infrastructure"}
+    story.publish(story.results({BERT: outage, SMALL: PASS}, build(13), retest=True), "--cases", "cases.json")
+    (reply,) = said(issue)
+    assert ("| not run: it did not" in reply, "| passes, but on an older build" in reply) == (True, True)
 
 
 def test_split_takes_a_fingerprint_out_for_good(story, ask):

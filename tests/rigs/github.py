@@ -43,7 +43,7 @@ class Issue:
     duplicate_of: int | None = None
     locked: bool = False
     pull_request: bool = False
-    fate: str = ""  # deleted or transferred
+    fate: str = ""  # deleted, transferred, or hidden: transferred to where the token cannot see
 
 
 class GitHub(Server):
@@ -183,7 +183,7 @@ class GitHub(Server):
 
     def _on_issue(self, request, number, part):
         issue = self.issues.get(int(number))
-        if issue is None:
+        if issue is None or issue.fate == "hidden":
             return _NOT_FOUND
         if issue.fate == "deleted":
             return Reply(410, {"message": "This issue was deleted"})

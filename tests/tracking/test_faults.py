@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from tests.rigs.github import BAD_GATEWAY, RATE_LIMITS, REPO
+from tests.rigs.models import GOOD, save
 from tests.rigs.story import PASS, build, lacks, reduced, skip
 
 WRITES = [("POST", "/issues$"), ("POST", "/comments$"), ("PATCH", r"/issues/1$"), ("POST", "/labels$")]
@@ -136,3 +137,30 @@ def test_a_result_needs_only_the_fixed_fields(story, tmp_path):
     (tmp_path / "bare/results.jsonl").write_text(json.dumps(result))
     story.publish("bare")
     assert [issue.title for issue in story.issues] == ["Unknown operator: Foo"]
+
+
+def test_a_close_that_was_cut_short_and_is_no_longer_due_is_taken_back(story):
+    story.sweep({"a": lacks("Foo")})
+    story.github.fault = lambda request, serve: BAD_GATEWAY if request.verb == "PATCH" else serve()
+    assert story.command("publish", story.results({"a": PASS}, build(15))) == 3
+    story.github.fault = None
+    story.sweep({"a": lacks("Foo")}, build(16))
+    (comment,) = story.issue("Foo").comments
+    assert (story.issue("Foo").state, "was interrupted" in comment.body) == ("open", True)
+
+
+def test_folders_of_another_writer_with_no_ids_no_sources_and_nulls(story):
+    bare = {"source": None, "reason": None, "reproducer": None}
+    folders = [story.results({f"acme/{name}/model.onnx": lacks(name, **bare)}) for name in ("Foo", "Bar")]
+    for folder in folders:
+        (folder / "run.json").write_text('{"format": 1, "started": "2026-01-01T00:00:00Z"}')
+    story.publish(*folders)
+    assert ["repro hf:acme/" in issue.body for issue in story.issues] == [True, True]
+
+
+def test_dead_runners_show_on_the_dashboard(story, triage):
+    triage("sweep", save("a", GOOD), "--backend", "migraphx-gpu", "--shard", "1/3", "--out", "out", code=3)
+    story.github.real_time = True
+    story.publish("out", story.results({"b": PASS}, shard="2/3", state="running"))
+    for words in ("migraphx-gpu is not available", "Shard 2/3 was killed", "No results came from 1 shard:** `3/3`"):
+        assert words in story.dashboard.body

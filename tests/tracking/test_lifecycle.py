@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rigs.story import PASS, build, crash, lacks, reduced, skip, throw
+from tests.rigs.story import PASS, build, crash, fail, lacks, reduced, skip, throw
 
 RANGE = "PARSE_RANGE: limit arg dynamic shape is not supported"
 
@@ -258,3 +258,81 @@ def test_a_quiet_night_among_thousands_of_issues_costs_few_requests(story):
     story.sweep(outcomes, build(15))
     assert len(story.github.requests) <= 20
     assert story.written() == {story.dashboard.number}
+
+
+@pytest.mark.parametrize(
+    "nights",
+    [
+        [(PASS, build(15, "a" * 10)), (lacks("Foo"), build(15, "b" * 10)), (PASS, build(15, "a" * 10))],
+        [(lacks("Foo"), build(16)), (lacks("Foo"), build(14)), (PASS, build(15))],
+    ],
+)
+def test_a_pass_on_a_build_before_the_newest_that_failed_closes_nothing(story, nights):
+    for outcome, built in nights:
+        story.sweep({"a": outcome}, built)
+    assert story.issue("Foo").state == "open"
+    story.sweep({"a": PASS}, build(16, "c" * 10))
+    assert story.issue("Foo").state == "closed"
+
+
+def test_another_library_s_lower_version_is_not_an_older_build(story):
+    story.sweep({"a": lacks("Foo")})
+    story.sweep({"a": PASS}, build(15))
+    story.sweep({"a": lacks("Foo", backend="ort-migraphx")}, {"name": "ONNX Runtime", "version": "1.23.0"})
+    assert story.issue("Foo").state == "open"
+
+
+def test_a_crash_that_keeps_returning_on_nightly_builds_stops_flapping(story):
+    states = []
+    for night in range(10):
+        story.sweep({"a": PASS if night % 2 else crash("Foo")}, build(15, f"{night}c" * 5))
+        states.append(story.issue("Foo").state)
+    assert (states[4:], "flaky" in story.issue("Foo").labels) == (["open"] * 6, True)
+
+
+def reproducer_fails(story, issue):
+    signature = story.signature(issue)
+    return {f"reproducer/{signature.id}": lacks("Foo", revision=signature.reproducer.digest)}
+
+
+def test_a_failing_reproducer_outlives_a_lost_ledger(story):
+    story.sweep({"a": reduced(lacks("Foo"))})
+    story.sweep({"a": PASS, **reproducer_fails(story, story.issue("Foo"))}, build(15))
+    story.lose_ledger()
+    story.sweep({"a": PASS}, build(15))
+    assert story.issue("Foo").state == "open"
+
+
+def test_a_failing_reproducer_moves_with_a_duplicate(story):
+    story.sweep({"a": reduced(lacks("Foo")), "b": lacks("Bar")})
+    first, other = story.issue("Foo"), story.issue("Bar")
+    home = story.signature(first).id
+    story.sweep({"a": PASS, **reproducer_fails(story, first)}, build(15))
+    story.github.close_issue(first, "duplicate", duplicate_of=other.number)
+    story.sweep({"b": PASS}, build(15))
+    assert (other.state, f"reproducers/{home}" in other.body) == ("open", True)
+
+
+def test_a_failing_reproducer_from_a_late_shard_reopens(story):
+    story.sweep({"a": reduced(lacks("Foo"))})
+    issue = story.issue("Foo")
+    story.sweep({"a": PASS}, build(15), sweep="night", shard="1/2")
+    story.sweep(reproducer_fails(story, issue), build(15), sweep="night", shard="2/2")
+    assert (issue.state, "reproducer still fails" in issue.comments[-1].body) == ("open", True)
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_shards_that_had_no_list_in_common_are_one_sweep(story, together):
+    folders = [story.results({f"m{n}": PASS if n else lacks("Foo")}, shard=f"{n + 1}/16") for n in range(16)]
+    for group in [folders] if together else [[folder] for folder in folders]:
+        story.publish(*group)
+    assert (story.issue("Foo").state, len(story.ledger.sweeps)) == ("open", 1)
+    assert "| 15 | 1 | 0 |" in story.dashboard.body
+
+
+def test_an_outage_is_neither_a_regression_nor_a_fix(story):
+    story.sweep({"a": PASS})
+    story.sweep({"a": {**fail("The Hub does not answer", "fetch"), "blame": "infrastructure"}})
+    assert ("No case changed" in story.dashboard.body, "| 0 | 0 | 1 |" in story.dashboard.body) == (True, True)
+    story.sweep({"a": PASS})
+    assert "No case changed" in story.dashboard.body

@@ -141,3 +141,21 @@ def test_closing_an_issue_in_a_folder_works_the_same(story, tmp_path, triage):
     triage("publish", story.results({"a": lacks("Foo")}, build(15)), "--issues-dir", "issues")
     assert "not planned" in (tmp_path / "issues/2.md").read_text()
     assert sorted(path.name for path in file.parent.glob("*.md")) == ["1.md", "2.md"]
+
+
+@pytest.mark.parametrize("fate", ["transferred", "hidden"])
+def test_a_transfer_is_remembered_even_out_of_sight_and_with_the_ledger_lost(story, fate):
+    story.sweep({"a": lacks("Foo")})
+    story.issue("Foo").fate = fate
+    for _ in range(3):
+        story.sweep({"a": lacks("Foo")})
+        story.lose_ledger()
+    assert len(story.issues) == 1
+
+
+def test_a_newer_marker_in_a_person_s_issue_stops_nothing(story):
+    story.sweep({"a": lacks("Foo")})
+    theirs = story.github.file("Mine", '<!-- migraphx-triage:begin {"format":2} -->', author="stranger")
+    story.github.close_issue(story.issue("Foo"), "duplicate", duplicate_of=theirs.number)
+    story.sweep({"a": lacks("Foo"), "b": lacks("Bar")})
+    assert story.issue("Bar").state == "open"
