@@ -61,6 +61,8 @@ def decode_stored(data: bytes | str, kind: type[T], where: object) -> T:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder, and a file is to be written there. Give a file's name.")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:

@@ -184,7 +184,7 @@ class CaseList(Record, frozen=True):
 
     format: int
     id: str
-    jobs: tuple[Job, ...] = ()
+    jobs: tuple[Job, ...]
     reproduced: tuple[str, ...] = ()  # fingerprints that have a stored reproducer
     request: Request | None = None
 

@@ -73,8 +73,19 @@ def one_case(arguments: Namespace, workshop: Workshop, options: Options) -> Iter
         options = with_fields(options, out=out, backends=backends, precisions=[arguments.precision], fresh=True)
         folder = sweep(workshop, catalog, cases, options, Progress(quiet=True))
         result = next(folder.results())
+        _check_flags(arguments, result)
         _show(folder, result, workshop.settings)
         yield folder, result
+
+
+def _check_flags(arguments: Namespace, result: Result) -> None:
+    """A misspelt name would test other inputs, and their pass would look like a fix."""
+    names = [item.name for item in result.inputs]
+    for name, _ in (*arguments.shape, *arguments.value) if names else ():
+        if name not in names:
+            raise UsageError(f"The model has no input {name!r}. Its inputs are: {', '.join(names[:20])}.")
+    if arguments.dim and names and not any("settings" in item.origins for item in result.inputs):
+        raise UsageError("The model has no dimension of the name that --dim gives. Check it, or use --shape.")
 
 
 def _show(folder: Folder, result: Result, settings: Settings) -> None:

@@ -26,7 +26,7 @@ def main(arguments: Namespace) -> int:
     with Workshop(settings) as workshop, one_case(arguments, workshop, Options(Path())) as (folder, result):
         files = folder.reproducer(result)
     if not files or not result.diagnosis:
-        cut = "Found no small model that fails the same way. A longer --timeout may."
+        cut = "Found no small model that fails so. That needs time (--timeout), and a model that ONNX Runtime runs."
         say(
             cut
             if result.blame == "compiler"

@@ -12,6 +12,7 @@ from onnx import AttributeProto, NodeProto, helper
 
 from bot.diagnose.bench import Bench, OutOfTimeError
 from bot.diagnose.control_flow import bodies, hollow
+from bot.diagnose.innocence import amplifies_rounding, first_excuse
 from bot.diagnose.narrow import Isolation, narrow
 from bot.diagnose.shrink import shrink, with_short_names
 from bot.diagnose.specimen import Specimen, evaluate
@@ -80,7 +81,12 @@ class _Diagnosing:
                 self.best = Traced(cleared="rounding")
             return None
         found = narrow(specimen, bench, "")
-        return found if found and len(found.nodes) <= _MOST_NODES else None
+        few = found if found and len(found.nodes) <= _MOST_NODES else None
+        if bench.symptom == "wrong" and (why := first_excuse(found or specimen)):
+            self.best = Traced(cleared="excused", why=why)
+        elif bench.symptom == "wrong" and few and amplifies_rounding(few):
+            self.best = Traced(cleared="rounding")
+        return None if self.best.cleared else few
 
     def _inside(self, specimen: Specimen) -> Specimen | None:
         """The failure again, from a subgraph's nodes with no If or Loop around them."""

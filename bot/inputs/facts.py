@@ -13,6 +13,7 @@ from bot.sweep.tensors import Array
 _PADDED = {"NonMaxSuppression", "NonZero"}
 _SELECTING = {"ArgMax", "ArgMin", "TopK"}
 _QUANTIZING = re.compile(r"QuantizeLinear|DynamicQuantize\w+|QLinear\w+|QGemm|QAttention|MatMulNBits")
+_CANCELLED = 1e-4
 _ROUNDING = {"Cast", "CastLike", "Round", "Floor", "Ceil"}
 
 
@@ -45,6 +46,24 @@ def _marks(node: NodeProto, feeds: Mapping[str, Any]) -> set[str]:
 def selections(graph: GraphProto) -> list[NodeProto]:
     """The nodes that may break a tie either way. With `select_last_index`, a model asks for one way."""
     return [node for node in graph.node if node.op_type in _SELECTING and not attribute(node, "select_last_index")]
+
+
+def excuse(node: NodeProto, values: Mapping[str, Any]) -> str:
+    """Why a right backend may give other values at this node, as far as the known values tell."""
+    if node.op_type == "TopK" and not attribute(node, "sorted", 1):
+        return "it may give its elements in any order"
+    given, made = (values.get(names[0]) if names else None for names in (node.input, node.output))
+    if not (isinstance(given, np.ndarray) and isinstance(made, np.ndarray) and given.dtype.kind == "f" and made.size):
+        return ""
+    if node.op_type in ("Cast", "CastLike") and made.dtype.kind in "iu":
+        limits, whole = np.iinfo(made.dtype), np.trunc(given.astype(np.float64))
+        if not ((whole >= limits.min) & (whole <= limits.max)).all():
+            return "it casts a value that the type cannot hold, which ONNX leaves undefined"
+    if node.op_type in ("ReduceSum", "ReduceMean") and given.size:
+        terms = np.abs(given).sum(dtype=np.float64) / (made.size if node.op_type == "ReduceSum" else given.size)
+        if np.isfinite(terms) and np.abs(made).max() < _CANCELLED * terms:
+            return "its terms cancel, and leave only rounding noise"
+    return ""
 
 
 def _axis(node: NodeProto) -> int:
@@ -89,6 +108,8 @@ def output_facts(graph: GraphProto, values: Mapping[str, Any]) -> dict[str, dict
                 leads.append(margin)
             if leads:
                 margins[name] = min(leads)
+            if why := excuse(node, values):
+                own[name]["excuse"] = why
             if node.op_type in _PADDED and "padded" not in inherited:
                 own[name]["padded"] = "direct"
             if node.op_type in _ROUNDING or _QUANTIZING.fullmatch(node.op_type):

@@ -34,7 +34,10 @@ def package(
             hashed.update(repr((name, array.shape, array.tolist() if array.dtype.kind == "O" else "")).encode())
             hashed.update(b"" if array.dtype.kind == "O" else array.tobytes())
     operators = sorted({node.op_type[:200] for node in all_nodes(model)})
-    return Prepared(basis, tuple(inputs), hashed.hexdigest()[:16], tuple(operators), tuple(sorted(grades)), detail)
+    functions = tuple(sorted({function.name[:200] for function in model.functions}))
+    return Prepared(
+        basis, tuple(inputs), hashed.hexdigest()[:16], tuple(operators), tuple(sorted(grades)), detail, functions
+    )
 
 
 def describe_shipped(graph: onnx.GraphProto, data: DataSet) -> list[Input]:

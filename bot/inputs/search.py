@@ -11,7 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import combinations, count
+from itertools import combinations, count, permutations
 from typing import Any
 
 import numpy as np
@@ -21,13 +21,14 @@ from bot.inputs import values
 from bot.inputs.dimensions import Dimensions, Sizes
 from bot.inputs.graph import ancestors, dtype_of, is_float, reads, walk
 from bot.inputs.reference import Reference, RefusedError
+from bot.inputs.trace import Size
 from bot.records import Input, Override
 
 MOST_TRIES = 400
 MOST_ELEMENTS = 2**28
 _LADDERS = {
     "batch": (1,),
-    "image": (64, 224, 128, 256, 32, 384, 512, 28, 16, 96, 299, 416, 448, 518, 640, 1024),
+    "image": (64, 224, 128, 256, 32, 384, 512, 28, 16, 96, 299, 416, 448, 518, 640, 1024, 48, 112, 160, 192, 227),
     "samples": (512, 1024, 4096, 16000, 256, 32000, 160000, 480000),
     "frames": (64, 128, 256, 3000),
     "past": (1, 4, 0),
@@ -158,7 +159,8 @@ class Search:
         for rank, group in enumerate(self._groups(names, candidate.sizes)):
             for price, size in self._sizes(group, candidate.sizes, numbers):
                 # Almost any graph accepts a length of 1, by broadcasting, and it hides bugs.
-                price += 4 * (size == 1 and dimensions.variables[group[0]].role != "batch")
+                single = size == 1 or any(chain.output_for(size) == 1 for chain in self._chains(group, patches=True))
+                price += 4 * (single and dimensions.variables[group[0]].role != "batch")
                 yield price + rank // 8, replace(candidate, sizes=candidate.sizes | dict.fromkeys(group, size))
         about_values = re.search(r"(?i)ind(ex|ices)|out of (data )?(bound|range)|value", message)
         for name in [name for name in names if self._style(name, candidate) == candidate.styles[name]][:12]:
@@ -188,6 +190,12 @@ class Search:
         alone = [(index,) for index in near if dimensions.variables[index].role != "batch" or len(near) <= 8]
         return list(dict.fromkeys(groups + alone))
 
+    def _chains(self, group: tuple[int, ...], *, patches: bool = False) -> list[Size]:
+        """The windows that slide over a variable. With `patches`, only a single one that cuts it into pieces."""
+        deepest = self._dimensions.demands.deepest
+        chains = [deepest[axis] for axis in self._dimensions.variables[group[0]].axes if axis in deepest][:1]
+        return [chain for chain in chains if not patches or (len(chain.windows) == 1 and chain.stride > 1)]
+
     def _sizes(self, group: tuple[int, ...], sizes: Sizes, numbers: list[int]) -> Iterator[tuple[int, int]]:
         """(price, size): what the error's numbers suggest, then sums, the config, and usual sizes."""
         dimensions = self._dimensions
@@ -199,6 +207,11 @@ class Search:
                 for patches in (number, number - 1, number - 2):
                     if patches > 1 and math.isqrt(patches) ** 2 == patches:
                         yield 0, math.isqrt(patches) * variable.stride
+        for chain in self._chains(group):  # the error's figures may count what is left after the windows
+            for wanted, had in permutations([number for number in numbers if number > 1][:6], 2):
+                steps = chain.output_for(current) * (wanted / had) ** (1 / len(group))
+                if steps > 1 and abs(steps - round(steps)) < 1e-6:
+                    yield 1, chain.best_for(round(steps))
         for number in [number for number in numbers if number not in (0, current)][:8]:
             yield (0 if current in numbers and variable.role != "batch" else 4), number
             if variable.stride > 1:

@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 
 from bot.errors import ModelError
 from bot.files import inside
-from bot.inputs.graph import all_tensors
+from bot.inputs.graph import all_tensors, tensor_type
 
 _PROTOBUF_LIMIT = 2**31
 
@@ -39,6 +39,9 @@ def open_model(path: Path) -> onnx.ModelProto:
         raise _broken("The model file is cut off, or is not ONNX", "Download or export it again.") from error
     if not model.graph.output or (model.ir_version >= 3 and not model.opset_import):
         raise _broken("The model file is cut off, or is not ONNX", "It has no graph outputs, or no opset.")
+    for item in model.graph.input:
+        if not isinstance(item.name, str) or tensor_type(item).elem_type not in onnx.TensorProto.DataType.values():
+            raise _broken("The model is not valid ONNX", f"The input {item.name!r} has a bad name or an unknown type.")
     return model
 
 

@@ -24,6 +24,12 @@ class Size:
     def stride(self) -> int:
         return math.prod(stride for _, stride in self.windows)
 
+    def output_for(self, size: int) -> int:
+        size += self.plus
+        for kernel, stride in self.windows:
+            size = (size - kernel) // stride + 1
+        return size
+
     def least_for(self, output: int) -> int:
         for kernel, stride in reversed(self.windows):
             output = max((output - 1) * stride + kernel, 1)

@@ -19,9 +19,10 @@ _CARRYING = {
     "Reshape", "Slice", "Split", "Squeeze", "Sub", "Tile", "Transpose", "Unsqueeze", "Where",
 }  # fmt: skip
 _MEASURING = {"Range", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "LSTM", "GRU", "RNN", "ReverseSequence"}
+_LEAST_MAP = 16  # the side of a feature map whose size is free
 # What the search may try in place of an input's first style.
 ALTERNATIVES = {
-    "integer": ("zeros", "ones", "lengths", "positions", "sampling rate"),
+    "integer": ("zeros", "ones", "lengths", "positions", "sampling rate", "flat shape"),
     "bool": ("zeros", "ones"),
     "float": ("positive", "ones"),
 }
@@ -31,7 +32,7 @@ _NAMED = (
     ("any", r"padding_mask", "zeros"),
     ("any", r"mask", "ones"),
     ("integer", r"position|pos_id", "positions"),
-    ("any", r"box", "boxes"),
+    ("any", r"box|(^|_)rois?$", "boxes"),
     ("any", r"^sr$|sampl(e|ing)_rate", "sampling rate"),
     ("any", r"timestep|^t$", "timestep"),
     ("integer", r"(^|_)(len|lens|length|lengths)($|_)", "lengths"),
@@ -44,6 +45,7 @@ _NAMED = (
 class Use:
     table: int | None = None  # the fewest rows of any table that it indexes
     measures: bool = False  # it is compared with positions, as a length is
+    boxes: float = 0  # it holds boxes, whose corners lie below this
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,9 @@ class Context:
 
 def find_uses(graph: GraphProto, shapes: Mapping[str, Shape]) -> dict[str, Use]:
     """Follow each integer input to the tables that it indexes."""
-    uses = {item.name: Use() for item in graph.input if dtype_of(item).kind in "iu"}
-    carried: dict[str, dict[str, int]] = {name: {name: 0} for name in uses}  # input, and what was added to it
+    uses = {item.name: Use() for item in graph.input}
+    # By tensor: the inputs that it carries, and what was added to each.
+    carried = {item.name: {item.name: 0} for item in graph.input if dtype_of(item).kind in "iu"}
     constants = small_constants(graph)
 
     def indexes(tensor: str, rows: object) -> None:
@@ -75,6 +78,11 @@ def find_uses(graph: GraphProto, shapes: Mapping[str, Shape]) -> dict[str, Use]:
         elif kind.endswith("EmbedLayerNormalization"):
             for ids, rows in ((0, 2), (1, 4)):
                 indexes(inputs[ids], (shapes.get(inputs[rows]) or [None])[0])
+        elif kind == "RoiAlign" and inputs[1] in uses:
+            sides = [side for side in shapes.get(inputs[0], [])[2:] if isinstance(side, int)]
+            uses[inputs[1]].boxes = min(sides, default=_LEAST_MAP) / (attribute(node, "spatial_scale") or 1)
+        elif kind == "NonMaxSuppression" and inputs[0] in uses:
+            uses[inputs[0]].boxes = 1
         elif kind in _MEASURING:
             for name in {name for tensor in node.input for name in carried.get(tensor, {})}:
                 uses[name].measures = True
@@ -97,6 +105,8 @@ def first_style(item: ValueInfoProto, shape: tuple[int, ...], use: Use) -> str:
     kind, single = kind_of(item), int(np.prod(shape)) == 1
     if kind == "other":
         return "words" if dtype_of(item).kind == "O" else "ones"
+    if use.boxes and shape[-1:] == (4,):
+        return "boxes"
     for wanted, pattern, style in _NAMED:
         if (
             wanted in ("any", kind)
@@ -134,8 +144,13 @@ def make(item: ValueInfoProto, shape: tuple[int, ...], style: str, use: Use, con
         data = np.broadcast_to(np.arange(shape[-1]) if shape else 0, shape) + context.past
         data = data % use.table if use.table else data
     elif style == "boxes":  # x0 <= x1 and y0 <= y1, so that widths and heights index tables too
-        corners = random.random((*shape[:-1], 2, 2)) * (1 if is_float(dtype) else min(use.table or 1000, 1000))
+        corners = random.random((*shape[:-1], 2, 2)) * (
+            (use.boxes or 1) if is_float(dtype) else min(use.table or 1000, 1000)
+        )
         data = np.sort(corners, axis=-2).reshape(shape)
+    elif style == "flat shape":  # any tensor can be reshaped to it
+        data = np.ones(shape)
+        data.flat[-1:] = -1
     elif style == "indices":
         data = random.integers(0, min(use.table or 2, np.iinfo(dtype).max), shape)
     elif style == "bytes":
@@ -149,6 +164,6 @@ def from_settings(item: ValueInfoProto, shape: tuple[int, ...], value: Any) -> A
     try:
         data = np.array(value, dtype_of(item))
         return data.reshape(shape) if data.size == np.prod(shape) else np.broadcast_to(data, shape).copy()
-    except (ValueError, OverflowError) as error:
+    except (ValueError, TypeError, OverflowError) as error:
         detail = f"The value for {item.name!r} must be one {dtype_of(item)}, or fill the shape {list(shape)}."
         raise ModelError("A value in the settings does not fit its input", detail, blame="setup") from error

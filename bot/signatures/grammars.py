@@ -45,6 +45,7 @@ _INFRA: Blame = "infrastructure"
 # The bot's own verdicts. They outrank whatever the library printed on the way and survived.
 _OWN = [
     _grammar("own-verdict", OWN_LINE + "verdict: ", rf"^{OWN_LINE}verdict: {_MESSAGE}", blame="setup"),
+    _grammar("own-cause", OWN_LINE + "cause: ", rf"^{OWN_LINE}cause: {_MESSAGE}"),
     _grammar(
         "own-finding", OWN_LINE + "symptom: ", rf"^{OWN_LINE}symptom: (?P<message>(?:Wrong|Time-out).*)", symptom="own"
     ),

@@ -24,6 +24,7 @@ class Leeway:
     margin: float | None = None  # the narrowest lead by which an ArgMax or TopK before it chose
     scores: Array | None = None  # for such an operator's own indices: what it chose from
     axis: int = 0
+    excuse: str = ""  # why a right backend may give other values
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ def compare(expected: Value, actual: Value, leeway: Leeway) -> Finding:
         finding = _compare_arrays(expected.numbers(), actual.numbers(), leeway)
     if finding.wrong and leeway.padded == "after":
         return Finding("inconclusive", "it follows from an output that MIGraphX pads to a fixed size")
+    if finding.kind in ("drift", "zeros") and leeway.excuse:
+        return Finding("inconclusive", leeway.excuse)
     close_call = leeway.margin is not None and leeway.margin <= leeway.tolerance and leeway.scores is None
     if finding.kind == "drift" and close_call:
         return Finding("inconclusive", "it follows from a tie in ArgMax, ArgMin or TopK")
@@ -72,7 +75,7 @@ def _compare_arrays(expected: Array, actual: Array, leeway: Leeway) -> Finding:
         return Finding("shape", f"expected shape {list(expected.shape)}, got {list(actual.shape)}")
     expected, actual = expected.reshape(expected.shape or 1), actual.reshape(actual.shape or 1)
     if expected.size == 0:
-        return Finding("match")
+        return Finding("inconclusive", "it is empty for our inputs") if leeway.made_up else Finding("match")
     if expected.dtype.kind in "Oc" or actual.dtype.kind in "Oc":
         return _exact(expected, actual)
     if expected.dtype.kind == "f":

@@ -122,6 +122,8 @@ class Diagnoser:
             return Verdict(
                 "pass", "verify", notes=(f"Rounding: each node is right given right inputs. Overall: {figures}",)
             )
+        if traced.cleared == "excused":
+            return verdicts.skipped("verify", "inconclusive", f"No node is wrong by itself. {traced.why}", figures)
         if traced.cleared == "stale data":
             title = "The shipped outputs differ from ONNX Runtime's, which the backend matches"
             return verdicts.own_failure("verify", "model", title, figures)

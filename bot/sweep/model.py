@@ -63,7 +63,7 @@ class ModelTester:
         self._workshop, self._recorder, self._options, self._request = workshop, recorder, options, cases.request
         self._runtimes = {runtime.backend: runtime for runtime in runtimes}
         self.fetcher, self._blockers = Fetcher(workshop, catalog), Blockers(workshop)
-        signer = Signer(settings.rules)
+        self._signer = signer = Signer(settings.rules)
         self._runner = Runner(workshop, slots, signer, recorder.after_attempt)
         self._diagnoser = Diagnoser(workshop, self._runner, signer, cases.reproduced)
         self._deadline = time.monotonic() + (settings.limits.sweep_minutes or math.inf) * 60
@@ -178,7 +178,7 @@ class ModelTester:
             if self._options.diagnose and (reduce or verdict.symptom != "error"):
                 found = self._diagnoser.diagnose(case, verdict, job.diagnosed, self._deadline - time.monotonic())
             fields["unproven"] = is_drift(case, found.verdict) and found.diagnosis is None
-        verdict = found.verdict
+        verdict = verdicts.of_function(found.verdict, prepared, self._signer)
         result = replace(
             self._result(fetched.model, (case.runtime.backend, case.precision), verdict),
             digest=fetched.digest,

@@ -15,6 +15,7 @@ class Prepared(Record, frozen=True):
     operators: tuple[str, ...] = ()
     grades: tuple[str, ...] = ()  # `fp16`, `bf16` or `quantized`: how the model itself rounds
     detail: str = ""  # the reference's refusal
+    functions: tuple[str, ...] = ()  # the operators that the model itself defines
 
     @property
     def checked(self) -> bool:
@@ -31,5 +32,6 @@ class Traced(Record, frozen=True):
     """A diagnosis. `cleared` says why the compiler is not at fault after all."""
 
     diagnosis: Diagnosis = Diagnosis()
-    cleared: Literal["", "rounding", "stale data"] = ""
+    cleared: Literal["", "rounding", "stale data", "excused"] = ""
+    why: str = ""  # the excuse
     folder: str = ""  # the reproducer, if it is small enough to keep

@@ -133,5 +133,13 @@ def weigh(verdict: Verdict, prepared: Prepared, advice: str, stopped_early: bool
     return skipped("run", "inconclusive", why) if verdict.status == "pass" and stopped_early else verdict
 
 
+def of_function(verdict: Verdict, prepared: Prepared, signer: Signer) -> Verdict:
+    """A model's own functions have any names, and not knowing them is one defect."""
+    if not verdict.fingerprint or verdict.fingerprint.unknown_operator not in prepared.functions:
+        return verdict
+    fingerprint = signer(log := f"{verdict.log}{OWN_LINE}cause: Model-local functions are not supported\n")
+    return replace(verdict, log=log, fingerprint=fingerprint, title=fingerprint.title)
+
+
 def no_inputs(prepared: Prepared, advice: str) -> Verdict:
     return own_failure("inputs", "setup", "Found no inputs that the reference accepts", f"{advice}\n{prepared.detail}")

@@ -98,4 +98,5 @@ def _leeway(bundle: Bundle, entry: Message, job: Message) -> Leeway:
         margin=facts.get("margin"),
         scores=bundle.value(entry["scores"]).numbers() if "scores" in entry else None,
         axis=facts.get("axis", 0),
+        excuse=facts.get("excuse", ""),
     )

@@ -22,6 +22,9 @@ def test_each_broken_kind_is_named_and_is_the_model_s(sweep):
     models.with_external_weights("models/external/model.onnx")
     models.with_external_weights("models/weightless/model.onnx").with_name("weights.bin").unlink()
     models.with_external_weights("models/short/model.onnx").with_name("weights.bin").write_bytes(b"1234")
+    untyped = parse(models.GOOD)
+    untyped.graph.input[0].type.tensor_type.elem_type = 99
+    save("untyped", untyped)
     escaping = onnx.load("models/external/model.onnx", load_external_data=False)
     escaping.graph.initializer[0].external_data[0].value = "../external/weights.bin"
     Path("models/weightless/escaping.onnx").write_bytes(escaping.SerializeToString())
@@ -35,6 +38,7 @@ def test_each_broken_kind_is_named_and_is_the_model_s(sweep):
         "cut": "The model file is cut off, or is not ONNX",
         "empty": "The model file is empty",
         "invalid": "The model is not valid ONNX",
+        "untyped": "The model is not valid ONNX",
         "weightless": "External weights are missing",
         "short": "The weights file is cut off",
         "escaping": "A weights path leaves the model's folder",
@@ -65,6 +69,31 @@ def test_right_answers_that_differ_are_not_accused(sweep):
     results = sweep("models")
     outcomes = {name: result.get("reason", result["status"]) for name, result in results.items()}
     assert outcomes == {"random": "inconclusive", "zeros": "inconclusive", "padded": "pass", "tie": "pass"}
+
+
+def test_what_onnx_leaves_open_and_amplified_rounding_are_not_accused(sweep):
+    graphs = {
+        "cancelled": "m = ReduceMean<axes = [1]>(x)\n c = Sub(x, m)\n y = ReduceSum(c, last)",
+        "amplified": "s = Softmax(x)\n t = ReduceSum(s, last)\n y = Floor(t)",
+        "cast": "w = Mul(x, full)\n b = Cast<to = 2>(w)\n y = Cast<to = 1>(b)",
+        "unsorted": "v, i = TopK<sorted = 0>(x, k)\n y = Neg(v)",
+        "empty": "y = Slice(x, k, k, last)",
+    }
+    constants = "<int64[1] last = {1}, int64[1] k = {40}, float full = {255}>"
+    for name, nodes in graphs.items():
+        save(name, f"(float[64,300] x) => (float[] y) {constants} {{ {nodes} }}")
+    outcomes = {name: result.get("reason", result["status"]) for name, result in sweep("models").items()}
+    assert outcomes == {**dict.fromkeys(graphs, "inconclusive"), "amplified": "pass"}
+
+
+def test_model_local_functions_are_one_defect_whatever_their_names(sweep):
+    for name in ("Encoder", "Decoder"):
+        model = parse(f"(float[2] x) => (float[2] y) {{ y = local.{name}(x) }}")
+        model.opset_import.add(domain="local", version=1)
+        function = f'<domain: "local", opset_import: ["": 17]> {name} (a) => (b) {{ b = Relu(a) }}'
+        model.functions.append(onnx.parser.parse_function(function))
+        save(name, model)
+    assert [result["title"] for result in sweep("models").values()] == ["Model-local functions are not supported"] * 2
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])

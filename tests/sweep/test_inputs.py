@@ -34,6 +34,22 @@ def test_every_family_passes(sweep, disguise):
     assert [name for name, result in results.items() if any(1 in shape for shape in shapes(result))] == []
 
 
+def test_sizes_behind_a_flatten_boxes_and_shapes_as_inputs(sweep):
+    flatten = "c = Conv<strides = [2, 2]>(x, w)\n f = Flatten(c)\n y = MatMul(f, v)"
+    save("flatten", parse(f"(float[N,1,H,W] x) => (float[] y) {{ {flatten} }}", w=(2, 1, 2, 2), v=(2 * 25 * 25, 3)))
+    save("boxes", "(float[1,2,32,32] x, float[3,4] r, int64[3] i) => (float[] y) { y = RoiAlign(x, r, i) }")
+    save("shape", "(float[2,6] x, int64[3] s) => (float[] y) { y = Reshape(x, s) }")
+    results = sweep("models", backend="ort-cpu")
+    assert set(verdicts(results).values()) == {"pass"}
+    assert (shapes(results["flatten"]), results["boxes"]["inputs"][1]["values"]) == ([[2, 1, 50, 50]], "boxes")
+
+
+@pytest.mark.parametrize("flag", ["--shape=z=2", "--value=z=1", "--dim=z=2"])
+def test_a_misspelt_name_is_refused_and_never_looks_like_a_fix(triage, flag):
+    model = save("free", "(float[N] x) => (float[N] y) { y = Neg(x) }")
+    assert "The model has no" in triage("repro", model, "--backend", "ort-cpu", flag, code=2)
+
+
 def test_each_dimension_says_where_it_came_from(sweep):
     save("audio", families()["audio"])
     save("cnn", families()["cnn"])

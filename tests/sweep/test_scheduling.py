@@ -34,6 +34,12 @@ def test_an_unchanged_case_is_reused_with_its_diagnosis_and_nothing_is_downloade
     assert reused(sweep(*sources, settings={"tolerances": {"fp32": 0.5}})) == []
 
 
+def test_a_wrong_file_or_folder_is_refused(triage):
+    Path("run.json").write_text('{"format": 1, "id": "a"}')
+    assert "`jobs`" in triage("sweep", "--cases", "run.json", "--out", "out", code=2)
+    assert "is a folder" in triage("select", models.save("a", models.GOOD), "--out", "models", code=2)
+
+
 def test_a_flaky_case_always_runs(sweep, standin):
     save("once", models.GOOD)
     assert sweep("models", settings=standin)["once"]["flaky"]
