@@ -129,7 +129,9 @@ class CProgram:
         if not address:
             return Tensor(kind, np.zeros([0], dtype))
         buffer = (ctypes.c_char * (span * dtype.itemsize)).from_address(address)
-        view = np.ndarray(lengths, dtype, memoryview(buffer), strides=[step * dtype.itemsize for step in strides])
+        view: Array = np.ndarray(
+            lengths, dtype, memoryview(buffer), strides=[step * dtype.itemsize for step in strides]
+        )
         return Tensor(kind, view.copy())
 
     def notes(self) -> list[str]:
