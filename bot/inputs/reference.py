@@ -1,13 +1,16 @@
 """The reference: ONNX Runtime on the CPU, running the graph as it is written."""
 
+import math
 import re
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxruntime as ort
+from onnx import helper
 
 from bot.backends.ort import CPU, run_session
 from bot.inputs.graph import from_value, to_value, walk
@@ -27,6 +30,7 @@ class Reference:
         if len({node.name for node in nodes} - {""}) < len(nodes):  # errors are traced to nodes by name
             for index, node in enumerate(nodes):
                 node.name = f"{node.op_type}_{index}"
+        self._model = model
         self._position = {node.name: index for index, node in enumerate(nodes)}
         count, version = len(graph.output), model.ir_version
         outputs = {item.name for item in graph.output}
@@ -56,6 +60,23 @@ class Reference:
         finally:
             timer.cancel()
         return {item.name: from_value(value) for item, value in zip(self._session.get_outputs(), values, strict=True)}
+
+    def widths_at(self, position: int, feeds: Mapping[str, Any]) -> list[int]:
+        """The two sizes that a MatMul needs equal. Its refusal does not give them, and shape inference may."""
+        graph, node = self._model.graph, list(walk(self._model.graph.node))[position]
+        small = [tensor for tensor in graph.initializer if math.prod(tensor.dims) <= 16 and not tensor.external_data]
+        known = {tensor.name: (tensor.data_type, list(tensor.dims)) for tensor in graph.initializer}
+        for name, data in feeds.items():
+            if isinstance(data, np.ndarray):
+                known[name] = (helper.np_dtype_to_tensor_dtype(data.dtype), list(data.shape))
+        inputs = [helper.make_tensor_value_info(name, *kind) for name, kind in known.items()]
+        bare = helper.make_model(
+            helper.make_graph(graph.node, "bare", inputs, [], small), opset_imports=self._model.opset_import
+        )
+        inferred = onnx.shape_inference.infer_shapes(bare, data_prop=True).graph
+        dims = {item.name: item.type.tensor_type.shape.dim for item in (*inferred.input, *inferred.value_info)}
+        left, right = (dims.get(name) for name in node.input[:2])
+        return [left[-1].dim_value, right[-min(2, len(right))].dim_value] if left and right else []
 
     def failed_at(self, error: str) -> int:
         """The position, in `walk` order, of the innermost node that an error names, or -1."""

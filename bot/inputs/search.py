@@ -10,12 +10,14 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations, count, permutations
 from typing import Any
 
 import numpy as np
 from onnx import GraphProto
+from onnx.shape_inference import InferenceError
 
 from bot.inputs import values
 from bot.inputs.dimensions import Dimensions, Sizes
@@ -113,6 +115,9 @@ class Search:
                 outputs = reference.run(self.feeds(candidate))
             except RefusedError as refusal:
                 error, reached = str(refusal), reference.failed_at(str(refusal))
+                if "MatMul dimension mismatch" in error and reached >= 0 and reached >= -behind:
+                    with suppress(InferenceError):
+                        error += f": {reference.widths_at(reached, self.feeds(candidate))}"
             else:
                 self.best = candidate
                 return self._prefer_finite(reference, outputs)

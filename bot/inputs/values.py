@@ -78,9 +78,11 @@ def find_uses(graph: GraphProto, shapes: Mapping[str, Shape]) -> dict[str, Use]:
         elif kind.endswith("EmbedLayerNormalization"):
             for ids, rows in ((0, 2), (1, 4)):
                 indexes(inputs[ids], (shapes.get(inputs[rows]) or [None])[0])
-        elif kind == "RoiAlign" and inputs[1] in uses:
-            sides = [side for side in shapes.get(inputs[0], [])[2:] if isinstance(side, int)]
-            uses[inputs[1]].boxes = min(sides, default=_LEAST_MAP) / (attribute(node, "spatial_scale") or 1)
+        elif kind == "RoiAlign":
+            image = shapes.get(inputs[0]) or [None]
+            indexes(inputs[2], image[0] if isinstance(image[0], int) else 1)
+            side = min((side for side in image[2:] if isinstance(side, int)), default=_LEAST_MAP)
+            uses.get(inputs[1], Use()).boxes = side / (attribute(node, "spatial_scale") or 1)
         elif kind == "NonMaxSuppression" and inputs[0] in uses:
             uses[inputs[0]].boxes = 1
         elif kind in _MEASURING:
