@@ -16,6 +16,7 @@ from tests.rigs.story import Story
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+_HUB_ENDPOINT = os.environ.get("HF_ENDPOINT")
 _LARGE = ("driver", "hub")
 
 
@@ -47,6 +48,7 @@ def _apart(tmp_path, monkeypatch):
 
 @pytest.fixture
 def github(tmp_path, monkeypatch):
+    tools.system("git")
     server = GitHub(tmp_path / "git")
     for name, value in server.environment.items():
         monkeypatch.setenv(name, value)
@@ -60,6 +62,13 @@ def hub(monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", server.url)
     yield server
     server.close()
+
+
+@pytest.fixture
+def real_hub(monkeypatch):
+    monkeypatch.delenv("HF_ENDPOINT")
+    if _HUB_ENDPOINT:
+        monkeypatch.setenv("HF_ENDPOINT", _HUB_ENDPOINT)
 
 
 @pytest.fixture

@@ -48,7 +48,9 @@ class Bench:
                 link.symlink_to(specimen.folder / name)
         # A hang uses up whatever time it is given.
         seconds = min(left, self._job["seconds"] / 16) if self.symptom == "hang" else left
-        return Trial(**self._ask({"folder": str(self._folder), "seconds": seconds}))
+        answer = self._ask({"folder": str(self._folder), "seconds": seconds})
+        self._deadline += answer.pop("waited")
+        return Trial(**answer)
 
     def shows(self, trial: Trial) -> bool:
         """Whether this is the failure being traced. One memory bug is a crash and a wrong output by turns."""

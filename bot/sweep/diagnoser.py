@@ -34,6 +34,22 @@ class Diagnosed:
     postponed: bool = False  # the budget ran out, so a later sweep must not reuse this as final
 
 
+class _Clock:
+    """A diagnosis's own time. Waiting for a slot behind other models' cases is left out, while the sweep has time."""
+
+    def __init__(self, spare: float) -> None:
+        self._started, self._spare = time.monotonic(), max(spare, 0)
+
+    def excuse(self, waited: float) -> float:
+        granted = min(max(waited, 0), self._spare)
+        self._started, self._spare = self._started + granted, self._spare - granted
+        return granted
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+
 class Diagnoser:
     def __init__(self, workshop: Workshop, runner: Runner, signer: Signer, reproduced: Iterable[str]) -> None:
         self._workshop, self._runner, self._signer = workshop, runner, signer
@@ -59,17 +75,17 @@ class Diagnoser:
             if (seconds := min(limits.diagnose_seconds, left, seconds_left)) < min(1, limits.diagnose_seconds):
                 return Diagnosed(verdict, postponed=True)
             self._tries[key] += 1
-        started = time.monotonic()
+        clock = _Clock(seconds_left - seconds)
         try:
             with self._workshop.folder() as scratch:
-                traced = self._trace(case, verdict, scratch, seconds)
+                traced = self._trace(case, verdict, scratch, seconds, clock)
                 files = read_tree(Path(traced.folder)) if traced.folder else {}
         except ModelError as error:
             traced, files = Traced(), {}
             verdict = replace(
                 verdict, notes=(*verdict.notes, f"The diagnosis failed: {error.detail[-500:] or error.title}")
             )
-        took = time.monotonic() - started
+        took = clock.seconds
         with self._lock:
             self._spent += took
         diagnosis = (
@@ -79,7 +95,7 @@ class Diagnoser:
         cut_short = diagnosis is None and took >= seconds and seconds < limits.diagnose_seconds
         return Diagnosed(self._revise(verdict, traced), diagnosis, files, cut_short)
 
-    def _trace(self, case: Case, verdict: Verdict, scratch: Path, seconds: float) -> Traced:
+    def _trace(self, case: Case, verdict: Verdict, scratch: Path, seconds: float, clock: _Clock) -> Traced:
         until: Stage = verdict.stage if verdict.stage in ("parse", "quantize", "compile") else "verify"
 
         def answer(question: Message) -> Message:
@@ -87,8 +103,11 @@ class Diagnoser:
             job = self._runner.job(case, folder / "model.onnx", folder, until)
             job["timeout"] = min(job.get("timeout", seconds), question["seconds"])
             job["any_rank"] = not any(how.startswith("wrong shape") for how in verdict.wrong.values())
-            trial = verdicts.judge(self._runner.submit(case, job), case.runtime.backend, self._signer)
+            asked = time.monotonic()
+            outcome = self._runner.submit(case, job)
+            trial = verdicts.judge(outcome, case.runtime.backend, self._signer)
             return {
+                "waited": clock.excuse(time.monotonic() - asked - sum(outcome.seconds.values())),
                 "symptom": trial.symptom,
                 "fingerprint": trial.fingerprint.id if trial.fingerprint else "",
                 "wrong": trial.wrong,

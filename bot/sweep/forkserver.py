@@ -159,7 +159,9 @@ class Server:
                     if "stage" in message:
                         enter(message["stage"])
                     elif "ask" in message:
+                        asked = time.monotonic()
                         self._relay(message, connection)
+                        started += time.monotonic() - asked  # an answer has a time limit of its own
                     else:
                         outcome["report"] = message["report"]
                 if not chunk:

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.rigs import tools
+from tests.rigs import models, tools
+from tests.rigs.github import REPO
 from tests.rigs.tools import ROOT
 
 WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
@@ -39,12 +40,26 @@ def test_the_gpu_runner_can_write_nothing_and_no_request_can_be_dropped(name):
     assert all("timeout-minutes" in job for job in workflow["jobs"].values())
 
 
+def step(**given):
+    """The action's second step, with its inputs as action.yml passes them."""
+    declared = yaml.safe_load((ROOT / "action.yml").read_text())["inputs"]
+    inputs = {name: item["default"] for name, item in declared.items()} | given | {"python": sys.executable}
+    env = {f"TRIAGE_{name.upper().replace('-', '_')}": value for name, value in inputs.items()}
+    env |= {"GITHUB_REPOSITORY": REPO, "GITHUB_OUTPUT": "outputs", "GITHUB_STEP_SUMMARY": "summary"}
+    return subprocess.run(["bash", ROOT / "action/run.sh"], env={**os.environ, **env}, capture_output=True, text=True)
+
+
 def test_the_action_needs_a_named_backend():
-    inputs = dict.fromkeys(("BACKEND", "SOURCES", "CONFIG", "CASES", "RESULTS", "ARGS"), "")
-    inputs |= {"PYTHON": sys.executable, "COMMAND": "sweep"}
-    env = {**os.environ, **{f"TRIAGE_{name}": value for name, value in inputs.items()}}
-    done = subprocess.run(["bash", ROOT / "action/run.sh"], env=env, capture_output=True, text=True)
+    done = step(command="sweep")
     assert (done.returncode, "set the input 'backend'" in done.stderr) == (2, True)
+
+
+def test_the_action_runs_the_whole_job_in_one_step(story, migraphx):
+    models.save("my models/det.onnx", models.UNKNOWN_OPERATOR)
+    done = step(backend="migraphx-ref", sources=f"my models\n\n{models.save('good', models.GOOD)}\n")
+    assert done.returncode == 0, done.stderr
+    assert {"passed=1", "failed=1", "opened=1", "regressions=0"} <= set(Path("outputs").read_text().splitlines())
+    assert story.issue("Det").title in Path("summary").read_text()
 
 
 def test_init_writes_three_files_and_overwrites_none(triage):

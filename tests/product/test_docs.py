@@ -55,12 +55,14 @@ def test_the_readme_s_workflow_is_valid():
 
 
 @pytest.mark.hub
-def test_the_demo_runs_in_a_fresh_clone(tmp_path, monkeypatch):
-    monkeypatch.delenv("HF_ENDPOINT")
+def test_the_demo_runs_in_a_fresh_clone_and_without_debian_s_migraphx_says_why(tmp_path, real_hub):
     env = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
     command = blocks(README, "sh")[0].splitlines()[0]
     clone = tools.checkout(tmp_path / "clone")
-    done = subprocess.run(command, shell=True, cwd=clone, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    for words in ("Using migraphx-ref", "Wrong output or crash in MatMulInteger", "Unknown operator: Col2Im"):
-        assert words in done.stdout
+    for more, expected in (
+        ({"DEBIAN_MIRROR": "http://127.0.0.1:1/debian"}, ("failed while fetching Debian's MIGraphX", "Using ort-cpu")),
+        ({}, ("Using migraphx-ref", "Wrong output or crash in MatMulInteger", "Unknown operator: Col2Im")),
+    ):
+        done = subprocess.run(command, shell=True, cwd=clone, env=env | more, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert [words for words in expected if words not in done.stdout + done.stderr] == []

@@ -80,6 +80,7 @@ def wheels():
 
 def checkout(folder):
     """The project's files as they stand, committed or not, in a git repository of their own."""
+    system("git")
     listed = subprocess.check_output(["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"], cwd=ROOT)
     for name in filter(lambda name: (ROOT / name).is_file(), listed.decode().split("\0")):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

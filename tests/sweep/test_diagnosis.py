@@ -102,6 +102,14 @@ def test_a_diagnosis_out_of_time_costs_no_result(sweep):
     assert (result["blame"], "reproducer" in result) == ("compiler", False)
 
 
+def test_waiting_behind_another_case_is_not_a_diagnosis_s_time(sweep, standin):
+    save("a", DEFECTS["cubic"])
+    save("b-hang", buried("b = Relu(a)", padding=(100,)))  # larger, so it goes second
+    settings = {**standin, "jobs": 1, "limits": {"timeout": 20, "diagnose-seconds": 15}}
+    results = sweep("models", settings=settings)
+    assert (results["b-hang"]["reason"], results["a"]["diagnosis"]["nodes"]) == ("too-slow", 1)
+
+
 def test_reduce_is_a_command(triage):
     assert "Wrote 1 node" in triage("reduce", save("cubic", DEFECTS["cubic"]), "--backend", "migraphx-ref")
     assert [node.op_type for node in onnx.load("reproducer/model.onnx").graph.node] == ["Resize"]

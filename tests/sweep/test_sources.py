@@ -154,8 +154,7 @@ def test_an_export_never_gets_a_repository_s_code_or_pickles_and_is_cached(sweep
 
 
 @pytest.mark.hub
-def test_real_models_from_the_real_hub(triage, migraphx, monkeypatch):
-    monkeypatch.delenv("HF_ENDPOINT")
+def test_real_models_from_the_real_hub(triage, migraphx, real_hub):
     sources = (
         "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx",
         "hf:onnx-community/Kokoro-82M-v1.0-ONNX/onnx/model_quantized.onnx",
