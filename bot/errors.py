@@ -1,5 +1,7 @@
 """Errors that end a command, each with its exit code. A message names the cause and the next step."""
 
+import errno
+
 
 class TriageError(Exception):
     """Trouble of the bot's own: a missing backend, an unreachable service, a full disk."""
@@ -23,6 +25,10 @@ class CancelledError(TriageError):
     """A signal asked the sweep to stop."""
 
     exit_code = 130
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 class ModelError(Exception):

@@ -7,6 +7,7 @@ Precision = Literal["fp32", "fp16", "bf16"]
 Stage = Literal["fetch", "inputs", "parse", "quantize", "compile", "run", "verify"]
 Blame = Literal["compiler", "setup", "model", "infrastructure"]
 Status = Literal["pass", "fail", "skip"]
+Pair = tuple[Backend, Precision]
 
 BACKENDS: tuple[Backend, ...] = get_args(Backend)
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)

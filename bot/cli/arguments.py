@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +49,10 @@ def _dim(text: str) -> tuple[str, int]:
 
 def _value(text: str) -> tuple[str, Any]:
     name, _, value = text.rpartition("=")
-    try:
-        return name or json.loads(""), json.loads(value)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not INPUT=JSON, such as speed=1.0 or scales=[1,2]") from None
+    if name:
+        with suppress(ValueError):
+            return name, json.loads(value)
+    raise argparse.ArgumentTypeError(f"{text!r} is not INPUT=JSON, such as speed=1.0 or scales=[1,2]")
 
 
 def _repository(text: str) -> str:

@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec.structs import replace
 
 from bot.config import Settings
 from bot.config_file import load_settings
 from bot.errors import UsageError
-from bot.files import MB, decode_stored, read_text
+from bot.files import MB, decode_stored, read_text, write_atomically
 from bot.records import CaseList
 from bot.tracking.git_state import GitState
 from bot.tracking.state import FolderState, State, is_git
@@ -37,6 +38,10 @@ def sources_of(arguments: Namespace, settings: Settings) -> list[str]:
 
 def read_cases(path: Path) -> CaseList:
     return decode_stored(read_text(path, "the list of cases", 512 * MB), CaseList, path)
+
+
+def write_cases(path: Path, cases: CaseList) -> None:
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(cases), indent=1) + b"\n")
 
 
 def _server() -> str:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from bot.cli.clients import github, open_state, settings_of
+from bot.cli.clients import github, open_state, settings_of, write_cases
 from bot.console import plural, say
 from bot.errors import TriageError, UsageError
-from bot.files import MB, read_text, write_atomically
+from bot.files import MB, read_text
 from bot.reports.templates import Templates
 from bot.reports.workflow import set_outputs
 from bot.reports.writer import COMMENT_CHARACTERS
@@ -89,7 +89,7 @@ def main(arguments: Namespace) -> int:
     except TriageError as error:
         refuse(CommandError("trouble", word=str(error)))
         raise
-    write_atomically(arguments.out, msgspec.json.format(msgspec.json.encode(cases), indent=1) + b"\n")
+    write_cases(arguments.out, cases)
     say(f"Accepted /{found[0]}: {plural(len(cases.jobs), 'model')} to run.")
     set_outputs(accepted=True, models=len(cases.jobs))
     return 0

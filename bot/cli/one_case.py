@@ -89,15 +89,16 @@ def _check_flags(arguments: Namespace, result: Result) -> None:
 
 
 def _show(folder: Folder, result: Result, settings: Settings) -> None:
+    log = folder.log(result)
     for item in result.inputs:
         say(f"Input {shape_text(item)}: {item.type}, {item.values}")
     if result.status == "fail":
-        say(f"\n{folder.log(result).rstrip()}\n")
+        say(f"\n{log.rstrip()}\n")
     for note in (*result.notes, *([result.diagnosis.node] if result.diagnosis else ())):
         say(note)
     say(f"{result.model} {result.backend} {result.precision}: {outcome(result)}")
     if result.status == "fail":
-        say(f"Fingerprint: {Signer(settings.rules)(folder.log(result)).id}")
+        say(f"Fingerprint: {Signer(settings.rules)(log).id}")
 
 
 def refuse_occupied(folder: Path, flag: str) -> None:

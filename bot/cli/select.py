@@ -2,11 +2,8 @@
 
 from argparse import Namespace
 
-import msgspec
-
-from bot.cli.clients import open_state, settings_of, sources_of
+from bot.cli.clients import open_state, settings_of, sources_of, write_cases
 from bot.console import plural, say
-from bot.files import write_atomically
 from bot.reports.workflow import set_outputs
 from bot.sources.catalog import Catalog
 from bot.sweep.workshop import Workshop
@@ -18,7 +15,7 @@ def main(arguments: Namespace) -> int:
     sources = sources_of(arguments, settings)
     with open_state(arguments, settings) as state, Workshop(settings) as workshop:
         cases = select(Catalog(workshop), sources, state.load(), state.reproducer, settings)
-    write_atomically(arguments.out, msgspec.json.format(msgspec.json.encode(cases), indent=1) + b"\n")
+    write_cases(arguments.out, cases)
     say(f"Selected {plural(len(cases.jobs), 'model')} into {arguments.out}.")
     set_outputs(models=len(cases.jobs))
     return 0

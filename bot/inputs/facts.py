@@ -94,13 +94,11 @@ def output_facts(graph: GraphProto, values: Mapping[str, Any]) -> dict[str, dict
     for node in graph.node:
         sources = reads(node)
         inherited: set[str] = set().union(*(marks.get(name, ()) for name in sources))
-        inherited |= (
-            {"quantized"}
-            if "rounded" in inherited or (subgraphs(node) and "rounded" in _marks(node, values))
-            else set()
-        )
+        added, why = _marks(node, values), excuse(node, values)
+        if "rounded" in inherited or (subgraphs(node) and "rounded" in added):
+            inherited.add("quantized")
         for name in node.output:
-            marks[name] = inherited | _marks(node, values)
+            marks[name] = inherited | added
             leads = [margins[source] for source in sources if source in margins]
             own[name] = dict(own.get(node.input[0], {})) if node.op_type in ("Identity", "Cast") else {}
             if name in choosers and (margin := _margin(node, values)) is not None:
@@ -108,7 +106,7 @@ def output_facts(graph: GraphProto, values: Mapping[str, Any]) -> dict[str, dict
                 leads.append(margin)
             if leads:
                 margins[name] = min(leads)
-            if why := excuse(node, values):
+            if why:
                 own[name]["excuse"] = why
             if node.op_type in _PADDED and "padded" not in inherited:
                 own[name]["padded"] = "direct"

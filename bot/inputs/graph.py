@@ -37,11 +37,12 @@ def all_nodes(model: ModelProto) -> list[NodeProto]:
 
 
 def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
-    graphs = [model.graph, *(graph for node in all_nodes(model) for graph in subgraphs(node))]
+    nodes = all_nodes(model)
+    graphs = [model.graph, *(graph for node in nodes for graph in subgraphs(node))]
     for graph in graphs:
         yield from graph.initializer
         yield from (part for sparse in graph.sparse_initializer for part in (sparse.values, sparse.indices))
-    for node in all_nodes(model):
+    for node in nodes:
         for item in node.attribute:
             yield from [item.t] if item.HasField("t") else item.tensors
 

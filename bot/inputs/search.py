@@ -111,13 +111,14 @@ class Search:
             if not queue or (self.error and time.monotonic() > deadline):
                 break
             behind, cost, _, candidate, earlier = heapq.heappop(queue)
+            feeds = self.feeds(candidate)
             try:
-                outputs = reference.run(self.feeds(candidate))
+                outputs = reference.run(feeds)
             except RefusedError as refusal:
                 error, reached = str(refusal), reference.failed_at(str(refusal))
                 if "MatMul dimension mismatch" in error and reached >= 0 and reached >= -behind:
                     with suppress(InferenceError):
-                        error += f": {reference.widths_at(reached, self.feeds(candidate))}"
+                        error += f": {reference.widths_at(reached, feeds)}"
             else:
                 self.best = candidate
                 return self._prefer_finite(reference, outputs)

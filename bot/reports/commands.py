@@ -7,10 +7,11 @@ from pathlib import PurePosixPath
 from bot.errors import UsageError
 from bot.records import Result
 from bot.sources.names import Source, is_archive, parse_source
-from bot.tracking.ledger import Sighting
+from bot.tracking.ledger import Reproducer, Sighting
 
 Words = list[str]
 Case = Sighting | Result
+_BEFORE_RUNNING = ("parse", "quantize", "compile")
 
 
 def _model(case: Case) -> tuple[Source, str, str]:
@@ -28,9 +29,19 @@ def _free_shapes(case: Case) -> list[tuple[str, tuple[int, ...]]]:
     return [(item.name, item.shape) for item in case.inputs if set(item.origins) - {"model", "test data"}]
 
 
+def _repro(model: str, backend: str, precision: str) -> Words:
+    return [
+        "migraphx-triage",
+        "repro",
+        model,
+        "--backend",
+        backend,
+        *["--precision", precision] * (precision != "fp32"),
+    ]
+
+
 def repro(case: Case) -> Words:
-    words = ["migraphx-triage", "repro", _model(case)[1], "--backend", case.backend]
-    words += ["--precision", case.precision] * (case.precision != "fp32")
+    words = _repro(_model(case)[1], case.backend, case.precision)
     words += [f"--shape={name}={','.join(map(str, shape))}" for name, shape in _free_shapes(case)]
     if case.override:
         words += [
@@ -40,14 +51,20 @@ def repro(case: Case) -> Words:
     return words
 
 
-def driver_flags(backend: str, precision: str) -> Words:
+def of_reproducer(stored: Reproducer, folder: str) -> Words:
+    if stored.backend.startswith("migraphx-") and stored.stage in _BEFORE_RUNNING:
+        return ["migraphx-driver", "compile", f"{folder}/model.onnx", *_driver_flags(stored.backend, stored.precision)]
+    return _repro(folder, stored.backend, stored.precision)
+
+
+def _driver_flags(backend: str, precision: str) -> Words:
     return ["--ref" if backend == "migraphx-ref" else "--gpu", *[f"--{precision}"] * (precision != "fp32")]
 
 
 def driver(case: Case, thrown: bool) -> list[Words]:
     """Nothing where the driver cannot show it: it makes up its own inputs, and cannot see a parser's wrong answer."""
     any_values_do = all("float" in item.type and item.values in ("normal", "positive") for item in case.inputs)
-    verbs = dict.fromkeys(("parse", "quantize", "compile"), "compile")
+    verbs = dict.fromkeys(_BEFORE_RUNNING, "compile")
     verbs |= {"run": "run"} if any_values_do else {}
     verbs |= {"verify": "verify"} if any_values_do and case.backend == "migraphx-gpu" else {}
     if case.stage not in verbs or not (
@@ -56,7 +73,7 @@ def driver(case: Case, thrown: bool) -> list[Words]:
         return []
     fetch, path = _download(case)
     # The file goes first, because --input-dim swallows what follows it.
-    words = ["migraphx-driver", verbs[case.stage], path, *driver_flags(case.backend, case.precision)]
+    words = ["migraphx-driver", verbs[case.stage], path, *_driver_flags(case.backend, case.precision)]
     for item in case.inputs:
         if item.shape and (set(item.origins) != {"model"}):
             words += ["--input-dim", f"@{item.name}", *map(str, item.shape)]

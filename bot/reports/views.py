@@ -118,22 +118,7 @@ def _reproducer(signature: Signature, state: State) -> View | None:
     if not stored:
         return None
     home = stored.home or signature.id
-    folder = state.reproducer_path(home)
-    run = [
-        "migraphx-triage",
-        "repro",
-        folder,
-        "--backend",
-        stored.backend,
-        *["--precision", stored.precision] * (stored.precision != "fp32"),
-    ]
-    if stored.backend.startswith("migraphx-") and stored.stage in ("parse", "quantize", "compile"):
-        run = [
-            "migraphx-driver",
-            "compile",
-            f"{folder}/model.onnx",
-            *commands.driver_flags(stored.backend, stored.precision),
-        ]
+    run = commands.of_reproducer(stored, state.reproducer_path(home))
     return {
         "model": stored.model,
         "url": state.link(home),
@@ -165,7 +150,7 @@ def issue(ledger: Ledger, signature: Signature, settings: Issues, state: State) 
         "cases": [_case(ledger, item) for item in cases],
         "diagnosis": diagnosis and {"operator": diagnosis.operator, "node": diagnosis.node, "values": diagnosis.values},
         "reproducer": _reproducer(signature, state),
-        "reproducer_holds": evidence.reproducer_holds(signature) and not showing,
+        "reproducer_holds": evidence.only_reproducer_holds(signature),
         "sweeps_needed": evidence.sweeps_needed(signature, settings),
         "example": first
         and {

@@ -81,7 +81,7 @@ class Writer:
         for asked in request.cases:
             result = by_case.get((asked.model, asked.backend, asked.precision))
             cases.append(self._retested(asked, result, fingerprints.get(result.case) if result else None))
-        own = next((signature for signature in self._ledger.live() if signature.issue == request.issue), None)
+        own = self._ledger.tracked_in(request.issue)
         runs = [folder.run for folder in folders]
         variables = {
             "cases": cases,
@@ -89,7 +89,7 @@ class Writer:
             "trial": bool(request.dims or request.shapes),
             "died": not runs or any(run.state != "done" for run in runs),
             "trouble": [run.trouble for run in runs if run.trouble],
-            "reproducer_holds": bool(own and evidence.reproducer_holds(own) and not evidence.showing(own)),
+            "reproducer_holds": bool(own and evidence.only_reproducer_holds(own)),
             "url": next((run.url for run in runs if run.url), ""),
         }
         return self._templates.render("retest.md", variables, COMMENT_CHARACTERS)

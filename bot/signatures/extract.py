@@ -9,7 +9,6 @@ from bot.signatures.grammars import GRAMMARS, HARMLESS, Grammar, is_generic
 
 _BEFORE, _AFTER = 1600, 2000  # how much of a line around a needle is looked at
 _MOST_LINES = 400  # a grammar gives up after this many lines that have its needle and do not match
-_NEEDLES = [(grammar.needle, grammar) for grammar in GRAMMARS]
 _COLOUR = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[ -/]?[@-~]|\][^\x07\x1b]{0,300}(?:\x07|\x1b\\))")
 _STAMP = r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]{0,12}(?:Z|[+-]\d\d:?\d\d)?\]? ?(?:- )?"
 _PREFIX = re.compile(
@@ -68,12 +67,12 @@ def lines_with(log: str, needle: str, last: bool = False) -> Iterator[tuple[str,
 def extract(log: str) -> Cause:
     log = clean(log)
     generic: Cause | None = None
-    for needle, grammar in _NEEDLES:
-        if needle not in log:
+    for grammar in GRAMMARS:
+        if grammar.needle not in log:
             continue
         if generic and grammar.symptom:
             return generic
-        for window, end in lines_with(log, needle, grammar.last):
+        for window, end in lines_with(log, grammar.needle, grammar.last):
             line = _bare(window)
             match = grammar.pattern.search(line)
             if not match or ("[" in line and HARMLESS.search(line)):

@@ -1,6 +1,5 @@
 """From a model to its files on disk, which stay there for as long as they are held."""
 
-import errno
 import posixpath
 import re
 import shutil
@@ -14,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from bot.console import human_size
-from bot.errors import ModelError
+from bot.errors import ModelError, is_disk_full
 from bot.files import inside, tree_files, tree_size, write_tree
 from bot.inputs.conventions import config_paths
 from bot.records import Job, Model, digest
@@ -119,7 +118,7 @@ class Fetcher:
         except BaseException as error:
             shutil.rmtree(folder / "files", ignore_errors=True)
             (folder / _COMPLETE).unlink(missing_ok=True)
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if is_disk_full(error):
                 raise disk_full(folder.parent) from error
             raise
 

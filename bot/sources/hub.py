@@ -1,6 +1,5 @@
 """The Hugging Face Hub: listing, pinning and downloading, with its errors sorted into ours."""
 
-import errno
 import logging
 import os
 import re
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bot.errors import ModelError
+from bot.errors import ModelError, is_disk_full
 
 T = TypeVar("T")
 ZOO = "onnxmodelzoo"
@@ -69,7 +68,7 @@ class Hub:
             try:
                 return request()
             except Exception as error:  # the client's errors come from httpx, OSError and ValueError alike
-                if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                if is_disk_full(error):
                     raise
                 if refusal := _refusal(error):
                     raise refusal from error

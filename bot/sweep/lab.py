@@ -1,6 +1,5 @@
 """The jobs that open a model with onnx or ONNX Runtime. Each runs in a child, since models crash parsers."""
 
-import errno
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import onnx
 
 from bot.diagnose import overflow
 from bot.diagnose.diagnosis import diagnose
-from bot.errors import ModelError
+from bot.errors import ModelError, is_disk_full
 from bot.inputs import builtin, survey
 from bot.inputs.bundles import read_bundle
 from bot.inputs.prepare import prepare
@@ -29,7 +28,7 @@ def handle(job: Message, channel: Channel) -> Message:
     except ModelError as error:
         return {"problem": [error.title, error.detail[:3000], error.blame, error.reason]}
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if not is_disk_full(error):
             raise
         return {"disk_full": True}
 

@@ -29,9 +29,8 @@ from bot.sweep.runtimes import Runtime
 from bot.sweep.slots import Slots
 from bot.sweep.verdict import Verdict
 from bot.sweep.workshop import Workshop
-from bot.terms import FORMAT, GPU_BACKENDS, Backend, Precision, Stage
+from bot.terms import FORMAT, GPU_BACKENDS, Backend, Pair, Precision, Stage
 
-Pair = tuple[Backend, Precision]
 Keeper = Callable[[Fetched, Path], None]
 
 
@@ -97,16 +96,16 @@ class ModelTester:
                 for pair in pairs
                 if not self._reuse(job, pair, self._key(model.name, model.revision, pair, override))
             ]
-        if pairs and not self.in_time():
+        if not pairs:
+            return None
+        if not self.in_time():
             return self.end_all(model, pairs, verdicts.skipped("fetch", "not-run"))
         with ExitStack() as held:
             started = time.monotonic()
             try:
-                fetched = held.enter_context(self.fetcher.fetch(job)) if pairs else None
+                fetched = held.enter_context(self.fetcher.fetch(job))
             except ModelError as problem:
                 return self.end_all(model, pairs, verdicts.of_problem(problem, "fetch"))
-            if fetched is None:
-                return None
             seconds = {"fetch": time.monotonic() - started}
             content = model.revision or fetched.digest + fetched.surroundings
             keys = {pair: self._key(model.name, content, pair, override) for pair in pairs}

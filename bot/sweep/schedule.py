@@ -1,6 +1,5 @@
 """A whole sweep: its shard of the list, threads that keep the slots busy, and how it ends."""
 
-import errno
 import heapq
 import os
 import signal
@@ -13,17 +12,18 @@ from msgspec.structs import replace
 
 from bot import __version__
 from bot.console import say
-from bot.errors import CancelledError, ModelError, SickRunnerError, TriageError
+from bot.errors import CancelledError, ModelError, SickRunnerError, TriageError, is_disk_full
 from bot.records import CaseList, Job, Run, digest, now
 from bot.reports.progress import Progress
 from bot.sources.catalog import Catalog
 from bot.sweep import verdict as verdicts
-from bot.sweep.model import ModelTester, Options, Pair
+from bot.sweep.model import ModelTester, Options
 from bot.sweep.recorder import Recorder
 from bot.sweep.results import Folder, Writer
 from bot.sweep.runtimes import Runtime, open_runtimes
 from bot.sweep.slots import Slots
 from bot.sweep.workshop import Workshop, disk_full
+from bot.terms import Pair
 
 _AHEAD = 2  # models being fetched and prepared, beyond one for each slot
 _CHECK_EVERY = 500  # results
@@ -122,8 +122,8 @@ class _Crew:
         if trouble is None:
             return self._recorder.end("done")
         self._workshop.stop()
-        if isinstance(trouble, OSError) and trouble.errno in (errno.ENOSPC, errno.EDQUOT):
-            trouble = disk_full(trouble.filename or self._options.out)
+        if is_disk_full(trouble):
+            trouble = disk_full(getattr(trouble, "filename", None) or self._options.out)
         states: dict[type, str] = {SickRunnerError: "sick", CancelledError: "cancelled"}
         try:
             self._recorder.end(states.get(type(trouble), "stopped"), str(trouble))

@@ -86,9 +86,17 @@ def reproducer_holds(signature: Signature) -> bool:
     return all(item.cleared_on == reproducer.fails_on or item.backend != reproducer.backend for item in later)
 
 
+def only_reproducer_holds(signature: Signature) -> bool:
+    return reproducer_holds(signature) and not showing(signature)
+
+
 def gone(signature: Signature, settings: Issues) -> bool:
     known = bool(signature.sightings) and not signature.forgotten
     return known and not pending(signature, settings) and not reproducer_holds(signature)
+
+
+def alive(ledger: Ledger, settings: Issues) -> list[Signature]:
+    return [signature for signature in ledger.live() if not gone(signature, settings)]
 
 
 def fixed_in(ledger: Ledger, signature: Signature, settings: Issues) -> Build | None:

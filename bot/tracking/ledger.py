@@ -176,6 +176,14 @@ class Ledger(msgspec.Struct):
             found = self.signatures.get(found.merged_into)
         return found
 
+    def tracked_in(self, issue: int) -> Signature | None:
+        return next((signature for signature in self.live() if signature.issue == issue), None)
+
+    def resolve_issue(self, issue: int) -> Signature | None:
+        """The issue's signature, or the one that it was folded into."""
+        own = next((signature for signature in self.signatures.values() if signature.issue == issue), None)
+        return self.resolve(own.id) if own else None
+
     def owners(self) -> dict[str, str]:
         return {fingerprint: signature.id for signature in self.live() for fingerprint in signature.samples}
 

@@ -100,7 +100,7 @@ def snapshot_of(ledger: Ledger, signature: Signature, settings: Issues) -> str:
         for case, item in sorted(signature.sightings.items(), key=lambda pair: (bool(pair[1].outcome), pair[0]))
     ]
     samples, most = list(signature.samples.items()), 2000
-    held = evidence.reproducer_holds(signature) and not evidence.showing(signature)
+    held = evidence.only_reproducer_holds(signature)
     for attempt in range(20):
         kept = {case: replace(item, inputs=()) if attempt else item for case, item in sightings[:most]}
         owed = held or any(not item.outcome for _, item in sightings[most:])

@@ -108,7 +108,7 @@ class Publisher:
         return folding.reproducers
 
     def _split(self, request: Request) -> dict[str, list[Signature]]:
-        signature = next((signature for signature in self._ledger.live() if signature.issue == request.issue), None)
+        signature = self._ledger.tracked_in(request.issue)
         models = dict.fromkeys(asked.model for asked in request.cases)
         for model in models:
             if signature:

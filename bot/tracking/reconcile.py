@@ -94,8 +94,7 @@ def follow_people(
         if (issue := issues.get(number) or get(number)) is None or number == ledger.dashboard:
             return False
         issues[number] = issue
-        other = next((other for other in ledger.signatures.values() if other.issue == number), None)
-        target = ledger.resolve(other.id) if other else None
+        target = ledger.resolve_issue(number)
         if target is signature:
             return False
         if target:

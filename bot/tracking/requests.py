@@ -8,13 +8,11 @@ from typing import cast
 from bot.config import Settings
 from bot.records import Asked, CaseList, Job, Model, Request
 from bot.sources.catalog import Catalog
-from bot.terms import FORMAT, Backend, Precision
+from bot.terms import FORMAT, Pair
 from bot.tracking import evidence
 from bot.tracking.commands import Command, CommandError, resolve_name
 from bot.tracking.ledger import CaseRecord, Ledger, Signature
 from bot.tracking.selection import Reader, repin, reproducer_job
-
-Pair = tuple[Backend, Precision]
 
 
 class Requests:
@@ -23,8 +21,7 @@ class Requests:
     ) -> None:
         self._ledger, self._read, self._catalog, self._settings = ledger, read, catalog, settings
         self._issue, self._comment = issue, comment
-        own = next((signature for signature in ledger.signatures.values() if signature.issue == issue), None)
-        self._signature = ledger.resolve(own.id) if own else None
+        self._signature = ledger.resolve_issue(issue)
         self._records: dict[str, dict[Pair, CaseRecord]] = defaultdict(dict)
         for record in sorted(ledger.cases.values(), key=lambda record: record.last.time):
             self._records[record.model][record.backend, record.precision] = record
@@ -117,7 +114,7 @@ class Requests:
     def _signatures(self, asked: list[Asked]) -> list[Signature]:
         """Those that this retest could close, whose reproducers must therefore run too."""
         names = {item.model for item in asked}
-        alive = [signature for signature in self._ledger.live() if not evidence.gone(signature, self._settings.issues)]
+        alive = evidence.alive(self._ledger, self._settings.issues)
         return [
             signature for signature in alive if any(item.model.name in names for item in signature.sightings.values())
         ]

@@ -9,7 +9,7 @@ from bot.errors import UsageError
 from bot.records import LONG_AGO, CaseList, Job, Model
 from bot.sources.catalog import Catalog
 from bot.sources.names import REPRODUCER, parse_source
-from bot.terms import FORMAT, Backend, Precision
+from bot.terms import FORMAT, Pair
 from bot.tracking import evidence
 from bot.tracking.ledger import CaseRecord, Ledger, Sighting, Signature
 
@@ -41,7 +41,7 @@ def reproducer_job(signature: Signature, read: Reader) -> list[Job]:
 def select(catalog: Catalog, sources: Sequence[str], ledger: Ledger, read: Reader, settings: Settings) -> CaseList:
     """Open issues' cases and reproducers first, then new models, smallest first, then the longest untested."""
     models = {model.name: model for model in catalog.models(sources)}
-    alive = [signature for signature in ledger.live() if not evidence.gone(signature, settings.issues)]
+    alive = evidence.alive(ledger, settings.issues)
     awaited: dict[str, list[tuple[Signature, Sighting]]] = defaultdict(list)
     for signature in alive:
         for sighting in evidence.pending(signature, settings.issues):
@@ -74,7 +74,7 @@ def _job(
     model: Model, chosen: bool, awaited: Iterable[tuple[Signature, Sighting]], records: Iterable[CaseRecord]
 ) -> Job:
     fingerprints: dict[str, tuple[str, ...]] = {}
-    pairs: dict[tuple[Backend, Precision], None] = {}
+    pairs: dict[Pair, None] = {}
     fresh = diagnosed = False
     for signature, sighting in awaited:
         pairs[sighting.backend, sighting.precision] = None

@@ -8,14 +8,9 @@ import yaml
 
 from tests.rigs import models, tools
 from tests.rigs.github import REPO
-from tests.rigs.tools import ROOT
+from tests.rigs.tools import ROOT, succeeds
 
 WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
-
-
-def succeeds(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_workflows_keep_an_issue_through_its_life_under_act():

@@ -40,8 +40,7 @@ def test_links_lead_somewhere_and_settings_load(page):
 
 def test_the_readme_s_commands_run(migraphx, operator_tests):
     shutil.copytree(ROOT / ".github", ".github")  # as in a clone, whose settings apply
-    done = subprocess.run(["bash", "-ec", blocks(README, "sh")[1]], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    tools.succeeds("bash", "-ec", blocks(README, "sh")[1])
     for path in ("before/issues/1.md", "before/report.html", "small/model.onnx"):
         assert Path("out", path).is_file()
 
@@ -63,6 +62,5 @@ def test_the_demo_runs_in_a_fresh_clone_and_without_debian_s_migraphx_says_why(t
         ({"DEBIAN_MIRROR": "http://127.0.0.1:1/debian"}, ("failed while fetching Debian's MIGraphX", "Using ort-cpu")),
         ({}, ("Using migraphx-ref", "Wrong output or crash in MatMulInteger", "Unknown operator: Col2Im")),
     ):
-        done = subprocess.run(command, shell=True, cwd=clone, env=env | more, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        assert [words for words in expected if words not in done.stdout + done.stderr] == []
+        said = tools.succeeds("sh", "-c", command, cwd=clone, env=env | more)
+        assert [words for words in expected if words not in said] == []

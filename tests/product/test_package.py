@@ -1,32 +1,27 @@
 """The package, installed outside the checkout, runs the main job."""
 
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from tests.rigs import models, tools
-
-
-def run(*words):
-    done = subprocess.run(list(map(str, words)), capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+from tests.rigs.tools import succeeds
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_copy_files_an_issue_and_sets_up_a_repository(origin, tmp_path, migraphx):
     clone, pip = tools.checkout(tmp_path / "clone"), ("env/bin/python", "-m", "pip", "--quiet")
-    run(sys.executable, "-m", "venv", "env")
+    succeeds(sys.executable, "-m", "venv", "env")
     package = f"git+{clone.as_uri()}"
     if origin == "wheel":
-        run(*pip, "wheel", "--no-deps", "--wheel-dir", "dist", clone)
+        succeeds(*pip, "wheel", "--no-deps", "--wheel-dir", "dist", clone)
         (package,) = Path("dist").glob("*.whl")
-    run(*pip, "install", "--no-compile", "--find-links", tools.wheels(), package)
+    succeeds(*pip, "install", "--no-compile", "--find-links", tools.wheels(), package)
     clone.rename("moved")
     models.save("det", models.UNKNOWN_OPERATOR)
-    run("env/bin/migraphx-triage", "run", "models", "--backend", "migraphx-ref", "--out", "out")
+    succeeds("env/bin/migraphx-triage", "run", "models", "--backend", "migraphx-ref", "--out", "out")
     assert "A reproducer of 1 node" in Path("out/issues/1.md").read_text()
     assert "Unknown operator: Det" in Path("out/report.html").read_text()
-    run("env/bin/migraphx-triage", "init", "repository", "--action", "acme/bot@v1")
+    succeeds("env/bin/migraphx-triage", "init", "repository", "--action", "acme/bot@v1")
     assert "uses: acme/bot@v1" in Path("repository/.github/workflows/sweep.yml").read_text()

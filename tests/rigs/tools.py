@@ -78,6 +78,13 @@ def wheels():
     return folder
 
 
+def succeeds(*command, **options):
+    """What it printed."""
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
 def checkout(folder):
     """The project's files as they stand, committed or not, in a git repository of their own."""
     system("git")
