@@ -5,9 +5,9 @@ from pathlib import Path
 
 from benchmarks.harness import REF, results, triage
 from benchmarks.models import verdicts
-from bot.config import Settings
+from bot.core.config import Settings
+from bot.process.workspace import Workshop
 from bot.sources.export import exporter_python
-from bot.sweep.workshop import Workshop
 
 # Runs in the exporter's environment.
 _EXPORT = """

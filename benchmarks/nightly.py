@@ -6,8 +6,8 @@ from unittest import mock
 
 from benchmarks.harness import REF, results, triage
 from benchmarks.models import HUB, SETTINGS
-from bot.config import Settings
-from bot.sweep.workshop import Workshop
+from bot.core.config import Settings
+from bot.process.workspace import Workshop
 from tests.rigs import models
 from tests.rigs.hub import Hub
 

@@ -8,9 +8,9 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.harness import REF, results, triage
-from bot.config import Settings
+from bot.core.config import Settings
+from bot.process.workspace import Workshop
 from bot.sources.catalog import Catalog
-from bot.sweep.workshop import Workshop
 
 
 def driver_seconds() -> float:

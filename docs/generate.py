@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 import yaml
 
-from bot import config
 from bot.cli.arguments import build_parser
-from bot.config import Settings
+from bot.core import config
+from bot.core.config import Settings
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Written by `make docs`. Change {}, not this page. -->\n"
@@ -126,7 +126,7 @@ def pages() -> dict[str, str]:
     sections = section("Top level", "Settings", schema()["$defs"], Settings)
     return {
         "settings.schema.json": json.dumps(schema(), indent=1) + "\n",
-        "settings.md": NOTICE.format("bot/config.py") + SETTINGS + sections,
+        "settings.md": NOTICE.format("bot/core/config.py") + SETTINGS + sections,
         "commands.md": NOTICE.format("bot/cli/arguments.py") + COMMANDS + commands(),
         "action.md": NOTICE.format("action.yml") + ACTION + action(),
     }

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import msgspec
 
-from bot.errors import TriageError
-from bot.records import Record
+from bot.core.errors import TriageError
+from bot.core.records import Record
 
 _KEYRING = "usr/share/keyrings/debian-archive-keyring.gpg"
 _LIBRARY = ("libmigraphx-c3", "migraphx-tools", "libc6", "libgcc-s1", "libstdc++6", "libsqlite3-0", "zlib1g")

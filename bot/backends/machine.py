@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bot.records import Build, digest
+from bot.core.records import Build, digest
 
 TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 _UNDER_TEST = re.compile(r"migraphx|onnxruntime|libamdhip|libhiprtc|libMIOpen|librocblas|libhipblaslt|libamd_comgr")

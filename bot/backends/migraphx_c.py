@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bot.backends.protocol import BackendError, HarnessError, UnavailableError
-from bot.sweep.tensors import BITS, Array, Tensor, Value
+from bot.tensors.values import BITS, Array, Tensor, Value
 
 SONAME = "libmigraphx_c.so.3"
 # In the order of migraphx_shape_datatype_t. Where the list starts differs between releases.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bot.backends.protocol import BackendError, HarnessError
-from bot.sweep.tensors import Tensor, Value
+from bot.tensors.values import Tensor, Value
 
 
 def import_module(prefix: str) -> Any | None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bot.backends.protocol import BackendError, HarnessError, UnavailableError
-from bot.sweep.tensors import BITS, Tensor, Value
+from bot.tensors.values import BITS, Tensor, Value
 
 PROVIDER = "MIGraphXExecutionProvider"
 CPU = "CPUExecutionProvider"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
-from bot.sweep.tensors import Value
+from bot.tensors.values import Value
 
 
 class BackendError(Exception):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bot import __version__
-from bot.terms import BACKENDS, PRECISIONS, STAGES
+from bot.core.terms import BACKENDS, PRECISIONS, STAGES
 
 SOURCES = (
     "a file, a folder, a .txt list, hf:ORG/NAME[/FILE][@REVISION], hf-top:N, hf-export:ORG/NAME, zoo[:GLOB], "

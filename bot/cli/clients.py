@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
-from bot.config import Settings
-from bot.config_file import load_settings
-from bot.errors import UsageError
-from bot.files import MB, decode_stored, read_text, write_atomically
-from bot.records import CaseList
-from bot.tracking.git_state import GitState
-from bot.tracking.state import FolderState, State, is_git
+from bot.core.config import Settings
+from bot.core.config_file import load_settings
+from bot.core.errors import UsageError
+from bot.core.files import MB, decode_stored, read_text, write_atomically
+from bot.core.records import CaseList
+from bot.ledger.git_state import GitState
+from bot.ledger.state import FolderState, State, is_git
 
 if TYPE_CHECKING:
-    from bot.trackers.github import GitHubTracker
+    from bot.issues.github import GitHubTracker
 
 
 def settings_of(arguments: Namespace) -> Settings:
@@ -66,8 +66,8 @@ def open_state(arguments: Namespace, settings: Settings, default: Path | None = 
 
 
 def github(repository: str, settings: Settings) -> "GitHubTracker":
-    from bot.trackers.github import GitHubTracker
-    from bot.trackers.github_api import Api
+    from bot.issues.github import GitHubTracker
+    from bot.issues.github_api import Api
 
     if not (token := os.environ.get("GITHUB_TOKEN", "").strip()):
         raise UsageError("GITHUB_TOKEN is not set. Set it, or leave out --repo to keep the issues in a folder.")

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from bot.config_file import load_settings
-from bot.console import json_line, plural, say, table
-from bot.records import digest
+from bot.core.config_file import load_settings
+from bot.core.console import json_line, plural, say, table
+from bot.core.records import digest
 from bot.signatures.bulk import sign_all
 from bot.signatures.fingerprint import Fingerprint, Signer
 from bot.signatures.logs import read_logs
@@ -33,7 +33,7 @@ def main(arguments: Namespace) -> int:
     titles = {key: fingerprint.title for key, fingerprint in distinct.items()}
     if arguments.state or arguments.repo:
         from bot.cli.clients import open_state
-        from bot.tracking.identity import match
+        from bot.ledger.identity import match
 
         with open_state(arguments, settings) as state:
             ledger = state.load()

@@ -8,17 +8,17 @@ from pathlib import Path
 import msgspec
 
 from bot.cli.clients import github, open_state, settings_of, write_cases
-from bot.console import plural, say
-from bot.errors import TriageError, UsageError
-from bot.files import MB, read_text
+from bot.core.console import plural, say
+from bot.core.errors import TriageError, UsageError
+from bot.core.files import MB, read_text
+from bot.process.workspace import Workshop
+from bot.publish.publisher import answer
 from bot.reports.templates import Templates
+from bot.reports.texts import COMMENT_CHARACTERS
 from bot.reports.workflow import set_outputs
-from bot.reports.writer import COMMENT_CHARACTERS
+from bot.select.commands import CommandError, find_command, parse_command
+from bot.select.requests import Requests
 from bot.sources.catalog import Catalog
-from bot.sweep.workshop import Workshop
-from bot.tracking.commands import CommandError, find_command, parse_command
-from bot.tracking.publish import answer
-from bot.tracking.requests import Requests
 
 
 class _User(msgspec.Struct):

@@ -3,15 +3,15 @@
 from argparse import Namespace
 from pathlib import Path
 
-from bot.config_file import load_settings
-from bot.console import json_line, say, table
-from bot.records import Result
-from bot.reports.progress import outcome
+from bot.core.config_file import load_settings
+from bot.core.console import json_line, say, table
+from bot.core.names import REPRODUCER
+from bot.core.records import Result
+from bot.core.terms import STAGES
+from bot.results.folder import find_folders
 from bot.signatures.fingerprint import Fingerprint, Signer
 from bot.signatures.matching import Match, assign
-from bot.sources.names import REPRODUCER
-from bot.sweep.results import find_folders
-from bot.terms import STAGES
+from bot.sweep.progress import outcome
 
 _Key = tuple[str, str, str]
 _CHANGES = ("regressed", "fixed", "fails differently", "not run", "new")

@@ -6,12 +6,12 @@ from textwrap import indent
 
 from bot.backends.machine import find_gpus
 from bot.cli.clients import settings_of
-from bot.console import human_size, say
-from bot.errors import TriageError
+from bot.core.console import human_size, say
+from bot.core.errors import TriageError
+from bot.core.terms import BACKENDS
+from bot.process.workspace import Workshop
 from bot.reports.templates import Templates
 from bot.sweep.runtimes import open_runtime
-from bot.sweep.workshop import Workshop
-from bot.terms import BACKENDS
 
 
 def main(arguments: Namespace) -> int:

@@ -9,9 +9,9 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from bot.console import say
-from bot.errors import UsageError
-from bot.files import shipped, write_atomically
+from bot.core.console import say
+from bot.core.errors import UsageError
+from bot.core.files import shipped, write_atomically
 
 FILES = (".github/workflows/sweep.yml", ".github/workflows/retest.yml", ".github/migraphx-triage.yml")
 UNKNOWN = "OWNER/migraphx-triage@COMMIT"

@@ -5,12 +5,12 @@ from argparse import Namespace
 from pathlib import Path
 
 from bot.backends import debian
-from bot.config import Runtime, Settings
-from bot.console import say
-from bot.files import cache_folder
-from bot.records import Build
+from bot.core.config import Runtime, Settings
+from bot.core.console import say
+from bot.core.files import cache_folder
+from bot.core.records import Build
+from bot.process.workspace import Workshop, locked
 from bot.sweep.runtimes import open_runtime
-from bot.sweep.workshop import Workshop, locked
 
 
 def _verify(folder: Path) -> Build:

@@ -8,8 +8,8 @@ import traceback
 from collections.abc import Sequence
 
 from bot.cli.arguments import build_parser
-from bot.console import warn
-from bot.errors import CancelledError, TriageError
+from bot.core.console import warn
+from bot.core.errors import CancelledError, TriageError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

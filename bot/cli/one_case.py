@@ -9,21 +9,21 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from bot.config import ModelSettings, Settings
-from bot.console import say
-from bot.errors import ModelError, TriageError, UsageError
-from bot.records import CaseList, Job, Model, Result
-from bot.reports.progress import Progress, outcome
+from bot.core.config import ModelSettings, Settings
+from bot.core.console import say
+from bot.core.errors import ModelError, TriageError, UsageError
+from bot.core.names import parse_source
+from bot.core.records import CaseList, Job, Model, Result
+from bot.core.terms import FORMAT
+from bot.process.workspace import Workshop
 from bot.reports.views import shape_text
+from bot.results.folder import Folder
 from bot.signatures.fingerprint import Signer
 from bot.sources.catalog import Catalog
 from bot.sources.fetch import Fetcher
-from bot.sources.names import parse_source
 from bot.sweep.model import Options
-from bot.sweep.results import Folder
+from bot.sweep.progress import Progress, outcome
 from bot.sweep.schedule import sweep
-from bot.sweep.workshop import Workshop
-from bot.terms import FORMAT
 
 
 def with_flags(settings: Settings, arguments: Namespace) -> Settings:

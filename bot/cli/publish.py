@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bot.cli.clients import github, issues_url, open_state, read_cases, settings_of
-from bot.config import Settings
-from bot.console import plural, say, table
-from bot.records import Request
+from bot.core.config import Settings
+from bot.core.console import plural, say, table
+from bot.core.records import Request
+from bot.issues.folder import FolderTracker
+from bot.issues.plan import Act
+from bot.issues.protocol import Tracker
+from bot.ledger.state import State
+from bot.publish.publisher import Publisher
 from bot.reports import workflow
 from bot.reports.page import write_report
-from bot.sweep.results import Folder, find_folders
-from bot.trackers.folder import FolderTracker
-from bot.trackers.protocol import Tracker
-from bot.tracking.plan import Act
-from bot.tracking.publish import Publisher
-from bot.tracking.state import State
+from bot.results.folder import Folder, find_folders
 
 
 def tracker_of(arguments: Namespace, settings: Settings, issues: Path) -> Tracker:

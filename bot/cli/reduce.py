@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from bot.cli.clients import settings_of
 from bot.cli.one_case import one_case, refuse_occupied, with_flags
-from bot.console import human_size, plural, say
-from bot.errors import UsageError
-from bot.files import write_tree
+from bot.core.console import human_size, plural, say
+from bot.core.errors import UsageError
+from bot.core.files import write_tree
+from bot.process.workspace import Workshop
 from bot.sweep.model import Options
-from bot.sweep.workshop import Workshop
 
 
 def main(arguments: Namespace) -> int:

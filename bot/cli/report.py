@@ -3,9 +3,9 @@
 from argparse import Namespace
 
 from bot.cli.clients import issues_url, open_state, settings_of
-from bot.console import say
+from bot.core.console import say
 from bot.reports.page import ledger_of, write_report
-from bot.sweep.results import find_folders
+from bot.results.folder import find_folders
 
 
 def main(arguments: Namespace) -> int:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from bot.cli.clients import settings_of
 from bot.cli.one_case import one_case, refuse_occupied, with_flags
-from bot.console import say
-from bot.errors import TriageError, UsageError
+from bot.core.console import say
+from bot.core.errors import TriageError, UsageError
+from bot.process.workspace import Workshop
 from bot.sources.fetch import Fetched
 from bot.sweep.model import Options
-from bot.sweep.workshop import Workshop
 
 
 def main(arguments: Namespace) -> int:

@@ -5,10 +5,10 @@ from argparse import Namespace
 from bot.cli.clients import open_state, settings_of, sources_of
 from bot.cli.publish import run_publish, tracker_of
 from bot.cli.sweep import run_sweep
+from bot.process.workspace import Workshop
 from bot.reports.templates import Templates
+from bot.select.selection import select
 from bot.sources.catalog import Catalog
-from bot.sweep.workshop import Workshop
-from bot.tracking.selection import select
 
 
 def main(arguments: Namespace) -> int:

@@ -3,11 +3,11 @@
 from argparse import Namespace
 
 from bot.cli.clients import open_state, settings_of, sources_of, write_cases
-from bot.console import plural, say
+from bot.core.console import plural, say
+from bot.process.workspace import Workshop
 from bot.reports.workflow import set_outputs
+from bot.select.selection import select
 from bot.sources.catalog import Catalog
-from bot.sweep.workshop import Workshop
-from bot.tracking.selection import select
 
 
 def main(arguments: Namespace) -> int:

@@ -5,18 +5,18 @@ from argparse import Namespace
 from msgspec.structs import replace
 
 from bot.cli.clients import read_cases, settings_of, sources_of
-from bot.console import say
-from bot.errors import UsageError
-from bot.records import CaseList
+from bot.core.console import say
+from bot.core.errors import UsageError
+from bot.core.records import CaseList
+from bot.ledger.records import Ledger
+from bot.process.workspace import Workshop
 from bot.reports import workflow
-from bot.reports.progress import Progress, closing_table
+from bot.results.folder import Folder
+from bot.select.selection import select
 from bot.sources.catalog import Catalog
 from bot.sweep.model import Options
-from bot.sweep.results import Folder
+from bot.sweep.progress import Progress, closing_table
 from bot.sweep.schedule import sweep
-from bot.sweep.workshop import Workshop
-from bot.tracking.ledger import Ledger
-from bot.tracking.selection import select
 
 
 def run_sweep(arguments: Namespace, workshop: Workshop, catalog: Catalog, cases: CaseList) -> Folder:

@@ -4,10 +4,10 @@ import json
 import re
 from pathlib import PurePosixPath
 
-from bot.errors import UsageError
-from bot.records import Result
-from bot.sources.names import Source, is_archive, parse_source
-from bot.tracking.ledger import Reproducer, Sighting
+from bot.core.errors import UsageError
+from bot.core.names import Source, is_archive, parse_source
+from bot.core.records import Result
+from bot.ledger.records import Reproducer, Sighting
 
 Words = list[str]
 Case = Sighting | Result

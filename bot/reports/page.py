@@ -11,18 +11,18 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from bot.config import Settings
-from bot.files import shipped, write_atomically
-from bot.records import Result
+from bot.core.config import Settings
+from bot.core.files import shipped, write_atomically
+from bot.core.names import REPRODUCER
+from bot.core.records import Result
+from bot.core.terms import STAGES
+from bot.ledger.incoming import read_results
+from bot.ledger.records import Ledger
+from bot.ledger.update import Folding
 from bot.reports import commands, views
 from bot.reports.escape import shell
+from bot.results.folder import Folder
 from bot.signatures.fingerprint import Signer
-from bot.sources.names import REPRODUCER
-from bot.sweep.results import Folder
-from bot.terms import STAGES
-from bot.tracking.fold import Folding
-from bot.tracking.ledger import Ledger
-from bot.tracking.seen import read_results
 
 _LOG_CHARACTERS, _MOST_INPUTS = 4000, 12
 

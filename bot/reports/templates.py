@@ -8,11 +8,11 @@ import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
-from bot.config_file import did_you_mean
-from bot.console import plural
-from bot.errors import UsageError
-from bot.files import MB, read_text, shipped
-from bot.records import digest
+from bot.core.config_file import did_you_mean
+from bot.core.console import plural
+from bot.core.errors import UsageError
+from bot.core.files import MB, read_text, shipped
+from bot.core.records import digest
 from bot.reports import escape
 
 _MOST_ROWS = 64

@@ -6,18 +6,18 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from bot.config import Issues
-from bot.console import human_size
-from bot.records import Build, Input, Model
+from bot.core.config import Issues
+from bot.core.console import human_size
+from bot.core.records import Build, Input, Model
+from bot.issues.plan import Plan
+from bot.issues.protocol import Issue
+from bot.ledger import evidence
+from bot.ledger.impact import impact
+from bot.ledger.records import Ledger, Sighting, Signature
+from bot.ledger.state import State
+from bot.ledger.sweeps import missing_shards
 from bot.reports import commands
 from bot.reports.escape import shell
-from bot.trackers.protocol import Issue
-from bot.tracking import evidence
-from bot.tracking.impact import impact
-from bot.tracking.ledger import Ledger, Sighting, Signature
-from bot.tracking.plan import Plan
-from bot.tracking.state import State
-from bot.tracking.sweeps import missing_shards
 
 View = dict[str, Any]
 _SHOWN_SHAPES, _LONGEST_COMMAND = 3, 12_000

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from bot.records import Result
+from bot.core.names import REPRODUCER
+from bot.core.records import Result
+from bot.issues.plan import Change
 from bot.reports import views
 from bot.reports.templates import Templates
-from bot.sources.names import REPRODUCER
-from bot.tracking.plan import Change
 
 _SUMMARY_CHARACTERS = 100_000  # a step's summary is dropped whole past 1 MiB
 

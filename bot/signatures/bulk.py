@@ -10,8 +10,8 @@ from itertools import chain, islice
 
 import msgspec
 
-from bot.config import UserRule
-from bot.files import MB
+from bot.core.config import UserRule
+from bot.core.files import MB
 from bot.signatures.fingerprint import Fingerprint, Signer
 
 _MOST_CORES, _BATCH_CHARACTERS = 8, 4 * MB

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from bot.config import UserRule
-from bot.records import Record, digest
+from bot.core.config import UserRule
+from bot.core.records import Record, digest
+from bot.core.terms import OWN_LINE, Blame
 from bot.signatures.extract import Cause, clean, extract
 from bot.signatures.rules import RULES, Rule
-from bot.terms import OWN_LINE, Blame
 
 OPERATOR_LINE = OWN_LINE + "operator at fault: "
 _OPERATOR = re.compile(rf"{OPERATOR_LINE}([\w.:-]{{1,100}})")

@@ -7,7 +7,7 @@ Each has a log under tests/logs. Patterns only ever see a window of one line, an
 import re
 from dataclasses import dataclass
 
-from bot.terms import OWN_LINE, Blame
+from bot.core.terms import OWN_LINE, Blame
 
 
 @dataclass(frozen=True)

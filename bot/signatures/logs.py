@@ -9,12 +9,12 @@ from pathlib import Path
 
 import msgspec
 
-from bot.errors import UsageError
-from bot.files import MB, sniff_encoding
+from bot.core.errors import UsageError
+from bot.core.files import MB, sniff_encoding
+from bot.core.terms import OWN_LINE
 from bot.signatures.extract import clean, lines_with
 from bot.signatures.fingerprint import OPERATOR_LINE, Signer
 from bot.signatures.grammars import GRAMMARS
-from bot.terms import OWN_LINE
 
 _CHUNK, _OVERLAP = 2 * MB, 4000
 _LONGEST_ROW = 64 * MB

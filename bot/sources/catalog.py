@@ -12,16 +12,16 @@ from pathlib import Path
 
 import msgspec
 
-from bot.config import matches
-from bot.config_file import did_you_mean
-from bot.errors import ModelError, TriageError, UsageError
-from bot.files import MB, read_text
-from bot.records import Model
+from bot.core.config import matches
+from bot.core.config_file import did_you_mean
+from bot.core.errors import ModelError, TriageError, UsageError
+from bot.core.files import MB, read_text
+from bot.core.names import KINDS, Source, is_archive, parse_source, public
+from bot.core.prepared import OperatorTest
+from bot.core.records import Model
+from bot.core.result_cache import PREPARING_CODE, code_digest
+from bot.process.workspace import Workshop, locked
 from bot.sources.hub import ZOO, Hub, Repository
-from bot.sources.names import KINDS, Source, is_archive, parse_source, public
-from bot.sweep.memo import PREPARING_CODE, code_digest
-from bot.sweep.prepared import OperatorTest
-from bot.sweep.workshop import Workshop, locked
 
 MOST_MODELS = 100_000
 _LISTS = (".txt", ".list", ".lst")

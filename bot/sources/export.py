@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bot.errors import ModelError
+from bot.core.errors import ModelError
+from bot.process.children import child_environment
+from bot.process.workspace import Workshop, locked
 from bot.sources.hub import Repository
-from bot.sweep.children import child_environment
-from bot.sweep.workshop import Workshop, locked
 
 # optimum-onnx pins a transformers that needs an older huggingface_hub than ours, and diffusers must suit that.
 REQUIREMENTS = ("optimum-onnx[onnxruntime]==0.1.0", "diffusers<0.36", "accelerate", "pillow", "timm", "sentencepiece")

@@ -12,18 +12,18 @@ from urllib.parse import quote, urlsplit
 import msgspec
 from msgspec.structs import replace
 
-from bot.console import human_size
-from bot.errors import ModelError, is_disk_full
-from bot.files import inside, tree_files, tree_size, write_tree
-from bot.inputs.conventions import config_paths
-from bot.records import Job, Model, digest
+from bot.core.console import human_size
+from bot.core.errors import ModelError, is_disk_full
+from bot.core.files import inside, tree_files, tree_size, write_tree
+from bot.core.names import Source, is_archive, parse_source
+from bot.core.prepared import Prepared
+from bot.core.records import Job, Model, digest
+from bot.graphs.inputs.conventions import config_paths
+from bot.process.workspace import Workshop, disk_full, locked
 from bot.sources import export
 from bot.sources.catalog import Catalog
 from bot.sources.hub import Repository
-from bot.sources.names import Source, is_archive, parse_source
 from bot.sources.store import Store
-from bot.sweep.prepared import Prepared
-from bot.sweep.workshop import Workshop, disk_full, locked
 
 _COMPLETE = ".complete"  # holds the model's path, once everything that it needs is there
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bot.errors import ModelError, is_disk_full
+from bot.core.errors import ModelError, is_disk_full
 
 T = TypeVar("T")
 ZOO = "onnxmodelzoo"

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bot.console import human_size
-from bot.errors import CancelledError, ModelError
-from bot.files import MB, tree_size
-from bot.records import digest
-from bot.sweep.workshop import disk_full, try_lock
+from bot.core.console import human_size
+from bot.core.errors import CancelledError, ModelError
+from bot.core.files import MB, tree_size
+from bot.core.records import digest
+from bot.process.workspace import disk_full, try_lock
 
 _HEADROOM = 64 * MB
 

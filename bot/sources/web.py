@@ -13,10 +13,10 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
-from bot.errors import ModelError, UsageError
-from bot.files import MB
-from bot.records import digest
-from bot.sources.names import check_url, public
+from bot.core.errors import ModelError, UsageError
+from bot.core.files import MB
+from bot.core.names import check_url, public
+from bot.core.records import digest
 
 _MOST_MEMBERS = 10_000
 _STEP = 16 * MB

@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Callable, Sequence
 
-from bot.errors import ModelError
-from bot.records import digest
-from bot.sweep.children import Message, Outcome
+from bot.core.errors import ModelError
+from bot.core.records import digest
+from bot.process.children import Message, Outcome
+from bot.process.workspace import Workshop
 from bot.sweep.runtimes import Runtime, case_job
-from bot.sweep.workshop import Workshop
 
 _MOST_OPERATORS = 500
 

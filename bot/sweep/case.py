@@ -7,19 +7,19 @@ from pathlib import Path
 
 import yaml
 
-from bot.errors import ModelError
-from bot.records import Override
+from bot.core.errors import ModelError
+from bot.core.names import REPRODUCER
+from bot.core.prepared import Prepared
+from bot.core.records import Override
+from bot.core.terms import GPU_BACKENDS, STAGES, Precision, Stage
+from bot.process.children import Message, Outcome
+from bot.process.workspace import Workshop
 from bot.signatures.fingerprint import Signer
 from bot.sources.fetch import Fetched
-from bot.sources.names import REPRODUCER
 from bot.sweep import verdict as verdicts
-from bot.sweep.children import Message, Outcome
-from bot.sweep.prepared import Prepared
 from bot.sweep.runtimes import Runtime, case_job
 from bot.sweep.slots import Slot, Slots
 from bot.sweep.verdict import Verdict
-from bot.sweep.workshop import Workshop
-from bot.terms import GPU_BACKENDS, STAGES, Precision, Stage
 
 _TINY_CPU_SECONDS, _TINY_GPU_SECONDS = 10, 180
 

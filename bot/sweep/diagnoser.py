@@ -9,17 +9,17 @@ from pathlib import Path
 
 import msgspec
 
-from bot.errors import ModelError
-from bot.files import read_tree
-from bot.records import Diagnosis
+from bot.core.errors import ModelError
+from bot.core.files import read_tree
+from bot.core.prepared import Traced
+from bot.core.records import Diagnosis
+from bot.core.terms import Stage
+from bot.process.children import Message
+from bot.process.workspace import Workshop
 from bot.signatures.fingerprint import OPERATOR_LINE, Signer
 from bot.sweep import verdict as verdicts
 from bot.sweep.case import Case, Runner
-from bot.sweep.children import Message
-from bot.sweep.prepared import Traced
 from bot.sweep.verdict import Verdict
-from bot.sweep.workshop import Workshop
-from bot.terms import Stage
 
 _MODELS_PER_MESSAGE = 3  # how many models are tried for one message's reproducer
 _GOOD_ENOUGH = 100_000  # bytes

@@ -12,24 +12,24 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from bot.errors import ModelError
-from bot.records import CaseList, Job, Model, Override, Result, digest, now
+from bot.core.errors import ModelError
+from bot.core.names import REPRODUCER, public
+from bot.core.prepared import Prepared
+from bot.core.records import CaseList, Job, Model, Override, Result, digest, now
+from bot.core.result_cache import ALL_CODE, code_digest
+from bot.core.terms import FORMAT, GPU_BACKENDS, Backend, Pair, Precision, Stage
+from bot.process.workspace import Workshop
 from bot.signatures.fingerprint import Signer
 from bot.sources.catalog import Catalog
 from bot.sources.fetch import Fetched, Fetcher
-from bot.sources.names import REPRODUCER, public
 from bot.sweep import verdict as verdicts
 from bot.sweep.blockers import Blockers
 from bot.sweep.case import Case, Runner, override_to_paste
 from bot.sweep.diagnoser import Diagnosed, Diagnoser, is_drift
-from bot.sweep.memo import ALL_CODE, code_digest
-from bot.sweep.prepared import Prepared
 from bot.sweep.recorder import Recorder
 from bot.sweep.runtimes import Runtime
 from bot.sweep.slots import Slots
 from bot.sweep.verdict import Verdict
-from bot.sweep.workshop import Workshop
-from bot.terms import FORMAT, GPU_BACKENDS, Backend, Pair, Precision, Stage
 
 Keeper = Callable[[Fetched, Path], None]
 

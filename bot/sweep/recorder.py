@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping
 import msgspec
 from msgspec.structs import replace
 
-from bot.errors import SickRunnerError
-from bot.records import Health, Record, Result, Run, now
-from bot.sweep.results import Folder, Writer
+from bot.core.errors import SickRunnerError
+from bot.core.records import Health, Record, Result, Run, now
+from bot.core.terms import GPU_BACKENDS
+from bot.process.workspace import Workshop
+from bot.results.folder import Folder, Writer
 from bot.sweep.runtimes import MENDING, Runtime, check_health
 from bot.sweep.slots import Slot
 from bot.sweep.verdict import Verdict
-from bot.sweep.workshop import Workshop
-from bot.terms import GPU_BACKENDS
 
 _RUN_OF_CRASHES = 3
 

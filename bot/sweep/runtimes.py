@@ -10,13 +10,13 @@ import msgspec
 
 from bot.backends import debian
 from bot.backends.machine import Gpu, find_gpus, identify
-from bot.config import Runtime as RuntimeSettings
-from bot.errors import ModelError, SickRunnerError, TriageError
-from bot.records import Build
-from bot.sweep.children import Child, Launch, Message, Outcome, StartError
-from bot.sweep.memo import PREPARING_CODE, code_digest
-from bot.sweep.workshop import Workshop, locked
-from bot.terms import GPU_BACKENDS, Backend
+from bot.core.config import Runtime as RuntimeSettings
+from bot.core.errors import ModelError, SickRunnerError, TriageError
+from bot.core.records import Build
+from bot.core.result_cache import PREPARING_CODE, code_digest
+from bot.core.terms import GPU_BACKENDS, Backend
+from bot.process.children import Child, Launch, Message, Outcome, StartError
+from bot.process.workspace import Workshop, locked
 
 BEST_FIRST: tuple[Backend, ...] = ("migraphx-gpu", "migraphx-ref", "ort-cpu")
 _HEALTH_SECONDS = 300  # a first compile on a GPU fills the kernel caches
@@ -101,10 +101,10 @@ def _launches(workshop: Workshop, backend: Backend) -> Iterator[tuple[Launch, st
         env = {"LD_LIBRARY_PATH": ":".join(filter(None, folders)), **env}
     launcher = debian_folder / "bin/with-migraphx"
     if not (prefix and launcher.exists()):
-        yield Launch("bot.sweep.worker", (backend, prefix and str(debian_folder)), (python,), env), chosen.commit
+        yield Launch("bot.backends.worker", (backend, prefix and str(debian_folder)), (python,), env), chosen.commit
     if launcher.exists() and (backend == "migraphx-ref" or prefix):
         record = debian.installed(debian_folder)
-        launch = Launch("bot.sweep.worker", (backend, prefix and str(debian_folder)), (str(launcher), python), env)
+        launch = Launch("bot.backends.worker", (backend, prefix and str(debian_folder)), (str(launcher), python), env)
         yield launch, chosen.commit or (record.tag if record else "")
 
 

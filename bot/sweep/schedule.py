@@ -11,19 +11,19 @@ from contextlib import closing, contextmanager
 from msgspec.structs import replace
 
 from bot import __version__
-from bot.console import say
-from bot.errors import CancelledError, ModelError, SickRunnerError, TriageError, is_disk_full
-from bot.records import CaseList, Job, Run, digest, now
-from bot.reports.progress import Progress
+from bot.core.console import say
+from bot.core.errors import CancelledError, ModelError, SickRunnerError, TriageError, is_disk_full
+from bot.core.records import CaseList, Job, Run, digest, now
+from bot.core.terms import Pair
+from bot.process.workspace import Workshop, disk_full
+from bot.results.folder import Folder, Writer
 from bot.sources.catalog import Catalog
 from bot.sweep import verdict as verdicts
 from bot.sweep.model import ModelTester, Options
+from bot.sweep.progress import Progress
 from bot.sweep.recorder import Recorder
-from bot.sweep.results import Folder, Writer
 from bot.sweep.runtimes import Runtime, open_runtimes
 from bot.sweep.slots import Slots
-from bot.sweep.workshop import Workshop, disk_full
-from bot.terms import Pair
 
 _AHEAD = 2  # models being fetched and prepared, beyond one for each slot
 _CHECK_EVERY = 500  # results

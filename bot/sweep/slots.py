@@ -7,10 +7,10 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from bot.sweep.children import Child
+from bot.core.terms import GPU_BACKENDS, Backend
+from bot.process.children import Child
+from bot.process.workspace import Workshop
 from bot.sweep.runtimes import Runtime, on_gpu
-from bot.sweep.workshop import Workshop
-from bot.terms import GPU_BACKENDS, Backend
 
 Slot = dict[Backend, Child]
 _MOST_CORES = 8

@@ -3,11 +3,11 @@
 import signal
 from dataclasses import dataclass, field, replace
 
-from bot.errors import ModelError
+from bot.core.errors import ModelError
+from bot.core.prepared import Prepared
+from bot.core.terms import DOING, OWN_LINE, STAGES, Backend, Blame, Stage, Status
+from bot.process.children import Outcome
 from bot.signatures.fingerprint import Fingerprint, Signer
-from bot.sweep.children import Outcome
-from bot.sweep.prepared import Prepared
-from bot.terms import DOING, OWN_LINE, STAGES, Backend, Blame, Stage, Status
 
 _WRONG = {
     "count": "wrong number of outputs",

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from bot.config_file import load_settings
+from bot.core.config_file import load_settings
 from tests.rigs import tools
 from tests.rigs.tools import ROOT
 

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from bot.signatures.fingerprint import Signer
+from tests.graphs.test_diagnosis import DEFECTS
 from tests.rigs import models, tools
 from tests.rigs.github import REPO
 from tests.rigs.models import parse, save, serialized
 from tests.rigs.story import PASS, lacks, skip
-from tests.sweep.test_diagnosis import DEFECTS
 
 REF = ("--backend", "migraphx-ref")
 CUBIC = parse(

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from bot.records import CaseList, Result, Run
-from bot.tracking.ledger import Ledger
+from bot.core.records import CaseList, Result, Run
+from bot.ledger.records import Ledger
 from tests.rigs.tools import ROOT
 
 STORED = ROOT / "tests/stored/format-1"

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from bot.cli.main import main
-from bot.tracking import ledger as ledgers
+from bot.ledger import records as ledgers
 from tests.rigs.github import BOT, REPO
 
 PASS = {"status": "pass", "stage": "verify"}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.sweep.workshop import locked
+from bot.process.workspace import locked
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"

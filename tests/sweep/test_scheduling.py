@@ -6,8 +6,8 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.files import tree_size
-from bot.records import Job, Model
+from bot.core.files import tree_size
+from bot.core.records import Job, Model
 from bot.sweep.schedule import shard_of
 from tests.rigs import models
 from tests.rigs.models import parse, save

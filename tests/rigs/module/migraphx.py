@@ -14,7 +14,7 @@ from pathlib import Path
 
 from bot.backends.migraphx_c import CLibrary
 from bot.backends.protocol import BackendError, UnavailableError
-from bot.sweep.tensors import Tensor
+from bot.tensors.values import Tensor
 
 __version__ = "2.14.0.dev+20260101-7-g0123abcd"
 _STATE = Path(os.environ["MIGRAPHX_STANDIN"])

@@ -1,0 +1,153 @@
+"""The settings. The JSON Schema and docs/settings.md are generated from these classes."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from bot.core.records import Override
+from bot.core.terms import Backend, Blame, Precision
+
+Count = Annotated[int, Meta(ge=1, le=1_000_000)]
+Size = Annotated[int, Meta(ge=0, le=2**31)]
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+Label = Annotated[str, Meta(pattern=r"^[^,\n]{1,50}$")]
+Value = bool | int | float | str | list[bool | int | float]
+
+
+def about(description: str) -> Meta:
+    return Meta(description=description)
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
+    """Keys are written with hyphens."""
+
+
+class Runtime(Section, frozen=True):
+    """Where one backend's libraries are."""
+
+    python: Annotated[str, about("The Python that runs the worker. It needs NumPy. Empty: the bot's own.")] = ""
+    prefix: Annotated[str, about("A MIGraphX install or build folder, used in place of the runner's.")] = ""
+    commit: Annotated[str, about("The commit of that MIGraphX. Empty: read from its `version.h`.")] = ""
+    env: Annotated[dict[str, str | int], about("More environment variables for the worker.")] = {}
+
+
+class Hub(Section, frozen=True):
+    """Filters for `hf-top:N`."""
+
+    tasks: Annotated[list[str], about("Only these pipeline tags, such as `fill-mask`. Empty: all.")] = []
+    include: Annotated[list[str], about("Only model names that match one of these globs. Empty: all.")] = []
+    files_per_repository: Annotated[Count, about("At most this many ONNX files of a repository.")] = 3
+
+
+class Limits(Section, frozen=True):
+    """What a sweep may use."""
+
+    timeout: Annotated[Positive, about("Seconds for one case. Finding a model's inputs has at least 120.")] = 600
+    tiny_timeout: Annotated[
+        Positive | None, about("A shorter limit for operator tests and reproducers. Unset: 10 on a CPU, 180 on a GPU.")
+    ] = None
+    memory_gb: Annotated[Positive | None, about("Resident memory of one case. Unset: 80% of the machine's.")] = None
+    log_kb: Annotated[int, Meta(ge=4, le=4096), about("Log kept for one case: its start and its end.")] = 256
+    model_gb: Annotated[Positive, about("Larger models, weights included, are skipped as `too-large`.")] = 10
+    disk_gb: Annotated[Positive, about("Downloads kept in the cache. The least recently used go first.")] = 50
+    sweep_minutes: Annotated[Positive | None, about("No case starts after this. The rest are `not-run`.")] = None
+    diagnose_seconds: Annotated[Positive, about("Time for diagnosing one failure.")] = 120
+    diagnose_minutes: Annotated[Positive, about("Time for all the diagnoses of a sweep.")] = 60
+
+
+class Tolerances(Section, frozen=True):
+    """The largest RMS error that passes, as a share of the output's largest magnitude."""
+
+    fp32: Annotated[Positive, about("For 32-bit and 64-bit floats.")] = 1e-3
+    fp16: Annotated[Positive, about("For fp16 sweeps, and models that hold 16-bit floats.")] = 8e-2
+    bf16: Annotated[Positive, about("For bf16 sweeps.")] = 8e-2
+    quantized: Annotated[Positive, about("For models that round to 8 bits or fewer on the way.")] = 2e-2
+
+
+class ModelSettings(Section, frozen=True):
+    """Overrides for some models. Where several entries match, the later one wins."""
+
+    match: Annotated[str, about("A model name or glob.")]
+    dims: Annotated[dict[str, Size], about("Sizes by dimension name.")] = {}
+    shapes: Annotated[dict[str, list[Size]], about("Whole shapes by input name.")] = {}
+    values: Annotated[dict[str, Value], about("By input name: one value to fill with, or a flat list.")] = {}
+    tolerance: Annotated[Positive | None, about("Replaces the tolerance of every precision.")] = None
+
+
+class UserRule(Section, frozen=True):
+    """A normalizing rule. Yours run before the built-in ones."""
+
+    pattern: Annotated[str, Meta(max_length=1000), about("A Python regular expression, searched in the error.")]
+    replace: Annotated[str, about("What takes its place. `\\1` is the first group.")] = "<x>"
+    reason: Annotated[str, about("Why. `cluster --explain` shows it.")] = ""
+
+
+class Issues(Section, frozen=True):
+    """What is filed, and when it is closed."""
+
+    blames: Annotated[list[Blame], about("Failures with these blames get issues.")] = msgspec.field(
+        default_factory=lambda: ["compiler"]
+    )
+    label: Annotated[Label, about("The label on all of the bot's issues: up to 50 characters, and no comma.")] = (
+        "migraphx-triage"
+    )
+    max_new: Annotated[Size, about("New GitHub issues a run, worst first. A folder has no limit.")] = 20
+    clean_sweeps: Annotated[Count, about("Clean sweeps before an issue closes.")] = 1
+    flaky_clean_sweeps: Annotated[Count, about("More clean sweeps, on top of those, for a flaky signature.")] = 4
+    unnamed_sweeps: Annotated[Count, about("Sweeps before a failure with no known operator is filed.")] = 3
+    retire_sweeps: Annotated[Count, about("Sweeps without evidence before a case is retired.")] = 14
+    bot_accounts: Annotated[list[str], about("Markers count only in issues by these accounts.")] = msgspec.field(
+        default_factory=lambda: ["github-actions[bot]"]
+    )
+    ties: Annotated[dict[str, Count], about("Signature id to the number of an issue that a person filed.")] = {}
+    state_branch: Annotated[str, Meta(pattern=r"^\w[\w./-]*$"), about("The ledger's branch.")] = "triage-state"
+    templates: Annotated[str, about("A folder of templates that replace the built-in ones of the same name.")] = ""
+    source_url: Annotated[str, Meta(pattern=r"^https://[\w./:-]+$"), about("MIGraphX's repository, for links.")] = (
+        "https://github.com/ROCm/AMDMIGraphX"
+    )
+    max_retest_models: Annotated[Count, about("The most models that one `/retest` may run.")] = 25
+
+
+class Settings(Section, frozen=True):
+    """Settings of migraphx-triage."""
+
+    sources: Annotated[list[str], about("What to sweep when the command names nothing.")] = []
+    exclude: Annotated[list[str], about("Globs of model names to leave out. Their cases are retired.")] = []
+    backends: Annotated[list[Backend], about("Empty: the best that works on the machine.")] = []
+    precisions: Annotated[list[Precision], Meta(min_length=1), about("Precisions to sweep.")] = msgspec.field(
+        default_factory=lambda: ["fp32"]
+    )
+    jobs: Annotated[Count | None, about("Cases at once. Unset: one a GPU, or one a core up to 8.")] = None
+    sizes: Annotated[
+        Literal["auto", "small", "realistic"], about("Input sizes. `auto`: realistic on a GPU, else small.")
+    ] = "auto"
+    export_python: Annotated[str, about("A Python that has optimum-onnx. Empty: the bot installs one.")] = ""
+    runtimes: Annotated[dict[Backend, Runtime], about("By backend name.")] = {}
+    hub: Hub = Hub()
+    limits: Limits = Limits()
+    tolerances: Tolerances = Tolerances()
+    models: list[ModelSettings] = []
+    rules: list[UserRule] = []
+    issues: Issues = msgspec.field(default_factory=Issues)
+
+    def excludes(self, name: str) -> bool:
+        return any(matches(name, pattern) for pattern in self.exclude)
+
+    def override(self, name: str) -> Override | None:
+        entries = [entry for entry in self.models if matches(name, entry.match)]
+        if not entries:
+            return None
+        return Override(
+            dims={key: size for entry in entries for key, size in entry.dims.items()},
+            shapes={key: shape for entry in entries for key, shape in entry.shapes.items()},
+            values={key: value for entry in entries for key, value in entry.values.items()},
+            tolerance=next((entry.tolerance for entry in reversed(entries) if entry.tolerance), None),
+        )
+
+
+def matches(name: str, pattern: str) -> bool:
+    """In any letter case. A repository or folder stands for all its files."""
+    name, pattern = name.lower(), pattern.lower().removeprefix("hf:").rstrip("/")
+    return name == pattern or name.startswith(pattern + "/") or fnmatchcase(name, pattern)

@@ -1,0 +1,1 @@
+"""The places that hold issues, and the plan of changes to them."""

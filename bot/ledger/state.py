@@ -1,0 +1,74 @@
+"""Where the ledger and the reproducers are kept: a folder, or a branch reached through git."""
+
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from bot.core.errors import UsageError
+from bot.core.files import read_tree, write_atomically, write_tree
+from bot.ledger import records as ledgers
+from bot.ledger.records import Ledger
+from bot.process.workspace import locked
+
+Reproducers = Mapping[str, Mapping[str, bytes]]  # files by signature; an empty one is removed
+
+
+class State(Protocol):
+    def turn(self) -> AbstractContextManager[None]:
+        """Wait until no other publisher is at work."""
+
+    def load(self) -> Ledger: ...
+
+    def save(self, ledger: Ledger, reproducers: Reproducers) -> None: ...
+
+    def reproducer(self, signature: str) -> dict[str, bytes]: ...
+
+    def link(self, signature: str) -> str:
+        """Where a person finds the signature's reproducer: a web address or a path. Empty if there is neither."""
+
+    def fetch_command(self, signature: str) -> list[list[str]]:
+        """Commands that put the reproducer in the folder `reproducer_path` names."""
+
+    def reproducer_path(self, signature: str) -> str: ...
+
+
+class FolderState:
+    def __init__(self, folder: Path) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise UsageError(f"{folder} is a file. --state takes a folder or a git URL.")
+        self.folder = folder
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        with locked(self.folder / ".lock"):
+            yield
+
+    def load(self) -> Ledger:
+        file = self.folder / "ledger.json"
+        return ledgers.loads(file.read_bytes() if file.exists() else None, self.folder)
+
+    def save(self, ledger: Ledger, reproducers: Reproducers) -> None:
+        for signature, files in reproducers.items():
+            shutil.rmtree(self.folder / "reproducers" / signature, ignore_errors=True)
+            write_tree(self.folder / "reproducers" / signature, dict(files))
+        write_atomically(self.folder / "ledger.json", ledgers.dumps(ledger))
+
+    def reproducer(self, signature: str) -> dict[str, bytes]:
+        return read_tree(self.folder / "reproducers" / signature)
+
+    def link(self, signature: str) -> str:
+        return self.reproducer_path(signature)
+
+    def fetch_command(self, signature: str) -> list[list[str]]:
+        return []
+
+    def reproducer_path(self, signature: str) -> str:
+        return str(self.folder.absolute() / "reproducers" / signature)
+
+
+def is_git(location: str) -> bool:
+    bare = Path(location, "HEAD").is_file() and Path(location, "objects").is_dir()
+    return bare or bool(re.match(r"\w+://|[\w.-]+@[\w.-]+:", location)) or location.rstrip("/").endswith(".git")

@@ -1,0 +1,1 @@
+"""Running jobs in supervised child processes."""

@@ -1,0 +1,1 @@
+"""Choosing the cases of a sweep or of a comment command."""

@@ -1,1 +1,0 @@
-"""The ledger, and everything that is decided from it."""
