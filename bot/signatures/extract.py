@@ -3,38 +3,63 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+import msgspec
 
 from bot.signatures.grammars import GRAMMARS, HARMLESS, Grammar, is_generic
 
-_BEFORE, _AFTER = 1600, 2000  # how much of a line around a needle is looked at
+Symptom = Literal["crash", "hang", "wrong"]
+
+# Only this much of a line is looked at, so that one huge line costs no more than a short one.
+_CHARACTERS_BEFORE = 1600
+_CHARACTERS_AFTER = 2000
 _MOST_LINES = 400  # a grammar gives up after this many lines that have its needle and do not match
+_GUESSING_CHARACTERS = 200_000  # how much of its end is read when no grammar knows a log
+
 _COLOUR = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[ -/]?[@-~]|\][^\x07\x1b]{0,300}(?:\x07|\x1b\\))")
-_STAMP = r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]{0,12}(?:Z|[+-]\d\d:?\d\d)?\]? ?(?:- )?"
-_PREFIX = re.compile(
-    rf"\ufeff?(?:[\w.-]{{1,60}} +\| |[^\t\n]{{1,80}}\t[^\t\n]{{1,80}}\t(?=\d{{4}}-))?(?:{_STAMP}){{0,2}}"
-    r"(?:##\[error\]|\[ERROR\] (?:\[[^\]\n]{1,300}\] )?)?"
+_TIMESTAMP = r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]{0,12}(?:Z|[+-]\d\d:?\d\d)?\]? ?(?:- )?"
+_LINE_PREFIX = re.compile(
+    r"\ufeff?"  # a byte order mark
+    r"(?:[\w.-]{1,60} +\| |[^\t\n]{1,80}\t[^\t\n]{1,80}\t(?=\d{4}-))?"  # a container's name, or a job and its step
+    rf"(?:{_TIMESTAMP}){{0,2}}"
+    r"(?:##\[error\]|\[ERROR\] (?:\[[^\]\n]{1,300}\] )?)?"  # a log level
 )
-_SUSPICIOUS = re.compile(r"(?i)error|fail|fatal|panic|exception|cannot|can't|could not|unable|invalid|unsupported|not ")
-_TRAILING = re.compile(
+_SOUNDS_LIKE_ERROR = re.compile(
+    r"(?i)error|fail|fatal|panic|exception|cannot|can't|could not|unable|invalid|unsupported|not "
+)
+# Shells, make and Python print these lines around any error.
+_BOILERPLATE = re.compile(
     r"Aborted|Killed|Traceback|make(?:\[\d+\])?: |Process completed with exit code|\s*(?:File \"|at )"
 )
-_BARE_FUNCTION = re.compile(r"^(?:\w*compute_shape: |(?:[a-z]+_[a-z_]+|parse|has|compute|operator\(\)): (?=\w+: ))")
+_LEADING_FUNCTION = re.compile(
+    r"^(?:\w*compute_shape: |(?:[a-z]+_[a-z_]+|parse|has|compute|operator\(\)): (?=\w+: ))",
+)
 
 
-class Cause(NamedTuple):
-    grammar: Grammar | None
+class Cause(msgspec.Struct, frozen=True):
+    """The line of a log that says most about the failure, taken apart."""
+
+    grammar: Grammar | None  # None if no grammar knows the log, and the line is a guess
     message: str
     line: str
-    site: str = ""  # path:line of a throw or assert
+    site: str = ""  # the path and line number of a throw or an assert
     function: str = ""
-    symptom: str = ""
+    symptom: Symptom | None = None  # set only if the message says what happened, and not why
+
+
+class Window(NamedTuple):
+    """A line of a log, or the part of a very long line that surrounds a needle."""
+
+    text: str
+    end: int  # the offset in the log at which the text ends
 
 
 def clean(log: str) -> str:
-    """Without colour codes, carriage returns, NULs, and the odd spaces that pasting from a web page leaves."""
+    """Remove colour codes, carriage returns, NULs, and the odd spaces that pasting from a web page leaves."""
     if not log.isascii():
-        log = unicodedata.normalize("NFC", log).replace("\xa0", " ").replace("\u200b", "")
+        log = unicodedata.normalize("NFC", log)
+        log = log.replace("\xa0", " ").replace("\u200b", "")
     if "\0" in log:
         log = log.replace("\0", "")
     if "\x1b" in log:
@@ -44,76 +69,127 @@ def clean(log: str) -> str:
     return log
 
 
-def _bare(line: str) -> str:
-    marked = "|" in line or "\t" in line or line[:1] in "\ufeff[#12"
-    prefix = _PREFIX.match(line) if marked else None
-    return line[prefix.end() :] if prefix else line
-
-
-def lines_with(log: str, needle: str, last: bool = False) -> Iterator[tuple[str, int]]:
-    """Windows of the lines that hold `needle`, each with the offset of its end."""
-    at = log.rfind(needle) if last else log.find(needle)
+def lines_with(log: str, needle: str, last: bool = False) -> Iterator[Window]:
+    """Yield the lines that hold `needle`. With `last`, go from the end of the log to its start."""
+    position = log.rfind(needle) if last else log.find(needle)
     for _ in range(_MOST_LINES):
-        if at < 0:
+        if position < 0:
             return
-        floor = max(at - _BEFORE, 0)
-        start = log.rfind("\n", floor, at) + 1 or floor
-        end = log.find("\n", at, at + _AFTER)
-        end = end if end >= 0 else min(len(log), at + _AFTER)
-        yield log[start:end], end
-        at = log.rfind(needle, 0, start) if last else log.find(needle, end)
+        earliest = max(position - _CHARACTERS_BEFORE, 0)
+        start = log.rfind("\n", earliest, position) + 1
+        if start == 0:
+            start = earliest
+        latest = position + _CHARACTERS_AFTER
+        end = log.find("\n", position, latest)
+        if end < 0:
+            end = min(len(log), latest)
+        yield Window(log[start:end], end)
+        position = log.rfind(needle, 0, start) if last else log.find(needle, end)
 
 
 def extract(log: str) -> Cause:
+    """Take the first grammar's line that names a cause. Failing that, take a generic message, then a symptom."""
     log = clean(log)
-    generic: Cause | None = None
+    first_generic: Cause | None = None
     for grammar in GRAMMARS:
         if grammar.needle not in log:
             continue
-        if generic and grammar.symptom:
-            return generic
-        for window, end in lines_with(log, grammar.needle, grammar.last):
-            line = _bare(window)
-            match = grammar.pattern.search(line)
-            if not match or ("[" in line and HARMLESS.search(line)):
+        if first_generic and grammar.symptom_only:
+            return first_generic
+        for window in lines_with(log, grammar.needle, grammar.last):
+            cause = _parse_line(grammar, window, log)
+            if cause is None:
                 continue
-            cause = _cause(grammar, match, line, log, end)
-            if cause.symptom != "generic":
+            if cause.symptom is None or grammar.symptom_only:
                 return cause
-            generic = generic or cause._replace(symptom="crash")
-    return generic or _guess(log)
+            if first_generic is None:
+                first_generic = cause
+    return first_generic or _guess(log)
 
 
-def _cause(grammar: Grammar, match: re.Match[str], line: str, log: str, end: int) -> Cause:
+def _parse_line(grammar: Grammar, window: Window, log: str) -> Cause | None:
+    line = _without_prefix(window.text)
+    match = grammar.pattern.search(line)
+    if not match:
+        return None
+    if "[" in line and HARMLESS.search(line):
+        return None
+
     groups = match.groupdict()
-    message = (match.expand(grammar.message) if grammar.message else groups["message"]).strip()
+    message = grammar.message_of(match)
     function = groups.get("function") or ""
-    if message.endswith(":") and grammar.name == "migraphx-throw":  # a hard-wrapped paste goes on below
-        rest = _bare(log[end + 1 : end + _AFTER].partition("\n")[0]).strip()
-        function, message = (function, f"{message} {rest}") if function else (message[:-1], rest or message)
+    if grammar.may_wrap and message.endswith(":"):
+        continuation = _line_after(window, log)
+        if function:
+            message = f"{message} {continuation}"
+        else:  # the line broke right after the function's name, which was taken for the message
+            function = message.removesuffix(":")
+            message = continuation or message
+
     site = ""
     if groups.get("site"):
-        site = line[line.rfind(" ", 0, match.start("site")) + 1 : match.end("site")]
-    symptom = grammar.symptom
+        path_start = line.rfind(" ", 0, match.start("site")) + 1
+        site = line[path_start : match.end("site")]
+
+    symptom = None
     # An assert inside the C++ library's containers says as little as a segfault.
-    if not symptom and (groups.get("header") or is_generic(message)):
-        symptom = "generic"
-    if grammar.name == "assert":
-        function = _asserting_function(line, match)
-    return Cause(grammar, message, line.strip(), site, function, symptom)
+    if grammar.symptom_only or groups.get("cpp_library") or is_generic(message):
+        symptom = _parse_symptom(message)
+
+    return Cause(
+        grammar=grammar,
+        message=message,
+        line=line.strip(),
+        site=site,
+        function=function,
+        symptom=symptom,
+    )
 
 
-def _asserting_function(line: str, match: re.Match[str]) -> str:
-    declaration = line[match.start() : match.start("message")]
-    names = re.search(r"(?<![\w:])(?:\w{1,60}::){0,8}?(\w{1,60}::)?(\w{1,80}|operator\(\)|operator\[\])\(", declaration)
-    return names[2] if names else ""
+def _without_prefix(line: str) -> str:
+    """Remove what CI systems and loggers put before a line. Most lines are ruled out without the pattern."""
+    may_have_prefix = "|" in line or "\t" in line or line[:1] in "\ufeff[#12"
+    if not may_have_prefix:
+        return line
+    if prefix := _LINE_PREFIX.match(line):
+        return line[prefix.end() :]
+    return line
+
+
+def _line_after(window: Window, log: str) -> str:
+    following = log[window.end + 1 : window.end + _CHARACTERS_AFTER]
+    line = following.partition("\n")[0]
+    return _without_prefix(line).strip()
+
+
+def _parse_symptom(message: str) -> Symptom:
+    if message.startswith("Time-out"):
+        return "hang"
+    if message.startswith("Wrong output"):
+        return "wrong"
+    return "crash"
 
 
 def _guess(log: str) -> Cause:
-    """No grammar knows this log. Take its last line that sounds like an error, else its last line."""
-    lines = [_bare(line[-_AFTER:]).strip() for line in log[-200_000:].splitlines()[-_MOST_LINES:]]
-    lines = [line for line in lines if line and not HARMLESS.search(line) and not _TRAILING.match(line)]
-    line = next((line for line in reversed(lines) if _SUSPICIOUS.search(line)), lines[-1] if lines else "")
-    if not line or is_generic(line):
-        return Cause(None, line or "No message", line, symptom="crash")
-    return Cause(None, _BARE_FUNCTION.sub("", line), line)
+    """Make the best of a log that no grammar knows."""
+    line = _likeliest_line(log)
+    if not line:
+        return Cause(grammar=None, message="No message", line="", symptom="crash")
+    if is_generic(line):
+        return Cause(grammar=None, message=line, line=line, symptom=_parse_symptom(line))
+    return Cause(grammar=None, message=_LEADING_FUNCTION.sub("", line), line=line)
+
+
+def _likeliest_line(log: str) -> str:
+    """Return the last line that sounds like an error, or else the last line that says anything."""
+    lines = log[-_GUESSING_CHARACTERS:].splitlines()
+    last_line = ""
+    for whole_line in reversed(lines[-_MOST_LINES:]):
+        line = _without_prefix(whole_line[-_CHARACTERS_AFTER:]).strip()
+        if not line or HARMLESS.search(line) or _BOILERPLATE.match(line):
+            continue
+        if _SOUNDS_LIKE_ERROR.search(line):
+            return line
+        if not last_line:
+            last_line = line
+    return last_line

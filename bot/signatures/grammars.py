@@ -1,4 +1,4 @@
-"""How each library words its errors: an ordered table, innermost and most telling first.
+"""How each library words its errors: an ordered table, with the innermost and most specific first.
 
 The first grammar that finds a line wins, so a cause comes before the wrappers that follow it in a log.
 Each has a log under tests/logs. Patterns only ever see a window of one line, and their repeats are bounded.
@@ -10,209 +10,408 @@ from dataclasses import dataclass
 from bot.core.terms import OWN_LINE, Blame
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Grammar:
-    """`needle` finds lines cheaply. `pattern` must then match, and `message` is expanded from its groups."""
+    """One way of wording an error. `needle` is plain text that finds lines cheaply, and `pattern` must then match.
+
+    A pattern may have these named groups: `message`, `site` for the file and line of a throw, `function` for the
+    function that threw, and `cpp_library` if the line comes from inside the C++ standard library.
+    """
 
     name: str
     needle: str
     pattern: re.Pattern[str]
-    message: str = ""  # empty: the group named `message`
+    message: str = ""  # a template that is filled from the groups; if it is empty, the group `message` is used
     blame: Blame = "compiler"
-    last: bool = False  # take the log's last such line: earlier ones were caught and survived
-    symptom: str = ""  # set where the line names no cause
+    last: bool = False  # take the log's last such line, as the earlier ones were caught and survived
+    symptom_only: bool = False  # the line says what happened, and names no cause
+    may_wrap: bool = False  # in a hard-wrapped paste, a line that ends in a colon goes on below
 
-
-def _grammar(
-    name: str,
-    needle: str,
-    pattern: str,
-    message: str = "",
-    blame: Blame = "compiler",
-    *,
-    last: bool = False,
-    symptom: str = "",
-) -> Grammar:
-    return Grammar(name, needle, re.compile(pattern), message, blame, last, symptom)
+    def message_of(self, match: re.Match[str]) -> str:
+        if self.message:
+            return match.expand(self.message).strip()
+        return match["message"].strip()
 
 
 _MESSAGE = r"(?P<message>\S.*)"
 _FUNCTION = r"(?:operator ?(?:\(\)|\[\]|[^\s:]{1,20})|~?[a-z_]\w{0,80})"
 _SITE = r"(?P<site>\.[ch]pp:\d{1,7})"
 _THROW = rf"{_SITE}: (?!error:|warning:|note:|runtime error:)(?:(?P<function>{_FUNCTION}): )?{_MESSAGE}"
-_INFRA: Blame = "infrastructure"
 
-# The bot's own verdicts. They outrank whatever the library printed on the way and survived.
+# The bot's own verdicts outrank whatever the library printed on the way and survived.
 _OWN = [
-    _grammar("own-verdict", OWN_LINE + "verdict: ", rf"^{OWN_LINE}verdict: {_MESSAGE}", blame="setup"),
-    _grammar("own-cause", OWN_LINE + "cause: ", rf"^{OWN_LINE}cause: {_MESSAGE}"),
-    _grammar(
-        "own-finding", OWN_LINE + "symptom: ", rf"^{OWN_LINE}symptom: (?P<message>(?:Wrong|Time-out).*)", symptom="own"
-    ),
-]
-
-_MACHINE = [
-    _grammar("disk-full", "No space left on device", r"(?P<message>No space left on device)", blame=_INFRA),
-    _grammar(
-        "loader",
-        ": cannot open shared object file",
-        r"(?<![\w+.-])([\w+-]{1,80})\.so[\d.]{0,20}: cannot open shared object file",
-        r"Cannot load the library `\1`",
-        _INFRA,
-    ),
-    _grammar(
-        "loader-symbol",
-        "undefined symbol: ",
-        r"(?<![\w+.-])([\w+-]{1,80})[\w.-]{0,60}: undefined symbol: (\w{1,300})",
-        r"`\1` needs the undefined symbol `\2`",
-        _INFRA,
-    ),
-    _grammar(
-        "loader-version",
-        "' not found (required by",
-        r"version [`']([A-Za-z]{1,20})_[\d.]{1,12}' not found",
-        r"The system's \1 is too old for a library",
-        _INFRA,
-    ),
-    _grammar(
-        "tensile-library",
-        "TensileLibrary",
-        r"(rocBLAS|rocblaslt) error: (?:Cannot read|Could not (?:load|initialize))",
-        r"`\1` has no Tensile library for this GPU",
-        _INFRA,
-    ),
-    _grammar("hip-no-device", "no ROCm-capable device", r"device is", "No ROCm-capable device is detected", _INFRA),
-    _grammar(
-        "hip-no-binary", "hipErrorNoBinaryForGpu", r"(hipErrorNoBinaryForGpu)", r"\1: no code for this GPU", _INFRA
-    ),
-]
-
-_HUB = [
-    _grammar("hub-gated", "gated repo", r"access (?:a )?gated repo", "The Hub repository is gated", "setup"),
-    _grammar("hub-gated-class", "GatedRepoError: ", r"Error: ", "The Hub repository is gated", "setup"),
-    _grammar(
-        "hub-not-found",
-        " Not Found for url",
-        r"(Repository|Revision|Entry) Not Found for url",
-        r"Not found on the Hub: `\1`",
-        "setup",
-    ),
-    _grammar(
-        "hub-not-found-class",
-        "NotFoundError: 4",
-        r"(Repository|Revision|Entry)NotFoundError: 4",
-        r"Not found on the Hub: `\1`",
-        "setup",
-    ),
-    _grammar("hub-size", "Consistency check failed", r"check failed", "A download has the wrong size", _INFRA),
-    _grammar("http-status", " Error", r"\b([45]\d\d) (?:Client|Server) Error", r"HTTP status \1", _INFRA),
-    _grammar("httpx-status", " error '", r"(?:Client|Server) error '([45]\d\d) ", r"HTTP status \1", _INFRA),
-    _grammar("network-timeout", "ead timed out", r"timed out", "The network timed out", _INFRA),
-    _grammar(
-        "network-connect",
-        "[Errno ",
-        r"\] (Name or service not known|Temporary failure in name resolution|Connection refused"
-        r"|Network is unreachable|Connection reset by peer)",
-        r"Network failure: \1",
-        _INFRA,
-    ),
-]
-
-_NATIVE = [
-    _grammar("llvm-fatal", "LLVM ERROR: ", rf"LLVM ERROR: {_MESSAGE}"),
-    _grammar(
-        "clang",
-        "error: ",
-        rf"(?:^|:\d{{1,7}}:\d{{1,5}}: |\b(?:lld|clang[+\w-]{{0,6}}): )(?:fatal )?error: (?!subprocess){_MESSAGE}",
-        r"Kernel compile error: \g<message>",
-    ),
-    _grammar(
-        "assert",
-        "ssertion ",
-        rf"(?:{_SITE}|\.(?:h|c|cc|tcc):\d+|(?P<header>/c\+\+/)).{{0,1500}}?"
-        r"[Aa]ssertion [`'](?P<message>.{1,900})' failed",
-        r"Assertion `\g<message>` failed",
-    ),
-    _grammar("bare-assert", "ssertion ", r"[Aa]ssertion [`'](.{1,900})' failed", r"Assertion `\1` failed"),
-    _grammar(
-        "miopen",
-        "MIOpen Error: ",
-        rf"MIOpen Error: (?:\S{{0,500}}:\d{{1,7}}: )?{_MESSAGE}",
-        r"MIOpen: \g<message>",
-    ),
-    _grammar("rocblas", "rocBLAS error", rf"rocBLAS error:? {_MESSAGE}", r"rocBLAS: \g<message>"),
-    _grammar("hipblaslt", "rocblaslt error: ", rf"rocblaslt error: {_MESSAGE}", r"hipBLASLt: \g<message>"),
-    _grammar("migraphx-throw", "pp:", _THROW, last=True),
-    _grammar("migraphx-c-api", " Error: ", rf"(?:MIGraphX|migraphx_\w{{1,60}}:) Error: {_MESSAGE}", last=True),
-    _grammar(
-        "mlir", "Error: ", r"^Error: (?P<message>(?:'\w+\.[\w.]+' op|failed to legalize) .*)", r"MLIR: \g<message>"
-    ),
-    _grammar("hsa", "HSA_STATUS_ERROR_", r"(HSA_STATUS_ERROR_(?!MEMORY|EXCEPTION|ILLEGAL)\w{1,60})", r"\1"),
-]
-
-_RUNTIMES = [
-    _grammar("ort-status", "[ONNXRuntimeError] : ", rf"\[ONNXRuntimeError\] : \d+ : \w+ : {_MESSAGE}", last=True),
-    _grammar("ort-node", "Non-zero status code", r"(?P<message>Non-zero status code returned .*)"),
-    _grammar("ort-provider", "EP Error ", rf"EP Error (?!\*){_MESSAGE}", blame="setup"),
-    _grammar("ort-log", "[E:onnxruntime", rf"\[E:onnxruntime[^\]]{{0,300}}\] {_MESSAGE}"),
-    _grammar(
-        "library-status",
-        "_STATUS_",
-        r"\b((?:HIP|ROC)[A-Z]{3,8}_STATUS_(?!SUCCESS)[A-Z_]{3,40})",
-        r"\1",
-    ),
-    _grammar("hip", "HIP error: ", rf"HIP error: {_MESSAGE}", r"HIP: \g<message>"),
-    _grammar("terminate", "what():", rf"what\(\): +{_MESSAGE}", last=True),
-    _grammar(
-        "python",
-        "Error: ",
-        r"(?<![\w.])(?:[a-z_][\w]{0,40}\.){0,6}(?P<message>[A-Z]\w{0,60}Error: \S.*)",
+    Grammar(
+        name="own-verdict",
+        needle=OWN_LINE + "verdict: ",
+        pattern=re.compile(rf"^{OWN_LINE}verdict: {_MESSAGE}"),
         blame="setup",
     ),
-    _grammar("python-exception", "Exception: ", r"(?P<message>\b\w{0,60}Exception: \S.*)", blame="setup"),
+    Grammar(
+        name="own-cause",
+        needle=OWN_LINE + "cause: ",
+        pattern=re.compile(rf"^{OWN_LINE}cause: {_MESSAGE}"),
+    ),
+    Grammar(
+        name="own-finding",
+        needle=OWN_LINE + "symptom: ",
+        pattern=re.compile(rf"^{OWN_LINE}symptom: (?P<message>(?:Wrong|Time-out).*)"),
+        symptom_only=True,
+    ),
 ]
 
+# The machine is broken, or lacks a library.
+_MACHINE = [
+    Grammar(
+        name="disk-full",
+        needle="No space left on device",
+        pattern=re.compile(r"(?P<message>No space left on device)"),
+        blame="infrastructure",
+    ),
+    Grammar(
+        name="loader",
+        needle=": cannot open shared object file",
+        pattern=re.compile(r"(?<![\w+.-])([\w+-]{1,80})\.so[\d.]{0,20}: cannot open shared object file"),
+        message=r"Cannot load the library `\1`",
+        blame="infrastructure",
+    ),
+    Grammar(
+        name="loader-symbol",
+        needle="undefined symbol: ",
+        pattern=re.compile(r"(?<![\w+.-])([\w+-]{1,80})[\w.-]{0,60}: undefined symbol: (\w{1,300})"),
+        message=r"`\1` needs the undefined symbol `\2`",
+        blame="infrastructure",
+    ),
+    Grammar(
+        name="loader-version",
+        needle="' not found (required by",
+        pattern=re.compile(r"version [`']([A-Za-z]{1,20})_[\d.]{1,12}' not found"),
+        message=r"The system's \1 is too old for a library",
+        blame="infrastructure",
+    ),
+    Grammar(
+        name="tensile-library",
+        needle="TensileLibrary",
+        pattern=re.compile(r"(rocBLAS|rocblaslt) error: (?:Cannot read|Could not (?:load|initialize))"),
+        message=r"`\1` has no Tensile library for this GPU",
+        blame="infrastructure",
+    ),
+    Grammar(
+        name="hip-no-device",
+        needle="no ROCm-capable device",
+        pattern=re.compile(r"device is"),
+        message="No ROCm-capable device is detected",
+        blame="infrastructure",
+    ),
+    Grammar(
+        name="hip-no-binary",
+        needle="hipErrorNoBinaryForGpu",
+        pattern=re.compile(r"(hipErrorNoBinaryForGpu)"),
+        message=r"\1: no code for this GPU",
+        blame="infrastructure",
+    ),
+]
+
+# A download failed, from the Hugging Face Hub or elsewhere.
+_HUB = [
+    Grammar(
+        name="hub-gated",
+        needle="gated repo",
+        pattern=re.compile(r"access (?:a )?gated repo"),
+        message="The Hub repository is gated",
+        blame="setup",
+    ),
+    Grammar(
+        name="hub-gated-class",
+        needle="GatedRepoError: ",
+        pattern=re.compile(r"Error: "),
+        message="The Hub repository is gated",
+        blame="setup",
+    ),
+    Grammar(
+        name="hub-not-found",
+        needle=" Not Found for url",
+        pattern=re.compile(r"(Repository|Revision|Entry) Not Found for url"),
+        message=r"Not found on the Hub: `\1`",
+        blame="setup",
+    ),
+    Grammar(
+        name="hub-not-found-class",
+        needle="NotFoundError: 4",
+        pattern=re.compile(r"(Repository|Revision|Entry)NotFoundError: 4"),
+        message=r"Not found on the Hub: `\1`",
+        blame="setup",
+    ),
+    Grammar(
+        name="hub-size",
+        needle="Consistency check failed",
+        pattern=re.compile(r"check failed"),
+        message="A download has the wrong size",
+        blame="infrastructure",
+    ),
+    Grammar(
+        name="http-status",
+        needle=" Error",
+        pattern=re.compile(r"\b([45]\d\d) (?:Client|Server) Error"),
+        message=r"HTTP status \1",
+        blame="infrastructure",
+    ),
+    Grammar(
+        name="httpx-status",
+        needle=" error '",
+        pattern=re.compile(r"(?:Client|Server) error '([45]\d\d) "),
+        message=r"HTTP status \1",
+        blame="infrastructure",
+    ),
+    Grammar(
+        name="network-timeout",
+        needle="ead timed out",
+        pattern=re.compile(r"timed out"),
+        message="The network timed out",
+        blame="infrastructure",
+    ),
+    Grammar(
+        name="network-connect",
+        needle="[Errno ",
+        pattern=re.compile(
+            r"\] (Name or service not known|Temporary failure in name resolution|Connection refused"
+            r"|Network is unreachable|Connection reset by peer)"
+        ),
+        message=r"Network failure: \1",
+        blame="infrastructure",
+    ),
+]
+
+# MIGraphX reports an error, or a compiler or library beneath it does.
+_NATIVE = [
+    Grammar(
+        name="llvm-fatal",
+        needle="LLVM ERROR: ",
+        pattern=re.compile(rf"LLVM ERROR: {_MESSAGE}"),
+    ),
+    Grammar(
+        name="clang",
+        needle="error: ",
+        pattern=re.compile(
+            rf"(?:^|:\d{{1,7}}:\d{{1,5}}: |\b(?:lld|clang[+\w-]{{0,6}}): )(?:fatal )?error: (?!subprocess){_MESSAGE}"
+        ),
+        message=r"Kernel compile error: \g<message>",
+    ),
+    Grammar(
+        name="assert",
+        needle="ssertion ",
+        pattern=re.compile(
+            rf"(?:{_SITE}|\.(?:h|c|cc|tcc):\d+|(?P<cpp_library>/c\+\+/)).{{0,1500}}?"
+            r"[Aa]ssertion [`'](?P<message>.{1,900})' failed"
+        ),
+        message=r"Assertion `\g<message>` failed",
+    ),
+    Grammar(
+        name="bare-assert",
+        needle="ssertion ",
+        pattern=re.compile(r"[Aa]ssertion [`'](.{1,900})' failed"),
+        message=r"Assertion `\1` failed",
+    ),
+    Grammar(
+        name="miopen",
+        needle="MIOpen Error: ",
+        pattern=re.compile(rf"MIOpen Error: (?:\S{{0,500}}:\d{{1,7}}: )?{_MESSAGE}"),
+        message=r"MIOpen: \g<message>",
+    ),
+    Grammar(
+        name="rocblas",
+        needle="rocBLAS error",
+        pattern=re.compile(rf"rocBLAS error:? {_MESSAGE}"),
+        message=r"rocBLAS: \g<message>",
+    ),
+    Grammar(
+        name="hipblaslt",
+        needle="rocblaslt error: ",
+        pattern=re.compile(rf"rocblaslt error: {_MESSAGE}"),
+        message=r"hipBLASLt: \g<message>",
+    ),
+    Grammar(
+        name="migraphx-throw",
+        needle="pp:",
+        pattern=re.compile(_THROW),
+        last=True,
+        may_wrap=True,
+    ),
+    Grammar(
+        name="migraphx-c-api",
+        needle=" Error: ",
+        pattern=re.compile(rf"(?:MIGraphX|migraphx_\w{{1,60}}:) Error: {_MESSAGE}"),
+        last=True,
+    ),
+    Grammar(
+        name="mlir",
+        needle="Error: ",
+        pattern=re.compile(r"^Error: (?P<message>(?:'\w+\.[\w.]+' op|failed to legalize) .*)"),
+        message=r"MLIR: \g<message>",
+    ),
+    Grammar(
+        name="hsa",
+        needle="HSA_STATUS_ERROR_",
+        pattern=re.compile(r"(HSA_STATUS_ERROR_(?!MEMORY|EXCEPTION|ILLEGAL)\w{1,60})"),
+        message=r"\1",
+    ),
+]
+
+# Runtimes often only pass on one of the errors above, so they come after them.
+_RUNTIMES = [
+    Grammar(
+        name="ort-status",
+        needle="[ONNXRuntimeError] : ",
+        pattern=re.compile(rf"\[ONNXRuntimeError\] : \d+ : \w+ : {_MESSAGE}"),
+        last=True,
+    ),
+    Grammar(
+        name="ort-node",
+        needle="Non-zero status code",
+        pattern=re.compile(r"(?P<message>Non-zero status code returned .*)"),
+    ),
+    Grammar(
+        name="ort-provider",
+        needle="EP Error ",
+        pattern=re.compile(rf"EP Error (?!\*){_MESSAGE}"),
+        blame="setup",
+    ),
+    Grammar(
+        name="ort-log",
+        needle="[E:onnxruntime",
+        pattern=re.compile(rf"\[E:onnxruntime[^\]]{{0,300}}\] {_MESSAGE}"),
+    ),
+    Grammar(
+        name="library-status",
+        needle="_STATUS_",
+        pattern=re.compile(r"\b((?:HIP|ROC)[A-Z]{3,8}_STATUS_(?!SUCCESS)[A-Z_]{3,40})"),
+        message=r"\1",
+    ),
+    Grammar(
+        name="hip",
+        needle="HIP error: ",
+        pattern=re.compile(rf"HIP error: {_MESSAGE}"),
+        message=r"HIP: \g<message>",
+    ),
+    Grammar(
+        name="terminate",
+        needle="what():",
+        pattern=re.compile(rf"what\(\): +{_MESSAGE}"),
+        last=True,
+    ),
+    Grammar(
+        name="python",
+        needle="Error: ",
+        pattern=re.compile(r"(?<![\w.])(?:[a-z_][\w]{0,40}\.){0,6}(?P<message>[A-Z]\w{0,60}Error: \S.*)"),
+        blame="setup",
+    ),
+    Grammar(
+        name="python-exception",
+        needle="Exception: ",
+        pattern=re.compile(r"(?P<message>\b\w{0,60}Exception: \S.*)"),
+        blame="setup",
+    ),
+]
+
+# These lines say that a case crashed or gave a wrong output, and not why.
 _SYMPTOMS = [
-    _grammar("own-symptom", OWN_LINE + "symptom: ", rf"^{OWN_LINE}symptom: {_MESSAGE}", last=True, symptom="own"),
-    _grammar("gpu-fault", "Memory access fault", r"by GPU", "GPU memory fault", symptom="crash"),
-    _grammar("hsa-fault", "HSA_STATUS_ERROR_", r"ERROR_(?:MEMORY|EXCEPTION|ILLEGAL)", "GPU fault", symptom="crash"),
-    _grammar("gpu-hang", "GPU Hang", r"GPU Hang", "GPU hang", symptom="crash"),
-    _grammar(
-        "heap",
-        "(): ",
-        r"\b(?:malloc|free|realloc|munmap_chunk|malloc_consolidate|mremap_chunk)\(\): ",
-        "Heap corruption",
-        symptom="crash",
+    Grammar(
+        name="own-symptom",
+        needle=OWN_LINE + "symptom: ",
+        pattern=re.compile(rf"^{OWN_LINE}symptom: {_MESSAGE}"),
+        last=True,
+        symptom_only=True,
     ),
-    _grammar(
-        "heap-corrupted",
-        "corrupt",
-        r"double free or corruption|corrupted (?:size|double-linked|top size)",
-        "Heap corruption",
-        symptom="crash",
+    Grammar(
+        name="gpu-fault",
+        needle="Memory access fault",
+        pattern=re.compile(r"by GPU"),
+        message="GPU memory fault",
+        symptom_only=True,
     ),
-    _grammar("stack-smash", "stack smashing", r"smashing detected", "Stack corruption", symptom="crash"),
-    _grammar("bad-alloc", "std::bad_alloc", r"(?P<message>std::bad_alloc)", symptom="crash"),
-    _grammar("segfault", "egmentation fault", r"fault", "Segmentation fault", symptom="crash"),
-    _grammar("signal", "SIG", r"\b(?P<message>SIG(?:SEGV|ABRT|BUS|FPE|ILL|KILL|TRAP))\b", symptom="crash"),
-    _grammar(
-        "shell-signal",
-        "(core dumped)",
-        r"(?P<message>Aborted|Bus error|Floating point exception|Illegal instruction)",
-        symptom="crash",
+    Grammar(
+        name="hsa-fault",
+        needle="HSA_STATUS_ERROR_",
+        pattern=re.compile(r"ERROR_(?:MEMORY|EXCEPTION|ILLEGAL)"),
+        message="GPU fault",
+        symptom_only=True,
     ),
-    _grammar("uncaught", "terminate called", r"terminate called", "Uncaught exception", symptom="crash"),
-    _grammar(
-        "verify",
-        "FAILED",
-        r"^FAILED(?:: \S+)?\s*$|not within tolerance|output mismatch",
-        "Wrong output",
-        symptom="wrong",
+    Grammar(
+        name="gpu-hang",
+        needle="GPU Hang",
+        pattern=re.compile(r"GPU Hang"),
+        message="GPU hang",
+        symptom_only=True,
+    ),
+    Grammar(
+        name="heap",
+        needle="(): ",
+        pattern=re.compile(r"\b(?:malloc|free|realloc|munmap_chunk|malloc_consolidate|mremap_chunk)\(\): "),
+        message="Heap corruption",
+        symptom_only=True,
+    ),
+    Grammar(
+        name="heap-corrupted",
+        needle="corrupt",
+        pattern=re.compile(r"double free or corruption|corrupted (?:size|double-linked|top size)"),
+        message="Heap corruption",
+        symptom_only=True,
+    ),
+    Grammar(
+        name="stack-smash",
+        needle="stack smashing",
+        pattern=re.compile(r"smashing detected"),
+        message="Stack corruption",
+        symptom_only=True,
+    ),
+    Grammar(
+        name="bad-alloc",
+        needle="std::bad_alloc",
+        pattern=re.compile(r"(?P<message>std::bad_alloc)"),
+        symptom_only=True,
+    ),
+    Grammar(
+        name="segfault",
+        needle="egmentation fault",
+        pattern=re.compile(r"fault"),
+        message="Segmentation fault",
+        symptom_only=True,
+    ),
+    Grammar(
+        name="signal",
+        needle="SIG",
+        pattern=re.compile(r"\b(?P<message>SIG(?:SEGV|ABRT|BUS|FPE|ILL|KILL|TRAP))\b"),
+        symptom_only=True,
+    ),
+    Grammar(
+        name="shell-signal",
+        needle="(core dumped)",
+        pattern=re.compile(r"(?P<message>Aborted|Bus error|Floating point exception|Illegal instruction)"),
+        symptom_only=True,
+    ),
+    Grammar(
+        name="uncaught",
+        needle="terminate called",
+        pattern=re.compile(r"terminate called"),
+        message="Uncaught exception",
+        symptom_only=True,
+    ),
+    Grammar(
+        name="verify",
+        needle="FAILED",
+        pattern=re.compile(r"^FAILED(?:: \S+)?\s*$|not within tolerance|output mismatch"),
+        message="Wrong output",
+        symptom_only=True,
     ),
 ]
 
+# A test harness's summary line is the last resort.
 _HARNESS = [
-    _grammar("harness", "[FAIL] ", rf"\[FAIL\] \S{{1,300}}: {_MESSAGE}", blame="setup"),
+    Grammar(
+        name="harness",
+        needle="[FAIL] ",
+        pattern=re.compile(rf"\[FAIL\] \S{{1,300}}: {_MESSAGE}"),
+        blame="setup",
+    ),
 ]
 
 GRAMMARS: tuple[Grammar, ...] = (*_OWN, *_MACHINE, *_HUB, *_NATIVE, *_RUNTIMES, *_SYMPTOMS, *_HARNESS)
@@ -236,7 +435,7 @@ def is_generic(message: str) -> bool:
     )
 
 
-# Lines that look like errors and are not.
+# These lines look like errors and are not.
 HARMLESS = re.compile(
     r"\[[WIV]:onnxruntime|\[libprotobuf (?:INFO|WARNING)|\[(?:WARN|WARNING|INFO|DEBUG|TRACE)\]|: Warning \["
 )

@@ -1,0 +1,68 @@
+"""Turning a normalized error message into the title of an issue."""
+
+import re
+
+from bot.signatures.rules import PLACEHOLDER
+
+_LONGEST_TITLE = 140
+_GENERAL_TAG = re.compile(r"^PARSE_(?:FROM|GRAPH): ")  # these parser tags name no operator
+_OPERATOR_TAG = re.compile(
+    r"^(?:PARSE|Parse)_(?P<parser>\w+):?"
+    r"|^(?!HIP:|MLIR:|HSA_)(?P<operator>[A-Z_]{4,}(?=:)|\w+(?= op_builder|_op:))(?:_op| op_builder)? ?:"
+)
+_UNSUPPORTED_TYPE = re.compile(r"^Prototensor data type (\w+) not supported")
+
+# The capitals of these operators cannot be worked out from a tag that is all in upper case.
+_IRREGULAR_NAMES = (
+    "GatherND",
+    "GridSample",
+    "GroupNorm",
+    "InstanceNorm",
+    "LayerNorm",
+    "LSTM",
+    "MatMul",
+    "MatMulInteger",
+    "MVN",
+    "OneHot",
+    "QLinearConv",
+    "QLinearMatMul",
+    "ReverseSequence",
+    "ScatterND",
+    "TopK",
+)
+_SPELLINGS = {name.upper(): name for name in _IRREGULAR_NAMES}
+
+
+def title_of(text: str) -> str:
+    title = text
+    if not text.startswith("Assertion"):  # an assert's backticks enclose source code
+        title = title.replace("`", "")
+    title = PLACEHOLDER.sub("…", title)
+    title = _GENERAL_TAG.sub("", title)
+    title = _OPERATOR_TAG.sub(_respell_tag, title)
+    title = _UNSUPPORTED_TYPE.sub(r"Data type \1 is not supported", title)
+    title = title.replace("UNDEFINED is not supported", "UNDEFINED, as of a sequence or an optional, is not supported")
+    return _shortened(title)
+
+
+def _respell_tag(match: re.Match[str]) -> str:
+    tag = match["parser"] or match["operator"]
+    return f"{_onnx_spelling(tag)}:"
+
+
+def _onnx_spelling(tag: str) -> str:
+    """Spell a parser's tag, such as CONV_TRANSPOSE, as ONNX spells the operator."""
+    if spelling := _SPELLINGS.get(tag.upper()):
+        return spelling
+    is_camel_case = tag[0].isupper() and not tag.isupper()
+    if is_camel_case:
+        return tag
+    return tag.title().replace("_", "")
+
+
+def _shortened(title: str) -> str:
+    """Cut a long title between two words."""
+    if len(title) <= _LONGEST_TITLE:
+        return title
+    start = title[: _LONGEST_TITLE - 1]
+    return start.rsplit(" ", 1)[0] + "…"
