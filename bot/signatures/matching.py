@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
@@ -16,151 +17,243 @@ from rapidfuzz.distance import OSA
 
 from bot.signatures.fingerprint import Fingerprint
 
-THRESHOLD = 80
+_LEAST_SCORE = 80  # of 100; less similar messages are not compared word by word
+_MOST_CANDIDATES = 20
+_SHORTEST_MISSPELT_WORD = 6
+_WORDS_PER_ADDED_WORD = 4  # a rewording may add one word for every four that the shorter message has
+_FEWEST_HEAD_WORDS = 3
+
 _TOKEN = re.compile(r"`[^`]*`|<\w+>|\w+(?:::\w+)*|[<>=!]=|[<>]")
-_CLAUSE = re.compile(r"[:;,.] | \(| - ")
+_CLAUSE_BREAK = re.compile(r"[:;,.] | \(| - ")
 _SUBJECT = re.compile(r"(?:(?:Kernel compile error|MLIR): )?(\w+(?:::\w+)*)(?: op_builder)? ?:(?!:)")
-_TYPE = r"(?:u?int|float|fp|bf|[iuf])\d\w*|\w+_type|half|float|double|bool|string"
-_IDENTIFYING = re.compile(rf"`.*|\w+::.*|.*\d.*|[a-z_]*[A-Z]\w*[A-Z]\w*|[a-z]+[A-Z]\w*|{_TYPE}")
+_DATA_TYPE = r"(?:u?int|float|fp|bf|[iuf])\d\w*|\w+_type|half|float|double|bool|string"
+_IDENTIFYING = re.compile(rf"`.*|\w+::.*|.*\d.*|[a-z_]*[A-Z]\w*[A-Z]\w*|[a-z]+[A-Z]\w*|{_DATA_TYPE}")
+_PLACEHOLDER = re.compile(r"<\w+>")
+_FIGURE = re.compile(r"<(?:n|shape)>")
+_WORD_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|(?<!s)s)$")
 
 
-def _words(text: str) -> frozenset[str]:
+def _word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# Plain words that choose between defects: modes, and the pairs that messages differ by.
-_DECISIVE = _words(
+# These plain words tell defects apart. They are modes, and the opposites that messages differ by.
+_DECISIVE = _word_set(
     "nearest linear bilinear cubic bicubic reflect edge wrap constant dynamic static min max mean sum forward reverse "
     "backward backwards bidirectional input output start end first second last inner outer upper lower left right "
     "zero negative positive scalar packed broadcasted transposed standard tuple least most less greater number "
     "from count attribute runtime trailing leading event "
     "bias weight scale rank not non no without only < > <= >= == !="
 )
-_FILLER = _words(
+_FILLER = _word_set(
     "a an the is are was were be been being of for to in on at as by with that this these it its do does did has "
     "have had currently yet now please sorry and or but arg argument value given provided"
 )
-_REWORDINGS = (
-    (r"\b(?:can't|cannot|can not|could not|couldn't|unable to|failed to|fails to|failure to)\b", "not can"),
-    (r"n't\b", " not"),
-    (r"\b(?:unsupported|unimplemented|not implemented|not handled|not can handle)\b", "not support"),
-    (r"\b(?:should|needs? to|has to|have to|required to)\b", "must"),
-    (r"\b(?:identical|equal|matching)\b", "same"),
-    (r"\b(?:mismatch(?:ed|es)?|differs?)\b", "not match"),
-    (r"\b(?:incorrect|bad|illegal|wrong)\b", "invalid"),
-    (r"\bdims?\b", "dimension"),
-    (r"\b(?:unrecogni[sz]ed)\b", "unknown"),
-)
-_COMPILED = [(re.compile(pattern, re.IGNORECASE), words) for pattern, words in _REWORDINGS]
+_COMMON_WORDS = _DECISIVE | _FILLER
+
+# Each phrase is replaced by one standard wording, in this order.
+_SYNONYMS = {
+    re.compile(
+        r"\b(?:can't|cannot|can not|could not|couldn't|unable to|failed to|fails to|failure to)\b", re.I
+    ): "not can",
+    re.compile(r"n't\b", re.I): " not",
+    re.compile(r"\b(?:unsupported|unimplemented|not implemented|not handled|not can handle)\b", re.I): "not support",
+    re.compile(r"\b(?:should|needs? to|has to|have to|required to)\b", re.I): "must",
+    re.compile(r"\b(?:identical|equal|matching)\b", re.I): "same",
+    re.compile(r"\b(?:mismatch(?:ed|es)?|differs?)\b", re.I): "not match",
+    re.compile(r"\b(?:incorrect|bad|illegal|wrong)\b", re.I): "invalid",
+    re.compile(r"\bdims?\b", re.I): "dimension",
+    re.compile(r"\b(?:unrecogni[sz]ed)\b", re.I): "unknown",
+}
 
 
 class Match(NamedTuple):
-    """`score` is None where the fingerprint is the signature's own, or founded it."""
-
     signature: str
-    score: float | None = None
+    score: float | None = None  # None if the signature already owns the fingerprint, or was founded by it
 
 
 class _Wording(NamedTuple):
-    identity: tuple[str, ...]
-    words: tuple[str, ...]
+    """A message as it is compared."""
+
+    identifiers: tuple[str, ...]  # operators, types and the like, which must agree exactly
+    words: tuple[str, ...]  # the stems of the other words, without filler
 
     @property
-    def text(self) -> str:
+    def sorted_text(self) -> str:
         return " ".join(sorted(self.words))
 
 
-@lru_cache(maxsize=50_000)
-def _stem(word: str) -> str:
-    return word if word in _DECISIVE else re.sub(r"(?<=\w{3})(?:ing|ed|es|e|(?<!s)s)$", "", word)
+class _Form(NamedTuple):
+    """A wording by which a fingerprint can match: that of its whole message, or of the message's head."""
+
+    wording: _Wording
+    is_whole: bool
+
+
+class _Entry(NamedTuple):
+    form: _Form
+    signature: str
 
 
 @lru_cache(maxsize=1000)
 def _wording(text: str) -> _Wording:
-    identity, words = [], []
+    identifiers = []
     if subject := _SUBJECT.match(text):
-        identity.append(subject[1].lower().removeprefix("parse_").replace("_", ""))
+        operator = subject[1].lower().removeprefix("parse_")
+        identifiers.append(operator.replace("_", ""))
         text = text[subject.end() :]
-    for pattern, replacement in _COMPILED:
-        text = pattern.sub(replacement, text)
+
+    for phrase, standard_wording in _SYNONYMS.items():
+        text = phrase.sub(standard_wording, text)
+
+    words = []
     for position, token in enumerate(_TOKEN.findall(text)):
-        lower = token.lower()
-        singular = lower[:-1] if lower.endswith("s") and lower[:-1] in _DECISIVE | _FILLER else lower
+        word = _singular(token.lower())
         # A capital in mid-sentence is an operator's name, as in "no kernel for Relu".
-        named = position > 0 and token[0].isupper() and singular not in _FILLER and singular not in _DECISIVE
-        named = named and not re.search(rf"[:.!] +{token}\b +[a-z]", text)
-        if named or _IDENTIFYING.fullmatch(token):
-            identity.append(token.strip("`"))
-        elif singular not in _FILLER and not re.fullmatch(r"<\w+>", token):
-            words.append(_stem(singular))
-    return _Wording(tuple(identity), tuple(words))
+        may_be_operator = position > 0 and token[0].isupper() and word not in _COMMON_WORDS
+        is_operator = may_be_operator and not _starts_sentence(token, text)
+        if is_operator or _IDENTIFYING.fullmatch(token):
+            identifiers.append(token.strip("`"))
+        elif word not in _FILLER and not _PLACEHOLDER.fullmatch(token):
+            words.append(_stem(word))
+    return _Wording(identifiers=tuple(identifiers), words=tuple(words))
 
 
-def _misspelt(one: str, other: str) -> bool:
-    """A slip of the keys keeps a word's start, which `packed` and `unpacked` do not."""
-    if min(len(one), len(other)) < 6 or one[:2] != other[:2] or {one, other} <= _DECISIVE:
+def _singular(word: str) -> str:
+    """Drop a plural's `s`, if that leaves a decisive or a filler word."""
+    singular = word.removesuffix("s")
+    if singular in _COMMON_WORDS:
+        return singular
+    return word
+
+
+def _starts_sentence(token: str, text: str) -> bool:
+    return bool(re.search(rf"[:.!] +{token}\b +[a-z]", text))
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str:
+    if word in _DECISIVE:
+        return word
+    return _WORD_ENDING.sub("", word)
+
+
+def _is_misspelling(one: str, other: str) -> bool:
+    if min(len(one), len(other)) < _SHORTEST_MISSPELT_WORD:
+        return False
+    # A typing mistake keeps a word's start, which `packed` and `unpacked` do not.
+    if one[:2] != other[:2]:
+        return False
+    if one in _DECISIVE and other in _DECISIVE:
         return False
     if one.replace("_", "") == other.replace("_", ""):
         return True
-    swapped = sorted(one) == sorted(other)
-    return OSA.distance(one, other) == 1 and (swapped or len(one) != len(other) or "_" not in one)
+    if OSA.distance(one, other) != 1:
+        return False
+    # In a name from the source code, one letter in place of another makes a different name.
+    is_letter_replaced = len(one) == len(other) and sorted(one) != sorted(other)
+    return not (is_letter_replaced and "_" in one)
 
 
 def _same_meaning(one: _Wording, other: _Wording) -> bool:
-    ours, theirs = set(one.words) - set(other.words), set(other.words) - set(one.words)
-    slips = [(a, b) for a in ours for b in theirs if _misspelt(a, b)]
-    ours, theirs = ours - {a for a, _ in slips}, theirs - {b for _, b in slips}
-    if ours and theirs:
+    only_in_one = set(one.words) - set(other.words)
+    only_in_other = set(other.words) - set(one.words)
+    misspelt: set[str] = set()
+    for word, other_word in product(only_in_one, only_in_other):
+        if _is_misspelling(word, other_word):
+            misspelt.update((word, other_word))
+    only_in_one -= misspelt
+    only_in_other -= misspelt
+
+    is_word_replaced = only_in_one and only_in_other
+    if is_word_replaced:
         return False
-    added = ours | theirs
+    added = only_in_one | only_in_other
     if any(word in _DECISIVE or "_" in word for word in added):
         return False
-    decisive = [[word for word in side.words if word in _DECISIVE and word != "not"] for side in (one, other)]
-    if len(set(decisive[0])) > 1 and sorted(decisive[0]) == sorted(decisive[1]) and decisive[0] != decisive[1]:
-        return False  # "input is less than output" is not "output is less than input"
-    return len(added) * 4 <= min(len(one.words), len(other.words))
+    if _swaps_decisive_words(one, other):
+        return False
+    shorter_length = min(len(one.words), len(other.words))
+    return len(added) * _WORDS_PER_ADDED_WORD <= shorter_length
+
+
+def _swaps_decisive_words(one: _Wording, other: _Wording) -> bool:
+    """Order matters here: "input is less than output" is not "output is less than input"."""
+    in_one = _ordered_decisive_words(one)
+    in_other = _ordered_decisive_words(other)
+    return in_one != in_other and sorted(in_one) == sorted(in_other)
+
+
+def _ordered_decisive_words(wording: _Wording) -> list[str]:
+    """`not` is left out, as it can move without changing the meaning."""
+    return [word for word in wording.words if word in _DECISIVE and word != "not"]
 
 
 def _head(text: str) -> _Wording | None:
-    """The message up to where details start, if that much can stand for it and the details only give figures."""
+    """Return the message's first clause, if that can stand for all of it because the rest only gives figures."""
     subject = _SUBJECT.match(text)
-    clause = _CLAUSE.search(text, subject.end() if subject else 0)
-    if not clause or not re.search(r"<(?:n|shape)>", text[clause.end() :]):
+    start = subject.end() if subject else 0
+    clause_break = _CLAUSE_BREAK.search(text, start)
+    if not clause_break:
         return None
-    head = _wording(text[: clause.start()])
-    return head if len(head.words) >= 3 and head.identity == _wording(text).identity else None
+    details = text[clause_break.end() :]
+    if not _FIGURE.search(details):
+        return None
+    head = _wording(text[: clause_break.start()])
+    if len(head.words) < _FEWEST_HEAD_WORDS:
+        return None
+    if head.identifiers != _wording(text).identifiers:
+        return None
+    return head
+
+
+def _forms(fingerprint: Fingerprint) -> list[_Form]:
+    """A failure without a message has no wording, so it matches only itself."""
+    if fingerprint.silent:
+        return []
+    forms = [_Form(wording=_wording(fingerprint.text), is_whole=True)]
+    if head := _head(fingerprint.text):
+        forms.append(_Form(wording=head, is_whole=False))
+    return forms
 
 
 class _Index:
     """The fingerprints that others may join, by their identifying words."""
 
     def __init__(self) -> None:
+        self._entries: dict[tuple[str, ...], list[_Entry]] = defaultdict(list)
+        # RapidFuzz searches plain lists of text, so each entry's text is kept here at the same position.
         self._texts: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        self._entries: dict[tuple[str, ...], list[tuple[_Wording, str, bool]]] = defaultdict(list)
 
     def add(self, fingerprint: Fingerprint, signature: str) -> None:
-        if not fingerprint.silent:
-            for wording, whole in self._forms(fingerprint):
-                self._texts[wording.identity].append(wording.text)
-                self._entries[wording.identity].append((wording, signature, whole))
+        for form in _forms(fingerprint):
+            identifiers = form.wording.identifiers
+            self._entries[identifiers].append(_Entry(form=form, signature=signature))
+            self._texts[identifiers].append(form.wording.sorted_text)
 
     def find(self, fingerprint: Fingerprint) -> Match | None:
-        if fingerprint.silent:
-            return None
-        for wording, whole in self._forms(fingerprint):
-            texts, entries = self._texts[wording.identity], self._entries[wording.identity]
-            close = process.extract(wording.text, texts, scorer=fuzz.ratio, score_cutoff=THRESHOLD, limit=20)
-            for _, score, index in close:
-                other, signature, other_whole = entries[index]
-                # Two messages that each add their own details to one head may be two defects.
-                if (whole or other_whole) and _same_meaning(wording, other):
-                    return Match(signature, score)
+        for form in _forms(fingerprint):
+            if match := self._find_form(form):
+                return match
         return None
 
-    @staticmethod
-    def _forms(fingerprint: Fingerprint) -> list[tuple[_Wording, bool]]:
-        head = _head(fingerprint.text)
-        return [(_wording(fingerprint.text), True), *([(head, False)] if head else [])]
+    def _find_form(self, form: _Form) -> Match | None:
+        identifiers = form.wording.identifiers
+        candidates = process.extract(
+            form.wording.sorted_text,
+            self._texts[identifiers],
+            scorer=fuzz.ratio,
+            score_cutoff=_LEAST_SCORE,
+            limit=_MOST_CANDIDATES,
+        )
+        for _, score, position in candidates:
+            entry = self._entries[identifiers][position]
+            # Two messages that each add their own details to one head may be two defects.
+            if not form.is_whole and not entry.form.is_whole:
+                continue
+            if _same_meaning(form.wording, entry.form.wording):
+                return Match(signature=entry.signature, score=score)
+        return None
 
 
 def assign(
@@ -175,16 +268,29 @@ def assign(
     """
     owners = owners or {}
     distinct = {fingerprint.id: fingerprint for fingerprint in fingerprints}
-    matches = {key: Match(owners[key]) for key in distinct if key in owners}
-    new = sorted((item for item in distinct.values() if item.id not in owners), key=lambda f: (len(f.text), f.text))
-    if not new:
+    matches = {}
+    unowned = []
+    for fingerprint in distinct.values():
+        if fingerprint.id in owners:
+            matches[fingerprint.id] = Match(signature=owners[fingerprint.id])
+        else:
+            unowned.append(fingerprint)
+    if not unowned:
         return matches
-    known, found = _Index(), _Index()
+
+    old_founders = _Index()
     for anchor, signature in sorted(anchors, key=lambda pair: pair[0].id):
-        known.add(anchor, signature)
-    for fingerprint in new:
-        match = known.find(fingerprint) or found.find(fingerprint)
+        old_founders.add(anchor, signature)
+
+    new_founders = _Index()
+    for fingerprint in sorted(unowned, key=_shortest_first):
+        match = old_founders.find(fingerprint) or new_founders.find(fingerprint)
         if match is None:
-            found.add(fingerprint, fingerprint.id)
-        matches[fingerprint.id] = match or Match(fingerprint.id)
+            match = Match(signature=fingerprint.id)
+            new_founders.add(fingerprint, match.signature)
+        matches[fingerprint.id] = match
     return matches
+
+
+def _shortest_first(fingerprint: Fingerprint) -> tuple[int, str]:
+    return len(fingerprint.text), fingerprint.text
