@@ -1,20 +1,23 @@
 """Issues on GitHub."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from http import HTTPStatus
+from itertools import count
 
 from bot.core.config import Issues
 from bot.core.console import warn
 from bot.core.errors import TriageError
 from bot.core.records import LONG_AGO
-from bot.issues.github_api import Api, RefusedError
+from bot.issues.github_api import Api, JsonObject, RefusedError
 from bot.issues.protocol import Edit, Issue
 
 _MOST_SINGLE_READS = 30  # past this many unlisted issues, listing by author is cheaper
-_DUPLICATE = """query($owner: String!, $name: String!, $number: Int!) {
+_WRITING_ROLES = ("admin", "maintain", "write")
+_NO_MORE_COMMENTS = ("locked", "2500 comments")  # GitHub's words for why an issue takes no comment
+_DUPLICATE_QUERY = """query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { issue(number: $number) {
     stateReason duplicateOf { number repository { nameWithOwner } }
     timelineItems(last: 1, itemTypes: [MARKED_AS_DUPLICATE_EVENT, UNMARKED_AS_DUPLICATE_EVENT, REOPENED_EVENT]) {
@@ -28,195 +31,300 @@ class GitHubTracker:
     limits_new_issues = True
 
     def __init__(self, api: Api, repository: str, settings: Issues) -> None:
-        self._api, self._repository, self._settings = api, repository, settings
-        self.name, self._issues = f"github:{repository.lower()}", f"/repos/{repository}/issues"
-        self._also: set[str] = set()
-        self._highest = 0
-
-    @cached_property
-    def _own_login(self) -> set[str]:
-        """A person's token can say whose it is. GITHUB_TOKEN and an app's cannot."""
-        try:
-            return {self._api.call("GET", "/user")["login"].lower()}
-        except RefusedError as error:
-            if error.status == 401:
-                raise
-            return set()
+        self.name = f"github:{repository.lower()}"
+        self._api = api
+        self._repository = repository
+        self._settings = settings
+        self._issues_url = f"/repos/{repository}/issues"
+        self._discovered_accounts: set[str] = set()  # the bot turned out to post as these
+        self._highest_number = 0  # of the issues and pull requests seen so far
 
     def accounts(self) -> set[str]:
-        return {login.lower() for login in self._settings.bot_accounts} | self._own_login | self._also
+        configured = {login.lower() for login in self._settings.bot_accounts}
+        return configured | self._token_accounts | self._discovered_accounts
 
     @cached_property
-    def _present_name(self) -> str:
-        return str(self._api.call("GET", f"/repos/{self._repository}")["full_name"])
-
-    def _issue(self, data: dict[str, Any], asked: int | None = None) -> Issue:
-        home = data.get("repository_url", "").lower().rpartition("/repos/")[2] or self._repository.lower()
-        # A renamed repository redirects too, and its issues are still ours.
-        elsewhere = home != self._repository.lower() and home != self._present_name.lower()
-        closed_at = data.get("closed_at")
-        return Issue(
-            asked or data["number"],
-            data["title"],
-            data.get("body") or "",
-            ((data.get("user") or {}).get("login") or "").lower(),
-            open=data["state"] == "open",
-            reason=data.get("state_reason") or "",
-            closed_at=datetime.fromisoformat(closed_at.replace("Z", "+00:00")) if closed_at else LONG_AGO,
-            closed_by=((data.get("closed_by") or {}).get("login") or "").lower(),
-            labels=frozenset(label["name"] for label in data.get("labels", ())),
-            transferred=elsewhere or asked not in (None, data["number"]),
-        )
-
-    def _list(self, **filters: str) -> dict[int, Issue]:
-        """To the end, oldest first and in every state, since nothing else keeps pages from shifting."""
-        found = {}
-        for data in self._api.pages(self._issues, state="all", sort="created", direction="asc", **filters):
-            self._highest = max(self._highest, data["number"])
-            if "pull_request" not in data:
-                found[data["number"]] = self._issue(data)
-        return found
+    def _token_accounts(self) -> set[str]:
+        """A person's token can say whose it is. GITHUB_TOKEN and an app's token cannot."""
+        try:
+            user = self._api.call("GET", "/user")
+        except RefusedError as error:
+            if error.status == HTTPStatus.UNAUTHORIZED:
+                raise
+            return set()
+        return {user["login"].lower()}
 
     def listing(self, numbers: Collection[int], thorough: bool) -> dict[int, Issue]:
-        found = {} if thorough else self._list(labels=self._settings.label)
-        if thorough or len(set(numbers) - found.keys()) > _MOST_SINGLE_READS:
-            for account in sorted(self.accounts()):
-                try:
-                    found |= self._list(creator=account)
-                except RefusedError as error:
-                    if error.status != 422:  # no such account
-                        raise
+        wanted = set(numbers)
         if thorough:
-            self._highest = max(
-                [
-                    self._highest,
-                    *(item["number"] for item in self._api.call("GET", self._issues, state="all", per_page=1)),
-                ]
-            )
-            found |= {issue.number: issue for issue in self._newer()}
-            self._highest = max([self._highest, *found])
-        hidden = []
-        for number in set(numbers) - found.keys():
-            try:
-                found[number] = self._read(number)
-            except RefusedError as error:
-                if error.status not in (404, 410):
-                    raise
-                hidden += [number] * (error.status == 404)
-        # Deleted is 410. While other issues can be read, 404 is a transfer to where this token cannot see.
-        return found | {number: Issue(number, "", "", "", transferred=True) for number in hidden if found}
+            issues = self._list_by_author()
+            issues |= self._newest_issues()
+        else:
+            issues = self._list(labels=self._settings.label)
+            if len(wanted - issues.keys()) > _MOST_SINGLE_READS:
+                issues |= self._list_by_author()
 
-    def _newer(self) -> Iterable[Issue]:
-        """Lists lag behind writes, and reading by number does not."""
-        number = self._highest
-        while True:
+        not_found = []
+        for number in wanted - issues.keys():
             try:
-                data = self._api.call("GET", f"{self._issues}/{(number := number + 1)}")
+                issues[number] = self._read(number)
             except RefusedError as error:
-                if error.status == 410:
+                if error.status == HTTPStatus.NOT_FOUND:
+                    not_found.append(number)
+                elif error.status != HTTPStatus.GONE:
+                    raise
+
+        # A deleted issue is "gone". While other issues can be read, one that is "not found" was transferred
+        # to a repository that this token cannot see.
+        if issues:
+            for number in not_found:
+                issues[number] = Issue(number=number, title="", body="", author="", transferred=True)
+        return issues
+
+    def _list(self, **filters: str) -> dict[int, Issue]:
+        """Read to the end, oldest first and in every state, since nothing else keeps pages from shifting."""
+        issues = {}
+        for data in self._api.pages(self._issues_url, state="all", sort="created", direction="asc", **filters):
+            self._note_number(data["number"])
+            if "pull_request" not in data:
+                issues[data["number"]] = self._parse_issue(data)
+        return issues
+
+    def _list_by_author(self) -> dict[int, Issue]:
+        issues: dict[int, Issue] = {}
+        for account in sorted(self.accounts()):
+            try:
+                issues |= self._list(creator=account)
+            except RefusedError as error:
+                no_such_account = error.status == HTTPStatus.UNPROCESSABLE_ENTITY
+                if not no_such_account:
+                    raise
+        return issues
+
+    def _newest_issues(self) -> dict[int, Issue]:
+        """Return the issues that are too new for any list to show."""
+        for newest_listed in self._api.call("GET", self._issues_url, state="all", per_page=1):
+            self._note_number(newest_listed["number"])
+        issues = {issue.number: issue for issue in self._read_past_highest()}
+        for number in issues:
+            self._note_number(number)
+        return issues
+
+    def _read_past_highest(self) -> Iterator[Issue]:
+        """Lists lag behind writes, and reading by number does not."""
+        for number in count(self._highest_number + 1):
+            try:
+                data = self._api.call("GET", self._issue_url(number))
+            except RefusedError as error:
+                if error.status == HTTPStatus.GONE:
                     continue
-                if error.status == 404:
+                if error.status == HTTPStatus.NOT_FOUND:
                     return
                 raise
             if "pull_request" not in data:
-                yield self._issue(data, number)
+                yield self._parse_issue(data, requested_number=number)
 
-    def _read(self, number: int) -> Issue:
-        return self._issue(self._api.call("GET", f"{self._issues}/{number}"), number)
+    def _note_number(self, number: int) -> None:
+        self._highest_number = max(self._highest_number, number)
 
     def get(self, number: int) -> Issue | None:
         try:
             return self._read(number)
         except RefusedError as error:
-            if error.status in (404, 410):
+            if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
                 return None
             raise
 
+    def _issue_url(self, number: int) -> str:
+        return f"{self._issues_url}/{number}"
+
+    def _read(self, number: int) -> Issue:
+        data = self._api.call("GET", self._issue_url(number))
+        return self._parse_issue(data, requested_number=number)
+
+    def _parse_issue(self, data: JsonObject, requested_number: int | None = None) -> Issue:
+        """A request for a transferred issue is redirected to its new repository and number."""
+        number = requested_number or data["number"]
+        return Issue(
+            number=number,
+            title=data["title"],
+            body=data.get("body") or "",
+            author=_login(data, "user"),
+            open=data["state"] == "open",
+            reason=data.get("state_reason") or "",
+            closed_at=_closed_at(data),
+            closed_by=_login(data, "closed_by"),
+            labels=frozenset(label["name"] for label in data.get("labels", ())),
+            transferred=self._is_in_another_repository(data) or number != data["number"],
+        )
+
+    def _is_in_another_repository(self, data: JsonObject) -> bool:
+        url: str = data.get("repository_url", "")
+        repository = url.lower().rpartition("/repos/")[2]
+        if not repository or repository == self._repository.lower():
+            return False
+        # A renamed repository redirects too, and its issues are still ours.
+        return repository != self._current_repository_name.lower()
+
+    @cached_property
+    def _current_repository_name(self) -> str:
+        repository = self._api.call("GET", f"/repos/{self._repository}")
+        return str(repository["full_name"])
+
     def create(self, title: str, body: str, labels: Sequence[str]) -> Issue:
-        def attempt(doubt: bool) -> Issue:
-            if doubt:
-                candidates = [*self._newer(), *self._list(labels=self._settings.label).values()]
-                if landed := next((issue for issue in candidates if (issue.title, issue.body) == (title, body)), None):
+        def attempt(may_have_landed: bool) -> Issue:
+            if may_have_landed:
+                landed = self._find_created(title, body)
+                if landed:
                     return landed
-            return self._issue(
-                self._api.send("POST", self._issues, {"title": title, "body": body, "labels": list(labels)})[1]
-            )
+            fields = {"title": title, "body": body, "labels": list(labels)}
+            reply = self._api.send("POST", self._issues_url, fields)
+            return self._parse_issue(reply.data)
 
         issue = self._api.persist(attempt)
-        self._highest = max(self._highest, issue.number)
+        self._note_number(issue.number)
         if issue.author not in self.accounts():
             warn(f"The bot posts as {issue.author}. Add that to issues.bot-accounts, so that its markers count.")
-            self._also.add(issue.author)
-        if not {label.lower() for label in labels} <= {label.lower() for label in issue.labels}:
+            self._discovered_accounts.add(issue.author)
+        dropped_labels = _lower_case(labels) - _lower_case(issue.labels)
+        if dropped_labels:
             warn(f"GitHub dropped the labels of issue {issue.number}. The token needs push access or `issues: write`.")
         return issue
 
-    def edit(self, number: int, change: Callable[[Issue], Edit | None]) -> Issue | None:
-        def attempt(_: bool) -> Issue | None:
-            issue = self.get(number)
-            # PyGithub follows a redirect with the same verb, so a write would land in the other repository.
-            if issue is None or issue.transferred or (edit := change(issue)) is None:
+    def _find_created(self, title: str, body: str) -> Issue | None:
+        """Look for the issue that a request may have created, though its reply was lost."""
+        candidates = list(self._read_past_highest())
+        candidates += self._list(labels=self._settings.label).values()
+        for issue in candidates:
+            if issue.title == title and issue.body == body:
                 return issue
-            fields = {"body": edit.body} | ({"title": edit.title} if edit.title != issue.title else {})
-            if edit.open != issue.open:
-                fields |= {"state": "open" if edit.open else "closed", "state_reason": edit.reason or "reopened"}
-            after = self._issue(self._api.send("PATCH", f"{self._issues}/{number}", fields)[1], number)
-            if after.body.split() != edit.body.split():
-                raise TriageError(f"GitHub kept the old text of issue {number}. Shorten what people added to it.")
-            return after
+        return None
 
-        return self._api.persist(attempt)
+    def edit(self, number: int, change: Callable[[Issue], Edit | None]) -> Issue | None:
+        return self._api.persist(lambda _: self._edit_once(number, change))
+
+    def _edit_once(self, number: int, change: Callable[[Issue], Edit | None]) -> Issue | None:
+        issue = self.get(number)
+        # PyGithub follows a redirect with the same verb, so a write would land in the other repository.
+        if issue is None or issue.transferred:
+            return issue
+        edit = change(issue)
+        if edit is None:
+            return issue
+
+        reply = self._api.send("PATCH", self._issue_url(number), _fields_to_patch(issue, edit))
+        edited = self._parse_issue(reply.data, requested_number=number)
+        if not _same_words(edited.body, edit.body):
+            raise TriageError(f"GitHub kept the old text of issue {number}. Shorten what people added to it.")
+        return edited
 
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
         try:
-            self._api.call("POST", f"{self._issues}/{number}/labels", {"labels": list(labels)})
+            self._api.call("POST", f"{self._issue_url(number)}/labels", {"labels": list(labels)})
         except RefusedError as error:
-            if error.status != 422:  # it has a hundred already
+            has_too_many_labels = error.status == HTTPStatus.UNPROCESSABLE_ENTITY  # GitHub allows a hundred
+            if not has_too_many_labels:
                 raise
 
     def comment(self, number: int, tag: str, text: str) -> None:
-        url, body = f"{self._issues}/{number}/comments", f"{tag}\n{text}"
-
-        def attempt(_: bool) -> None:
-            for said in self._api.pages(url):
-                if (said.get("body") or "").startswith(tag) and (said.get("user") or {}).get(
-                    "login", ""
-                ).lower() in self.accounts():
-                    if said["body"].split() != body.split():
-                        self._api.send("PATCH", f"{self._issues}/comments/{said['id']}", {"body": body})
-                    return
-            self._api.send("POST", url, {"body": body})
-
         try:
-            self._api.persist(attempt)
+            self._api.persist(lambda _: self._comment_once(number, tag, text))
         except RefusedError as error:
-            if error.status != 403 or not any(word in str(error) for word in ("locked", "2500 comments")):
+            if not _takes_no_comments(error):
                 raise
             warn(f"Issue {number} takes no comments, so it gets none.")
+
+    def _comment_once(self, number: int, tag: str, text: str) -> None:
+        url = f"{self._issue_url(number)}/comments"
+        body = f"{tag}\n{text}"
+        earlier = self._find_own_comment(url, tag)
+        if earlier is None:
+            self._api.send("POST", url, {"body": body})
+        elif not _same_words(earlier["body"], body):
+            self._api.send("PATCH", f"{self._issues_url}/comments/{earlier['id']}", {"body": body})
+
+    def _find_own_comment(self, url: str, tag: str) -> JsonObject | None:
+        for comment in self._api.pages(url):
+            body = comment.get("body") or ""
+            if body.startswith(tag) and _login(comment, "user") in self.accounts():
+                return comment
+        return None
 
     def duplicate_of(self, number: int) -> int | None:
         owner, name = self._repository.split("/")
         try:
-            reply = self._api.graphql(_DUPLICATE, {"owner": owner, "name": name, "number": number})
-        except RefusedError:  # a server without GraphQL: the issue then just stays closed
+            reply = self._api.graphql(_DUPLICATE_QUERY, {"owner": owner, "name": name, "number": number})
+        except RefusedError:  # on a server without GraphQL, the issue just stays closed
             return None
-        issue = (((reply or {}).get("data") or {}).get("repository") or {}).get("issue") or {}
-        events = (issue.get("timelineItems") or {}).get("nodes") or [{}]
-        other = issue.get("duplicateOf") or (events[-1] or {}).get("canonical")
-        return (
-            other["number"]
-            if other and other["repository"]["nameWithOwner"].lower() == self._repository.lower()
-            else None
-        )
+        original = _original_of(_nested(reply, "data", "repository", "issue"))
+        if not original:
+            return None
+        if original["repository"]["nameWithOwner"].lower() != self._repository.lower():
+            return None
+        return int(original["number"])
 
     def may_write(self, login: str) -> bool:
-        """`author_association` says nothing of a role, so the API is asked. Any doubt is a no."""
+        """`author_association` says nothing of a role, so the API is asked. If that fails, the answer is no."""
         try:
-            reply = self._api.call("GET", f"/repos/{self._repository}/collaborators/{login}/permission")
+            access = self._api.call("GET", f"/repos/{self._repository}/collaborators/{login}/permission")
         except TriageError:
             return False
-        return bool({reply.get("permission"), reply.get("role_name")} & {"admin", "maintain", "write"})
+        return access.get("permission") in _WRITING_ROLES or access.get("role_name") in _WRITING_ROLES
 
     def react(self, comment: int, content: str) -> None:
-        with suppress(TriageError):  # a courtesy, which must not cost the command
-            self._api.call("POST", f"{self._issues}/comments/{comment}/reactions", {"content": content})
+        with suppress(TriageError):  # a reaction is a courtesy, and the command must go on without it
+            self._api.call("POST", f"{self._issues_url}/comments/{comment}/reactions", {"content": content})
+
+
+def _nested(data: JsonObject | None, *keys: str) -> JsonObject:
+    """Follow `keys` through nested objects. One that is missing or null counts as empty."""
+    inner = data or {}
+    for key in keys:
+        inner = inner.get(key) or {}
+    return inner
+
+
+def _login(data: JsonObject, role: str) -> str:
+    login = _nested(data, role).get("login") or ""
+    return login.lower()
+
+
+def _closed_at(issue: JsonObject) -> datetime:
+    timestamp = issue.get("closed_at")
+    if not timestamp:
+        return LONG_AGO
+    return datetime.fromisoformat(timestamp.replace("Z", "+00:00"))  # Python 3.10 cannot read the Z
+
+
+def _original_of(issue: JsonObject) -> JsonObject:
+    """Return the issue that this one was closed as a duplicate of, or else was last marked as a duplicate of."""
+    if original := _nested(issue, "duplicateOf"):
+        return original
+    events = _nested(issue, "timelineItems").get("nodes")
+    if not events:
+        return {}
+    return _nested(events[-1], "canonical")
+
+
+def _fields_to_patch(issue: Issue, edit: Edit) -> dict[str, str]:
+    fields = {"body": edit.body}
+    if edit.title != issue.title:
+        fields["title"] = edit.title
+    if edit.open != issue.open:
+        fields["state"] = "open" if edit.open else "closed"
+        fields["state_reason"] = edit.reason or "reopened"
+    return fields
+
+
+def _takes_no_comments(refusal: RefusedError) -> bool:
+    if refusal.status != HTTPStatus.FORBIDDEN:
+        return False
+    return any(words in str(refusal) for words in _NO_MORE_COMMENTS)
+
+
+def _same_words(one: str, other: str) -> bool:
+    return one.split() == other.split()
+
+
+def _lower_case(labels: Collection[str]) -> set[str]:
+    return {label.lower() for label in labels}

@@ -6,7 +6,8 @@ hidden request. So its retry is off, and replies are read as JSON.
 
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from http import HTTPStatus
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import requests
@@ -16,97 +17,171 @@ from bot.core.console import warn
 from bot.core.errors import TriageError
 
 T = TypeVar("T")
-_TRIES, _LONGEST_WAIT = 5, 900
+JsonObject = dict[str, Any]
+
+_MOST_TRIES = 5
+_PAGE_SIZE = 100
+_LOCAL_HOSTS = ("127.0.0.1", "localhost", "::1")
+_QUOTED_CHARACTERS = 300  # of a refusal for which there is no advice
+
+# These times are in seconds.
+_LONGEST_WAIT = 900
+_LONGEST_SILENT_WAIT = 5
+_RATE_LIMIT_WAIT = 60  # for each try so far, if GitHub does not say how long the limit lasts
+
+_ADVICE: dict[int, str] = {
+    HTTPStatus.UNAUTHORIZED: "Check GITHUB_TOKEN.",
+    HTTPStatus.FORBIDDEN: "Check that the token has `issues: write`.",
+    HTTPStatus.NOT_FOUND: "Check the repository's name, and that the token can see it.",
+    HTTPStatus.GONE: "Check that the repository has issues turned on.",
+}
+
+
+class Reply(NamedTuple):
+    headers: JsonObject
+    data: Any
 
 
 class RefusedError(TriageError):
-    """GitHub said no, and will say it again."""
+    """GitHub refused a request, and would refuse it again."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
 
-class _PassingError(Exception):
-    """A limit or a fault that may pass. After a fault, a write may have landed."""
+class _TransientError(Exception):
+    """The request may succeed if it is sent again."""
 
-    def __init__(self, message: str, wait: float | None) -> None:
-        super().__init__(message)
-        self.wait = wait
+
+class _FaultError(_TransientError):
+    """The network or the server failed, so a write may or may not have landed."""
+
+
+class _RateLimitError(_TransientError):
+    """GitHub did not carry out the request. `seconds` is how long the limit lasts, if it said so."""
+
+    def __init__(self, seconds: float | None) -> None:
+        super().__init__("its rate limit was reached")
+        self.seconds = seconds
 
 
 class Api:
     def __init__(self, url: str, token: str, sleep: Callable[[float], None] = time.sleep) -> None:
-        local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
-        self._sleep, self._backoff = sleep, 0.05 if local else 2
-        self._requester = Github(
+        self._sleep = sleep
+        if urlsplit(url).hostname in _LOCAL_HOSTS:
+            self._backoff_seconds = 0.05
+            seconds_between_writes = 0
+        else:
+            self._backoff_seconds = 2
+            seconds_between_writes = 1  # GitHub asks this of its clients
+        client = Github(
             base_url=url.rstrip("/"),
             auth=Auth.Token(token),
             retry=None,
             timeout=30,
             seconds_between_requests=0,
-            seconds_between_writes=0 if local else 1,  # what GitHub asks of clients
+            seconds_between_writes=seconds_between_writes,
             user_agent="migraphx-triage",
             api_version="2022-11-28",
-        ).requester
+        )
+        self._requester = client.requester
 
-    def send(self, verb: str, url: str, body: object = None, **query: Any) -> tuple[dict[str, Any], Any]:
-        """One request. Call it inside `persist`."""
+    def send(self, verb: str, url: str, body: object = None, **query: Any) -> Reply:
+        """Send one request, once. Call this inside `persist`, which handles the failures that may pass."""
         try:
-            return self._requester.requestJsonAndCheck(verb, url, parameters=query or None, input=body)
+            headers, data = self._requester.requestJsonAndCheck(verb, url, parameters=query or None, input=body)
         except requests.RequestException as error:
-            raise _PassingError(type(error).__name__, None) from error
+            raise _FaultError(type(error).__name__) from error
         except GithubException as error:
-            headers, said = (
-                error.headers or {},
-                str(error.data.get("message", "") if isinstance(error.data, dict) else ""),
-            )
-            spent = headers.get("x-ratelimit-remaining") == "0"
-            if error.status == 429 or (
-                error.status == 403 and (spent or "retry-after" in headers or "rate limit" in said.lower())
-            ):
-                reset = float(headers.get("x-ratelimit-reset", 0)) - time.time() + 1
-                wait = float(headers["retry-after"]) if "retry-after" in headers else max(reset, 0) if spent else -1
-                raise _PassingError("its rate limit was reached", wait) from error
-            if error.status >= 500:
-                raise _PassingError(f"status {error.status}", None) from error
-            advice = {
-                401: "Check GITHUB_TOKEN.",
-                403: "Check that the token has `issues: write`.",
-                404: "Check the repository's name, and that the token can see it.",
-                410: "Check that the repository has issues turned on.",
-            }.get(error.status, str(error.data)[:300])
-            raise RefusedError(error.status, f"GitHub refused {verb} {url}: {error.status} {said}. {advice}") from error
+            raise _classify(error, request=f"{verb} {url}") from error
+        return Reply(headers=headers, data=data)
 
     def persist(self, attempt: Callable[[bool], T]) -> T:
-        """Call `attempt` until it is through. Its argument says whether an earlier call's write may have landed."""
-        doubt, tries = False, 0
+        """Call `attempt` until it succeeds. Its argument says whether an earlier call's write may have landed."""
+        may_have_landed = False
+        tries = 0
         while True:
             try:
-                return attempt(doubt)
-            except _PassingError as error:
+                return attempt(may_have_landed)
+            except _TransientError as error:
                 tries += 1
-                wait = self._backoff * 2**tries if error.wait is None else 60 * tries if error.wait < 0 else error.wait
-                if tries == _TRIES or wait > _LONGEST_WAIT:
-                    raise TriageError(
-                        f"GitHub did not answer: {error}. Nothing is lost; publish again later."
-                    ) from error
-                if wait > 5:
-                    warn(f"GitHub: {error}. Waiting {wait:.0f} s.")
-                doubt = doubt or error.wait is None
-                self._sleep(wait)
+                if isinstance(error, _FaultError):
+                    may_have_landed = True
+                self._wait_or_give_up(error, tries)
+
+    def _wait_or_give_up(self, error: _TransientError, tries: int) -> None:
+        seconds = self._seconds_to_wait(error, tries)
+        if tries == _MOST_TRIES or seconds > _LONGEST_WAIT:
+            raise TriageError(f"GitHub did not answer: {error}. Nothing is lost; publish again later.") from error
+        if seconds > _LONGEST_SILENT_WAIT:
+            warn(f"GitHub: {error}. Waiting {seconds:.0f} s.")
+        self._sleep(seconds)
+
+    def _seconds_to_wait(self, error: _TransientError, tries: int) -> float:
+        if not isinstance(error, _RateLimitError):
+            return self._backoff_seconds * 2.0**tries
+        if error.seconds is None or error.seconds < 0:
+            return _RATE_LIMIT_WAIT * tries
+        return error.seconds
 
     def call(self, verb: str, url: str, body: object = None, **query: Any) -> Any:
-        """A request that is harmless to repeat."""
-        return self.persist(lambda _: self.send(verb, url, body, **query))[1]
+        """Send a request that is harmless to repeat, and return the data of its reply."""
+        return self._send_with_retries(verb, url, body, query).data
 
-    def pages(self, url: str, **query: Any) -> Iterator[dict[str, Any]]:
-        query["per_page"] = 100
+    def _send_with_retries(self, verb: str, url: str, body: object, query: JsonObject) -> Reply:
+        return self.persist(lambda _: self.send(verb, url, body, **query))
+
+    def pages(self, url: str, **query: Any) -> Iterator[JsonObject]:
+        """Yield the items of every page of a list."""
+        query["per_page"] = _PAGE_SIZE
         while url:
-            headers, items = self.persist(lambda _: self.send("GET", url, **query))  # noqa: B023  (called at once)
-            yield from items
-            links = requests.utils.parse_header_links(headers.get("link", ""))
-            url, query = next((link["url"] for link in links if link.get("rel") == "next"), ""), {}
+            reply = self._send_with_retries("GET", url, body=None, query=query)
+            yield from reply.data
+            url = _next_page(reply)
+            query = {}  # the link to the next page includes it
 
-    def graphql(self, query: str, variables: dict[str, Any]) -> Any:
-        return self.call("POST", self._requester.graphql_url, {"query": query, "variables": variables})
+    def graphql(self, query: str, variables: JsonObject) -> Any:
+        body = {"query": query, "variables": variables}
+        return self.call("POST", self._requester.graphql_url, body)
+
+
+def _next_page(reply: Reply) -> str:
+    for link in requests.utils.parse_header_links(reply.headers.get("link", "")):
+        if link.get("rel") == "next":
+            return link["url"]
+    return ""
+
+
+def _classify(error: GithubException, request: str) -> Exception:
+    """Tell a rate limit, a fault and a refusal apart."""
+    headers = error.headers or {}
+    message = ""
+    if isinstance(error.data, dict):
+        message = str(error.data.get("message", ""))
+
+    if _is_rate_limit(error.status, headers, message):
+        return _RateLimitError(_rate_limit_seconds(headers))
+    if error.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        return _FaultError(f"status {error.status}")
+    advice = _ADVICE.get(error.status) or str(error.data)[:_QUOTED_CHARACTERS]
+    return RefusedError(error.status, f"GitHub refused {request}: {error.status} {message}. {advice}")
+
+
+def _is_rate_limit(status: int, headers: dict[str, str], message: str) -> bool:
+    if status == HTTPStatus.FORBIDDEN:
+        return _is_quota_spent(headers) or "retry-after" in headers or "rate limit" in message.lower()
+    return status == HTTPStatus.TOO_MANY_REQUESTS
+
+
+def _is_quota_spent(headers: dict[str, str]) -> bool:
+    return headers.get("x-ratelimit-remaining") == "0"
+
+
+def _rate_limit_seconds(headers: dict[str, str]) -> float | None:
+    if "retry-after" in headers:
+        return float(headers["retry-after"])
+    if _is_quota_spent(headers):
+        reset_time = float(headers.get("x-ratelimit-reset", 0))
+        return max(reset_time - time.time() + 1, 0)
+    return None

@@ -15,15 +15,17 @@ class Issue:
     body: str
     author: str
     open: bool = True
-    reason: str = ""  # completed, not_planned or duplicate
+    reason: str = ""  # why it was closed: completed, not_planned or duplicate
     closed_at: datetime = LONG_AGO
     closed_by: str = ""  # empty where the tracker does not say
     labels: frozenset[str] = frozenset()
-    transferred: bool = False
+    transferred: bool = False  # it was moved to another repository
 
 
 @dataclass(frozen=True)
 class Edit:
+    """What an issue is to become. `reason` counts only if the edit opens or closes it."""
+
     title: str
     body: str
     open: bool
@@ -31,14 +33,17 @@ class Edit:
 
 
 class Tracker(Protocol):
-    name: str
-    limits_new_issues: bool
+    name: str  # the ledger keeps it, since issue numbers mean nothing in another tracker
+    limits_new_issues: bool  # whether the setting issues.max-new applies
 
     def accounts(self) -> set[str]:
-        """The logins, in lower case, whose markers are trusted."""
+        """Return the logins, in lower case, whose markers are trusted."""
 
     def listing(self, numbers: Collection[int], thorough: bool) -> dict[int, Issue]:
-        """These issues, less the deleted ones, and others that may be the bot's. If `thorough`, all of the bot's."""
+        """Return the issues with these numbers, except for deleted ones, and any others that may be the bot's.
+
+        With `thorough`, every issue of the bot's is among them.
+        """
 
     def get(self, number: int) -> Issue | None: ...
 
@@ -50,7 +55,7 @@ class Tracker(Protocol):
     def add_labels(self, number: int, labels: Sequence[str]) -> None: ...
 
     def comment(self, number: int, tag: str, text: str) -> None:
-        """One comment for each `tag`, which is a hidden first line. Saying it again edits it."""
+        """Post a comment with `tag` as its hidden first line. If there is one with that tag already, edit it."""
 
     def duplicate_of(self, number: int) -> int | None:
-        """The issue of this repository that a person marked this one as a duplicate of."""
+        """Return the issue of this repository that a person marked this one as a duplicate of."""
