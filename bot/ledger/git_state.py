@@ -17,86 +17,60 @@ from bot.core.names import public
 from bot.ledger.records import Ledger
 from bot.ledger.state import FolderState, Reproducers
 
-LEASE_SECONDS = 180  # a lease that is not renewed for this long was a killed publisher's
-_LONGEST_WAIT = 3600
-_IDENTITY = {
-    f"GIT_{role}_{field}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for field, value in (("NAME", "migraphx-triage"), ("EMAIL", "migraphx-triage@users.noreply.github.com"))
+_LEASE_SECONDS = 180  # a lease that is not renewed for this long belongs to a publisher that was killed
+_RENEWAL_SECONDS = _LEASE_SECONDS / 3
+_LONGEST_WAIT_SECONDS = 3600
+_SHORTEST_POLL_SECONDS = 0.2
+_LONGEST_POLL_SECONDS = 15
+_MOST_REFUSALS = 5  # losing a race for the lease looks like being refused, but it does not happen again and again
+
+_GIT_TIMEOUT_SECONDS = 600
+_QUOTED_CHARACTERS = 600  # of git's error output
+_GIT_SETTINGS = (
+    "core.symlinks=false",
+    "core.autocrlf=false",
+    "core.hooksPath=/dev/null",
+    "commit.gpgSign=false",
+    "gc.auto=0",
+)
+_AUTHOR = "migraphx-triage"
+_EMAIL = "migraphx-triage@users.noreply.github.com"
+_GIT_VARIABLES = {
+    "GIT_AUTHOR_NAME": _AUTHOR,
+    "GIT_AUTHOR_EMAIL": _EMAIL,
+    "GIT_COMMITTER_NAME": _AUTHOR,
+    "GIT_COMMITTER_EMAIL": _EMAIL,
+    "GIT_TERMINAL_PROMPT": "0",
+    "LC_ALL": "C",  # some of git's messages are parsed, so they must be in English
 }
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # these would point git at another checkout
+
+_GitResult = subprocess.CompletedProcess[str]
 
 
 class GitState:
     """`work` is an empty folder for the checkout. The token goes only to `server`, and never on a command line."""
 
     def __init__(self, url: str, branch: str, work: Path, server: str, token: str) -> None:
-        self._url = str(Path(url).absolute()) if Path(url).exists() else url
-        self._branch, self._work, self._files = branch, work, FolderState(work)
-        self._lease_ref, self._lease = f"refs/locks/{branch}", ""
-        self._lost, self._guard = False, threading.Lock()
-        self._page = public(url).rstrip("/").removesuffix(".git") if url.startswith(server + "/") else ""
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-        }
-        self._env = {**inherited, **_IDENTITY, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
-        if token:
-            secret, count = (
-                base64.b64encode(f"x-access-token:{token}".encode()).decode(),
-                int(os.environ.get("GIT_CONFIG_COUNT", 0)),
-            )
-            self._env |= {
-                "GIT_CONFIG_COUNT": str(count + 1),
-                f"GIT_CONFIG_KEY_{count}": f"http.{server}/.extraheader",
-                f"GIT_CONFIG_VALUE_{count}": f"Authorization: basic {secret}",
-            }
+        self._url = url
+        if Path(url).exists():  # git runs in `work`, where a relative path would mean something else
+            self._url = str(Path(url).absolute())
+        self._web_page = ""
+        if url.startswith(server + "/"):
+            self._web_page = public(url).rstrip("/").removesuffix(".git")
+
+        self._branch = branch
+        self._head = ""  # the branch's commit as last loaded or saved
+        self._work = work
+        self._files = FolderState(work)
+        self._environment = _git_environment(server, token)
+
+        self._lease_ref = f"refs/locks/{branch}"
+        self._lease_commit = ""
+        self._lease_lost = False
+        self._lease_lock = threading.Lock()  # one thread renews the lease, and another releases it
+
         self._git("init", "--quiet")
-
-    def _try(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        settings = (
-            "core.symlinks=false",
-            "core.autocrlf=false",
-            "core.hooksPath=/dev/null",
-            "commit.gpgSign=false",
-            "gc.auto=0",
-        )
-        command = ["git", *(part for setting in settings for part in ("-c", setting)), *arguments]
-        try:
-            return subprocess.run(
-                command,
-                cwd=self._work,
-                env=self._env,
-                input="",
-                capture_output=True,
-                text=True,
-                timeout=600,
-                check=False,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise TriageError(
-                f"git does not run: {type(error).__name__}. Install git, or give --state a folder."
-            ) from error
-
-    def _git(self, *arguments: str) -> str:
-        done = self._try(*arguments)
-        if done.returncode:
-            raise self._trouble(done)
-        return done.stdout.strip()
-
-    def _trouble(self, done: subprocess.CompletedProcess[str]) -> TriageError:
-        cause = done.stderr.strip()[-600:].replace(self._url, public(self._url))
-        return TriageError(
-            f"Cannot use the ledger's branch {self._branch} at {public(self._url)}:\n{cause}\n"
-            "Check the address, and that the token has `contents: write`. --state also takes a folder."
-        )
-
-    def _fetch(self, ref: str) -> str:
-        """The ref's commit, now in our checkout, or nothing if there is no such ref."""
-        done = self._try("fetch", "--quiet", "--depth=1", "--no-tags", "--", self._url, ref)
-        if done.returncode and "couldn't find remote ref" not in done.stderr:
-            raise self._trouble(done)
-        return "" if done.returncode else self._git("rev-parse", "FETCH_HEAD")
 
     def load(self) -> Ledger:
         self._head = self._fetch(f"refs/heads/{self._branch}")
@@ -105,14 +79,20 @@ class GitState:
         return self._files.load()
 
     def save(self, ledger: Ledger, reproducers: Reproducers) -> None:
-        if self._lost:
+        if self._lease_lost:
             raise TriageError("Another publisher took over the ledger while this one stalled. Publish again.")
         self._files.save(ledger, reproducers)
+        self._commit_and_push()
+
+    def _commit_and_push(self) -> None:
         self._git("add", "--all", "--force")
         tree = self._git("write-tree")
-        if self._head and tree == self._git("rev-parse", f"{self._head}^{{tree}}"):
-            return
-        commit = self._git("commit-tree", tree, "-m", "Update the ledger", *(("-p", self._head) if self._head else ()))
+        parent_flags = []
+        if self._head:
+            if tree == self._git("rev-parse", f"{self._head}^{{tree}}"):
+                return
+            parent_flags = ["-p", self._head]
+        commit = self._git("commit-tree", tree, "-m", "Update the ledger", *parent_flags)
         self._git("push", "--quiet", "--", self._url, f"{commit}:refs/heads/{self._branch}")
         self._head = commit
 
@@ -120,7 +100,9 @@ class GitState:
         return self._files.reproducer(signature)
 
     def link(self, signature: str) -> str:
-        return self._page and f"{self._page}/tree/{self._branch}/reproducers/{signature}"
+        if not self._web_page:
+            return ""
+        return f"{self._web_page}/tree/{self._branch}/reproducers/{signature}"
 
     def fetch_command(self, signature: str) -> list[list[str]]:
         return [["git", "clone", "--depth", "1", "--branch", self._branch, public(self._url), f"state-{signature}"]]
@@ -130,73 +112,144 @@ class GitState:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        self._acquire()
-        over = threading.Event()
-
-        def renew() -> None:
-            while not over.wait(LEASE_SECONDS / 3):
-                with suppress(TriageError):
-                    self._lost = self._lost or "stale info" in self._swap(self._lease).stderr
-
-        threading.Thread(target=renew, daemon=True).start()
+        """Hold the lease, and keep renewing it, for as long as the block runs."""
+        self._acquire_lease()
+        finished = threading.Event()
+        threading.Thread(target=self._renew_lease_until, args=(finished,), daemon=True).start()
         try:
             yield
         finally:
-            over.set()
-            with self._guard:
-                self._try(
-                    "push",
-                    "--quiet",
-                    f"--force-with-lease={self._lease_ref}:{self._lease}",
-                    "--",
-                    self._url,
-                    f":{self._lease_ref}",
-                )
+            finished.set()
+            self._release_lease()
 
-    def _swap(self, expected: str) -> subprocess.CompletedProcess[str]:
-        """Put a new lease of ours in place of `expected`, if that is still what is there."""
-        with self._guard:
-            commit = self._git(
-                "commit-tree", self._git("mktree"), "-m", f"{_machine()} {os.getpid()} {uuid.uuid4().hex}"
-            )
-            done = self._try(
-                "push",
-                f"--force-with-lease={self._lease_ref}:{expected}",
-                "--",
-                self._url,
-                f"{commit}:{self._lease_ref}",
-            )
-            self._lease = self._lease if done.returncode else commit
-            return done
-
-    def _acquire(self) -> None:
-        started, refusals, told = time.monotonic(), 0, False
-        while time.monotonic() - started < _LONGEST_WAIT:
-            held = self._fetch(self._lease_ref)
-            if not held or self._abandoned(held):
-                if not (done := self._swap(held)).returncode:
+    def _acquire_lease(self) -> None:
+        started = time.monotonic()
+        refusals = 0
+        has_warned = False
+        while time.monotonic() - started < _LONGEST_WAIT_SECONDS:
+            lease = self._fetch(self._lease_ref)
+            is_free = not lease or self._is_abandoned(lease)
+            if is_free:
+                push = self._replace_lease(expected=lease)
+                if push.returncode == 0:
                     return
-                # Losing a race looks like being refused, but it does not happen again and again.
-                if (refusals := refusals + 1) >= 5:
-                    raise self._trouble(done)
-                continue
-            if not told:
-                warn("Another publisher has the ledger. Waiting for it.")
-            refusals, told = 0, True
-            time.sleep(min(0.2 + (time.monotonic() - started) / 4, 15))
+                refusals += 1
+                if refusals >= _MOST_REFUSALS:
+                    raise self._error_for(push)
+            else:
+                refusals = 0
+                if not has_warned:
+                    warn("Another publisher has the ledger. Waiting for it.")
+                    has_warned = True
+                _pause(seconds_waited=time.monotonic() - started)
         raise TriageError("Another publisher has held the ledger for an hour. Stop it, and publish again.")
 
-    def _abandoned(self, lease: str) -> bool:
-        made, machine, process, *_ = [*self._git("show", "--no-patch", "--format=%ct %s", lease).split(), "", ""]
-        return time.time() - int(made) > LEASE_SECONDS or (
-            machine == _machine() and not Path("/proc", process).exists()
+    def _is_abandoned(self, lease: str) -> bool:
+        """A lease is abandoned if it has expired, or if its process was on this machine and has ended."""
+        words = self._git("show", "--no-patch", "--format=%ct %s", lease).split()
+        committed_at, machine, process_id, *_ = [*words, "", ""]  # a commit that is not ours may have fewer words
+        if time.time() - int(committed_at) > _LEASE_SECONDS:
+            return True
+        return machine == _machine_id() and not Path("/proc", process_id).exists()
+
+    def _renew_lease_until(self, finished: threading.Event) -> None:
+        while not finished.wait(_RENEWAL_SECONDS):
+            with suppress(TriageError):
+                push = self._replace_lease(expected=self._lease_commit)
+                if "stale info" in push.stderr:  # the ref no longer holds our lease
+                    self._lease_lost = True
+                    return
+
+    def _replace_lease(self, expected: str) -> _GitResult:
+        """Put a new lease of ours in place of `expected`, if that is still what is there."""
+        with self._lease_lock:
+            empty_tree = self._git("mktree")
+            holder = f"{_machine_id()} {os.getpid()} {uuid.uuid4().hex}"
+            commit = self._git("commit-tree", empty_tree, "-m", holder)
+            only_if_expected = f"--force-with-lease={self._lease_ref}:{expected}"
+            push = self._try_git("push", only_if_expected, "--", self._url, f"{commit}:{self._lease_ref}")
+            if push.returncode == 0:
+                self._lease_commit = commit
+            return push
+
+    def _release_lease(self) -> None:
+        with self._lease_lock:
+            only_if_ours = f"--force-with-lease={self._lease_ref}:{self._lease_commit}"
+            self._try_git("push", "--quiet", only_if_ours, "--", self._url, f":{self._lease_ref}")
+
+    def _fetch(self, ref: str) -> str:
+        """Fetch a ref and return its commit, or the empty string if there is no such ref."""
+        result = self._try_git("fetch", "--quiet", "--depth=1", "--no-tags", "--", self._url, ref)
+        if result.returncode == 0:
+            return self._git("rev-parse", "FETCH_HEAD")
+        if "couldn't find remote ref" in result.stderr:
+            return ""
+        raise self._error_for(result)
+
+    def _git(self, *arguments: str) -> str:
+        """Run a git command that must succeed, and return what it prints."""
+        result = self._try_git(*arguments)
+        if result.returncode != 0:
+            raise self._error_for(result)
+        return result.stdout.strip()
+
+    def _try_git(self, *arguments: str) -> _GitResult:
+        command = ["git"]
+        for setting in _GIT_SETTINGS:
+            command += ["-c", setting]
+        command += arguments
+        try:
+            return subprocess.run(
+                command,
+                cwd=self._work,
+                env=self._environment,
+                input="",
+                capture_output=True,
+                text=True,
+                timeout=_GIT_TIMEOUT_SECONDS,
+                check=False,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise TriageError(
+                f"git does not run: {type(error).__name__}. Install git, or give --state a folder."
+            ) from error
+
+    def _error_for(self, result: _GitResult) -> TriageError:
+        public_url = public(self._url)
+        output = result.stderr.strip()[-_QUOTED_CHARACTERS:]
+        cause = output.replace(self._url, public_url)
+        return TriageError(
+            f"Cannot use the ledger's branch {self._branch} at {public_url}:\n{cause}\n"
+            "Check the address, and that the token has `contents: write`. --state also takes a folder."
         )
 
 
-def _machine() -> str:
-    """Equal only where process ids mean the same."""
-    with suppress(OSError):
-        return (
-            f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}/{Path('/proc/self/ns/pid').stat().st_ino}"
-        )
-    return f"{socket.gethostname()}/{uuid.uuid4().hex}"
+def _git_environment(server: str, token: str) -> dict[str, str]:
+    environment = dict(os.environ)
+    for name in _REPOSITORY_VARIABLES:
+        environment.pop(name, None)
+    environment |= _GIT_VARIABLES
+    if token:
+        credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        # The header goes after any settings that the environment already passes to git.
+        index = int(os.environ.get("GIT_CONFIG_COUNT", 0))
+        environment["GIT_CONFIG_COUNT"] = str(index + 1)
+        environment[f"GIT_CONFIG_KEY_{index}"] = f"http.{server}/.extraheader"
+        environment[f"GIT_CONFIG_VALUE_{index}"] = f"Authorization: basic {credentials}"
+    return environment
+
+
+def _pause(seconds_waited: float) -> None:
+    """The longer another publisher has kept the lease, the less often it is checked."""
+    seconds = _SHORTEST_POLL_SECONDS + seconds_waited / 4
+    time.sleep(min(seconds, _LONGEST_POLL_SECONDS))
+
+
+def _machine_id() -> str:
+    """Two processes get the same id only if they see the same process ids."""
+    try:
+        boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        pid_namespace = Path("/proc/self/ns/pid").stat().st_ino
+    except OSError:
+        return f"{socket.gethostname()}/{uuid.uuid4().hex}"
+    return f"{boot_id}/{pid_namespace}"
