@@ -1,5 +1,6 @@
 """Keeping untrusted text as text, in Markdown and in a shell."""
 
+import html
 import re
 import shlex
 from collections.abc import Iterable
@@ -9,75 +10,116 @@ from markupsafe import Markup
 
 from bot.core.console import printable
 
-_GAP = "\u200b"
-_LINKING = re.compile(r"(?i)@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=//)|\bwww(?=\.)")
-_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=#]|(?<=\d)[.)](?= |$)")
+_ZERO_WIDTH_SPACE = "\u200b"
+_AUTOLINK_START = re.compile(r"(?i)@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=//)|\bwww(?=\.)")
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=#]|(?<=\d)[.)](?= |$)")
 _LEAVES_A_BACKLINK = re.compile(r"/(?:issues|pull|discussions|commit)/")
+_LINKABLE = re.compile(r"https?://[\w.:-]+/|/\w")  # a web address or an absolute path
+_LONGEST_URL = 1000
+_SHORTEST_FENCE = 3
+
+_ASCII_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_SHELL_WRAP_COLUMN = 90
 
 
 def one_line(value: object, limit: int = 300) -> str:
-    text = " ".join(printable(" ".join(str(value).split())).split())
-    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[-(limit // 2 - 1) :]}"
-
-
-def unlinked(text: str) -> str:
-    """GitHub finds mentions and references even in escaped text, but not across a zero-width space."""
-    return _LINKING.sub(rf"\g<0>{_GAP}", text)
+    """Put a value on one printable line. If that is too long, leave out its middle."""
+    text = printable(" ".join(str(value).split()))
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    start = text[:half]
+    end = text[-(half - 1) :]
+    return f"{start}…{end}"
 
 
 def prose(value: object) -> Markup:
-    text = unlinked(one_line(value)).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return Markup(_SPECIAL.sub(r"\\\g<0>", text).replace(_GAP, "&#8203;"))
-
-
-def _no_marker(text: str) -> str:
-    return text.replace("<!--", f"<{_GAP}!--")
-
-
-def _ticks(text: str, least: int) -> str:
-    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
+    text = _break_autolinks(one_line(value))
+    text = html.escape(text, quote=False)
+    text = _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
+    return Markup(text.replace(_ZERO_WIDTH_SPACE, "&#8203;"))
 
 
 def code(value: object) -> Markup:
-    text = _no_marker(one_line(value))
-    ticks, pad = _ticks(text, 1), " " * ("`" in text)
-    return Markup(f"{ticks}{pad}{text}{pad}{ticks}" if text else "")
+    text = _break_html_comments(one_line(value))
+    if not text:
+        return Markup("")
+    backticks = _enclosing_backticks(text, at_least=1)
+    if "`" in text:  # the spaces keep the text's own backticks apart from the enclosing ones
+        text = f" {text} "
+    return Markup(f"{backticks}{text}{backticks}")
 
 
 def cell(value: object) -> Markup:
-    """A pipe splits a table's cell even inside a code span."""
-    return Markup(str(code(re.sub(r"\\(?=\|)", rf"\\{_GAP}", str(value)))).replace("|", "\\|"))
+    """Make a code span for a table, where a pipe splits the cell even inside a code span."""
+    # A backslash of the text's own, before a pipe, would cancel the one that is added here.
+    text = str(value).replace("\\|", f"\\{_ZERO_WIDTH_SPACE}|")
+    span = str(code(text))
+    return Markup(span.replace("|", "\\|"))
 
 
 def fence(value: object, language: str = "text") -> Markup:
-    text = _no_marker(printable(str(value).replace("\r\n", "\n")).strip("\n"))
-    ticks = _ticks(text, 3)
-    return Markup(f"{ticks}{language}\n{text}\n{ticks}")
+    text = str(value).replace("\r\n", "\n")
+    text = printable(text).strip("\n")
+    text = _break_html_comments(text)
+    backticks = _enclosing_backticks(text, at_least=_SHORTEST_FENCE)
+    return Markup(f"{backticks}{language}\n{text}\n{backticks}")
 
 
 def link(label: object, url: str) -> Markup:
-    """Just the label, unless `url` is a web address or an absolute path that is safe to link."""
+    """Return just the label, unless `url` is a web address or an absolute path that is safe to link."""
     text = label if isinstance(label, Markup) else prose(label)
-    if not re.match(r"https?://[\w.:-]+/|/\w", url) or _LEAVES_A_BACKLINK.search(url) or len(url) > 1000:
+    if not _is_safe_to_link(url):
         return text
-    return Markup(f"[{text}]({quote(url, safe='/:%#=?.-_~')})")
+    target = quote(url, safe="/:%#=?.-_~")
+    return Markup(f"[{text}]({target})")
 
 
-def shell_word(word: str) -> str:
-    if (
-        re.search(r"[\x00-\x1f\x7f]", word) or printable(word) != word
-    ):  # a terminal would act on these as they are pasted
-        return "$'" + "".join(f"\\x{byte:02x}" for byte in word.encode(errors="replace")) + "'"
-    return shlex.quote(word).replace("<!--", "<''!--")
+def _is_safe_to_link(url: str) -> bool:
+    if len(url) > _LONGEST_URL or _LEAVES_A_BACKLINK.search(url):
+        return False
+    return bool(_LINKABLE.match(url))
+
+
+def _break_autolinks(text: str) -> str:
+    """GitHub finds mentions and references even in escaped text, but not across a zero-width space."""
+    return _AUTOLINK_START.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
+
+
+def _break_html_comments(text: str) -> str:
+    """The bot's markers are HTML comments, and untrusted text must not be able to forge one."""
+    return text.replace("<!--", f"<{_ZERO_WIDTH_SPACE}!--")
+
+
+def _enclosing_backticks(text: str, at_least: int) -> str:
+    """Return a run of backticks that is longer than any in `text`."""
+    runs = re.findall("`+", text)
+    longest = max(map(len, runs), default=0)
+    return "`" * max(at_least, longest + 1)
 
 
 def shell(commands: Iterable[Iterable[str]]) -> str:
-    """A command a line, with long ones broken before their flags."""
-    lines = []
-    for command in commands:
-        line = ""
-        for word in map(shell_word, command):
-            wrap = word.startswith("--") and len(line.rpartition("\n")[2]) > 90
-            line += (" \\\n  " if wrap else " " if line else "") + word
-        lines.append(line)
-    return "\n".join(lines)
+    """Write each command on a line of its own, and break long ones before their flags."""
+    return "\n".join(_shell_command(command) for command in commands)
+
+
+def _shell_command(words: Iterable[str]) -> str:
+    lines = [""]
+    for word in map(_shell_word, words):
+        line = lines[-1]
+        if not line:
+            lines[-1] = word
+        elif word.startswith("--") and len(line) > _SHELL_WRAP_COLUMN:
+            lines.append(f"  {word}")
+        else:
+            lines[-1] = f"{line} {word}"
+    return " \\\n".join(lines)
+
+
+def _shell_word(word: str) -> str:
+    has_control_characters = _ASCII_CONTROL.search(word) or printable(word) != word
+    if has_control_characters:  # a terminal would act on them as they are pasted
+        escapes = "".join(f"\\x{byte:02x}" for byte in word.encode(errors="replace"))
+        return f"$'{escapes}'"
+    # The empty quotes mean nothing to the shell, and keep the word from forging one of the bot's markers.
+    return shlex.quote(word).replace("<!--", "<''!--")

@@ -1,6 +1,8 @@
 """Rendering Markdown templates in Jinja's sandbox. Any value that a template prints is escaped as prose."""
 
 import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,70 +17,98 @@ from bot.core.files import MB, read_text, shipped
 from bot.core.records import digest
 from bot.reports import escape
 
-_MOST_ROWS = 64
-
-
-def _printed(value: object) -> Markup:
-    return value if isinstance(value, Markup) else escape.prose("" if value is None else value)
-
-
-def _reference(number: object) -> Markup:
-    return Markup(f"#{number}" if isinstance(number, int) else "")
+_ROW_LIMITS = (64, 32, 16, 8, 4, 2, 1)
+_EXTRA_BLANK_LINES = re.compile(r"\n{3,}(?=[^ \n])")
 
 
 class Templates:
+    """The built-in templates, with those in the user's `folder` in place of the ones that have the same name."""
+
     def __init__(self, folder: str = "") -> None:
         built_in = {path.name: path.read_text() for path in shipped("templates").glob("*.j2")}
-        own = {}
-        if folder and not Path(folder).is_dir():
-            raise UsageError(f"issues.templates names {folder}, which is not a folder. Correct it, or remove it.")
-        for path in sorted(Path(folder).glob("*.j2")) if folder else ():
-            if path.name not in built_in and not path.name.startswith("_"):
-                raise UsageError(
-                    f"{path} replaces no template.{did_you_mean(path.name, built_in)} See docs/templates.md."
-                )
-            own[path.name] = read_text(path, "a template", MB)
-        self.style = digest(own) if own else ""
-        self._jinja = ImmutableSandboxedEnvironment(
-            loader=jinja2.DictLoader(
-                {**built_in, **{f"default/{name}": text for name, text in built_in.items()}, **own}
-            ),
-            autoescape=True,
-            finalize=_printed,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        self._jinja.filters |= {
-            "code": escape.code,
-            "cell": escape.cell,
-            "fence": escape.fence,
-            "link": escape.link,
-            "ref": _reference,
-            "plural": plural,
-            "thousands": "{:,}".format,
-        }
-        for name in own:  # a syntax error must stop us before any write
-            self._guarded(name, None)
+        custom = _read_custom_templates(folder, built_in)
+        # A user's template can still reach the one that it replaces, as default/NAME.
+        defaults = {f"default/{name}": text for name, text in built_in.items()}
+        self._jinja = _sandbox(built_in | defaults | custom)
+        self.style = digest(custom) if custom else ""  # changes whenever the user's templates do
 
-    def _guarded(self, name: str, variables: dict[str, Any] | None) -> str:
-        try:
-            template = self._jinja.get_template(name)
-            return template.render(variables) if variables is not None else ""
-        except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
-            line = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
-            raise UsageError(f"The template {name}{line} fails: {error}. See docs/templates.md.") from error
+        for name in custom:  # a syntax error must stop the bot before it writes anything
+            with _reporting_errors_in(name):
+                self._jinja.get_template(name)
 
     def render(self, name: str, variables: dict[str, Any], room: int) -> str:
-        """Lists are cut to `rows` items, ever fewer, until the text fits."""
-        for rows in (_MOST_ROWS >> shift for shift in range(_MOST_ROWS.bit_length())):
-            text = self._guarded(f"{name}.j2", {**variables, "rows": rows})
+        """Render at most `room` characters. Templates cut their lists to `rows` items, so fewer and fewer are tried."""
+        for rows in _ROW_LIMITS:
+            text = self._render_file(f"{name}.j2", {**variables, "rows": rows})
+            text = _EXTRA_BLANK_LINES.sub("\n\n", text).strip()
             # Even a template's own words may not open a marker.
-            text = (
-                re.sub(r"\n{3,}(?=[^ \n])", "\n\n", text)
-                .strip()
-                .replace("<!-- migraphx-triage", "<!--  migraphx-triage")
-            )
+            text = text.replace("<!-- migraphx-triage", "<!--  migraphx-triage")
             if len(text) <= room:
                 return text
-        return self._guarded("too-long.md.j2", {})[:room].strip()
+        notice = self._render_file("too-long.md.j2", {})
+        return notice[:room].strip()
+
+    def _render_file(self, name: str, variables: dict[str, object]) -> str:
+        with _reporting_errors_in(name):
+            return self._jinja.get_template(name).render(variables)
+
+
+def _read_custom_templates(folder: str, built_in_names: Collection[str]) -> dict[str, str]:
+    if not folder:
+        return {}
+    if not Path(folder).is_dir():
+        raise UsageError(f"issues.templates names {folder}, which is not a folder. Correct it, or remove it.")
+    templates = {}
+    for path in sorted(Path(folder).glob("*.j2")):
+        is_partial = path.name.startswith("_")  # other templates include or import it
+        if path.name not in built_in_names and not is_partial:
+            hint = did_you_mean(path.name, built_in_names)
+            raise UsageError(f"{path} replaces no template.{hint} See docs/templates.md.")
+        templates[path.name] = read_text(path, "a template", MB)
+    return templates
+
+
+def _sandbox(templates: dict[str, str]) -> jinja2.Environment:
+    environment = ImmutableSandboxedEnvironment(
+        loader=jinja2.DictLoader(templates),
+        autoescape=True,
+        finalize=_escape_printed_value,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "code": escape.code,
+        "cell": escape.cell,
+        "fence": escape.fence,
+        "link": escape.link,
+        "ref": _issue_reference,
+        "plural": plural,
+        "thousands": "{:,}".format,
+    }
+    return environment
+
+
+def _escape_printed_value(value: object) -> Markup:
+    if isinstance(value, Markup):
+        return value
+    if value is None:
+        return Markup("")
+    return escape.prose(value)
+
+
+def _issue_reference(number: object) -> Markup:
+    if isinstance(number, int):
+        return Markup(f"#{number}")
+    return Markup("")
+
+
+@contextmanager
+def _reporting_errors_in(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
+        place = name
+        if isinstance(error, jinja2.TemplateSyntaxError):
+            place += f", line {error.lineno}"
+        raise UsageError(f"The template {place} fails: {error}. See docs/templates.md.") from error
