@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import yaml
@@ -13,126 +13,216 @@ from bot.core.config import Settings
 from bot.core.errors import UsageError
 from bot.core.files import MB, read_text
 
-DEFAULT_PATH = Path(".github/migraphx-triage.yml")
+_DEFAULT_PATHS = (
+    Path(".github/migraphx-triage.yml"),
+    Path(".github/migraphx-triage.yaml"),
+)
 _MOST_VALUES = 200_000  # YAML aliases can make a small file expand without end
-_WORDS = {"str": "text", "int": "a whole number", "float": "a number", "array": "a list", "object": "keys and values"}
+_LEAST_SIMILARITY = 60  # of 100, for a word to be suggested
+
+_WHOLE_NUMBER = re.compile(r"[-+]?\d{1,18}")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+
+# msgspec's errors name types as programmers do. Our messages use these words for them.
+_TYPE_NAME = re.compile(r"`(?P<name>\w+)( \| null)?`")
+_PLAIN_TYPE_NAMES = {
+    "str": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "array": "a list",
+    "object": "keys and values",
+}
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """Return a sentence to append to an error message, or the empty string if no choice is close."""
     from rapidfuzz import fuzz, process
 
-    best = process.extractOne(word, list(choices), scorer=fuzz.ratio, processor=str.lower, score_cutoff=60)
-    return f" Did you mean {best[0]!r}?" if best else ""
+    best = process.extractOne(
+        word,
+        list(choices),
+        scorer=fuzz.ratio,
+        processor=str.lower,
+        score_cutoff=_LEAST_SIMILARITY,
+    )
+    if not best:
+        return ""
+    return f" Did you mean {best[0]!r}?"
 
 
 def load_settings(path: Path | None) -> Settings:
+    path = path or _find_default_file()
     if path is None:
-        path = next((found for found in (DEFAULT_PATH, DEFAULT_PATH.with_suffix(".yaml")) if found.exists()), None)
-        if path is None:
-            return Settings()
+        return Settings()
+    root = _parse_yaml(path)
+    if root is None:
+        return Settings()
+    values = _Reader(path).read(root, inspect.type_info(Settings), key="", annotation=Settings)
+    return msgspec.convert(values, Settings)
+
+
+def _find_default_file() -> Path | None:
+    for path in _DEFAULT_PATHS:
+        if path.exists():
+            return path
+    return None
+
+
+def _parse_yaml(path: Path) -> yaml.Node | None:
+    """Return the file's tree of nodes, which know their lines. An empty file has none."""
+    text = read_text(path, "the settings", MB)
+    text = text.replace("\xa0", " ")  # pasting from a web page leaves no-break spaces
     try:
-        text = read_text(path, "the settings", MB).replace("\xa0", " ")  # as pasted from a web page
-        root = yaml.compose(text, Loader=yaml.SafeLoader)
+        root: yaml.Node | None = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         advice = "Indent with spaces, and quote text that starts with * or @ or holds ': '."
         raise UsageError(f"{path}, line {line}: not valid YAML: {error.problem}. {advice}") from error
     except (yaml.YAMLError, RecursionError) as error:
         raise UsageError(f"{path}: not valid YAML: {error}. Check that this is the settings file.") from error
-    if root is None:
-        return Settings()
-    return msgspec.convert(_Reader(path).read(root, inspect.type_info(Settings), Settings, ""), Settings)
+    return root
+
+
+class _Entry(NamedTuple):
+    """One `name: value` of a YAML mapping."""
+
+    name: yaml.Node
+    value: yaml.Node
 
 
 class _Reader:
-    """Walks YAML nodes beside the settings' types, so that each fault is met while its line is known."""
+    """Walks YAML nodes beside the settings' types, so that each mistake is found while its line is known.
+
+    In every method, `key` is the dotted path to the node, such as `issues.label`.
+    """
 
     def __init__(self, path: Path) -> None:
-        self.path, self.values = path, 0
+        self._path = path
+        self._values_read = 0
 
-    def fault(self, node: yaml.Node, key: str, message: str) -> UsageError:
-        return UsageError(f"{self.path}, line {node.start_mark.line + 1}{f', {key}' if key else ''}: {message}")
-
-    def read(self, node: yaml.Node, kind: inspect.Type, annotation: Any, key: str) -> Any:
+    def read(self, node: yaml.Node, expected: inspect.Type, key: str, annotation: object = None) -> object:
         """`annotation`, where there is one, holds the bounds to check once the value has been read."""
-        self.values += 1
-        if self.values > _MOST_VALUES:
-            raise self.fault(node, key, f"the settings hold over {_MOST_VALUES:,} values. Use a model list file.")
-        value = self.convert(node, kind, key)
+        self._values_read += 1
+        if self._values_read > _MOST_VALUES:
+            raise self._error(node, key, f"the settings hold over {_MOST_VALUES:,} values. Use a model list file.")
+        value = self._convert(node, expected, key)
         if annotation is not None:
             try:
                 msgspec.convert(value, annotation)
             except msgspec.ValidationError as error:
-                message = re.sub(r"`(\w+)( \| null)?`", lambda word: _WORDS.get(word[1], word[0]), str(error))
-                message = re.sub(r"Expected text matching regex .*", f"{value!r} is not allowed here", message)
-                raise self.fault(node, key, f"{message.split(' - at ')[0]}. See docs/settings.md.") from error
+                raise self._error(node, key, f"{_in_plain_words(error, value)}. See docs/settings.md.") from error
         return value
 
-    def convert(self, node: yaml.Node, kind: inspect.Type, key: str) -> Any:
-        if isinstance(kind, inspect.Metadata):
-            return self.convert(node, kind.type, key)
-        if isinstance(kind, inspect.StructType):
-            return self.section(node, kind, key)
-        if isinstance(kind, inspect.ListType):
-            items = node.value if isinstance(node, yaml.SequenceNode) else [node]
-            return [self.read(item, kind.item_type, None, key) for item in items if not _empty(item)]
-        if isinstance(kind, inspect.DictType):
-            return {
-                self.read(name, kind.key_type, None, key): self.read(item, kind.value_type, None, f"{key}.{name.value}")
-                for name, item in self.pairs(node, key)
-            }
-        if isinstance(kind, inspect.UnionType) and isinstance(node, yaml.SequenceNode):
-            return [self.read(item, inspect.AnyType(), None, key) for item in node.value]
+    def _convert(self, node: yaml.Node, expected: inspect.Type, key: str) -> object:
+        if isinstance(expected, inspect.Metadata):
+            return self._convert(node, expected.type, key)
+        if isinstance(expected, inspect.StructType):
+            return self._read_section(node, expected, key)
+        if isinstance(expected, inspect.ListType):
+            return self._read_list(node, expected, key)
+        if isinstance(expected, inspect.DictType):
+            return self._read_dict(node, expected, key)
+        if isinstance(expected, inspect.UnionType) and isinstance(node, yaml.SequenceNode):
+            return [self.read(item, inspect.AnyType(), key) for item in node.value]
+
         if not isinstance(node, yaml.ScalarNode):
-            raise self.fault(node, key, "expected a single value here. Quote it if it holds ': ' or brackets.")
-        text: str = node.value
-        if isinstance(kind, inspect.LiteralType):
-            choices = [str(choice) for choice in kind.values]
-            if (word := text.strip().lower()) not in choices:
-                hint = did_you_mean(text, choices)
-                raise self.fault(node, key, f"{text!r} is not one of {', '.join(choices)}.{hint}")
-            return word
-        return text if isinstance(kind, inspect.StrType) else _scalar(text)
+            raise self._error(node, key, "expected a single value here. Quote it if it holds ': ' or brackets.")
+        if isinstance(expected, inspect.LiteralType):
+            return self._read_choice(node, expected, key)
+        if isinstance(expected, inspect.StrType):
+            return node.value
+        return _parse_scalar(node.value)
 
-    def pairs(self, node: yaml.Node, key: str) -> list[tuple[yaml.Node, yaml.Node]]:
-        if not isinstance(node, yaml.MappingNode):
-            raise self.fault(node, key, "expected keys and values here, such as `key: value`.")
-        return [(name, item) for name, item in node.value]
+    def _read_list(self, node: yaml.Node, expected: inspect.ListType, key: str) -> list[object]:
+        """A single value stands for a list of one."""
+        items = [node]
+        if isinstance(node, yaml.SequenceNode):
+            items = node.value
+        return [self.read(item, expected.item_type, key) for item in items if not _is_null(item)]
 
-    def section(self, node: yaml.Node, kind: inspect.StructType, key: str) -> dict[str, Any]:
-        fields = {field.encode_name: field for field in kind.fields}
-        annotations = {field.encode_name: field.type for field in msgspec.structs.fields(kind.cls)}
-        values: dict[str, Any] = {}
-        for name_node, item in self.pairs(node, key):
-            name = str(name_node.value).strip().lower().replace("_", "-")
-            if name not in fields:
-                hint = did_you_mean(name, fields) or f" The keys here are: {', '.join(fields)}."
-                raise self.fault(name_node, key, f"unknown key {str(name_node.value)!r}.{hint}")
-            full = f"{key}.{name}".lstrip(".")
-            if name in values:
-                raise self.fault(name_node, full, "this key is set twice. Keep one.")
-            if not _empty(item):
-                values[name] = self.read(item, fields[name].type, annotations[name], full)
-        for name, field in fields.items():
-            if field.required and name not in values:
-                raise self.fault(node, key, f"this entry needs the key {name!r}.")
-        if "pattern" in values:
-            try:
-                re.compile(values["pattern"]).sub(values.get("replace", ""), "")
-            except (re.error, IndexError) as error:
-                raise self.fault(node, key, f"bad regular expression or replacement: {error}.") from error
+    def _read_dict(self, node: yaml.Node, expected: inspect.DictType, key: str) -> dict[object, object]:
+        values = {}
+        for entry in self._entries(node, key):
+            name = self.read(entry.name, expected.key_type, key)
+            values[name] = self.read(entry.value, expected.value_type, f"{key}.{entry.name.value}")
         return values
 
+    def _read_choice(self, node: yaml.ScalarNode, expected: inspect.LiteralType, key: str) -> str:
+        text: str = node.value
+        word = text.strip().lower()
+        choices = [str(choice) for choice in expected.values]
+        if word not in choices:
+            hint = did_you_mean(text, choices)
+            raise self._error(node, key, f"{text!r} is not one of {', '.join(choices)}.{hint}")
+        return word
 
-def _empty(node: yaml.Node) -> bool:
+    def _read_section(self, node: yaml.Node, expected: inspect.StructType, key: str) -> dict[str, Any]:
+        fields = {field.encode_name: field for field in expected.fields}
+        annotations = {field.encode_name: field.type for field in msgspec.structs.fields(expected.cls)}
+        values: dict[str, Any] = {}
+        for entry in self._entries(node, key):
+            name = self._field_name(entry.name, list(fields), key)
+            field_key = f"{key}.{name}".lstrip(".")
+            if name in values:
+                raise self._error(entry.name, field_key, "this key is set twice. Keep one.")
+            if not _is_null(entry.value):
+                values[name] = self.read(entry.value, fields[name].type, field_key, annotations[name])
+
+        for name, field in fields.items():
+            if field.required and name not in values:
+                raise self._error(node, key, f"this entry needs the key {name!r}.")
+        if "pattern" in values:
+            self._check_rule(node, key, pattern=values["pattern"], replacement=values.get("replace", ""))
+        return values
+
+    def _field_name(self, node: yaml.Node, known_names: list[str], key: str) -> str:
+        """A key may be written in any case, and with underscores for its hyphens."""
+        written = str(node.value)
+        name = written.strip().lower().replace("_", "-")
+        if name not in known_names:
+            hint = did_you_mean(name, known_names) or f" The keys here are: {', '.join(known_names)}."
+            raise self._error(node, key, f"unknown key {written!r}.{hint}")
+        return name
+
+    def _check_rule(self, node: yaml.Node, key: str, pattern: str, replacement: str) -> None:
+        try:
+            re.compile(pattern).sub(replacement, "")
+        except (re.error, IndexError) as error:
+            raise self._error(node, key, f"bad regular expression or replacement: {error}.") from error
+
+    def _entries(self, node: yaml.Node, key: str) -> list[_Entry]:
+        if not isinstance(node, yaml.MappingNode):
+            raise self._error(node, key, "expected keys and values here, such as `key: value`.")
+        return [_Entry(name=name, value=value) for name, value in node.value]
+
+    def _error(self, node: yaml.Node, key: str, message: str) -> UsageError:
+        place = f"{self._path}, line {node.start_mark.line + 1}"
+        if key:
+            place += f", {key}"
+        return UsageError(f"{place}: {message}")
+
+
+def _in_plain_words(error: msgspec.ValidationError, value: object) -> str:
+    message = _TYPE_NAME.sub(_plain_type_name, str(error))
+    message = re.sub(r"Expected text matching regex .*", f"{value!r} is not allowed here", message)
+    return message.partition(" - at ")[0]  # the rest is msgspec's path to the value, and our message has the key
+
+
+def _plain_type_name(match: re.Match[str]) -> str:
+    return _PLAIN_TYPE_NAMES.get(match["name"], match[0])
+
+
+def _is_null(node: yaml.Node) -> bool:
     return node.tag.endswith(":null")
 
 
-def _scalar(text: str) -> bool | int | float | str:
+def _parse_scalar(text: str) -> bool | int | float | str:
     """YAML 1.1 would read `1e-3` as text and `010` as eight; people mean neither."""
     word = text.strip().lower().replace("_", "")
     if word in ("true", "false"):
         return word == "true"
-    if re.fullmatch(r"[-+]?\d{1,18}", word):
+    if _WHOLE_NUMBER.fullmatch(word):
         return int(word)
-    return float(word) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", word) else text
+    if _NUMBER.fullmatch(word):
+        return float(word)
+    return text

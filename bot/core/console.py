@@ -5,53 +5,65 @@ import re
 import sys
 from collections.abc import Sequence
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_COMMAND = re.compile(r"(?m)^([^\S\n]*):(?=:)")
+_CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_WORKFLOW_COMMAND = re.compile(r"(?m)^([^\S\n]*):(?=:)")
+_ROUNDS_TO_TEN = 9.95  # a size from here up is shown without a decimal
 
 
 def printable(text: str) -> str:
-    return _CONTROL.sub("\ufffd", text)
+    return _CONTROL_CHARACTER.sub("\ufffd", text)
 
 
-def inert(text: str) -> str:
+def _defuse(text: str) -> str:
     """The Actions runner obeys `::name::` at the start of a line, and `##[name]` anywhere in it."""
-    return _COMMAND.sub(r"\1: ", printable(text)).replace("##[", "## [")
+    text = printable(text)
+    text = _WORKFLOW_COMMAND.sub(r"\1: ", text)
+    return text.replace("##[", "## [")
 
 
 def json_line(value: object) -> str:
-    """The runner would obey `##[` even inside JSON, where an escape is the same text."""
+    """The runner would obey `##[` even inside JSON. With one character escaped, it decodes to the same text."""
     return json.dumps(value).replace("##[", "#\\u0023[") + "\n"
 
 
 def say(text: str = "") -> None:
-    print(inert(text), flush=True)
+    print(_defuse(text), flush=True)
 
 
 def warn(text: str) -> None:
-    print(inert(text), file=sys.stderr, flush=True)
+    print(_defuse(text), file=sys.stderr, flush=True)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """Aligned columns, numbers to the right. The last column is never padded or cut."""
-    cells = [[" ".join(str(cell).split()) for cell in row] for row in (header, *rows)]
-    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
-    numeric = [bool(rows) and isinstance(rows[0][column], int) for column in range(len(header))]
-    return "\n".join(
-        "  ".join(
-            cell.rjust(width) if right else cell.ljust(width)
-            for cell, width, right in zip(row, widths, numeric, strict=True)
-        ).rstrip()
-        for row in cells
-    )
+    """Align the columns, with numbers to the right. No line ends in padding, and no cell is cut."""
+    columns = []
+    for title, *values in zip(header, *rows, strict=True):
+        columns.append(_aligned_column(title, values))
+    lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+    return "\n".join(lines)
+
+
+def _aligned_column(title: object, values: Sequence[object]) -> list[str]:
+    cells = [" ".join(str(value).split()) for value in (title, *values)]
+    width = max(len(cell) for cell in cells)
+    if values and isinstance(values[0], int):
+        return [cell.rjust(width) for cell in cells]
+    return [cell.ljust(width) for cell in cells]
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    if count == 1:
+        return f"{count:,} {noun}"
+    return f"{count:,} {noun}s"
 
 
 def human_size(size: float) -> str:
-    for unit in ("B", "KB", "MB", "GB"):
+    if size < 1000:
+        return f"{size:.0f} B"
+    for unit in ("KB", "MB", "GB"):
+        size /= 1000
         if size < 1000 or unit == "GB":
             break
-        size /= 1000
-    return f"{size:.0f} {unit}" if unit == "B" or size >= 9.95 else f"{size:.1f} {unit}"
+    if size >= _ROUNDS_TO_TEN:
+        return f"{size:.0f} {unit}"
+    return f"{size:.1f} {unit}"
