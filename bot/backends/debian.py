@@ -20,12 +20,22 @@ from bot.core.errors import TriageError
 from bot.core.records import Record
 
 _KEYRING = "usr/share/keyrings/debian-archive-keyring.gpg"
-_LIBRARY = ("libmigraphx-c3", "migraphx-tools", "libc6", "libgcc-s1", "libstdc++6", "libsqlite3-0", "zlib1g")
-_LAUNCHER = """#!/bin/sh
+_MIGRAPHX_PACKAGES = ("libmigraphx-c3", "migraphx-tools")
+_SYSTEM_PACKAGES = ("libc6", "libgcc-s1", "libstdc++6", "libsqlite3-0", "zlib1g")
+_PACKAGES = _MIGRAPHX_PACKAGES + _SYSTEM_PACKAGES
+_ARCHIVES = "cache/archives"  # where apt downloads to, inside the scratch folder
+_RECORD_FILE = "installed.json"
+_QUOTED_CHARACTERS = 1500  # of a failed command's error output
+
+# Other vendors' repositories end in /debian too, but have no component `main` for a Debian suite.
+_MIRROR_IN_SOURCES = re.compile(r"(?m)^(?:deb (?:\[.*\] )?|URIs: *)(https?://[^/\s]+/debian)/?(?: \S+ main|$)")
+_MIRROR_IN_MMDEBSTRAP = re.compile(r"""\$mirror\s*=\s*['"](https?://[^'"]+/debian)['"]""")
+
+_LAUNCHER_SCRIPT = """#!/bin/sh
 lib=$(dirname "$(readlink -f "$0")")/../usr/lib/x86_64-linux-gnu
 exec "$lib/ld-linux-x86-64.so.2" --library-path "$lib:$lib/migraphx/lib" "$@"
 """
-_DRIVER = """#!/bin/sh
+_DRIVER_SCRIPT = """#!/bin/sh
 bin=$(dirname "$(readlink -f "$0")")
 exec "$bin/with-migraphx" "$bin/../usr/bin/migraphx-driver" "$@"
 """
@@ -38,101 +48,146 @@ class Installed(Record, frozen=True):
     @property
     def tag(self) -> str:
         """The upstream tag that Debian built."""
-        release = re.match(r"(?:\d+:)?(\d+\.\d+\.\d+)", self.package)
-        return f"rocm-{release[1]}" if release else ""
+        if release := re.match(r"(?:\d+:)?(\d+\.\d+\.\d+)", self.package):
+            return f"rocm-{release[1]}"
+        return ""
 
 
 def installed(folder: Path) -> Installed | None:
     try:
-        return msgspec.json.decode((folder / "installed.json").read_bytes(), type=Installed)
+        data = (folder / _RECORD_FILE).read_bytes()
+        return msgspec.json.decode(data, type=Installed)
     except (OSError, msgspec.DecodeError):
         return None
 
 
 def unpack(folder: Path, *, driver: bool, apt_folder: Path = Path("/etc/apt")) -> Installed:
     """Download and unpack into `folder`, which must be empty."""
-    if platform.machine() != "x86_64" or not shutil.which("apt-get") or not shutil.which("dpkg-deb"):
+    has_debian_tools = shutil.which("apt-get") and shutil.which("dpkg-deb")
+    if platform.machine() != "x86_64" or not has_debian_tools:
         raise TriageError(
             "Debian's MIGraphX needs an x86-64 Debian or Ubuntu, with apt-get and dpkg-deb. "
             "Use a container of either, install ROCm, or use --backend ort-cpu."
         )
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        work = Path(scratch)
-        archives = work / "cache/archives"
-        for part in (work / "lists/partial", archives / "partial"):
-            part.mkdir(parents=True)
-        (work / "status").touch()
-        (work / "sid.list").write_text(
-            f"deb [arch=amd64 signed-by={_keyring(work)}] {_mirror(apt_folder, work)} sid main\n"
-        )
-        options = {
-            "Dir::Etc::SourceList": work / "sid.list",
-            "Dir::Etc::SourceParts": os.devnull,
-            "Dir::State::Lists": work / "lists",
-            "Dir::State::status": work / "status",
-            "Dir::Cache": work / "cache",
-            "APT::Sandbox::User": getpass.getuser(),
-            "APT::Update::Error-Mode": "any",
-            "Acquire::Retries": 3,
-        }
-        flags = [f"-o{key}={value}" for key, value in options.items()]
-        apt = ["apt-get", "-qq", *flags]
-        _run([*apt, "update"])
-        if driver:
-            _run([*apt, "install", "--download-only", "--no-install-recommends", "-y", "migraphx", *_LIBRARY])
-        else:  # protobuf's package name holds its soname, which moves
-            protobuf = re.findall(r"libprotobuf[\w.-]+", _run(["apt-cache", *flags, "depends", *_LIBRARY[:2]]))
-            _run([*apt, "download", *_LIBRARY, *set(protobuf)], archives)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
+        scratch = Path(temporary)
+        apt_flags = _set_up_apt(scratch, apt_folder)
+        archives = scratch / _ARCHIVES
+        _download(apt_flags, archives, driver=driver)
         for package in archives.glob("*.deb"):
-            _run(["dpkg-deb", "-x", str(package), str(folder)])
-        version = _run(["dpkg-deb", "-f", str(next(archives.glob("libmigraphx-c3_*.deb"))), "Version"]).strip()
-    (folder / "bin").mkdir(exist_ok=True)
-    for name, script in {"with-migraphx": _LAUNCHER, **({"migraphx-driver": _DRIVER} if driver else {})}.items():
-        (folder / "bin" / name).write_text(script)
-        (folder / "bin" / name).chmod(0o755)
-    record = Installed(version, driver)
-    (folder / "installed.json").write_bytes(msgspec.json.encode(record))
+            _extract(package, folder)
+        version = _library_version(archives)
+
+    _write_script(folder / "bin/with-migraphx", _LAUNCHER_SCRIPT)
+    if driver:
+        _write_script(folder / "bin/migraphx-driver", _DRIVER_SCRIPT)
+    record = Installed(package=version, driver=driver)
+    (folder / _RECORD_FILE).write_bytes(msgspec.json.encode(record))
     return record
 
 
+def _set_up_apt(scratch: Path, apt_folder: Path) -> list[str]:
+    """Make a private apt state that knows only sid and has nothing installed. Return the flags that select it."""
+    (scratch / "lists/partial").mkdir(parents=True)
+    (scratch / _ARCHIVES / "partial").mkdir(parents=True)
+    (scratch / "status").touch()
+    keyring = _keyring(scratch)
+    mirror = _mirror(apt_folder, scratch)
+    (scratch / "sid.list").write_text(f"deb [arch=amd64 signed-by={keyring}] {mirror} sid main\n")
+    options = {
+        "Dir::Etc::SourceList": scratch / "sid.list",
+        "Dir::Etc::SourceParts": os.devnull,
+        "Dir::State::Lists": scratch / "lists",
+        "Dir::State::status": scratch / "status",
+        "Dir::Cache": scratch / "cache",
+        "APT::Sandbox::User": getpass.getuser(),
+        "APT::Update::Error-Mode": "any",
+        "Acquire::Retries": 3,
+    }
+    return [f"-o{key}={value}" for key, value in options.items()]
+
+
+def _download(apt_flags: list[str], archives: Path, *, driver: bool) -> None:
+    """The driver comes with everything that it depends on. The library comes with only what the CPU needs."""
+    apt_get = ["apt-get", "-qq", *apt_flags]
+    _run([*apt_get, "update"])
+    if driver:
+        _run([*apt_get, "install", "--download-only", "--no-install-recommends", "-y", "migraphx", *_PACKAGES])
+        return
+    # The name of protobuf's package holds its soname, which changes, so it is looked up.
+    dependencies = _run(["apt-cache", *apt_flags, "depends", *_MIGRAPHX_PACKAGES])
+    protobuf_packages = set(re.findall(r"libprotobuf[\w.-]+", dependencies))
+    _run([*apt_get, "download", *_PACKAGES, *protobuf_packages], cwd=archives)
+
+
+def _extract(package: Path, folder: Path) -> None:
+    _run(["dpkg-deb", "-x", str(package), str(folder)])
+
+
+def _library_version(archives: Path) -> str:
+    package = next(archives.glob("libmigraphx-c3_*.deb"))
+    return _run(["dpkg-deb", "-f", str(package), "Version"]).strip()
+
+
+def _write_script(path: Path, script: str) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(script)
+    path.chmod(0o755)
+
+
 def _run(command: Sequence[str], cwd: Path | None = None) -> str:
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, errors="replace", check=False)
-    if done.returncode:
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, errors="replace", check=False)
+    if result.returncode != 0:
+        output = result.stderr.strip()[-_QUOTED_CHARACTERS:]
         raise TriageError(
-            f"{command[0]} failed while fetching Debian's MIGraphX:\n{done.stderr.strip()[-1500:]}\n"
+            f"{command[0]} failed while fetching Debian's MIGraphX:\n{output}\n"
             "Check the network and the free disk. DEBIAN_MIRROR names another mirror, and DEBIAN_KEYRING a newer "
             "debian-archive-keyring.gpg if the signature is unknown."
         )
-    return done.stdout
+    return result.stdout
 
 
-def _host_package(name: str, work: Path) -> Path:
-    """A package of the machine's own distribution, unpacked and not installed. Ubuntu has both that we need."""
+def _unpack_host_package(name: str, scratch: Path) -> Path:
+    """Unpack a package of the machine's own distribution, without installing it. Ubuntu has both that we need."""
     try:
-        _run(["apt-get", "-qq", "download", name], work)
+        _run(["apt-get", "-qq", "download", name], cwd=scratch)
     except TriageError as error:
         raise TriageError(f"Cannot get {name}. Run `sudo apt-get update && sudo apt-get install {name}`.") from error
-    _run(["dpkg-deb", "-x", str(next(work.glob(f"{name}_*.deb"))), str(work / name)])
-    return work / name
+    package = next(scratch.glob(f"{name}_*.deb"))
+    folder = scratch / name
+    _extract(package, folder)
+    return folder
 
 
-def _keyring(work: Path) -> Path:
+def _keyring(scratch: Path) -> Path:
     if chosen := os.environ.get("DEBIAN_KEYRING"):
         return Path(chosen).absolute()
-    system = Path("/", _KEYRING)
-    return system if system.exists() else _host_package("debian-archive-keyring", work) / _KEYRING
+    system_keyring = Path("/", _KEYRING)
+    if system_keyring.exists():
+        return system_keyring
+    return _unpack_host_package("debian-archive-keyring", scratch) / _KEYRING
 
 
-def _mirror(apt_folder: Path, work: Path) -> str:
-    """The machine's own Debian mirror, or where it has none, the one that mmdebstrap defaults to."""
+def _mirror(apt_folder: Path, scratch: Path) -> str:
+    """Use the machine's own Debian mirror, or where it has none, the one that mmdebstrap defaults to."""
     if chosen := os.environ.get("DEBIAN_MIRROR"):
         return chosen
-    for path in (apt_folder / "sources.list", *sorted(apt_folder.glob("sources.list.d/*"))):
-        text = path.read_text(errors="replace") if path.is_file() else ""
-        # Other vendors' repositories end in /debian too, but have no component `main` for a Debian suite.
-        if found := re.search(r"(?m)^(?:deb (?:\[.*\] )?|URIs: *)(https?://[^/\s]+/debian)/?(?: \S+ main|$)", text):
-            return found[1]
-    script = Path(shutil.which("mmdebstrap") or _host_package("mmdebstrap", work) / "usr/bin/mmdebstrap")
-    if found := re.search(r"""\$mirror\s*=\s*['"](https?://[^'"]+/debian)['"]""", script.read_text(errors="replace")):
-        return found[1]
+
+    source_lists = [apt_folder / "sources.list"]
+    source_lists += sorted(apt_folder.glob("sources.list.d/*"))
+    for path in source_lists:
+        if not path.is_file():
+            continue
+        if mirror := _MIRROR_IN_SOURCES.search(path.read_text(errors="replace")):
+            return mirror[1]
+
+    script = _mmdebstrap(scratch).read_text(errors="replace")
+    if mirror := _MIRROR_IN_MMDEBSTRAP.search(script):
+        return mirror[1]
     raise TriageError("Found no Debian mirror. Set DEBIAN_MIRROR to one.")
+
+
+def _mmdebstrap(scratch: Path) -> Path:
+    if on_path := shutil.which("mmdebstrap"):
+        return Path(on_path)
+    return _unpack_host_package("mmdebstrap", scratch) / "usr/bin/mmdebstrap"

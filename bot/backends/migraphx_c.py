@@ -5,52 +5,77 @@ import os
 from collections.abc import Mapping
 from ctypes import byref, c_bool, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bot.backends.protocol import BackendError, HarnessError, UnavailableError
 from bot.tensors.values import BITS, Array, Tensor, Value
 
-SONAME = "libmigraphx_c.so.3"
-# In the order of migraphx_shape_datatype_t. Where the list starts differs between releases.
+_SONAME = "libmigraphx_c.so.3"
+_LIBRARY_FOLDERS = ("lib", "lib64", "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu")
+
+# These are in the order of the enum migraphx_shape_datatype_t. The number of the first differs between releases.
 _TYPES = (
     "bool", "float16", "float32", "float64", "uint8", "int8", "uint16", "int16", "int32", "int64", "uint32", "uint64",
     "float8_e4m3fnuz", "float8_e4m3fn", "float8_e5m2", "bfloat16", "float8_e5m2fnuz",
 )  # fmt: skip
 
 
+class _Layout(NamedTuple):
+    """What MIGraphX calls a shape. Strides count elements, not bytes."""
+
+    type: str
+    lengths: list[int]
+    strides: list[int]
+
+
 def _open(prefix: str) -> ctypes.CDLL:
-    rocm = os.environ.get("ROCM_PATH", "/opt/rocm")
-    folders = ("lib", "lib64", "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu")
-    paths = [str(path) for folder in folders if (path := Path(prefix or rocm, folder, SONAME)).exists()]
-    errors = []
-    for name in paths if prefix else [SONAME, *paths]:
+    """Load the library under `prefix`. With no prefix, try the loader's own search, and then ROCm's folder."""
+    if prefix:
+        candidates = _libraries_under(prefix)
+    else:
+        rocm = os.environ.get("ROCM_PATH", "/opt/rocm")
+        candidates = [_SONAME, *_libraries_under(rocm)]
+
+    problem = f"there is no lib/{_SONAME} under {prefix}"
+    for candidate in candidates:
         try:
-            return ctypes.CDLL(name)
+            return ctypes.CDLL(candidate)
         except OSError as error:
-            errors.append(str(error))
-    raise UnavailableError(errors[-1] if errors else f"there is no lib/{SONAME} under {prefix}")
+            problem = str(error)
+    raise UnavailableError(problem)
+
+
+def _libraries_under(root: str) -> list[str]:
+    paths = [Path(root, folder, _SONAME) for folder in _LIBRARY_FOLDERS]
+    return [str(path) for path in paths if path.exists()]
 
 
 class CLibrary:
     def __init__(self, prefix: str, target: str) -> None:
-        self._library, self.target = _open(prefix), target
-        self._first_type = self._find_bool()
+        self._library = _open(prefix)
+        self.target = target
+        self._bool_type_number = self._find_bool_type_number()
         if target == "ref":
             self.make("target_create", b"ref")  # loads the target's library once, for all workers
 
-    def _find_bool(self) -> int:
-        """ROCm 7.1 put a type before bool under the same soname. Half, float and double follow it in both."""
-        sizes = []
-        for number in (3, 4):
-            shape = self.make("shape_create", c_int(number), (c_size_t * 1)(1), c_size_t(1))
-            sizes.append(self.get(c_size_t, "shape_bytes", shape))
-        if sizes not in ([4, 8], [2, 4]):
-            raise UnavailableError(f"{SONAME} numbers its data types in a way that this release does not know")
-        return 1 if sizes == [4, 8] else 2
+    def _find_bool_type_number(self) -> int:
+        """ROCm 7.1 put a type before bool, under the same soname. The sizes of two types show which enum this is."""
+        sizes = [self._element_size(type_number=3), self._element_size(type_number=4)]
+        if sizes == [4, 8]:  # float and double
+            return 1
+        if sizes == [2, 4]:  # half and float
+            return 2
+        raise UnavailableError(f"{_SONAME} numbers its data types in a way that this release does not know")
+
+    def _element_size(self, type_number: int) -> int:
+        lengths = (c_size_t * 1)(1)
+        shape = self.make("shape_create", c_int(type_number), lengths, c_size_t(len(lengths)))
+        return int(self.get(c_size_t, "shape_bytes", shape))
 
     def call(self, name: str, *arguments: object) -> None:
+        """Call the function migraphx_NAME, and check the status that it returns."""
         try:
             function = getattr(self._library, f"migraphx_{name}")
         except AttributeError as error:
@@ -58,25 +83,31 @@ class CLibrary:
         if function(*arguments) != 0:
             raise BackendError  # the library has printed the cause
 
-    def get(self, kind: Any, name: str, *arguments: object) -> Any:
-        out = kind()
-        self.call(name, byref(out), *arguments)
-        return out.value
+    def get(self, c_type: Any, name: str, *arguments: object) -> Any:
+        """Call a function that writes its result, of type `c_type`, through its first argument."""
+        result = c_type()
+        self.call(name, byref(result), *arguments)
+        return result.value
 
     def make(self, name: str, *arguments: object) -> c_void_p:
+        """Call a function whose result is a handle."""
         return c_void_p(self.get(c_void_p, name, *arguments))
 
-    def layout(self, shape: c_void_p) -> tuple[str, list[int], list[int]]:
-        """The type, lengths and strides of a shape."""
-        index = self.get(c_int, "shape_type", shape) - self._first_type
-        if not 0 <= index < len(_TYPES):
+    def layout(self, shape: c_void_p) -> _Layout:
+        type_index = self.get(c_int, "shape_type", shape) - self._bool_type_number
+        if not 0 <= type_index < len(_TYPES):
             raise HarnessError("the C API cannot pass a tuple or a packed 4-bit tensor")
-        lists = []
-        for name in ("shape_lengths", "shape_strides"):
-            items, count = ctypes.POINTER(c_size_t)(), c_size_t()
-            self.call(name, byref(items), byref(count), shape)
-            lists.append(list(items[: count.value]))
-        return _TYPES[index], lists[0], lists[1]
+        return _Layout(
+            type=_TYPES[type_index],
+            lengths=self._get_sizes("shape_lengths", shape),
+            strides=self._get_sizes("shape_strides", shape),
+        )
+
+    def _get_sizes(self, name: str, shape: c_void_p) -> list[int]:
+        sizes = ctypes.POINTER(c_size_t)()
+        count = c_size_t()
+        self.call(name, byref(sizes), byref(count), shape)
+        return list(sizes[: count.value])
 
     def describe(self) -> dict[str, str]:
         return {"name": "MIGraphX", "binding": "C library"}
@@ -84,66 +115,99 @@ class CLibrary:
     def parse(self, path: str, shapes: Mapping[str, list[int]]) -> "CProgram":
         options = self.make("onnx_options_create")
         for name, dims in shapes.items():
-            lengths = (c_size_t * len(dims))(*dims)
-            self.call("onnx_options_set_input_parameter_shape", options, name.encode(), lengths, c_size_t(len(dims)))
-        return CProgram(self, self.make("parse_onnx", os.fsencode(path), options))
+            rank = len(dims)
+            lengths = (c_size_t * rank)(*dims)
+            self.call("onnx_options_set_input_parameter_shape", options, name.encode(), lengths, c_size_t(rank))
+        handle = self.make("parse_onnx", os.fsencode(path), options)
+        return CProgram(self, handle)
 
 
 class CProgram:
     def __init__(self, library: CLibrary, handle: c_void_p) -> None:
-        self._c, self._handle = library, handle
+        self._library = library
+        self._handle = handle
 
     def quantize(self, precision: str) -> None:
-        self._c.call(f"quantize_{precision}", self._handle)
+        self._library.call(f"quantize_{precision}", self._handle)
 
     def compile(self) -> None:
-        options = self._c.make("compile_options_create")
-        self._c.call("compile_options_set_offload_copy", options, c_bool(True))
-        self._c.call("program_compile", self._handle, self._c.make("target_create", self._c.target.encode()), options)
+        library = self._library
+        options = library.make("compile_options_create")
+        library.call("compile_options_set_offload_copy", options, c_bool(True))
+        target = library.make("target_create", library.target.encode())
+        library.call("program_compile", self._handle, target, options)
 
     def parameters(self) -> dict[str, c_void_p]:
-        """Shapes by name. An input that the program does not use is no parameter."""
-        shapes = self._c.make("program_get_parameter_shapes", self._handle)
-        names = (c_char_p * self._c.get(c_size_t, "program_parameter_shapes_size", shapes))()
-        self._c.call("program_parameter_shapes_names", names, shapes)
-        return {name.decode(): self._c.make("program_parameter_shapes_get", shapes, name) for name in names}
+        """Return each parameter's shape by name. An input that the program does not use is no parameter."""
+        library = self._library
+        shapes = library.make("program_get_parameter_shapes", self._handle)
+        count = library.get(c_size_t, "program_parameter_shapes_size", shapes)
+        names = (c_char_p * count)()
+        library.call("program_parameter_shapes_names", names, shapes)
+        return {name.decode(): library.make("program_parameter_shapes_get", shapes, name) for name in names}
 
     def run(self, feeds: Mapping[str, Value]) -> list[Value]:
-        c, parameters, alive = self._c, self._c.make("program_parameters_create"), []
+        library = self._library
+        parameters = library.make("program_parameters_create")
+        # The library only points into these arrays, so they must live until the outputs have been copied.
+        arrays = []
         for name, shape in self.parameters().items():
-            kind, lengths, _ = c.layout(shape)
-            alive.append(array := as_parameter(name, feeds.get(name), kind, lengths))
-            argument = c.make("argument_create", shape, c_void_p(array.ctypes.data))
-            c.call("program_parameters_add", parameters, name.encode(), argument)
-        results = c.make("program_run", self._handle, parameters)
-        count = c.get(c_size_t, "arguments_size", results)
-        return [self._read(c.make("arguments_get", results, c_size_t(index))) for index in range(count)]
+            array = _as_parameter(name, feeds.get(name), library.layout(shape))
+            arrays.append(array)
+            argument = library.make("argument_create", shape, c_void_p(array.ctypes.data))
+            library.call("program_parameters_add", parameters, name.encode(), argument)
 
-    def _read(self, argument: c_void_p) -> Tensor:
-        kind, lengths, strides = self._c.layout(self._c.make("argument_shape", argument))
-        dtype = np.dtype(BITS.get(kind, kind))
-        if not lengths or 0 in lengths:
-            return Tensor(kind, np.zeros(lengths or [0], dtype))
-        span = 1 + sum((length - 1) * stride for length, stride in zip(lengths, strides, strict=True))
-        address = self._c.get(c_void_p, "argument_buffer", argument)
+        results = library.make("program_run", self._handle, parameters)
+        outputs: list[Value] = []
+        for index in range(library.get(c_size_t, "arguments_size", results)):
+            result = library.make("arguments_get", results, c_size_t(index))
+            outputs.append(self._copy_output(result))
+        return outputs
+
+    def _copy_output(self, argument: c_void_p) -> Tensor:
+        shape = self._library.make("argument_shape", argument)
+        layout = self._library.layout(shape)
+        dtype = np.dtype(BITS.get(layout.type, layout.type))
+        if not layout.lengths or 0 in layout.lengths:
+            return Tensor(type=layout.type, array=np.zeros(layout.lengths or [0], dtype))
+        address = self._library.get(c_void_p, "argument_buffer", argument)
         if not address:
-            return Tensor(kind, np.zeros([0], dtype))
-        buffer = (ctypes.c_char * (span * dtype.itemsize)).from_address(address)
-        view: Array = np.ndarray(
-            lengths, dtype, memoryview(buffer), strides=[step * dtype.itemsize for step in strides]
-        )
-        return Tensor(kind, view.copy())
+            return Tensor(type=layout.type, array=np.zeros([0], dtype))
+
+        buffer_type = ctypes.c_char * (_elements_spanned(layout) * dtype.itemsize)
+        buffer = memoryview(buffer_type.from_address(address))
+        byte_strides = [stride * dtype.itemsize for stride in layout.strides]
+        view: Array = np.ndarray(layout.lengths, dtype, buffer, strides=byte_strides)
+        return Tensor(type=layout.type, array=view.copy())
 
     def notes(self) -> list[str]:
         return []
 
 
-def as_parameter(name: str, value: Value, kind: str, lengths: list[int]) -> Array:
-    """A feed as the program's own parameter wants it. Anything doubtful is our fault, not the compiler's."""
+def _elements_spanned(layout: _Layout) -> int:
+    """Count the buffer's elements from the tensor's first to its last. Strides may skip some, or repeat them."""
+    last_offset = 0
+    for length, stride in zip(layout.lengths, layout.strides, strict=True):
+        last_offset += (length - 1) * stride
+    return last_offset + 1
+
+
+def _as_parameter(name: str, value: Value, layout: _Layout) -> Array:
+    """Copy a feed into the form that its parameter takes. Anything doubtful is our fault, not the compiler's."""
     if not isinstance(value, Tensor):
         raise HarnessError(f"there is no tensor for the parameter {name!r}")
-    if value.type != kind and (kind in BITS or value.array.dtype.name != kind or value.type in BITS):
-        raise HarnessError(f"the parameter {name!r} is {kind}, and we cannot pass {value.type} as that")
-    if value.array.size != np.prod(lengths):
-        raise HarnessError(f"the parameter {name!r} has shape {lengths}, and our input has {list(value.array.shape)}")
+    if not _can_pass_as(value, layout.type):
+        raise HarnessError(f"the parameter {name!r} is {layout.type}, and we cannot pass {value.type} as that")
+    if value.array.size != np.prod(layout.lengths):
+        our_shape = list(value.array.shape)
+        raise HarnessError(f"the parameter {name!r} has shape {layout.lengths}, and our input has {our_shape}")
     return np.array(value.array, order="C")  # unlike ascontiguousarray, this keeps rank 0
+
+
+def _can_pass_as(tensor: Tensor, parameter_type: str) -> bool:
+    if tensor.type == parameter_type:
+        return True
+    # A type that travels as its bits is held in an array of integers, which must not be taken for its values.
+    if tensor.type in BITS or parameter_type in BITS:
+        return False
+    return tensor.array.dtype.name == parameter_type
