@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.harness import REF, results, triage
 from benchmarks.models import verdicts
 from bot.core.config import Settings
-from bot.process.workspace import Workshop
+from bot.process.workspace import open_workspace
 from bot.sources.export import exporter_python
 
 # Runs in the exporter's environment.
@@ -37,8 +37,8 @@ onnx_export_from_model(pipeline, "tiny/stable-diffusion", task="text-to-image", 
 
 
 def main() -> None:
-    with Workshop(Settings()) as workshop:
-        python = exporter_python(workshop)
+    with open_workspace(Settings()) as workspace:
+        python = exporter_python(workspace)
     env = {"HF_HUB_OFFLINE": "1", "ORT_DISABLE_TELEMETRY": "1", "USER": "bench"}
     done = subprocess.run([python, "-c", _EXPORT], env=env, capture_output=True, text=True)
     if done.returncode:

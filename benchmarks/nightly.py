@@ -7,7 +7,7 @@ from unittest import mock
 from benchmarks.harness import REF, results, triage
 from benchmarks.models import HUB, SETTINGS
 from bot.core.config import Settings
-from bot.process.workspace import Workshop
+from bot.process.workspace import open_workspace
 from tests.rigs import models
 from tests.rigs.hub import Hub
 
@@ -35,9 +35,9 @@ def slow_hub(count: int = 12, delay: float = 2) -> None:
     graph = "(float[1536,256] x) => (float[1536,256] y) { y = MatMul(x, w) }"
     for index in range(count):
         hub.add(f"acme/net-{index}", {"model.onnx": models.parse(graph, w=(256, 256)).SerializeToString()})
-    with Workshop(Settings()) as workshop:
+    with open_workspace(Settings()) as workspace:
         Path("cache").mkdir()
-        Path("cache/migraphx").symlink_to(workshop.cache / "migraphx")
+        Path("cache/migraphx").symlink_to(workspace.cache / "migraphx")
     with mock.patch.dict(os.environ, HF_ENDPOINT=hub.url, MIGRAPHX_TRIAGE_CACHE=str(Path("cache").absolute())):
         whole = triage("sweep", f"hf-top:{count}", *WORDS)
     hub.close()

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from benchmarks.harness import REF, results, triage
 from bot.core.config import Settings
-from bot.process.workspace import Workshop
+from bot.process.workspace import open_workspace
 from bot.sources.catalog import Catalog
 
 
 def driver_seconds() -> float:
-    with Workshop(Settings()) as workshop:
-        catalog = Catalog(workshop)
+    with open_workspace(Settings()) as workspace:
+        catalog = Catalog(workspace)
         files = [str(catalog.tests_folder / name / "model.onnx") for name in catalog.operator_tests()]
-        driver = workshop.cache / "migraphx/bin/migraphx-driver"
+        driver = workspace.cache / "migraphx/bin/migraphx-driver"
     if not os.access(driver, os.X_OK):
         raise SystemExit("This needs the driver. Run: migraphx-triage install-ref --driver")
     # The shell hides the driver's aborts, at which xargs would stop.

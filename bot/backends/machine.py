@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from bot.backends.jobs import LibraryInfo
 from bot.core.records import Build, digest
 
 TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
-_UNDER_TEST = re.compile(r"migraphx|onnxruntime|libamdhip|libhiprtc|libMIOpen|librocblas|libhipblaslt|libamd_comgr")
 _VISIBLE = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
 
@@ -43,11 +43,14 @@ def find_gpus(topology: Path = TOPOLOGY, environ: Mapping[str, str] = os.environ
 
 
 def identify(
-    told: Mapping[str, str], files: Sequence[str], hash_file: Callable[[Path], str], commit: str, arch: str
+    told: LibraryInfo, files: Sequence[str], hash_file: Callable[[Path], str], commit: str, arch: str
 ) -> Build:
-    """The C library has no version call, so its soname and the header installed with it tell."""
-    paths = [Path(file) for file in files if _UNDER_TEST.search(Path(file).name) and Path(file).exists()]
-    version, tweak = told.get("version", ""), told.get("commit", "")
+    """The C library has no version call, so its soname and the header installed with it tell.
+
+    `files` are the loaded libraries that are under test.
+    """
+    paths = [Path(file) for file in files if Path(file).exists()]
+    version, tweak = told.version, told.commit
     for path in paths:
         if number := re.match(r"libmigraphx\.so\.(\d{7,})", path.name):
             code = int(number[1])
@@ -58,7 +61,7 @@ def identify(
     found = re.search(r"(?:^|-g)([0-9a-f]{7,40})(?:-dirty)?$", tweak)
     hip = next((path for path in paths if path.name.startswith("libamdhip")), None)
     return Build(
-        name=told["name"],
+        name=told.name,
         version=version,
         commit=commit or (found[1] if found else ""),
         arch=arch,

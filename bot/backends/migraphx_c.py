@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bot.backends.jobs import LibraryInfo
 from bot.backends.protocol import BackendError, HarnessError, UnavailableError
 from bot.tensors.values import BITS, Array, Tensor, Value
 
@@ -109,8 +110,8 @@ class CLibrary:
         self.call(name, byref(sizes), byref(count), shape)
         return list(sizes[: count.value])
 
-    def describe(self) -> dict[str, str]:
-        return {"name": "MIGraphX", "binding": "C library"}
+    def describe(self) -> LibraryInfo:
+        return LibraryInfo(name="MIGraphX", binding="C library")
 
     def parse(self, path: str, shapes: Mapping[str, list[int]]) -> "CProgram":
         options = self.make("onnx_options_create")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bot.backends.jobs import LibraryInfo
 from bot.backends.protocol import BackendError, HarnessError
 from bot.tensors.values import Tensor, Value
 
@@ -44,14 +45,9 @@ class Module:
     def __init__(self, module: Any, target: str) -> None:
         self.module, self.target = module, target
 
-    def describe(self) -> dict[str, str]:
+    def describe(self) -> LibraryInfo:
         version, _, tweak = str(getattr(self.module, "__version__", "")).partition("+")
-        return {
-            "name": "MIGraphX",
-            "binding": "Python module",
-            "version": version.removesuffix(".dev"),
-            "commit": tweak,
-        }
+        return LibraryInfo(name="MIGraphX", binding="Python module", version=version.removesuffix(".dev"), commit=tweak)
 
     def parse(self, path: str, shapes: Mapping[str, list[int]]) -> "ModuleProgram":
         with _reported():

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bot.backends.jobs import LibraryInfo
 from bot.backends.protocol import BackendError, HarnessError, UnavailableError
 from bot.tensors.values import BITS, Tensor, Value
 
@@ -31,7 +32,11 @@ def _reported() -> Iterator[None]:
         raise BackendError(f"RuntimeError: {error}") from error
 
 
-class Runtime:
+def load(target: str, prefix: str) -> "OnnxRuntime":
+    return OnnxRuntime(migraphx=target == "migraphx")
+
+
+class OnnxRuntime:
     def __init__(self, migraphx: bool) -> None:
         try:
             import onnxruntime
@@ -41,10 +46,10 @@ class Runtime:
         if migraphx and PROVIDER not in onnxruntime.get_available_providers():
             raise UnavailableError(f"this Python's onnxruntime has no {PROVIDER}")
 
-    def describe(self) -> dict[str, str]:
+    def describe(self) -> LibraryInfo:
         if self.migraphx:  # its version is that of the MIGraphX library that the provider loads
-            return {"name": "MIGraphX", "binding": f"ONNX Runtime {self.ort.__version__}"}
-        return {"name": "ONNX Runtime", "binding": "Python module", "version": self.ort.__version__}
+            return LibraryInfo(name="MIGraphX", binding=f"ONNX Runtime {self.ort.__version__}")
+        return LibraryInfo(name="ONNX Runtime", binding="Python module", version=self.ort.__version__)
 
     def parse(self, path: str, shapes: Mapping[str, list[int]]) -> "Session":
         session = Session(self, path)
@@ -54,15 +59,13 @@ class Runtime:
 
 
 class Session:
-    def __init__(self, runtime: Runtime, path: str) -> None:
+    def __init__(self, runtime: OnnxRuntime, path: str) -> None:
         self._ort, self._migraphx, self._path = runtime.ort, runtime.migraphx, path
         self._options: dict[str, str] = {}
         self._session: Any = None
         self._notes: list[str] = []
 
     def quantize(self, precision: str) -> None:
-        if not self._migraphx:
-            raise HarnessError(f"ort-cpu has no {precision} mode")
         self._options[f"migraphx_{precision}_enable"] = "1"
 
     def compile(self) -> None:

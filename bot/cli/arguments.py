@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from bot import __version__
-from bot.core.terms import BACKENDS, PRECISIONS, STAGES
+from bot.core.backends import BACKENDS
+from bot.core.terms import PRECISIONS, STAGES
 
 _Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 

@@ -14,38 +14,49 @@ from msgspec.structs import replace
 from bot.core.config import Settings
 from bot.core.config_file import load_settings
 from bot.core.errors import UsageError
-from bot.core.files import MB, decode_stored, read_text, write_atomically
+from bot.core.files import MB, write_atomically
 from bot.core.records import CaseList
+from bot.core.stored import decode_stored, encode
+from bot.core.text import read_text
 from bot.ledger.git_state import GitState
 from bot.ledger.state import FolderState, State, is_git
 
 if TYPE_CHECKING:
     from bot.issues.github import GitHubTracker
 
+_LARGEST_CASE_LIST = 512 * MB
+
 
 def settings_of(arguments: Namespace) -> Settings:
+    """The settings file, under the flags that this command has."""
     settings = load_settings(arguments.config)
     if timeout := getattr(arguments, "timeout", None):
         settings = replace(settings, limits=replace(settings.limits, timeout=timeout))
-    return replace(settings, jobs=getattr(arguments, "jobs", None) or settings.jobs)
+    if jobs := getattr(arguments, "jobs", None):
+        settings = replace(settings, jobs=jobs)
+    return settings
 
 
 def sources_of(arguments: Namespace, settings: Settings) -> list[str]:
-    if not (sources := arguments.sources or settings.sources):
+    sources = arguments.sources or settings.sources
+    if not sources:
         raise UsageError("Nothing to sweep. Name a source, such as onnx-ops, or list `sources` in the settings.")
     return list(sources)
 
 
 def read_cases(path: Path) -> CaseList:
-    return decode_stored(read_text(path, "the list of cases", 512 * MB), CaseList, path)
+    text = read_text(path, "the list of cases", _LARGEST_CASE_LIST)
+    return decode_stored(text, CaseList, path)
 
 
 def write_cases(path: Path, cases: CaseList) -> None:
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(cases), indent=1) + b"\n")
+    text = msgspec.json.format(encode(cases), indent=1)
+    write_atomically(path, text + b"\n")
 
 
 def _server() -> str:
-    return (os.environ.get("GITHUB_SERVER_URL") or "https://github.com").rstrip("/")
+    url = os.environ.get("GITHUB_SERVER_URL") or "https://github.com"
+    return url.rstrip("/")
 
 
 def issues_url(arguments: Namespace) -> str:
@@ -55,22 +66,23 @@ def issues_url(arguments: Namespace) -> str:
 @contextmanager
 def open_state(arguments: Namespace, settings: Settings, default: Path | None = None) -> Iterator[State]:
     """With nothing named and no default, an empty one."""
-    location = arguments.state or (f"{_server()}/{arguments.repo}.git" if arguments.repo else "")
+    location = arguments.state
+    if arguments.repo and not location:
+        location = f"{_server()}/{arguments.repo}.git"
     with tempfile.TemporaryDirectory(prefix="migraphx-triage-") as scratch:
         if location and is_git(location):
-            yield GitState(
-                location, settings.issues.state_branch, Path(scratch), _server(), os.environ.get("GITHUB_TOKEN", "")
-            )
+            token = os.environ.get("GITHUB_TOKEN", "")
+            yield GitState(location, settings.issues.state_branch, Path(scratch), _server(), token)
         else:
-            yield FolderState(Path(location) if location else default or Path(scratch))
+            yield FolderState(Path(location or default or scratch))
 
 
 def github(repository: str, settings: Settings) -> "GitHubTracker":
     from bot.issues.github import GitHubTracker
     from bot.issues.github_api import Api
 
-    if not (token := os.environ.get("GITHUB_TOKEN", "").strip()):
+    token = os.environ.get("GITHUB_TOKEN", "").strip()
+    if not token:
         raise UsageError("GITHUB_TOKEN is not set. Set it, or leave out --repo to keep the issues in a folder.")
-    return GitHubTracker(
-        Api(os.environ.get("GITHUB_API_URL") or "https://api.github.com", token), repository, settings.issues
-    )
+    url = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
+    return GitHubTracker(Api(url, token), repository, settings.issues)

@@ -8,17 +8,24 @@ from pathlib import Path
 import msgspec
 
 from bot.cli.clients import github, open_state, settings_of, write_cases
+from bot.cli.select import selecting
+from bot.core.config import Settings
 from bot.core.console import plural, say
 from bot.core.errors import TriageError, UsageError
-from bot.core.files import MB, read_text
-from bot.process.workspace import Workshop
-from bot.publish.publisher import answer
+from bot.core.files import MB
+from bot.core.records import CaseList
+from bot.core.text import read_text
+from bot.issues.protocol import Tracker
+from bot.process.workspace import open_workspace
+from bot.publish.replies import post_reply
 from bot.reports.templates import Templates
 from bot.reports.texts import COMMENT_CHARACTERS
 from bot.reports.workflow import set_outputs
-from bot.select.commands import CommandError, find_command, parse_command
-from bot.select.requests import Requests
+from bot.select.commands import cases_for
+from bot.select.syntax import CommandError, Written, find_command, parse_command
 from bot.sources.catalog import Catalog
+
+_LARGEST_EVENT = 25 * MB
 
 
 class _User(msgspec.Struct):
@@ -43,53 +50,60 @@ class _Event(msgspec.Struct):
     comment: _Comment
 
 
-def _read_event(path: Path | None) -> _Event:
-    path = path or Path(os.environ.get("GITHUB_EVENT_PATH") or "")
-    try:
-        return msgspec.json.decode(read_text(path, "the event (--event or GITHUB_EVENT_PATH)", 25 * MB), type=_Event)
-    except msgspec.DecodeError as error:
-        raise UsageError(f"{path} is not an issue_comment event: {error}. Check the workflow's `on:`.") from error
-
-
 def main(arguments: Namespace) -> int:
-    settings, event = settings_of(arguments), _read_event(arguments.event)
+    settings = settings_of(arguments)
+    event = _read_event(arguments.event)
     arguments.repo = arguments.repo or os.environ.get("GITHUB_REPOSITORY")
     if not arguments.repo:
         raise UsageError("Name the repository with --repo or GITHUB_REPOSITORY.")
-    tracker, comment, user = github(arguments.repo, settings), event.comment, event.comment.user
+    tracker = github(arguments.repo, settings)
     set_outputs(accepted=False, models=0)
-    person = (
-        user.type != "Bot"
-        and re.fullmatch(r"[\w-]+", user.login)
-        and user.login.lower() not in map(str.lower, settings.issues.bot_accounts)
-    )
-    found = find_command(comment.body or "")
-    if event.action != "created" or event.issue.pull_request is not None or not person or not found:
+    user = event.comment.user
+    written = find_command(event.comment.body or "")
+    is_new_on_issue = event.action == "created" and event.issue.pull_request is None
+    if not (written and is_new_on_issue and _is_person(user, settings)):
         say("This is not a person's new command on an issue. Nothing to do.")
         return 0
     if not tracker.may_write(user.login):
         say(f"{user.login} has no write permission here. Nothing to do.")
         return 0
-    tracker.react(comment.id, "eyes")
-
-    def refuse(error: CommandError) -> None:
-        text = Templates(settings.issues.templates).render("refused.md", error.details, COMMENT_CHARACTERS)
-        answer(tracker, event.issue.number, comment.id, text)
-        say(text)
-
+    tracker.react(event.comment.id, "eyes")
     try:
-        with open_state(arguments, settings) as state, Workshop(settings) as workshop:
-            requests = Requests(
-                state.load(), state.reproducer, Catalog(workshop), settings, event.issue.number, comment.id
-            )
-            cases = requests.answer(parse_command(*found))
+        cases = _cases(arguments, settings, event, written)
     except CommandError as error:
-        refuse(error)
+        _refuse(tracker, settings, event, error)
         return 0
     except TriageError as error:
-        refuse(CommandError("trouble", word=str(error)))
+        _refuse(tracker, settings, event, CommandError("trouble", word=str(error)))
         raise
     write_cases(arguments.out, cases)
-    say(f"Accepted /{found[0]}: {plural(len(cases.jobs), 'model')} to run.")
+    say(f"Accepted /{written.verb}: {plural(len(cases.jobs), 'model')} to run.")
     set_outputs(accepted=True, models=len(cases.jobs))
     return 0
+
+
+def _read_event(path: Path | None) -> _Event:
+    path = path or Path(os.environ.get("GITHUB_EVENT_PATH") or "")
+    text = read_text(path, "the event (--event or GITHUB_EVENT_PATH)", _LARGEST_EVENT)
+    try:
+        return msgspec.json.decode(text, type=_Event)
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{path} is not an issue_comment event: {error}. Check the workflow's `on:`.") from error
+
+
+def _is_person(user: _User, settings: Settings) -> bool:
+    bot_accounts = {login.lower() for login in settings.issues.bot_accounts}
+    is_bot = user.type == "Bot" or user.login.lower() in bot_accounts
+    return not is_bot and re.fullmatch(r"[\w-]+", user.login) is not None
+
+
+def _cases(arguments: Namespace, settings: Settings, event: _Event, written: Written) -> CaseList:
+    with open_state(arguments, settings) as state, open_workspace(settings) as workspace:
+        context = selecting(settings, Catalog(workspace), state)
+        return cases_for(context, parse_command(written), issue=event.issue.number, comment=event.comment.id)
+
+
+def _refuse(tracker: Tracker, settings: Settings, event: _Event, error: CommandError) -> None:
+    text = Templates(settings.issues.templates).render("refused.md", error.variables, COMMENT_CHARACTERS)
+    post_reply(tracker, event.issue.number, event.comment.id, text)
+    say(text)

@@ -1,74 +1,115 @@
 """`diff`: compare two results folders, with no ledger and no issue touched."""
 
+import sys
 from argparse import Namespace
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
+from bot.core.cases import CaseKey
 from bot.core.config_file import load_settings
 from bot.core.console import json_line, say, table
-from bot.core.names import REPRODUCER
 from bot.core.records import Result
-from bot.core.terms import STAGES
 from bot.results.folder import find_folders
+from bot.results.transition import Transition, judges_compiler, transition
 from bot.signatures.fingerprint import Fingerprint, Signer
 from bot.signatures.matching import Match, assign
 from bot.sweep.progress import outcome
 
-_Key = tuple[str, str, str]
-_CHANGES = ("regressed", "fixed", "fails differently", "not run", "new")
+_NOT_RUN = "not run"
+_NEW = "new"
+_REGRESSED = Transition.REGRESSED.value
+_WORST_FIRST = (_REGRESSED, Transition.FIXED.value, Transition.FAILS_DIFFERENTLY.value, _NOT_RUN, _NEW)
 
 
-def _read(path: Path, signer: Signer) -> dict[_Key, tuple[Result, Fingerprint | None]]:
-    return {
-        (result.model, result.backend, result.precision): (
-            result,
-            signer(folder.log(result)) if result.status == "fail" else None,
-        )
-        for folder in find_folders([path])
-        for result in folder.results()
-        if not result.model.startswith(REPRODUCER)
-    }
+class _Side(NamedTuple):
+    """A case in one of the two folders."""
+
+    result: Result | None = None
+    fingerprint: Fingerprint | None = None
 
 
-def _ran(result: Result | None) -> bool:
-    return result is not None and result.status != "skip" and result.blame != "infrastructure"
-
-
-def _change(old: Result | None, new: Result | None, same_failure: bool) -> str:
-    if not (old and new and _ran(old) and _ran(new)):
-        return "not run" if _ran(old) else "new" if _ran(new) else ""
-    if old.status == "fail" and new.status == "pass":
-        return "fixed" if STAGES.index(new.stage) >= STAGES.index(old.stage) else "not run"
-    if new.status == "fail":
-        return "regressed" if old.status == "pass" else "" if same_failure else "fails differently"
-    return ""
+class _Row(NamedTuple):
+    change: str
+    model: str
+    backend: str
+    precision: str
+    old: str
+    new: str
 
 
 def main(arguments: Namespace) -> int:
     signer = Signer(load_settings(arguments.config).rules)
-    before, after = _read(arguments.old, signer), _read(arguments.new, signer)
-    matches = assign(fingerprint for side in (before, after) for _, fingerprint in side.values() if fingerprint)
+    before = _read(arguments.old, signer)
+    after = _read(arguments.new, signer)
+    matches = assign(side.fingerprint for side in (*before.values(), *after.values()) if side.fingerprint)
+    cases = sorted(before.keys() | after.keys())
     rows = []
-    for key in sorted(before.keys() | after.keys()):
-        (old, one), (new, other) = before.get(key, (None, None)), after.get(key, (None, None))
-        if change := _change(old, new, bool(one and other and _same(one, other, matches))):
-            altered = bool(old and new and old.digest and new.digest and old.digest != new.digest)
-            said = [outcome(result) if result else "absent" for result in (old, new)]
-            rows.append((change, *key, said[0], said[1] + " (the model changed)" * altered))
-    rows.sort(key=lambda row: _CHANGES.index(row[0]))
-    header = ("change", "model", "backend", "precision", "old", "new")
+    for case in cases:
+        old = before.get(case, _Side())
+        new = after.get(case, _Side())
+        if change := _change(old, new, matches):
+            rows.append(_row(change, case, old.result, new.result))
+    rows.sort(key=lambda row: _WORST_FIRST.index(row.change))
+    counts = Counter(row.change for row in rows)
     if arguments.json:
-        for row in rows:
-            print(json_line(dict(zip(header, row, strict=True))), end="")
+        sys.stdout.writelines(json_line(row._asdict()) for row in rows)
     else:
-        say(table(header, rows) + "\n" if rows else "No case differs.")
-        say(
-            ", ".join(f"{sum(row[0] == change for row in rows)} {change}" for change in _CHANGES)
-            + f", of {len(before.keys() | after.keys())} cases."
-        )
-    return int(any(row[0] == "regressed" for row in rows))
+        say(f"{table(_Row._fields, rows)}\n" if rows else "No case differs.")
+        totals = ", ".join(f"{counts[change]} {change}" for change in _WORST_FIRST)
+        say(f"{totals}, of {len(cases)} cases.")
+    return 1 if counts[_REGRESSED] else 0
 
 
-def _same(one: Fingerprint, other: Fingerprint, matches: dict[str, Match]) -> bool:
+def _read(path: Path, signer: Signer) -> dict[CaseKey, _Side]:
+    sides = {}
+    for folder in find_folders([path]):
+        for result in folder.model_results():
+            fingerprint = signer(folder.log(result)) if result.status == "fail" else None
+            sides[result.case.on_any_gpu()] = _Side(result, fingerprint)
+    return sides
+
+
+def _change(old: _Side, new: _Side, matches: Mapping[str, Match]) -> str:
+    """The transition's word. With no evidence, which side is the one that says less. Empty if there is no change."""
+    change = transition(old.result, new.result, same_failure=_same_failure(old, new, matches))
+    if change is Transition.SAME:
+        return ""
+    if change is not Transition.NO_EVIDENCE:
+        return str(change.value)
+    old_counts = old.result is not None and judges_compiler(old.result)
+    new_counts = new.result is not None and judges_compiler(new.result)
+    if old_counts and new_counts:  # one of them is a pass that stopped before the other's failure
+        return _NEW if new.fingerprint else _NOT_RUN
+    if old_counts:
+        return _NOT_RUN
+    return _NEW if new_counts else ""
+
+
+def _same_failure(old: _Side, new: _Side, matches: Mapping[str, Match]) -> bool:
     """A failure whose operator was not looked for is taken for the silent failure on the other side."""
+    one = old.fingerprint
+    other = new.fingerprint
+    if one is None or other is None:
+        return False
     undiagnosed = one.silent and other.silent and "unnamed" in (one.kind, other.kind)
     return undiagnosed or matches[one.id].signature == matches[other.id].signature
+
+
+def _row(change: str, case: CaseKey, old: Result | None, new: Result | None) -> _Row:
+    now = _said(new)
+    if old and new and old.digest and new.digest and old.digest != new.digest:
+        now += " (the model changed)"
+    return _Row(
+        change=change,
+        model=case.model,
+        backend=case.variant.backend,
+        precision=case.variant.precision,
+        old=_said(old),
+        new=now,
+    )
+
+
+def _said(result: Result | None) -> str:
+    return outcome(result) if result else "absent"

@@ -1,10 +1,9 @@
 """Running a single case in a scratch folder, for `repro` and `reduce`."""
 
-import re
+import dataclasses
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace as with_fields
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,22 +11,28 @@ from msgspec.structs import replace
 from bot.core.config import ModelSettings, Settings
 from bot.core.console import say
 from bot.core.errors import ModelError, TriageError, UsageError
-from bot.core.names import parse_source
+from bot.core.names import written_source
 from bot.core.records import CaseList, Job, Model, Result
 from bot.core.terms import FORMAT
-from bot.process.workspace import Workshop
+from bot.process.workspace import Workspace
 from bot.reports.views import shape_text
 from bot.results.folder import Folder
 from bot.signatures.fingerprint import Signer
 from bot.sources.catalog import Catalog
 from bot.sources.fetch import Fetcher
-from bot.sweep.model import Options
+from bot.sweep.options import Options
 from bot.sweep.progress import Progress, outcome
 from bot.sweep.schedule import sweep
 
 
 def with_flags(settings: Settings, arguments: Namespace) -> Settings:
-    flags = ModelSettings("*", dict(arguments.dim), dict(arguments.shape), dict(arguments.value), arguments.tolerance)
+    flags = ModelSettings(
+        match="*",
+        dims=dict(arguments.dim),
+        shapes=dict(arguments.shape),
+        values=dict(arguments.value),
+        tolerance=arguments.tolerance,
+    )
     return replace(
         settings,
         models=[*settings.models, flags],
@@ -37,25 +42,36 @@ def with_flags(settings: Settings, arguments: Namespace) -> Settings:
     )
 
 
-def _source(text: str) -> str:
-    """A model's name, as an issue's table shows it, stands for its source."""
-    if parse_source(text).kind != "path" or Path(text).exists() or Path(text.split("/")[0] or "/").exists():
-        return text
-    for pattern, source in (
-        (r"onnx-ops/(.+)", "onnx-ops:"),
-        (r"export/(.+/.+)", "hf-export:"),
-        (r"(\w[\w.-]*/[\w.-]+/.+)", "hf:"),
-    ):
-        if found := re.fullmatch(pattern, text):
-            return source + found[1]
-    return text
+@contextmanager
+def one_case(arguments: Namespace, workspace: Workspace, options: Options) -> Iterator[tuple[Folder, Result]]:
+    """The flags choose the case, and its folder takes the place of `options.out`."""
+    catalog = Catalog(workspace)
+    job = Job(model=_the_model(workspace, catalog, arguments.model))
+    cases = CaseList(format=FORMAT, id="", jobs=(job,))
+    backends = [arguments.backend] if arguments.backend else workspace.settings.backends[:1]
+    with workspace.scratch.folder() as out:
+        options = dataclasses.replace(options, out=out, backends=backends, precisions=[arguments.precision], fresh=True)
+        folder = sweep(workspace, catalog, cases, options, Progress(quiet=True))
+        result = next(folder.results())
+        _check_flags(arguments, result)
+        _show(folder, result, workspace.settings)
+        yield folder, result
 
 
-def _the_model(workshop: Workshop, catalog: Catalog, text: str) -> Model:
+def refuse_occupied(folder: Path, flag: str) -> None:
+    """A folder that holds an earlier model.onnx of ours may be written again. Anything else is the user's."""
+    is_ours = (folder / "model.onnx").is_file() and (folder / "test_data_set_0").is_dir()
+    is_empty = folder.is_dir() and not any(folder.iterdir())
+    if folder.exists() and not is_ours and not is_empty:
+        raise UsageError(f"{folder} is there already, and holds other things. Give {flag} a new folder.")
+
+
+def _the_model(workspace: Workspace, catalog: Catalog, text: str) -> Model:
+    fetcher = Fetcher(workspace, catalog)
+    models = []
     try:
-        models = [
-            found for model in catalog.models([_source(text)]) for found in Fetcher(workshop, catalog).expand(model)
-        ]
+        for listed in catalog.models([written_source(text, Path())]):
+            models += fetcher.expand(listed)
     except ModelError as error:
         raise TriageError(f"Cannot get {text}: {error.title}. {error.detail}") from error
     if len(models) != 1:
@@ -64,27 +80,15 @@ def _the_model(workshop: Workshop, catalog: Catalog, text: str) -> Model:
     return models[0]
 
 
-@contextmanager
-def one_case(arguments: Namespace, workshop: Workshop, options: Options) -> Iterator[tuple[Folder, Result]]:
-    catalog = Catalog(workshop)
-    cases = CaseList(FORMAT, "", (Job(_the_model(workshop, catalog, arguments.model)),))
-    backends = [arguments.backend] if arguments.backend else workshop.settings.backends[:1]
-    with workshop.folder() as out:
-        options = with_fields(options, out=out, backends=backends, precisions=[arguments.precision], fresh=True)
-        folder = sweep(workshop, catalog, cases, options, Progress(quiet=True))
-        result = next(folder.results())
-        _check_flags(arguments, result)
-        _show(folder, result, workshop.settings)
-        yield folder, result
-
-
 def _check_flags(arguments: Namespace, result: Result) -> None:
     """A misspelt name would test other inputs, and their pass would look like a fix."""
     names = [item.name for item in result.inputs]
-    for name, _ in (*arguments.shape, *arguments.value) if names else ():
+    if not names:
+        return
+    for name, _ in (*arguments.shape, *arguments.value):
         if name not in names:
             raise UsageError(f"The model has no input {name!r}. Its inputs are: {', '.join(names[:20])}.")
-    if arguments.dim and names and not any("settings" in item.origins for item in result.inputs):
+    if arguments.dim and not any("settings" in item.origins for item in result.inputs):
         raise UsageError("The model has no dimension of the name that --dim gives. Check it, or use --shape.")
 
 
@@ -94,15 +98,10 @@ def _show(folder: Folder, result: Result, settings: Settings) -> None:
         say(f"Input {shape_text(item)}: {item.type}, {item.values}")
     if result.status == "fail":
         say(f"\n{log.rstrip()}\n")
-    for note in (*result.notes, *([result.diagnosis.node] if result.diagnosis else ())):
+    for note in result.notes:
         say(note)
-    say(f"{result.model} {result.backend} {result.precision}: {outcome(result)}")
+    if result.diagnosis:
+        say(result.diagnosis.node)
+    say(f"{result.case.on_any_gpu()}: {outcome(result)}")
     if result.status == "fail":
         say(f"Fingerprint: {Signer(settings.rules)(log).id}")
-
-
-def refuse_occupied(folder: Path, flag: str) -> None:
-    """A folder that holds an earlier model.onnx of ours may be written again. Anything else is the user's."""
-    ours = (folder / "model.onnx").is_file() and (folder / "test_data_set_0").is_dir()
-    if folder.exists() and not (folder.is_dir() and (ours or not any(folder.iterdir()))):
-        raise UsageError(f"{folder} is there already, and holds other things. Give {flag} a new folder.")

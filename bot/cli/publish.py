@@ -8,68 +8,13 @@ from pathlib import Path
 from bot.cli.clients import github, issues_url, open_state, read_cases, settings_of
 from bot.core.config import Settings
 from bot.core.console import plural, say, table
-from bot.core.records import Request
 from bot.issues.folder import FolderTracker
 from bot.issues.plan import Act
 from bot.issues.protocol import Tracker
-from bot.ledger.state import State
-from bot.publish.publisher import Publisher
+from bot.publish.publisher import Published, Publisher
 from bot.reports import workflow
 from bot.reports.page import write_report
 from bot.results.folder import Folder, find_folders
-
-
-def tracker_of(arguments: Namespace, settings: Settings, issues: Path) -> Tracker:
-    return github(arguments.repo, settings) if arguments.repo else FolderTracker(issues)
-
-
-def run_publish(
-    arguments: Namespace,
-    settings: Settings,
-    state: State,
-    tracker: Tracker,
-    folders: Sequence[Folder],
-    report: Path | None,
-    request: Request | None = None,
-) -> int:
-    published = Publisher(settings, state, tracker).publish(folders, request, dry_run=arguments.dry_run)
-    plan = published.plan
-    done = (
-        [(change, change.issue) for change in plan.changes]
-        if arguments.dry_run
-        else [pair for pair in published.done if pair[1]]
-    )
-    rows = [
-        (change.act.value, f"#{number}" if number else "new", change.signature, change.title) for change, number in done
-    ]
-    say(
-        "\n"
-        + (
-            table(("would" if arguments.dry_run else "did", "issue", "signature", "title"), rows)
-            if rows
-            else "No issue changes."
-        )
-    )
-    if plan.waiting:
-        say(f"Waiting on the dashboard: {plural(len(plan.waiting), 'signature')}.")
-    if not arguments.dry_run:
-        board = published.ledger.dashboard
-        say(
-            f"Dashboard: {tracker.folder}/{board}.md"
-            if isinstance(tracker, FolderTracker)
-            else f"Dashboard: {issues_url(arguments)}/{board}"
-        )
-    if report and folders:
-        write_report(report, folders, published.ledger, settings, issues_url(arguments))
-        say(f"Report: {report}")
-    acts = Counter(change.act for change, _ in done)
-    workflow.set_outputs(
-        opened=acts[Act.OPEN], closed=acts[Act.CLOSE], reopened=acts[Act.REOPEN], regressions=published.regressions
-    )
-    workflow.summarize(settings.issues.templates, (result for folder in folders for result in folder.results()), done)
-    if published.regressions:
-        say(f"Regressions: {plural(published.regressions, 'case')}.")
-    return 1 if arguments.fail_on_regression and published.regressions else 0
 
 
 def main(arguments: Namespace) -> int:
@@ -79,4 +24,60 @@ def main(arguments: Namespace) -> int:
     issues = arguments.issues_dir or arguments.folders[0] / "issues"
     tracker = tracker_of(arguments, settings, issues)
     with open_state(arguments, settings, issues / ".state") as state:
-        return run_publish(arguments, settings, state, tracker, folders, arguments.report, request)
+        published = Publisher(settings, state, tracker).publish(folders, request, dry_run=arguments.dry_run)
+    return tell(published, arguments, settings, tracker=tracker, folders=folders, report=arguments.report)
+
+
+def tracker_of(arguments: Namespace, settings: Settings, issues: Path) -> Tracker:
+    if arguments.repo:
+        return github(arguments.repo, settings)
+    return FolderTracker(issues)
+
+
+def tell(
+    published: Published,
+    arguments: Namespace,
+    settings: Settings,
+    *,
+    tracker: Tracker,
+    folders: Sequence[Folder],
+    report: Path | None,
+) -> int:
+    """Say what was published: on the console, in the report and to the workflow. Returns the exit code."""
+    say(f"\n{_changes_table(published, dry_run=arguments.dry_run)}")
+    if published.plan.waiting:
+        say(f"Waiting on the dashboard: {plural(len(published.plan.waiting), 'signature')}.")
+    if not arguments.dry_run:
+        say(f"Dashboard: {_dashboard_place(published, arguments, tracker)}")
+    if report and folders:
+        write_report(report, folders, published.ledger, settings, issues_url(arguments))
+        say(f"Report: {report}")
+    acts = Counter(change.act for change, _ in published.done)
+    workflow.set_outputs(
+        opened=acts[Act.OPEN],
+        closed=acts[Act.CLOSE],
+        reopened=acts[Act.REOPEN],
+        regressions=published.regressions,
+    )
+    workflow.summarize(settings.issues.templates, folders, published.done)
+    if published.regressions:
+        say(f"Regressions: {plural(published.regressions, 'case')}.")
+    return 1 if arguments.fail_on_regression and published.regressions else 0
+
+
+def _changes_table(published: Published, *, dry_run: bool) -> str:
+    if not published.done:
+        return "No issue changes."
+    rows = []
+    for change, number in published.done:
+        issue = f"#{number}" if number else "new"
+        rows.append((change.act.value, issue, change.signature, change.title))
+    tense = "would" if dry_run else "did"
+    return table((tense, "issue", "signature", "title"), rows)
+
+
+def _dashboard_place(published: Published, arguments: Namespace, tracker: Tracker) -> str:
+    number = published.ledger.dashboard
+    if isinstance(tracker, FolderTracker):
+        return f"{tracker.folder}/{number}.md"
+    return f"{issues_url(arguments)}/{number}"

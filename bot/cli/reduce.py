@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from bot.cli.clients import settings_of
 from bot.cli.one_case import one_case, refuse_occupied, with_flags
+from bot.core.config import Settings
 from bot.core.console import human_size, plural, say
 from bot.core.errors import UsageError
 from bot.core.files import write_tree
-from bot.process.workspace import Workshop
-from bot.sweep.model import Options
+from bot.process.workspace import open_workspace
+from bot.sweep.options import Options
 
 
 def main(arguments: Namespace) -> int:
@@ -20,21 +21,27 @@ def main(arguments: Namespace) -> int:
     refuse_occupied(out, "--out")
     if Path(arguments.model).resolve().is_relative_to(out.resolve()):
         raise UsageError(f"{out} holds the model itself. Give --out a new folder.")
-    settings = with_flags(settings_of(arguments), arguments)
-    seconds = arguments.timeout or settings.limits.diagnose_seconds
-    settings = replace(settings, limits=replace(settings.limits, diagnose_seconds=seconds, diagnose_minutes=seconds))
-    with Workshop(settings) as workshop, one_case(arguments, workshop, Options(Path())) as (folder, result):
+    with (
+        open_workspace(_settings(arguments)) as workspace,
+        one_case(arguments, workspace, Options(out=Path())) as (folder, result),
+    ):
         files = folder.reproducer(result)
-    if not files or not result.diagnosis:
-        cut = "Found no small model that fails so. That needs time (--timeout), and a model that ONNX Runtime runs."
-        say(
-            cut
-            if result.blame == "compiler"
-            else "The compiler does not fail on this case, so there is nothing to cut down."
-        )
+    if result.blame != "compiler":
+        say("The compiler does not fail on this case, so there is nothing to cut down.")
+        return 1
+    diagnosis = result.diagnosis
+    if not files or not diagnosis:
+        say("Found no small model that fails so. That needs time (--timeout), and a model that ONNX Runtime runs.")
         return 1
     shutil.rmtree(out / "test_data_set_0", ignore_errors=True)
     write_tree(out, files)
-    diagnosis = result.diagnosis
     say(f"\n{diagnosis.text}\n\nWrote {plural(diagnosis.nodes, 'node')} and {human_size(diagnosis.size)} to {out}.")
     return 0
+
+
+def _settings(arguments: Namespace) -> Settings:
+    """The one diagnosis has all of its time, whatever a sweep's budget is."""
+    settings = with_flags(settings_of(arguments), arguments)
+    seconds = arguments.timeout or settings.limits.diagnose_seconds
+    limits = replace(settings.limits, diagnose_seconds=seconds, diagnose_minutes=seconds)
+    return replace(settings, limits=limits)

@@ -4,14 +4,23 @@ from argparse import Namespace
 
 from bot.cli.clients import issues_url, open_state, settings_of
 from bot.core.console import say
-from bot.reports.page import ledger_of, write_report
+from bot.ledger.incoming import read_incoming
+from bot.ledger.loading import load_ledger
+from bot.ledger.update import update
+from bot.reports.page import write_report
 from bot.results.folder import find_folders
+from bot.signatures.fingerprint import Signer
 
 
 def main(arguments: Namespace) -> int:
-    settings, folders = settings_of(arguments), find_folders(arguments.folders)
+    settings = settings_of(arguments)
+    folders = find_folders(arguments.folders)
     with open_state(arguments, settings, arguments.folders[0] / "issues/.state") as state:
-        ledger = ledger_of(folders, settings, state.load())
+        ledger = load_ledger(state, settings)
+    # The report shows the ledger as it would be with these results. Nothing is stored.
+    signer = Signer(settings.rules)
+    incoming = {folder.run.id: read_incoming(folder, settings, signer) for folder in folders}
+    update(ledger, folders, incoming, settings, signer)
     path = arguments.out or arguments.folders[0] / "report.html"
     write_report(path, folders, ledger, settings, issues_url(arguments))
     say(f"Report: {path}")

@@ -2,45 +2,48 @@
 
 import shutil
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 from bot.cli.clients import settings_of
 from bot.cli.one_case import one_case, refuse_occupied, with_flags
 from bot.core.console import say
 from bot.core.errors import TriageError, UsageError
-from bot.process.workspace import Workshop
+from bot.core.graph_jobs import WriteTestData
+from bot.process.workspace import Workspace, open_workspace
 from bot.sources.fetch import Fetched
-from bot.sweep.model import Options
+from bot.sweep.options import Options
 
 
 def main(arguments: Namespace) -> int:
     target: Path | None = arguments.save
     if target:
         refuse_occupied(target, "--save")
-    with Workshop(with_flags(settings_of(arguments), arguments)) as workshop:
-
-        def keep(fetched: Fetched, data: Path) -> None:
-            assert target
-            if target.exists() and target.samefile(fetched.path.parent):
-                raise UsageError(f"{target} is the model's own folder. Give --save a new folder.")
-            shutil.rmtree(target / "test_data_set_0", ignore_errors=True)
-            for source, name in (
-                (fetched.path, "model.onnx"),
-                *((fetched.path.parent / name, name) for name in fetched.weights),
-            ):
-                (target / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, target / name)
-            workshop.lab("test-data", type(None), model=fetched.path, data=data, folder=target.absolute())
-            say(f"Saved the model and its inputs in {target}.")
-
+    with open_workspace(with_flags(settings_of(arguments), arguments)) as workspace:
         options = Options(
-            Path(),
+            out=Path(),
             until=arguments.until,
             diagnose=not arguments.no_diagnose,
             reduce=False,
-            keeper=keep if target else None,
+            on_prepared=partial(_save, workspace, target) if target else None,
         )
-        with one_case(arguments, workshop, options) as (_, result):
+        with one_case(arguments, workspace, options) as (_, result):
             if result.status == "skip" and result.reason != "inconclusive":
                 raise TriageError(f"The case did not run to its end ({result.reason}), so this proves nothing.")
-            return int(result.status == "fail")
+            return 1 if result.status == "fail" else 0
+
+
+def _save(workspace: Workspace, target: Path, fetched: Fetched, data: Path) -> None:
+    if target.exists() and target.samefile(fetched.path.parent):
+        raise UsageError(f"{target} is the model's own folder. Give --save a new folder.")
+    shutil.rmtree(target / "test_data_set_0", ignore_errors=True)
+    _copy(fetched.path, target / "model.onnx")
+    for name in fetched.weights:
+        _copy(fetched.path.parent / name, target / name)
+    workspace.graphs.run(WriteTestData(model=fetched.path, data=data, folder=target.absolute()))
+    say(f"Saved the model and its inputs in {target}.")
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, target)

@@ -3,9 +3,13 @@
 from argparse import Namespace
 
 from bot.cli.clients import open_state, settings_of, sources_of, write_cases
+from bot.core.config import Settings
 from bot.core.console import plural, say
-from bot.process.workspace import Workshop
+from bot.ledger.loading import load_ledger
+from bot.ledger.state import State
+from bot.process.workspace import open_workspace
 from bot.reports.workflow import set_outputs
+from bot.select.context import Context
 from bot.select.selection import select
 from bot.sources.catalog import Catalog
 
@@ -13,9 +17,14 @@ from bot.sources.catalog import Catalog
 def main(arguments: Namespace) -> int:
     settings = settings_of(arguments)
     sources = sources_of(arguments, settings)
-    with open_state(arguments, settings) as state, Workshop(settings) as workshop:
-        cases = select(Catalog(workshop), sources, state.load(), state.reproducer, settings)
+    with open_state(arguments, settings) as state, open_workspace(settings) as workspace:
+        cases = select(selecting(settings, Catalog(workspace), state), sources)
     write_cases(arguments.out, cases)
     say(f"Selected {plural(len(cases.jobs), 'model')} into {arguments.out}.")
     set_outputs(models=len(cases.jobs))
     return 0
+
+
+def selecting(settings: Settings, catalog: Catalog, state: State) -> Context:
+    ledger = load_ledger(state, settings)
+    return Context(settings=settings, catalog=catalog, ledger=ledger, read_reproducer=state.reproducer)

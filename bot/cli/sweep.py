@@ -9,44 +9,46 @@ from bot.core.console import say
 from bot.core.errors import UsageError
 from bot.core.records import CaseList
 from bot.ledger.records import Ledger
-from bot.process.workspace import Workshop
+from bot.process.workspace import Workspace, open_workspace
 from bot.reports import workflow
-from bot.results.folder import Folder
+from bot.results.folder import RESULTS_FILE, Folder
+from bot.select.context import Context
 from bot.select.selection import select
 from bot.sources.catalog import Catalog
-from bot.sweep.model import Options
+from bot.sweep.options import Options
 from bot.sweep.progress import Progress, closing_table
 from bot.sweep.schedule import sweep
-
-
-def run_sweep(arguments: Namespace, workshop: Workshop, catalog: Catalog, cases: CaseList) -> Folder:
-    options = Options(
-        arguments.out,
-        arguments.backend or (),
-        tuple(dict.fromkeys(arguments.precision or ())),
-        arguments.until,
-        arguments.shard,
-        diagnose=not arguments.no_diagnose,
-        fresh=arguments.fresh,
-    )
-    workflow.set_outputs(results=arguments.out.absolute())
-    if not getattr(arguments, "cases", None):  # a list that no other shard has
-        cases = replace(cases, id="")
-    folder = sweep(workshop, catalog, cases, options, Progress())
-    say(f"\n{closing_table(folder.results())}\n\nResults: {folder.path / 'results.jsonl'}")
-    return folder
 
 
 def main(arguments: Namespace) -> int:
     settings = settings_of(arguments)
     if arguments.cases and arguments.sources:
         raise UsageError("Give sources or --cases, not both.")
-    with Workshop(settings) as workshop:
-        catalog = Catalog(workshop)
+    with open_workspace(settings) as workspace:
+        catalog = Catalog(workspace)
         if arguments.cases:
             cases = read_cases(arguments.cases)
         else:
-            cases = select(catalog, sources_of(arguments, settings), Ledger(), lambda _: {}, settings)
-        folder = run_sweep(arguments, workshop, catalog, cases)
-    workflow.summarize(settings.issues.templates, folder.results())
+            no_ledger = Context(settings=settings, catalog=catalog, ledger=Ledger(), read_reproducer=lambda _: {})
+            cases = select(no_ledger, sources_of(arguments, settings))
+        folder = run_sweep(arguments, workspace, catalog, cases)
+    workflow.summarize(settings.issues.templates, [folder])
     return 0
+
+
+def run_sweep(arguments: Namespace, workspace: Workspace, catalog: Catalog, cases: CaseList) -> Folder:
+    options = Options(
+        out=arguments.out,
+        backends=arguments.backend or (),
+        precisions=tuple(dict.fromkeys(arguments.precision or ())),
+        until=arguments.until,
+        shard=arguments.shard,
+        diagnose=not arguments.no_diagnose,
+        fresh=arguments.fresh,
+    )
+    workflow.set_outputs(results=arguments.out.absolute())
+    if not getattr(arguments, "cases", None):  # no other shard has this list
+        cases = replace(cases, id="")
+    folder = sweep(workspace, catalog, cases, options, Progress())
+    say(f"\n{closing_table(folder)}\n\nResults: {folder.path / RESULTS_FILE}")
+    return folder

@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from bot.core.backends import Backend
 from bot.core.records import Override
-from bot.core.terms import Backend, Blame, Precision
+from bot.core.terms import Blame, Precision
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 Size = Annotated[int, Meta(ge=0, le=2**31)]
@@ -24,7 +25,7 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="k
     """Keys are written with hyphens."""
 
 
-class Runtime(Section, frozen=True):
+class RuntimeSettings(Section, frozen=True):
     """Where one backend's libraries are."""
 
     python: Annotated[str, about("The Python that runs the worker. It needs NumPy. Empty: the bot's own.")] = ""
@@ -124,7 +125,7 @@ class Settings(Section, frozen=True):
         Literal["auto", "small", "realistic"], about("Input sizes. `auto`: realistic on a GPU, else small.")
     ] = "auto"
     export_python: Annotated[str, about("A Python that has optimum-onnx. Empty: the bot installs one.")] = ""
-    runtimes: Annotated[dict[Backend, Runtime], about("By backend name.")] = {}
+    runtimes: Annotated[dict[Backend, RuntimeSettings], about("By backend name.")] = {}
     hub: Hub = Hub()
     limits: Limits = Limits()
     tolerances: Tolerances = Tolerances()
@@ -135,19 +136,22 @@ class Settings(Section, frozen=True):
     def excludes(self, name: str) -> bool:
         return any(matches(name, pattern) for pattern in self.exclude)
 
-    def override(self, name: str) -> Override | None:
-        entries = [entry for entry in self.models if matches(name, entry.match)]
-        if not entries:
-            return None
-        return Override(
-            dims={key: size for entry in entries for key, size in entry.dims.items()},
-            shapes={key: shape for entry in entries for key, shape in entry.shapes.items()},
-            values={key: value for entry in entries for key, value in entry.values.items()},
-            tolerance=next((entry.tolerance for entry in reversed(entries) if entry.tolerance), None),
-        )
+    def override(self, name: str) -> Override:
+        """What the entries that match this model fix. It is empty if none does."""
+        override = Override()
+        for entry in self.models:
+            if matches(name, entry.match):
+                override = Override(
+                    dims=override.dims | entry.dims,
+                    shapes=override.shapes | entry.shapes,
+                    values=override.values | entry.values,
+                    tolerance=entry.tolerance or override.tolerance,
+                )
+        return override
 
 
 def matches(name: str, pattern: str) -> bool:
     """In any letter case. A repository or folder stands for all its files."""
-    name, pattern = name.lower(), pattern.lower().removeprefix("hf:").rstrip("/")
+    name = name.lower()
+    pattern = pattern.lower().removeprefix("hf:").rstrip("/")
     return name == pattern or name.startswith(pattern + "/") or fnmatchcase(name, pattern)

@@ -11,7 +11,8 @@ from msgspec import inspect
 
 from bot.core.config import Settings
 from bot.core.errors import UsageError
-from bot.core.files import MB, read_text
+from bot.core.files import MB
+from bot.core.text import read_text
 
 _DEFAULT_PATHS = (
     Path(".github/migraphx-triage.yml"),

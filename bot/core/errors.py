@@ -2,6 +2,8 @@
 
 import errno
 
+from bot.core.terms import Blame, SkipReason
+
 
 class TriageError(Exception):
     """Trouble of the bot's own: a missing backend, an unreachable service, a full disk."""
@@ -13,6 +15,10 @@ class UsageError(TriageError):
     """Bad arguments, settings or input files."""
 
     exit_code = 2
+
+
+class NewerFormatError(UsageError):
+    """A stored file or marker that a later release wrote."""
 
 
 class SickRunnerError(TriageError):
@@ -27,13 +33,30 @@ class CancelledError(TriageError):
     exit_code = 130
 
 
+class ModelError(Exception):
+    """One model cannot be tested. This ends its cases, as a failure with `blame` or a skip with `reason`."""
+
+    def __init__(
+        self,
+        title: str,
+        detail: str = "",
+        *,
+        blame: Blame | None = None,
+        reason: SkipReason | None = None,
+    ) -> None:
+        super().__init__(title)
+        self.title = title
+        self.detail = detail
+        self.blame = blame
+        self.reason = reason
+
+
 def is_disk_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-class ModelError(Exception):
-    """One model cannot be tested. This ends its cases, as a failure with `blame` or a skip with `reason`."""
-
-    def __init__(self, title: str, detail: str = "", *, blame: str = "", reason: str = "") -> None:
-        super().__init__(title)
-        self.title, self.detail, self.blame, self.reason = title, detail, blame, reason
+def disk_full(where: object) -> TriageError:
+    return TriageError(
+        f"The disk that holds {where} is full. Free some space, lower limits.disk-gb, or point "
+        "MIGRAPHX_TRIAGE_CACHE at a larger disk. The same command then goes on where it stopped."
+    )

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
@@ -10,12 +11,24 @@ from bot.core.errors import UsageError
 Kind = Literal["path", "url", "hf", "hf-top", "hf-export", "zoo", "onnx-ops", "reproducer"]
 KINDS = ("hf", "hf-top", "hf-export", "zoo", "onnx-ops")
 ARCHIVES = (".tar.gz", ".tgz")
-REPRODUCER = "reproducer/"
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MOST_TOP = 5000
-_REPOSITORY = re.compile(r"(\w[\w.-]{0,95}/\w[\w.-]{0,95})(?:/([^@]+))?(?:@([\w./-]+))?")
+
+# What a model's name starts with, by the kind of its source.
+_NAME_PREFIXES = {"onnx-ops": "onnx-ops/", "hf-export": "export/", "hf": ""}
+# The forms of a name that tell its source. The group is what follows the colon there.
+_NAME_FORMS = {
+    "onnx-ops": re.compile(r"onnx-ops/(.+)"),
+    "hf-export": re.compile(r"export/(.+/.+)"),
+    "hf": re.compile(r"(\w[\w.-]*/[\w.-]+/.+)"),
+}
+_BARE_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*(@.+)?")
+_REPOSITORY = re.compile(r"(?P<name>\w[\w.-]{0,95}/\w[\w.-]{0,95})(?:/(?P<file>[^@]+))?(?:@(?P<revision>[\w./-]+))?")
 _HUB_PAGE = re.compile(
-    r"https://(?:www\.)?(?:huggingface\.co|hf\.co)/([^/?#]+/[^/?#]+)(?:/(blob|tree|resolve)/([^/?#]+)/?([^?#]*))?/?(?:[?#].*)?"
+    r"https://(?:www\.)?(?:huggingface\.co|hf\.co)/(?P<name>[^/?#]+/[^/?#]+)"
+    r"(?:/(?P<view>blob|tree|resolve)/(?P<revision>[^/?#]+)/?(?P<file>[^?#]*))?/?(?:[?#].*)?"
 )
+_HUB_COMMIT = re.compile("[0-9a-f]{40}")
 
 
 @dataclass(frozen=True)
@@ -26,12 +39,25 @@ class Source:
     revision: str = ""
 
     @property
+    def on_hub(self) -> bool:
+        """Whether it names one repository of the Hub."""
+        return self.kind in ("hf", "hf-export")
+
+    @property
     def name(self) -> str:
         """Of the model, for every kind but a path, whose name depends on the folder that it was found under."""
         if self.kind == "url":
             return public(self.target)
-        prefix = {"hf-export": "export", "onnx-ops": "onnx-ops"}.get(self.kind, "")
-        return "/".join(filter(None, (prefix, self.target, self.file)))
+        return _NAME_PREFIXES.get(self.kind, "") + self._place
+
+    @property
+    def text(self) -> str:
+        """A source of a named kind as people write it, without its revision."""
+        return f"{self.kind}:{self._place}"
+
+    @property
+    def _place(self) -> str:
+        return f"{self.target}/{self.file}" if self.file else self.target
 
 
 def hub_page(url: str) -> Source | None:
@@ -39,54 +65,114 @@ def hub_page(url: str) -> Source | None:
     page = _HUB_PAGE.fullmatch(url)
     if not page:
         return None
-    return Source("hf", page[1], "" if page[2] == "tree" else unquote(page[4] or ""), unquote(page[3] or ""))
+    shows_file = page["view"] in ("blob", "resolve")
+    return Source(
+        kind="hf",
+        target=page["name"],
+        file=unquote(page["file"]) if shows_file else "",
+        revision=unquote(page["revision"] or ""),
+    )
 
 
 def public(source: str) -> str:
     """Without a URL's query and password, which may be secrets."""
     if not source.lower().startswith(("https://", "http://")):
         return source
-    return re.sub(r"//[^/]*@", "//", re.split(r"[?#]", source)[0], count=1)
+    address = re.split(r"[?#]", source)[0]
+    return re.sub(r"//[^/]*@", "//", address, count=1)
 
 
 def check_url(url: str) -> None:
+    if not _is_secure(url):
+        raise UsageError(f"{public(url)} is not an https address. Use one, or download the file and give its path.")
+
+
+def _is_secure(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        secure = parts.hostname and (parts.scheme == "https" or parts.hostname in ("127.0.0.1", "localhost", "::1"))
     except ValueError:
-        secure = False
-    if not secure:
-        raise UsageError(f"{public(url)} is not an https address. Use one, or download the file and give its path.")
+        return False
+    return bool(parts.hostname) and (parts.scheme == "https" or parts.hostname in LOOPBACK)
 
 
 def parse_source(text: str) -> Source:
     head, _, rest = text.strip().partition(":")
-    kind, rest = head.lower(), rest.strip()
-    if kind in ("https", "http"):
-        check_url(text.strip())
-        return ("/resolve/" not in text and hub_page(text.strip())) or Source("url", text.strip())
-    if kind in ("hf", "hf-export"):
-        found = _REPOSITORY.fullmatch(rest.rstrip("/"))
-        if not found or {"", ".", ".."} & set((found[2] or "x").split("/")):
-            raise UsageError(f"Cannot read the source {text!r}. Write {kind}:ORG/NAME[/FILE][@REVISION].")
-        return Source("hf" if kind == "hf" else "hf-export", found[1], found[2] or "", found[3] or "")
-    if kind == "hf-top":
-        if not re.fullmatch(r"\d{1,9}", rest) or not 0 < int(rest) <= MOST_TOP:
-            raise UsageError(f"Cannot read the source {text!r}. Write hf-top:N, with N from 1 to {MOST_TOP:,}.")
-        return Source("hf-top", rest)
-    if kind in ("zoo", "onnx-ops"):
-        return Source("zoo" if kind == "zoo" else "onnx-ops", rest)
-    return Source("reproducer", rest) if kind == "reproducer" and rest else Source("path", text)
+    rest = rest.strip()
+    match head.lower():
+        case "https" | "http":
+            return _url_source(text.strip())
+        case "hf":
+            return _repository_source("hf", rest, text)
+        case "hf-export":
+            return _repository_source("hf-export", rest, text)
+        case "hf-top":
+            return _top_source(rest, text)
+        case "zoo":
+            return Source(kind="zoo", target=rest)
+        case "onnx-ops":
+            return Source(kind="onnx-ops", target=rest)
+        case "reproducer" if rest:
+            return Source(kind="reproducer", target=rest)
+    return Source(kind="path", target=text)
 
 
-def source_of(name: str, revision: str) -> str:
-    """The source that a model's name stands for, where its form tells."""
-    head, _, rest = name.partition("/")
-    if head in ("onnx-ops", "export") and rest:
-        return f"{'hf-export' if head == 'export' else head}:{rest}"
-    if head == "https:":
+def _url_source(url: str) -> Source:
+    check_url(url)
+    page = hub_page(url)
+    if page and "/resolve/" not in url:
+        return page
+    return Source(kind="url", target=url)
+
+
+def _repository_source(kind: Kind, rest: str, text: str) -> Source:
+    found = _REPOSITORY.fullmatch(rest.rstrip("/"))
+    parts = found["file"].split("/") if found and found["file"] else []
+    if not found or any(part in ("", ".", "..") for part in parts):
+        raise UsageError(f"Cannot read the source {text!r}. Write {kind}:ORG/NAME[/FILE][@REVISION].")
+    return Source(kind=kind, target=found["name"], file=found["file"] or "", revision=found["revision"] or "")
+
+
+def _top_source(count: str, text: str) -> Source:
+    if not re.fullmatch(r"\d{1,9}", count) or not 0 < int(count) <= MOST_TOP:
+        raise UsageError(f"Cannot read the source {text!r}. Write hf-top:N, with N from 1 to {MOST_TOP:,}.")
+    return Source(kind="hf-top", target=count)
+
+
+def source_of(name: str, *, may_be_on_hub: bool = True) -> str:
+    """The source that a model's name stands for. Empty if its form does not tell."""
+    if name.startswith("https:/"):
         return name
-    return f"hf:{name}" if "/" in rest and re.fullmatch("[0-9a-f]{40}", revision) else ""
+    for kind, form in _NAME_FORMS.items():
+        found = form.fullmatch(name)
+        if found and (may_be_on_hub or kind != "hf"):
+            return f"{kind}:{found[1]}"
+    return ""
+
+
+def name_of(text: str) -> str:
+    """The name, or the glob of names, that a source stands for. Text that is no source stays as it is."""
+    if page := hub_page(text):
+        return page.name
+    head, colon, rest = text.partition(":")
+    if colon and head.lower() in _NAME_PREFIXES:
+        return _NAME_PREFIXES[head.lower()] + rest
+    return public(text)
+
+
+def written_source(text: str, folder: Path, *, bare_repositories: bool = False) -> str:
+    """The source that a person means, who may write a model's name for it. A path under `folder` comes first."""
+    if parse_source(text).kind != "path":
+        return text
+    first_part = text.split("/")[0]
+    if (folder / first_part).exists():
+        return text
+    if bare_repositories and _BARE_REPOSITORY.fullmatch(text):
+        return f"hf:{text}"
+    return source_of(text) or text
+
+
+def is_hub_commit(revision: str) -> bool:
+    return bool(_HUB_COMMIT.fullmatch(revision))
 
 
 def is_archive(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""What the lab tells the coordinator, which never opens a model itself."""
+"""What graph jobs tell the coordinator about a model, since it never opens one itself."""
 
 from typing import Literal
 
@@ -6,6 +6,8 @@ from bot.core.records import Diagnosis, Input, Record
 
 # Where the right outputs come from, or why there are none.
 Basis = Literal["shipped", "accepted", "refused", "no reference"]
+# Why the compiler is not at fault after all.
+FalseAlarm = Literal["rounding", "stale data", "excused"]
 
 
 class Prepared(Record, frozen=True):
@@ -19,6 +21,7 @@ class Prepared(Record, frozen=True):
 
     @property
     def checked(self) -> bool:
+        """Whether the inputs are known to be fair, and the right outputs are known."""
         return self.basis in ("shipped", "accepted")
 
 
@@ -29,9 +32,16 @@ class OperatorTest(Record, frozen=True):
 
 
 class Traced(Record, frozen=True):
-    """A diagnosis. `cleared` says why the compiler is not at fault after all."""
+    """What a diagnosis has found so far."""
 
     diagnosis: Diagnosis = Diagnosis()
-    cleared: Literal["", "rounding", "stale data", "excused"] = ""
-    why: str = ""  # the excuse
+    false_alarm: FalseAlarm | None = None
+    excuse: str = ""
     folder: str = ""  # the reproducer, if it is small enough to keep
+
+
+class Overflow(Record, frozen=True):
+    """The first node whose result does not fit in fp16."""
+
+    operator: str
+    detail: str

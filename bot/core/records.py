@@ -7,12 +7,17 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from bot.core.terms import FORMAT, Backend, Blame, Precision, Stage, Status
+from bot.core.backends import Backend
+from bot.core.cases import CaseKey, Variant
+from bot.core.files import Files
+from bot.core.terms import FORMAT, Blame, Precision, Stage, Status, Verb
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=1000)]
 Text = Annotated[str, msgspec.Meta(max_length=4000)]
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
+RunState = Literal["running", "done", "cancelled", "stopped", "sick"]
 LONG_AGO = datetime(1970, 1, 1, tzinfo=timezone.utc)
+REPRODUCER = "reproducer/"  # before a signature's id, it makes the model name of that signature's reproducer
 
 
 def now() -> datetime:
@@ -21,7 +26,8 @@ def now() -> datetime:
 
 def digest(*parts: object) -> str:
     """A short, stable hash of anything that JSON can hold."""
-    return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()[:16]
+    encoded = msgspec.json.encode(parts, order="deterministic")
+    return hashlib.sha256(encoded).hexdigest()[:16]
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -44,13 +50,18 @@ class Build(Record, frozen=True):
 
     @property
     def label(self) -> str:
-        details = ", ".join(filter(None, (self.commit[:12], self.arch, self.rocm and f"ROCm {self.rocm}")))
-        return f"{self.name} {self.version or 'of unknown version'}" + (f" ({details})" if details else "")
+        label = f"{self.name} {self.version or 'of unknown version'}"
+        rocm = f"ROCm {self.rocm}" if self.rocm else ""
+        details = [detail for detail in (self.commit[:12], self.arch, rocm) if detail]
+        if details:
+            label += f" ({', '.join(details)})"
+        return label
 
     @property
     def release(self) -> tuple[int, ...]:
         """The version as numbers, for telling older from newer."""
-        return tuple(int(part) for part in re.findall(r"\d{1,9}", self.version)[:3])
+        numbers = re.findall(r"\d{1,9}", self.version)
+        return tuple(map(int, numbers[:3]))
 
 
 class Model(Record, frozen=True):
@@ -61,6 +72,10 @@ class Model(Record, frozen=True):
     revision: Text = ""
     size: int = 0
     downloads: int = 0
+
+    @property
+    def is_reproducer(self) -> bool:
+        return self.name.startswith(REPRODUCER)
 
 
 class Input(Record, frozen=True):
@@ -80,6 +95,10 @@ class Override(Record, frozen=True):
     shapes: dict[str, list[int]] = {}
     values: dict[str, Any] = {}
     tolerance: float | None = None
+
+    @property
+    def changes_inputs(self) -> bool:
+        return bool(self.dims or self.shapes or self.values)
 
 
 class Diagnosis(Record, frozen=True):
@@ -130,30 +149,44 @@ class Result(Record, frozen=True):
     notes: tuple[Text, ...] = ()
 
     @property
-    def case(self) -> str:
-        return case_key(self.model, self.backend, self.precision, self.build.arch)
+    def variant(self) -> Variant:
+        return Variant(self.backend, self.precision)
+
+    @property
+    def case(self) -> CaseKey:
+        return CaseKey(self.model, self.variant, self.build.arch)
+
+    @property
+    def is_reproducer(self) -> bool:
+        return self.model.startswith(REPRODUCER)
+
+    @property
+    def cause(self) -> str:
+        """The title of a failure, or the reason for a skip."""
+        return self.title or self.reason
 
     @property
     def as_model(self) -> Model:
-        return Model(self.model, self.source, self.revision, self.size, self.downloads)
-
-
-def case_key(model: str, backend: str, precision: str, arch: str) -> str:
-    """The ledger keeps GPU architectures apart, because a pass on one says nothing about another."""
-    return " ".join(filter(None, (model, backend, precision, arch)))
+        return Model(
+            name=self.model,
+            source=self.source,
+            revision=self.revision,
+            size=self.size,
+            downloads=self.downloads,
+        )
 
 
 class Job(Record, frozen=True):
     """One model in cases.json, with what the ledger knows about it."""
 
     model: Model
-    cases: tuple[tuple[Backend, Precision], ...] | None = None  # None: the sweep's backends and precisions
-    also: tuple[tuple[Backend, Precision], ...] = ()  # open issues' cases, run where the sweep has the backend
+    cases: tuple[Variant, ...] | None = None  # None: the sweep's backends and precisions
+    also: tuple[Variant, ...] = ()  # open issues' cases, run where the sweep has the backend
     fresh: bool = False
-    open_fingerprints: dict[str, tuple[str, ...]] = {}  # by "backend precision": what open issues last saw
+    open_fingerprints: dict[str, tuple[str, ...]] = {}  # by variant: what open issues last saw
     diagnosed: bool = False
     cost: float = 0
-    files: dict[str, bytes] = {}  # a stored reproducer travels inside the list
+    files: Files = {}  # a stored reproducer travels inside the list
 
 
 class Asked(Record, frozen=True):
@@ -163,20 +196,31 @@ class Asked(Record, frozen=True):
     backend: Backend
     precision: Precision
     status: Status | None = None
+    stage: Stage | None = None
+    blame: Blame | None = None
     title: Text = ""
     fingerprint: str = ""
     signature: str = ""
+
+    @property
+    def case(self) -> CaseKey:
+        return CaseKey(self.model, Variant(self.backend, self.precision))
 
 
 class Request(Record, frozen=True):
     """A command from an issue comment."""
 
-    command: Literal["retest", "split"]
+    command: Verb
     issue: int
     comment: int
     cases: tuple[Asked, ...] = ()
     dims: dict[str, int] = {}
     shapes: dict[str, list[int]] = {}
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether it asks for other dimensions, so that its results say nothing about the usual cases."""
+        return bool(self.dims or self.shapes)
 
 
 class CaseList(Record, frozen=True):
@@ -203,7 +247,7 @@ class Run(msgspec.Struct, frozen=True):
     id: Text = ""
     sweep: Text = ""  # the case list's id, which all shards share
     command: Text = ""  # a hash of the work asked for, to tell whether a new command may resume this run
-    state: Literal["running", "done", "cancelled", "stopped", "sick"] = "done"
+    state: RunState = "done"
     started: Time = LONG_AGO
     finished: Time | None = None
     shard: Text = "1/1"
@@ -213,3 +257,8 @@ class Run(msgspec.Struct, frozen=True):
     builds: dict[str, Build] = {}
     health: Health | None = None
     trouble: Text = ""
+
+    @property
+    def confirmed_results(self) -> int:
+        """How many results were written before the last passed health check."""
+        return self.health.results if self.health else 0

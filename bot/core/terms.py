@@ -2,21 +2,26 @@
 
 from typing import Literal, get_args
 
-Backend = Literal["migraphx-gpu", "migraphx-ref", "ort-migraphx", "ort-cpu"]
 Precision = Literal["fp32", "fp16", "bf16"]
 Stage = Literal["fetch", "inputs", "parse", "quantize", "compile", "run", "verify"]
 Blame = Literal["compiler", "setup", "model", "infrastructure"]
 Status = Literal["pass", "fail", "skip"]
-Pair = tuple[Backend, Precision]
+SkipReason = Literal["gone", "gated", "too-large", "too-slow", "inconclusive", "not-run", "sick-runner"]
+# How a backend failed: `error` is a telling message. It is empty if the backend did not fail.
+Symptom = Literal["", "error", "crash", "hang", "wrong"]
+# The commands that a comment can give.
+Verb = Literal["retest", "split"]
 
-BACKENDS: tuple[Backend, ...] = get_args(Backend)
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 STAGES: tuple[Stage, ...] = get_args(Stage)
-GPU_BACKENDS = ("migraphx-gpu", "ort-migraphx")
+STATUSES: tuple[Status, ...] = get_args(Status)
+VERBS: tuple[Verb, ...] = get_args(Verb)
+# The stages in which a backend builds its program, and needs no input values yet.
+BUILDING_STAGES: tuple[Stage, ...] = ("parse", "quantize", "compile")
 
 FORMAT = 1  # of cases.json, results.jsonl, run.json, the ledger and the issue marker
 OWN_LINE = "migraphx-triage: "  # starts each line that the bot adds to a log
-DOING = {
+DOING: dict[Stage, str] = {
     "fetch": "fetching",
     "inputs": "making inputs",
     "parse": "parsing",
@@ -25,3 +30,7 @@ DOING = {
     "run": "running",
     "verify": "verifying",
 }
+
+
+def is_before(stage: Stage, other: Stage) -> bool:
+    return STAGES.index(stage) < STAGES.index(other)

@@ -1,76 +1,73 @@
-"""The jobs that open a model with onnx or ONNX Runtime. Each runs in a child, since models crash parsers."""
-
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+"""The fork server for graph jobs: those that open a model with onnx or ONNX Runtime."""
 
 import msgspec
 import onnx
 
+from bot.core import graph_jobs as jobs
 from bot.core.errors import ModelError, is_disk_full
-from bot.core.records import Override
 from bot.graphs.diagnose import overflow
 from bot.graphs.diagnose.diagnosis import diagnose
 from bot.graphs.inputs import builtin, survey
 from bot.graphs.inputs.bundles import read_bundle
 from bot.graphs.inputs.prepare import prepare
 from bot.graphs.inputs.shipped import write_set
-from bot.process.forkserver import Channel, Message, Server
+from bot.process.forkserver import Channel, Server
+from bot.process.messages import Json
+from bot.process.typed import from_json, to_json
+
+_LONGEST_DETAIL = 3000
 
 
 def main() -> None:
-    Server().serve(handle)
+    Server().serve(_handle)
 
 
-def handle(job: Message, channel: Channel) -> Message:
+def _handle(message: Json, channel: Channel) -> Json:
+    job = from_json(message, jobs.AnyGraphJob)
+    report: jobs.GraphReport
     try:
-        return {"value": msgspec.to_builtins(_JOBS[job["do"]](job, channel))}
+        report = jobs.Done(_do(job, channel))
     except ModelError as error:
-        return {"problem": [error.title, error.detail[:3000], error.blame, error.reason]}
+        report = jobs.Refused(
+            title=error.title,
+            detail=error.detail[:_LONGEST_DETAIL],
+            blame=error.blame,
+            reason=error.reason,
+        )
     except OSError as error:
         if not is_disk_full(error):
             raise
-        return {"disk_full": True}
+        report = jobs.DiskFull()
+    return to_json(report)
 
 
-def _checkpoint(channel: Channel) -> Any:
-    return lambda value: channel.send(report={"value": msgspec.to_builtins(value)})
+def _do(job: jobs.AnyGraphJob, channel: Channel) -> object:
+    def checkpoint(reply: object) -> None:
+        channel.report(to_json(jobs.Done(reply)))
 
+    def try_on_backend(request: jobs.TrialRequest) -> jobs.Trial:
+        trial: jobs.Trial = from_json(channel.ask(to_json(request)), jobs.Trial)
+        return trial
 
-def _weights(job: Message, channel: Channel) -> object:
-    path = Path(job["model"])
-    return sorted(survey.weight_files(survey.open_model(path), path.parent))
-
-
-def _prepare(job: Message, channel: Channel) -> object:
-    configs, override = [Path(path) for path in job["configs"]], msgspec.convert(job["override"], Override)
-    return prepare(
-        Path(job["model"]), configs, Path(job["data"]), override, job["realistic"], job["timeout"], _checkpoint(channel)
-    )
-
-
-def _operator_tests(job: Message, channel: Channel) -> None:
-    folder = Path(job["folder"])
-    (folder / "index.json").write_bytes(msgspec.json.encode(builtin.write_operator_tests(folder)))
-
-
-def _probes(job: Message, channel: Channel) -> None:
-    for index, operator in enumerate(job["operators"]):
-        builtin.write_probe(Path(job["folder"], str(index)), operator)
-
-
-def _test_data(job: Message, channel: Channel) -> None:
-    graph = onnx.load(job["model"], format="protobuf", load_external_data=False).graph
-    write_set(graph, Path(job["folder"]), read_bundle(Path(job["data"]))[0])
-
-
-_JOBS: dict[str, Callable[[Message, Channel], object]] = {
-    "weights": _weights,
-    "prepare": _prepare,
-    "operator-tests": _operator_tests,
-    "known-good": lambda job, channel: builtin.write_known_good(Path(job["folder"])),
-    "probes": _probes,
-    "test-data": _test_data,
-    "overflow": lambda job, channel: overflow.find(Path(job["model"]), Path(job["data"]), job["outputs"]),
-    "diagnose": lambda job, channel: diagnose(job, channel.ask, _checkpoint(channel)),
-}
+    match job:
+        case jobs.ListWeights():
+            model = survey.open_model(job.model)
+            return sorted(survey.weight_files(model, job.model.parent))
+        case jobs.Prepare():
+            return prepare(job, checkpoint)
+        case jobs.FindOverflow():
+            return overflow.find(job)
+        case jobs.Diagnose():
+            return diagnose(job, try_on_backend, checkpoint)
+        case jobs.WriteOperatorTests():
+            index = builtin.write_operator_tests(job.folder)
+            (job.folder / "index.json").write_bytes(msgspec.json.encode(index))
+        case jobs.WriteKnownGood():
+            builtin.write_known_good(job.folder)
+        case jobs.WriteProbes():
+            for number, operator in enumerate(job.operators):
+                builtin.write_probe(job.folder / str(number), operator)
+        case jobs.WriteTestData():
+            model = onnx.load(job.model, format="protobuf", load_external_data=False)
+            write_set(model.graph, job.folder, read_bundle(job.data)[0])
+    return None

@@ -10,8 +10,9 @@ from typing import Any
 import yaml
 
 from bot.core.errors import UsageError
-from bot.core.files import MB, read_text, write_atomically
+from bot.core.files import MB, write_atomically
 from bot.core.records import now
+from bot.core.text import read_text
 from bot.issues.protocol import Edit, Issue
 
 _ACCOUNT = "migraphx-triage"

@@ -1,17 +1,20 @@
 """The changes to issues that follow from the ledger and the issues as they stand. Pure."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
+from typing import Literal
 
 from bot.core.config import Issues
 from bot.core.records import digest
 from bot.issues import marker as markers
+from bot.issues.backlog import Backlog
 from bot.issues.protocol import Issue
-from bot.issues.reconcile import closed_by_bot, trusted_markers
 from bot.ledger import evidence
 from bot.ledger.impact import Impact, impact
 from bot.ledger.records import Ledger, Signature
+
+# What a signature with no issue waits for: its turn, its operator to be named, or proof that it is not rounding.
+Wait = Literal["turn", "operator", "rounding"]
 
 
 class Act(Enum):
@@ -22,7 +25,7 @@ class Act(Enum):
     SUPERSEDE = "close as duplicate"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Change:
     act: Act
     signature: str
@@ -33,103 +36,134 @@ class Change:
     reason: str = ""  # for closing
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Plan:
     changes: tuple[Change, ...]
-    waiting: tuple[tuple[str, str], ...]  # (signature, why): `turn`, `operator` or `rounding`
+    waiting: dict[str, Wait]  # by signature
     silenced: tuple[str, ...]  # still failing, under an issue that a person closed or moved
 
 
-def make_plan(
-    ledger: Ledger,
-    issues: Mapping[int, Issue],
-    accounts: Collection[str],
-    settings: Issues,
-    most_new: int | None,
-    style: str,
-) -> Plan:
+def make_plan(ledger: Ledger, backlog: Backlog, settings: Issues, *, most_new: int | None, style: str) -> Plan:
     """`style` is a hash of the user's templates, so that changing them rewrites the issues."""
-    changes, waiting, silenced = list[Change](), list[tuple[str, str]](), list[str]()
-    weighed = [(impact(signature, settings), signature) for signature in ledger.live()]
-    opened = 0
-    for cost, signature in sorted(weighed, key=lambda pair: (pair[0].rank, pair[1].title, pair[1].id)):
-        issue, facts = issues.get(signature.issue or 0), _facts(signature, cost, settings, style)
-        act, reason = None, ""
+    new: list[Change] = []
+    others: list[Change] = []
+    waiting: dict[str, Wait] = {}
+    silenced: list[str] = []
+    for signature, cost in _worst_first(ledger, settings):
+        update = _update(signature, cost, settings, style)
+        issue = backlog.issue_of(signature)
         if issue is None:
-            if (
-                not evidence.showing(signature)
-                or signature.blame not in settings.blames
-                or signature.id in settings.ties
-            ):
+            if not _deserves_issue(signature, settings):
                 continue
-            if why := _why_wait(signature, settings) or ("turn" if opened == most_new else ""):
-                waiting.append((signature.id, why))
+            if wait := _wait(signature, settings, has_room=len(new) != most_new):
+                waiting[signature.id] = wait
             else:
-                act, opened = Act.OPEN, opened + 1
-        else:
-            act, reason = _act_on(ledger, signature, issue, facts, accounts, settings)
-            if act is None and (issue.transferred or not issue.open) and evidence.showing(signature):
-                silenced.append(signature.id)
-        if act:
-            labels = ("regression",) * cost.regression + ("flaky",) * signature.flaky
-            changes.append(Change(act, signature.id, signature.title, signature.issue, facts, labels, reason))
-    changes += _strays(ledger, issues, accounts)
+                new.append(replace(update, act=Act.OPEN))
+        elif issue.open and not issue.transferred:
+            others += _for_open_issue(signature, issue, update, settings)
+        elif _should_reopen(ledger, backlog, signature, issue):
+            others.append(replace(update, act=Act.REOPEN))
+        elif evidence.showing(signature):
+            silenced.append(signature.id)
     # New issues go first, so that the others' comments can link them.
-    return Plan(tuple(sorted(changes, key=lambda change: change.act is not Act.OPEN)), tuple(waiting), tuple(silenced))
+    changes = (*new, *others, *_superseded(ledger, backlog))
+    return Plan(changes=changes, waiting=waiting, silenced=tuple(silenced))
 
 
-def _why_wait(signature: Signature, settings: Issues) -> str:
-    if signature.kind != "unnamed":
-        return ""
-    if all(sighting.unproven for sighting in evidence.showing(signature)):
-        return "rounding"
-    return "operator" if signature.sweeps < settings.unnamed_sweeps else ""
+def _worst_first(ledger: Ledger, settings: Issues) -> list[tuple[Signature, Impact]]:
+    weighed = [(signature, impact(signature, settings)) for signature in ledger.live()]
+    return sorted(weighed, key=lambda pair: (pair[1].rank, pair[0].title, pair[0].id))
 
 
-def _act_on(
-    ledger: Ledger, signature: Signature, issue: Issue, facts: str, accounts: Collection[str], settings: Issues
-) -> tuple[Act | None, str]:
-    marker, showing = markers.read(issue.body, signature.id), evidence.showing(signature)
+def _update(signature: Signature, cost: Impact, settings: Issues, style: str) -> Change:
+    """The change that would bring the signature's issue up to date. Every other act does that too."""
+    labels = []
+    if cost.regression:
+        labels.append("regression")
+    if signature.flaky:
+        labels.append("flaky")
+    return Change(
+        act=Act.UPDATE,
+        signature=signature.id,
+        title=signature.title,
+        issue=signature.issue,
+        facts=_facts(signature, cost, settings, style),
+        labels=tuple(labels),
+    )
+
+
+def _deserves_issue(signature: Signature, settings: Issues) -> bool:
+    tied = signature.id in settings.ties
+    return signature.blame in settings.blames and not tied and bool(evidence.showing(signature))
+
+
+def _wait(signature: Signature, settings: Issues, *, has_room: bool) -> Wait | None:
+    if signature.kind == "unnamed":
+        if all(sighting.unproven for sighting in evidence.showing(signature)):
+            return "rounding"
+        if signature.sweeps < settings.unnamed_sweeps:
+            return "operator"
+    return None if has_room else "turn"
+
+
+def _for_open_issue(signature: Signature, issue: Issue, update: Change, settings: Issues) -> list[Change]:
+    marker = markers.read(issue.body, signature.id)
+    if not evidence.gone(signature, settings):
+        is_current = marker is not None and marker.facts == update.facts
+        return [] if is_current else [update]
+    if marker and marker.closed:  # a person reopened it, knowing this evidence
+        return []
+    tested = any(sighting.outcome not in ("retired", "moved") for sighting in signature.sightings.values())
+    return [replace(update, act=Act.CLOSE, reason="completed" if tested else "not_planned")]
+
+
+def _should_reopen(ledger: Ledger, backlog: Backlog, signature: Signature, issue: Issue) -> bool:
     if issue.transferred:
-        return None, ""
-    if not issue.open:
-        if closed_by_bot(issue, marker, accounts):
-            return (Act.REOPEN if showing or evidence.reproducer_holds(signature) else None), ""
-        builds = [ledger.builds[item.build] for item in showing if item.build in ledger.builds]
-        since = issue.reason in ("", "completed") and any(known.first_seen > issue.closed_at for known in builds)
-        return (Act.REOPEN if since else None), ""
-    if evidence.gone(signature, settings):
-        if marker and marker.closed:  # a person reopened it, knowing this evidence
-            return None, ""
-        tested = any(item.outcome not in ("retired", "moved") for item in signature.sightings.values())
-        return Act.CLOSE, "completed" if tested else "not_planned"
-    return (Act.UPDATE if not marker or marker.facts != facts else None), ""
+        return False
+    showing = evidence.showing(signature)
+    if backlog.closed_by_bot(issue, markers.read(issue.body, signature.id)):
+        return bool(showing) or evidence.reproducer_holds(signature)
+    if issue.reason not in ("", "completed"):
+        return False
+    # A person says that it is fixed, so only a build from after that can prove them wrong.
+    builds = [ledger.builds[sighting.build] for sighting in showing if sighting.build in ledger.builds]
+    return any(known.first_seen > issue.closed_at for known in builds)
 
 
-def _strays(ledger: Ledger, issues: Mapping[int, Issue], accounts: Collection[str]) -> list[Change]:
+def _superseded(ledger: Ledger, backlog: Backlog) -> list[Change]:
     """The bot's open issues whose signature lives in another issue now, after a tie or a change of rules."""
-    changes, homes = [], {signature.issue for signature in ledger.live()}
-    for number, marker in trusted_markers(
-        {n: i for n, i in issues.items() if i.open and n not in homes}, accounts
-    ).items():
-        own, home = ledger.signatures.get(marker.signature), ledger.resolve(marker.signature)
-        if own and home and home.issue and not own.folded and not marker.closed and not issues[number].transferred:
-            changes.append(Change(Act.SUPERSEDE, own.id, issues[number].title, number, reason="not_planned"))
+    homes = {signature.issue for signature in ledger.live()}
+    changes = []
+    for issue in backlog.issues.values():
+        if not issue.open or issue.transferred or issue.number in homes:
+            continue
+        marker = backlog.own_marker(issue)
+        if marker is None or marker.closed:
+            continue
+        own = ledger.signatures.get(marker.signature)
+        home = ledger.resolve(marker.signature)
+        if own and not own.merged_by_person and home and home.issue:
+            change = Change(
+                act=Act.SUPERSEDE,
+                signature=own.id,
+                title=issue.title,
+                issue=issue.number,
+                reason="not_planned",
+            )
+            changes.append(change)
     return changes
 
 
 def _facts(signature: Signature, cost: Impact, settings: Issues, style: str) -> str:
     """No build, date or download count. Nor a symptom, or a flaky case's last run, which change by turns."""
-    cases = sorted(
-        (
-            case,
-            item.stage if signature.kind == "error" else "",
-            [fed.shape for fed in item.inputs],
-            item.outcome if not signature.flaky or evidence.settled(signature, item, settings) else "",
-            bool(item.regression),
-            digest(item.override) if item.override else "",
-        )
-        for case, item in signature.sightings.items()
-    )
+    cases = []
+    for case, sighting in signature.sightings.items():
+        stage = "" if signature.silent else sighting.stage
+        shapes = [item.shape for item in sighting.inputs]
+        may_flip = signature.flaky and not evidence.settled(signature, sighting, settings)
+        outcome = "" if may_flip else sighting.outcome
+        override = digest(sighting.override) if sighting.override else ""
+        cases.append((str(case), stage, shapes, outcome, bool(sighting.regression), override))
     reproducer = signature.reproducer.digest if signature.reproducer else ""
-    return digest(signature.title, sorted(signature.samples), cases, signature.flaky, reproducer, cost.further, style)
+    samples = sorted(signature.samples)
+    return digest(signature.title, samples, sorted(cases), signature.flaky, reproducer, cost.further, style)

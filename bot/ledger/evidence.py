@@ -2,66 +2,81 @@
 
 from bot.core.config import Issues
 from bot.core.records import LONG_AGO, Build, Result
-from bot.core.terms import STAGES
 from bot.ledger.records import Ledger, Sighting, Signature
+from bot.results.transition import got_past
 
 
 def older(build: Build, than: Build) -> bool:
-    return build.name == than.name and bool(build.release and than.release) and build.release < than.release
+    comparable = build.name == than.name and bool(build.release and than.release)
+    return comparable and build.release < than.release
 
 
 def precedes(ledger: Ledger, build: Build, key: str) -> bool:
     """Whether it is older than that known build. Of two commits with one version, the one seen first is."""
     than = ledger.build(key)
-    if build.release == than.release and build.commit and than.commit and build.commit != than.commit:
+    other_commit = build.commit and than.commit and build.commit != than.commit
+    if build.release == than.release and other_commit:
         known = ledger.builds.get(build.id)
         return known is not None and LONG_AGO < known.first_seen < ledger.builds[key].first_seen
     return older(build, than)
 
 
-def clears(
-    ledger: Ledger, signature: Signature, sighting: Sighting, result: Result, moved_to: Signature | None
-) -> bool:
+def is_named_now(signature: Signature, shown: Signature | None) -> bool:
+    """Whether a case of `signature` that now shows `shown` is the same failure, which has been given its operator."""
+    return signature.kind == "unnamed" and shown is not None and shown.names_operator
+
+
+def clears(ledger: Ledger, signature: Signature, sighting: Sighting, result: Result, shown: Signature | None) -> bool:
     """Whether a result of the sighting's own case, which does not show the signature, is evidence against it."""
     if result.reused or (result.flaky and result.status != "fail"):
         return False
     if precedes(ledger, result.build, sighting.floor or sighting.build):
         return False
-    reached, failed = STAGES.index(result.stage), STAGES.index(sighting.stage)
-    if signature.kind == "unnamed" and moved_to and moved_to.kind in ("operator", "hang"):
-        return True  # the same failure has been given its name
-    if result.status == "pass" or reached != failed:
-        return reached >= failed
-    if result.status == "skip" or result.blame in ("infrastructure", "setup"):
-        return False
-    # Another failure at the same stage may only have come first.
-    sample = signature.samples.get(sighting.fingerprint)
-    lacked = sample.fingerprint.unknown_operator if sample else ""
-    if lacked and result.missing_operators is not None and lacked not in result.missing_operators:
+    if is_named_now(signature, shown) or got_past(result, sighting.stage):
         return True
-    return bool(signature.reproducer and signature.reproducer.passes_on == result.build.id)
+    fails_there = result.status == "fail" and result.stage == sighting.stage
+    if not fails_there or result.blame in ("infrastructure", "setup"):
+        return False
+    # Another failure at the same stage may only have come first, so something else must show the old one gone.
+    reproducer_passes = signature.reproducer is not None and signature.reproducer.passes_on == result.build.id
+    return reproducer_passes or _has_the_operator_now(signature, sighting, result)
+
+
+def _has_the_operator_now(signature: Signature, sighting: Sighting, result: Result) -> bool:
+    sample = signature.samples.get(sighting.fingerprint)
+    if sample is None or result.missing_operators is None:
+        return False
+    lacked = sample.fingerprint.unknown_operator
+    return bool(lacked) and lacked not in result.missing_operators
 
 
 def changed(sighting: Sighting, result: Result) -> bool:
-    """Whether it is another model or other inputs now. Without digests, the revision tells."""
+    """Whether it is another model or other inputs now. Without digests, the revision and the shapes tell."""
     if sighting.digest and result.digest:
         same_model = sighting.digest == result.digest
     else:
         same_model = sighting.model.revision == result.revision
     if sighting.inputs_digest and result.inputs_digest:
-        return not same_model or sighting.inputs_digest != result.inputs_digest
-    shapes = [[(item.name, item.shape) for item in inputs] for inputs in (sighting.inputs, result.inputs)]
-    return not same_model or shapes[0] != shapes[1]
+        same_inputs = sighting.inputs_digest == result.inputs_digest
+    else:
+        same_inputs = _shapes(sighting) == _shapes(result)
+    return not (same_model and same_inputs)
+
+
+def _shapes(case: Sighting | Result) -> list[tuple[str, tuple[int, ...]]]:
+    return [(item.name, item.shape) for item in case.inputs]
 
 
 def sweeps_needed(signature: Signature, settings: Issues) -> int:
-    return settings.clean_sweeps + settings.flaky_clean_sweeps * signature.flaky
+    if signature.flaky:
+        return settings.clean_sweeps + settings.flaky_clean_sweeps
+    return settings.clean_sweeps
 
 
 def settled(signature: Signature, sighting: Sighting, settings: Issues) -> bool:
-    return sighting.outcome == "retired" or (
-        sighting.outcome != "" and sighting.clean >= sweeps_needed(signature, settings)
-    )
+    if sighting.outcome == "retired":
+        return True
+    return not sighting.is_failing and sighting.clean >= sweeps_needed(signature, settings)
 
 
 def pending(signature: Signature, settings: Issues) -> list[Sighting]:
@@ -70,7 +85,7 @@ def pending(signature: Signature, settings: Issues) -> list[Sighting]:
 
 
 def showing(signature: Signature) -> list[Sighting]:
-    return [sighting for sighting in signature.sightings.values() if not sighting.outcome]
+    return [sighting for sighting in signature.sightings.values() if sighting.is_failing]
 
 
 def reproducer_holds(signature: Signature) -> bool:
@@ -78,12 +93,11 @@ def reproducer_holds(signature: Signature) -> bool:
     reproducer = signature.reproducer
     if not reproducer or not reproducer.fails_on:
         return False
-    later = [
-        item
-        for item in signature.sightings.values()
-        if item.cleared_at > reproducer.time and item.sweep != reproducer.sweep
-    ]
-    return all(item.cleared_on == reproducer.fails_on or item.backend != reproducer.backend for item in later)
+    for sighting in signature.sightings.values():
+        cleared_since = sighting.cleared_at > reproducer.time and sighting.sweep != reproducer.sweep
+        if cleared_since and sighting.backend == reproducer.backend and sighting.cleared_on != reproducer.fails_on:
+            return False
+    return True
 
 
 def only_reproducer_holds(signature: Signature) -> bool:
@@ -91,8 +105,8 @@ def only_reproducer_holds(signature: Signature) -> bool:
 
 
 def gone(signature: Signature, settings: Issues) -> bool:
-    known = bool(signature.sightings) and not signature.forgotten
-    return known and not pending(signature, settings) and not reproducer_holds(signature)
+    all_cases_known = bool(signature.sightings) and not signature.forgotten
+    return all_cases_known and not pending(signature, settings) and not reproducer_holds(signature)
 
 
 def alive(ledger: Ledger, settings: Issues) -> list[Signature]:
@@ -103,7 +117,6 @@ def fixed_in(ledger: Ledger, signature: Signature, settings: Issues) -> Build | 
     """For a signature that is gone, the oldest build on which a case was seen to be really fixed."""
     if not gone(signature, settings):
         return None
-    builds = [
-        ledger.build(item.cleared_on) for item in signature.sightings.values() if item.outcome in ("passes", "further")
-    ]
+    fixed = [sighting for sighting in signature.sightings.values() if sighting.outcome in ("passes", "further")]
+    builds = [ledger.build(sighting.cleared_on) for sighting in fixed]
     return min(builds, key=lambda build: build.release, default=None)

@@ -111,7 +111,7 @@ class GitState:
         return f"state-{signature}/reproducers/{signature}"
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         """Hold the lease, and keep renewing it, for as long as the block runs."""
         self._acquire_lease()
         finished = threading.Event()

@@ -1,4 +1,4 @@
-"""Which signature owns which fingerprint: founding, merging, splitting, and signing again under new rules."""
+"""Which signature owns which fingerprint: creating, merging, splitting, and signing again under new rules."""
 
 from collections.abc import Iterable, Sequence
 
@@ -12,27 +12,33 @@ from bot.signatures.matching import Match, assign
 
 
 def rules_version(user_rules: Sequence[UserRule]) -> str:
-    return f"{rules.VERSION}" + (
-        f"+{digest([(rule.pattern, rule.replace) for rule in user_rules])}" if user_rules else ""
-    )
+    if not user_rules:
+        return str(rules.VERSION)
+    changes = [(rule.pattern, rule.replace) for rule in user_rules]
+    return f"{rules.VERSION}+{digest(changes)}"
 
 
 def match(ledger: Ledger, fingerprints: Iterable[Fingerprint]) -> dict[str, Match]:
-    anchors = [
-        (s.fingerprint, signature.id) for signature in ledger.live() for s in signature.samples.values() if s.anchor
-    ]
+    anchors = []
+    for signature in ledger.live():
+        anchors += [(sample.fingerprint, signature.id) for sample in signature.samples.values() if sample.anchor]
     return assign(fingerprints, ledger.owners(), anchors)
 
 
-def found(ledger: Ledger, sample: Sample, blame: Blame) -> Signature:
+def signature_id_of(ledger: Ledger, fingerprint: Fingerprint) -> str:
+    """The id of the signature that owns this fingerprint, or would."""
+    return match(ledger, [fingerprint])[fingerprint.id].signature
+
+
+def create(ledger: Ledger, sample: Sample, blame: Blame) -> Signature:
     """Its id is its founder's, unless that is an id already: ids are never used twice."""
-    name = sample.fingerprint.id
+    founder = sample.fingerprint
+    name = founder.id
     while name in ledger.signatures:
         name = digest(name)[:12]
     sample.anchor = True
-    ledger.signatures[name] = signature = Signature(
-        name, sample.fingerprint.title, blame, {sample.fingerprint.id: sample}
-    )
+    signature = Signature(id=name, title=founder.title, blame=blame, samples={founder.id: sample})
+    ledger.signatures[name] = signature
     return signature
 
 
@@ -43,26 +49,45 @@ def merge(source: Signature, target: Signature) -> None:
         other = target.sightings.get(case)
         if other is None or sighting.time > other.time:
             target.sightings[case] = sighting
-    target.flaky, target.forgotten = target.flaky or source.flaky, max(target.forgotten, source.forgotten)
-    if (moved := source.reproducer) and not (target.reproducer and (target.reproducer.fails_on or not moved.fails_on)):
-        target.reproducer, target.diagnosis, moved.home = moved, source.diagnosis, moved.home or source.id
-    source.samples, source.sightings, source.reproducer, source.merged_into = {}, {}, None, target.id
+    target.flaky |= source.flaky
+    target.forgotten = max(target.forgotten, source.forgotten)
+    if source.reproducer and _has_better_reproducer(source, than=target):
+        source.reproducer.home = source.reproducer_home
+        target.reproducer = source.reproducer
+        target.diagnosis = source.diagnosis
+    source.samples = {}
+    source.sightings = {}
+    source.reproducer = None
+    source.merged_into = target.id
+
+
+def _has_better_reproducer(signature: Signature, than: Signature) -> bool:
+    """One that is known to fail is better than one that is not."""
+    if signature.reproducer is None or than.reproducer is None:
+        return signature.reproducer is not None
+    return bool(signature.reproducer.fails_on) and not than.reproducer.fails_on
 
 
 def split(ledger: Ledger, signature: Signature, model: str) -> None:
     """Give each of the model's fingerprints a signature of its own, as long as one fingerprint stays."""
-    for key in sorted({item.fingerprint for item in signature.sightings.values() if item.model.name == model}):
-        if len(signature.samples) > 1 and key in signature.samples:
-            part = found(ledger, signature.samples.pop(key), signature.blame)
-            part.sweeps = signature.sweeps
-            part.sightings = {case: item for case, item in signature.sightings.items() if item.fingerprint == key}
-            for case in part.sightings:
-                del signature.sightings[case]
-            if signature.reproducer and any(
-                item.model.name == signature.reproducer.model for item in part.sightings.values()
-            ):
-                signature.reproducer = signature.diagnosis = None
-            signature.founder.anchor, signature.title = True, signature.founder.fingerprint.title
+    fingerprints = {sighting.fingerprint for case, sighting in signature.sightings.items() if case.model == model}
+    for fingerprint in sorted(fingerprints):
+        if len(signature.samples) > 1 and fingerprint in signature.samples:
+            _split_off(ledger, signature, fingerprint)
+
+
+def _split_off(ledger: Ledger, signature: Signature, fingerprint: str) -> None:
+    part = create(ledger, signature.samples.pop(fingerprint), signature.blame)
+    part.sweeps = signature.sweeps
+    for case, sighting in list(signature.sightings.items()):
+        if sighting.fingerprint == fingerprint:
+            part.sightings[case] = signature.sightings.pop(case)
+    moved_models = {case.model for case in part.sightings}
+    if signature.reproducer and signature.reproducer.model in moved_models:
+        signature.reproducer = None
+        signature.diagnosis = None
+    signature.founder.anchor = True
+    signature.title = signature.founder.fingerprint.title
 
 
 def sign_again(ledger: Ledger, signatures: Iterable[Signature], signer: Signer) -> None:
@@ -70,22 +95,36 @@ def sign_again(ledger: Ledger, signatures: Iterable[Signature], signer: Signer) 
 
     If two signatures now have one fingerprint, the one with the older issue takes it.
     """
-    redone = sorted(signatures, key=lambda signature: (signature.issue is None, signature.issue or 0, signature.id))
-    ids = {signature.id for signature in redone}
-    owners = {key: ledger.signatures[owner] for key, owner in ledger.owners().items() if owner not in ids}
-    for signature in redone:
-        old, signature.samples, taker = signature.samples, {}, None
-        renamed = {}
-        for key, sample in old.items():
-            sample.fingerprint = signer(sample.log) if sample.log else sample.fingerprint
-            renamed[key] = sample.fingerprint.id
-            if (owner := owners.setdefault(sample.fingerprint.id, signature)) is signature:
-                signature.samples.setdefault(sample.fingerprint.id, sample)
-            else:
-                taker = owner
-        for sighting in signature.sightings.values():
-            sighting.fingerprint = renamed.get(sighting.fingerprint, sighting.fingerprint)
-        if signature.samples:
-            signature.founder.anchor = True
-        elif taker:
-            merge(signature, taker)
+    oldest_first = sorted(signatures, key=_age)
+    redone = {signature.id for signature in oldest_first}
+    owners = {key: ledger.signatures[owner] for key, owner in ledger.owners().items() if owner not in redone}
+    for signature in oldest_first:
+        _sign_samples(signature, owners, signer)
+
+
+def _age(signature: Signature) -> tuple[bool, int, str]:
+    return signature.issue is None, signature.issue or 0, signature.id
+
+
+def _sign_samples(signature: Signature, owners: dict[str, Signature], signer: Signer) -> None:
+    """`owners` gains the fingerprints that this signature keeps."""
+    samples = signature.samples
+    signature.samples = {}
+    renamed = {}
+    taker = None
+    for old_id, sample in samples.items():
+        if sample.log:
+            sample.fingerprint = signer(sample.log)
+        new_id = sample.fingerprint.id
+        renamed[old_id] = new_id
+        owner = owners.setdefault(new_id, signature)
+        if owner is signature:
+            signature.samples.setdefault(new_id, sample)
+        else:
+            taker = owner
+    for sighting in signature.sightings.values():
+        sighting.fingerprint = renamed.get(sighting.fingerprint, sighting.fingerprint)
+    if signature.samples:
+        signature.founder.anchor = True
+    elif taker:
+        merge(signature, taker)

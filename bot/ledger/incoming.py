@@ -1,46 +1,55 @@
 """Results as the ledger takes them in: with fingerprints, and with their files read only if they are needed."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from bot.core.config import Settings
-from bot.core.records import Result
+from bot.core.files import Files
+from bot.core.records import Build, Result
 from bot.ledger.records import Sample
 from bot.results.folder import Folder
 from bot.signatures.fingerprint import Fingerprint, Signer
 from bot.signatures.logs import excerpt
 
+_LONGEST_SITE = 300
 
-@dataclass(frozen=True, slots=True)
-class Seen:
-    """A result, with the fingerprint of its log if it is a failure of a kind that is filed."""
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Incoming:
     result: Result
-    run: str
-    fingerprint: Fingerprint | None = None
-    sample: Callable[[], Sample] | None = None
-    reproducer: Callable[[], dict[str, bytes]] | None = None
+    folder: Folder
+    build: str  # the id of the result's build
+    fingerprint: Fingerprint | None  # of its log, if it is a failure of a kind that is filed
 
+    @property
+    def run(self) -> str:
+        return self.folder.run.id
 
-def _sample(folder: Folder, result: Result, signer: Signer) -> Sample:
-    log = folder.log(result)
-    cause = signer.explain(log).cause
-    thrown = cause.grammar is not None and cause.grammar.name in ("migraphx-throw", "assert")
-    return Sample(signer(log), excerpt(log, signer), cause.site[-300:] if thrown else "")
-
-
-def read_results(folder: Folder, settings: Settings, signer: Signer) -> list[Seen]:
-    """Fingerprints are made afresh from the logs, whatever the sweep thought of them."""
-    return [
-        Seen(
-            result,
-            folder.run.id,
-            signer(folder.log(result)),
-            partial(_sample, folder, result, signer),
-            partial(folder.reproducer, result),
+    def sample(self, signer: Signer) -> Sample:
+        assert self.fingerprint
+        log = self.folder.log(self.result)
+        cause = signer.explain(log).cause
+        in_source = cause.grammar is not None and cause.grammar.site_is_linked
+        return Sample(
+            fingerprint=self.fingerprint,
+            log=excerpt(log, signer),
+            site=cause.site[-_LONGEST_SITE:] if in_source else "",
+            build=self.build,
         )
-        if result.status == "fail" and result.blame in ("compiler", *settings.issues.blames)
-        else Seen(result, folder.run.id)
-        for result in folder.results()
-    ]
+
+    def reproducer(self) -> Files:
+        return self.folder.reproducer(self.result)
+
+
+def read_incoming(folder: Folder, settings: Settings, signer: Signer) -> list[Incoming]:
+    """Fingerprints are made afresh from the logs, whatever the sweep thought of them."""
+    filed_blames = {"compiler", *settings.issues.blames}
+    build_ids: dict[Build, str] = {}
+    incoming = []
+    for result in folder.results():
+        if result.build not in build_ids:
+            build_ids[result.build] = result.build.id
+        fingerprint = None
+        if result.status == "fail" and result.blame in filed_blames:
+            fingerprint = signer(folder.log(result))
+        incoming.append(Incoming(result=result, folder=folder, build=build_ids[result.build], fingerprint=fingerprint))
+    return incoming

@@ -1,25 +1,29 @@
 """What the bot remembers. docs/formats.md describes the stored form."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
-from bot.core.files import decode_stored
+from bot.core.backends import Backend
+from bot.core.cases import CaseKey, Variant
 from bot.core.records import LONG_AGO, Build, Diagnosis, Input, Model, Override, Record, Time
-from bot.core.terms import FORMAT, Backend, Blame, Precision, Stage, Status
-from bot.signatures.fingerprint import Fingerprint
+from bot.core.terms import FORMAT, Blame, Precision, Stage, Status
+from bot.signatures.fingerprint import Fingerprint, FingerprintKind
 
-MOST_HISTORY, MOST_SWEEPS = 8, 120
+MOST_HISTORY = 8
+MOST_SWEEPS = 120
 # What became of a case that showed a signature. Empty: it shows it still, or nothing has shown otherwise.
-Outcome = Literal["", "passes", "further", "changed", "moved", "retired"]
+Fate = Literal["", "passes", "further", "changed", "moved", "retired"]
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
     """A record that `publish` updates, in its own copy of the ledger."""
 
 
-class Observation(Record, frozen=True):
+class CaseState(Record, frozen=True):
+    """What the ledger keeps of one result."""
+
     status: Status
     stage: Stage
     time: Time
@@ -31,7 +35,8 @@ class Observation(Record, frozen=True):
     signature: str = ""
 
     @property
-    def state(self) -> tuple[str, str]:
+    def gist(self) -> tuple[str, str]:
+        """What must differ for two results to be two states in a case's history."""
         return self.status, self.signature or self.title
 
 
@@ -39,13 +44,16 @@ class CaseRecord(Entry):
     model: str
     backend: Backend
     precision: Precision
-    last: Observation
+    last: CaseState
     run: str = ""
-    tested: Time = LONG_AGO  # when it last ran or was reused
     seconds: float = 0
-    history: list[Observation] = []  # the first observation of each earlier state, oldest first
-    last_good: Observation | None = None
-    first_bad: Observation | None = None
+    history: list[CaseState] = []  # the first result of each state, oldest first
+    last_good: CaseState | None = None
+    first_bad: CaseState | None = None
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(self.backend, self.precision)
 
 
 class Sighting(Entry):
@@ -69,13 +77,21 @@ class Sighting(Entry):
     regression: tuple[str, str] | None = None  # the last good build and the first bad one
     since: Time = LONG_AGO  # when the case first showed it
     floor: str = ""  # a newer build than that, on which it was or may have been seen
-    outcome: Outcome = ""
+    outcome: Fate = ""
     detail: str = ""  # the signature that it moved to, the failure that it met next, or why it was retired
     cleared_on: str = ""  # the build that gave the evidence
     cleared_at: Time = LONG_AGO
     clean: int = 0
     missed: int = 0
     sweep: str = ""  # the last that counted as clean or missed
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(self.backend, self.precision)
+
+    @property
+    def is_failing(self) -> bool:
+        return not self.outcome
 
 
 class Sample(Entry):
@@ -101,7 +117,11 @@ class Reproducer(Entry):
     time: Time = LONG_AGO
     sweep: str = ""
     missed: int = 0
-    home: str = ""  # the signature under which its files are stored, if that was folded into this one
+    home: str = ""  # the signature under which its files are stored, if that was merged into this one
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(self.backend, self.precision)
 
 
 class Signature(Entry):
@@ -109,10 +129,10 @@ class Signature(Entry):
     title: str
     blame: Blame
     samples: dict[str, Sample] = {}  # by fingerprint id; the first is the founder
-    sightings: dict[str, Sighting] = {}  # by case
+    sightings: dict[CaseKey, Sighting] = {}
     issue: int | None = None
     merged_into: str = ""
-    folded: bool = False  # it was a person who merged it
+    merged_by_person: bool = msgspec.field(default=False, name="folded")
     close_checked: Time = LONG_AGO  # the person's close that is known not to mark a duplicate
     flaky: bool = False
     sweeps: int = 0  # in which it showed
@@ -127,8 +147,24 @@ class Signature(Entry):
         return next(iter(self.samples.values()))
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> FingerprintKind:
         return self.founder.fingerprint.kind
+
+    @property
+    def silent(self) -> bool:
+        """Whether its failures have no telling message."""
+        return self.founder.fingerprint.silent
+
+    @property
+    def names_operator(self) -> bool:
+        return self.founder.fingerprint.names_operator
+
+    @property
+    def reproducer_home(self) -> str:
+        """The signature under which its reproducer's files are stored."""
+        if self.reproducer and self.reproducer.home:
+            return self.reproducer.home
+        return self.id
 
 
 class SweepRecord(Entry):
@@ -139,7 +175,7 @@ class SweepRecord(Entry):
     shards: list[str] = []
     loose: bool = False  # its shards were not given one list
     builds: list[str] = []
-    counts: dict[str, dict[str, int]] = {}  # by "backend precision", then by status
+    counts: dict[str, dict[str, int]] = {}  # by variant, then by the names of `sweeps.stored_counts`
     changes: dict[str, int] = {}  # regressed, fixed, fails differently
     changed: list[tuple[str, str]] = []  # the first few, as (change, case)
     trouble: list[str] = []
@@ -162,13 +198,13 @@ class Ledger(msgspec.Struct):
     builds: dict[str, KnownBuild] = {}
     signatures: dict[str, Signature] = {}
     models: dict[str, Model] = {}
-    cases: dict[str, CaseRecord] = {}
+    cases: dict[CaseKey, CaseRecord] = {}
 
     def live(self) -> Iterator[Signature]:
         return (signature for signature in self.signatures.values() if not signature.merged_into)
 
     def resolve(self, signature: str) -> Signature | None:
-        """The signature, or the one that it was folded into."""
+        """The signature, or the one that it was merged into."""
         found = self.signatures.get(signature)
         for _ in self.signatures:
             if not found or not found.merged_into:
@@ -180,7 +216,7 @@ class Ledger(msgspec.Struct):
         return next((signature for signature in self.live() if signature.issue == issue), None)
 
     def resolve_issue(self, issue: int) -> Signature | None:
-        """The issue's signature, or the one that it was folded into."""
+        """The issue's signature, or the one that it was merged into."""
         own = next((signature for signature in self.signatures.values() if signature.issue == issue), None)
         return self.resolve(own.id) if own else None
 
@@ -188,25 +224,5 @@ class Ledger(msgspec.Struct):
         return {fingerprint: signature.id for signature in self.live() for fingerprint in signature.samples}
 
     def build(self, key: str) -> Build:
-        return self.builds[key].build if key in self.builds else Build()
-
-
-def dumps(ledger: Ledger) -> bytes:
-    """JSON with one record a line, so that it reads and diffs well at any size."""
-    encode = msgspec.json.encode
-
-    def field(value: Any) -> bytes:
-        if isinstance(value, dict) and value:
-            return (
-                b"{\n" + b",\n".join(b"  %b: %b" % (encode(key), encode(value[key])) for key in sorted(value)) + b"\n }"
-            )
-        if isinstance(value, list) and value:
-            return b"[\n" + b",\n".join(b"  " + encode(item) for item in value) + b"\n ]"
-        return encode(value)
-
-    fields = msgspec.structs.asdict(ledger)
-    return b"{\n" + b",\n".join(b" %b: %b" % (encode(name), field(value)) for name, value in fields.items()) + b"\n}\n"
-
-
-def loads(data: bytes | None, where: object) -> Ledger:
-    return Ledger() if data is None else decode_stored(data, Ledger, f"The ledger in {where}")
+        known = self.builds.get(key)
+        return known.build if known else Build()

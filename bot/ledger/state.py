@@ -8,23 +8,24 @@ from pathlib import Path
 from typing import Protocol
 
 from bot.core.errors import UsageError
-from bot.core.files import read_tree, write_atomically, write_tree
-from bot.ledger import records as ledgers
+from bot.core.files import Files, read_tree, write_atomically, write_tree
+from bot.core.locks import locked
 from bot.ledger.records import Ledger
-from bot.process.workspace import locked
+from bot.ledger.storage import dumps, loads
 
-Reproducers = Mapping[str, Mapping[str, bytes]]  # files by signature; an empty one is removed
+Reproducers = Mapping[str, Files]  # by signature
 
 
 class State(Protocol):
-    def turn(self) -> AbstractContextManager[None]:
+    def lock(self) -> AbstractContextManager[None]:
         """Wait until no other publisher is at work."""
 
-    def load(self) -> Ledger: ...
+    def load(self) -> Ledger:
+        """The ledger as it is stored. Commands call `load_ledger`."""
 
     def save(self, ledger: Ledger, reproducers: Reproducers) -> None: ...
 
-    def reproducer(self, signature: str) -> dict[str, bytes]: ...
+    def reproducer(self, signature: str) -> Files: ...
 
     def link(self, signature: str) -> str:
         """Where a person finds the signature's reproducer: a web address or a path. Empty if there is neither."""
@@ -42,21 +43,21 @@ class FolderState:
         self.folder = folder
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         with locked(self.folder / ".lock"):
             yield
 
     def load(self) -> Ledger:
         file = self.folder / "ledger.json"
-        return ledgers.loads(file.read_bytes() if file.exists() else None, self.folder)
+        return loads(file.read_bytes(), self.folder) if file.exists() else Ledger()
 
     def save(self, ledger: Ledger, reproducers: Reproducers) -> None:
         for signature, files in reproducers.items():
             shutil.rmtree(self.folder / "reproducers" / signature, ignore_errors=True)
-            write_tree(self.folder / "reproducers" / signature, dict(files))
-        write_atomically(self.folder / "ledger.json", ledgers.dumps(ledger))
+            write_tree(self.folder / "reproducers" / signature, files)
+        write_atomically(self.folder / "ledger.json", dumps(ledger))
 
-    def reproducer(self, signature: str) -> dict[str, bytes]:
+    def reproducer(self, signature: str) -> Files:
         return read_tree(self.folder / "reproducers" / signature)
 
     def link(self, signature: str) -> str:
@@ -70,5 +71,6 @@ class FolderState:
 
 
 def is_git(location: str) -> bool:
-    bare = Path(location, "HEAD").is_file() and Path(location, "objects").is_dir()
-    return bare or bool(re.match(r"\w+://|[\w.-]+@[\w.-]+:", location)) or location.rstrip("/").endswith(".git")
+    is_bare = Path(location, "HEAD").is_file() and Path(location, "objects").is_dir()
+    is_url = re.match(r"\w+://|[\w.-]+@[\w.-]+:", location) is not None
+    return is_bare or is_url or location.rstrip("/").endswith(".git")

@@ -1,6 +1,8 @@
 """Carrying out a plan. A kill at any request leaves a state from which the next plan goes on."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -8,136 +10,179 @@ from bot.core.config import Issues
 from bot.core.console import warn
 from bot.core.records import digest
 from bot.issues import marker as markers
+from bot.issues import snapshot as snapshots
+from bot.issues.backlog import Backlog
 from bot.issues.marker import DASHBOARD, Marker
 from bot.issues.plan import Act, Change, Plan
 from bot.issues.protocol import Edit, Issue, Tracker
-from bot.ledger.records import Ledger
-from bot.reports.texts import BODY_CHARACTERS, Writer
+from bot.ledger.records import Ledger, Signature
+from bot.reports.texts import BODY_CHARACTERS, Texts
 
 _LEAST_ROOM = 300
-Text = Callable[[int], str]  # renders a block in at most this many characters
 
 
-def _body(old: str, marker: Marker, text: Text) -> str | None:
-    before, after = markers.around(old, marker.signature)
-    for fitted in (marker, replace(marker, snapshot="")):
-        if (room := BODY_CHARACTERS - len(before + markers.block(fitted, "") + after)) >= _LEAST_ROOM:
-            return before + markers.block(fitted, text(room)) + after
-    return None
+@dataclass(frozen=True, kw_only=True)
+class _Content:
+    """The bot's part of an issue."""
+
+    marker: Marker
+    title: str
+    render: Callable[[int], str]  # the block's text, in at most this many characters
 
 
+@dataclass(frozen=True, kw_only=True)
 class Applier:
-    def __init__(
-        self, ledger: Ledger, issues: dict[int, Issue], tracker: Tracker, writer: Writer, settings: Issues
-    ) -> None:
-        self._ledger, self._issues, self._tracker, self._writer, self._settings = (
-            ledger,
-            issues,
-            tracker,
-            writer,
-            settings,
-        )
+    ledger: Ledger
+    backlog: Backlog
+    tracker: Tracker
+    texts: Texts
+    settings: Issues
 
     def apply(self, change: Change) -> int | None:
         """The issue's number, or None if it has changed hands since the plan was made."""
-        signature = self._ledger.signatures[change.signature]
-        if change.act is Act.SUPERSEDE:
-            return self._supersede(change)
-        snapshot, title = markers.snapshot_of(self._ledger, signature, self._settings), self._writer.title(signature)
-
-        def text(room: int) -> str:
-            return self._writer.issue(signature, room)
-
+        signature = self.ledger.signatures[change.signature]
         if change.issue is None:
-            marker = replace(
-                markers.new_marker(signature.id), facts=change.facts, labels=change.labels, snapshot=snapshot
-            )
-            signature.issue = self._create(marker, title, text, change.labels)
+            marker = replace(markers.new_marker(signature.id), labels=change.labels)
+            signature.issue = self._create(self._content(signature, marker, change), change.labels)
             return signature.issue
-        planned = self._issues[change.issue]
-        old = markers.read(planned.body, signature.id) or markers.new_marker(signature.id)
-        turns, labels = change.act is not Act.UPDATE, [label for label in change.labels if label not in old.labels]
-        if turns or labels:
-            if not self._as_planned(self._tracker.get(planned.number), planned):
-                return None
-            if turns:  # said first: the edit that follows is what tells a later run that all of it was done
-                said = self._writer.closing(signature) if change.act is Act.CLOSE else self._writer.reopening(signature)
-                tag = markers.comment_tag(f"{signature.id}-{change.act.value}-{old.turn}")
-                self._tracker.comment(planned.number, tag, said)
-                signature.announced = tag
-            if labels:
-                self._tracker.add_labels(planned.number, labels)
-        marker = replace(
-            old,
-            facts=change.facts,
-            labels=(*old.labels, *labels),
-            turn=old.turn + turns,
-            closed=change.reason,
-            snapshot=snapshot,
-        )
-        number = self._edit(planned, marker, title, text, opened=change.act is not Act.CLOSE)
-        signature.announced = "" if turns else signature.announced
-        return number
+        planned = self.backlog.issues[change.issue]
+        if change.act is Act.SUPERSEDE:
+            return self._supersede(planned, change)
+        return self._change(signature, planned, change)
 
     def withdraw(self) -> None:
         """Take back comments whose closing or reopening was cut short, and is no longer planned."""
-        for signature in [signature for signature in self._ledger.live() if signature.announced]:
-            issue = self._issues.get(signature.issue or 0)
-            marker = markers.read(issue.body, signature.id) if issue and not issue.transferred else None
-            if issue and marker and signature.announced.endswith(f"-{marker.turn} -->"):
-                self._tracker.comment(issue.number, signature.announced, self._writer.withdrawn())
+        for signature in self.ledger.live():
+            if not signature.announced:
+                continue
+            issue = self.backlog.issue_of(signature)
+            if issue and not issue.transferred and _was_cut_short(signature, issue):
+                self.tracker.comment(issue.number, signature.announced, self.texts.withdrawn())
             signature.announced = ""
 
-    def _supersede(self, change: Change) -> int | None:
-        planned, home = self._issues[change.issue or 0], self._ledger.resolve(change.signature)
-        old = markers.read(planned.body, change.signature)
-        if not old or not home or not self._as_planned(self._tracker.get(planned.number), planned):
-            return None
-        said = self._writer.superseded(home)
-        self._tracker.comment(planned.number, markers.comment_tag(f"{change.signature}-superseded"), said)
-        return self._edit(
-            planned, replace(old, closed=change.reason, turn=old.turn + 1), planned.title, lambda _: said, opened=False
+    def dashboard(self, plan: Plan) -> None:
+        issue = self.backlog.issues.get(self.ledger.dashboard or 0)
+        old = markers.read(issue.body if issue else "", DASHBOARD) or markers.new_marker(DASHBOARD)
+        render = partial(self.texts.dashboard, plan, self.backlog)
+        transferred = {number for number, other in self.backlog.issues.items() if other.transferred}
+        marker = replace(
+            old,
+            facts=digest(render(BODY_CHARACTERS)),
+            snapshot=snapshots.of_dashboard(self.ledger, transferred),
+        )
+        content = _Content(marker=marker, title=self.texts.dashboard_title(), render=render)
+        if issue is None or issue.transferred:
+            self.ledger.dashboard = self._create(content, ())
+        elif marker.facts != old.facts:
+            self._edit(issue, content, opened=issue.open)
+
+    def _content(self, signature: Signature, marker: Marker, change: Change) -> _Content:
+        snapshot = snapshots.of_signature(self.ledger, signature, self.settings)
+        return _Content(
+            marker=replace(marker, facts=change.facts, closed=change.reason, snapshot=snapshot),
+            title=self.texts.title(signature),
+            render=partial(self.texts.issue, signature),
         )
 
-    def dashboard(self, plan: Plan) -> None:
-        def text(room: int) -> str:
-            return self._writer.dashboard(plan, self._issues, room)
+    def _change(self, signature: Signature, planned: Issue, change: Change) -> int | None:
+        marker = markers.read(planned.body, signature.id) or markers.new_marker(signature.id)
+        content = self._content(signature, marker, change)
+        changes_state = change.act is not Act.UPDATE
+        new_labels = [label for label in change.labels if label not in marker.labels]
+        if (changes_state or new_labels) and not self._is_still(planned):
+            return None
+        if changes_state:  # said first: the edit that follows is what tells a later run that all of it was done
+            self._announce(signature, planned, change.act, marker)
+        if new_labels:
+            self.tracker.add_labels(planned.number, new_labels)
+        marker = replace(
+            content.marker,
+            labels=(*marker.labels, *new_labels),
+            revision=marker.revision + changes_state,
+        )
+        content = _Content(marker=marker, title=content.title, render=content.render)
+        number = self._edit(planned, content, opened=change.act is not Act.CLOSE)
+        if changes_state:
+            signature.announced = ""
+        return number
 
-        facts, title = digest(text(BODY_CHARACTERS)), self._writer.dashboard_title()
-        issue = self._issues.get(self._ledger.dashboard or 0)
-        old = (markers.read(issue.body, DASHBOARD) if issue else None) or markers.new_marker(DASHBOARD)
-        transferred = {number for number, item in self._issues.items() if item.transferred}
-        marker = replace(old, facts=facts, snapshot=markers.dashboard_snapshot(self._ledger, transferred))
-        if issue is None or issue.transferred:
-            self._ledger.dashboard = self._create(marker, title, text, ())
-        elif old.facts != facts:
-            self._edit(issue, marker, title, text, opened=issue.open)
+    def _announce(self, signature: Signature, issue: Issue, act: Act, marker: Marker) -> None:
+        text = self.texts.closing(signature) if act is Act.CLOSE else self.texts.reopening(signature)
+        tag = _announcement_tag(signature, act, marker)
+        self.tracker.comment(issue.number, tag, text)
+        signature.announced = tag
 
-    def _create(self, marker: Marker, title: str, text: Text, labels: tuple[str, ...]) -> int:
-        body = _body("", replace(marker, title=digest(title)), text)
+    def _supersede(self, planned: Issue, change: Change) -> int | None:
+        home = self.ledger.resolve(change.signature)
+        marker = markers.read(planned.body, change.signature)
+        if not marker or not home or not self._is_still(planned):
+            return None
+        text = self.texts.superseded(home)
+        self.tracker.comment(planned.number, markers.comment_tag(f"{change.signature}-superseded"), text)
+        marker = replace(marker, closed=change.reason, revision=marker.revision + 1)
+        return self._edit(planned, _Content(marker=marker, title=planned.title, render=lambda _: text), opened=False)
+
+    def _create(self, content: _Content, labels: tuple[str, ...]) -> int:
+        body = _body("", replace(content.marker, title=digest(content.title)), content.render)
         assert body
-        issue = self._tracker.create(title, body, [self._settings.label, *labels])
-        self._issues[issue.number] = issue
-        self._ledger.accounts = sorted({*self._ledger.accounts, issue.author})
+        issue = self.tracker.create(content.title, body, [self.settings.label, *labels])
+        self.backlog.issues[issue.number] = issue
+        self.ledger.accounts = sorted({*self.ledger.accounts, issue.author})
         return issue.number
 
-    @staticmethod
-    def _as_planned(issue: Issue | None, planned: Issue) -> bool:
-        return (
-            issue is not None and not issue.transferred and (issue.open, issue.reason) == (planned.open, planned.reason)
-        )
+    def _is_still(self, planned: Issue) -> bool:
+        return _is_as_planned(self.tracker.get(planned.number), planned)
 
-    def _edit(self, planned: Issue, marker: Marker, title: str, text: Text, *, opened: bool) -> int | None:
-        def change(issue: Issue) -> Edit | None:
-            if not self._as_planned(issue, planned):  # a person was quicker, or our own last try did land
-                return None
-            ours = digest(issue.title) == marker.title
-            body = _body(issue.body, replace(marker, title=digest(title)) if ours else marker, text)
-            if body is None:
-                warn(f"What people wrote in issue {issue.number} leaves the bot no room. Move some of it to a comment.")
-            edit = Edit(title if ours else issue.title, body or issue.body, opened, marker.closed)
-            return None if (edit.title, edit.body, edit.open) == (issue.title, issue.body, issue.open) else edit
+    def _edit(self, planned: Issue, content: _Content, *, opened: bool) -> int | None:
+        after = self.tracker.edit(planned.number, partial(_edit_of, planned, content, opened))
+        if after is None:
+            return None
+        self.backlog.issues[planned.number] = after
+        took_effect = after.open == opened and not after.transferred
+        return planned.number if took_effect else None
 
-        if after := self._tracker.edit(planned.number, change):
-            self._issues[planned.number] = after
-        return planned.number if after and after.open == opened and not after.transferred else None
+
+def _announcement_tag(signature: Signature, act: Act, marker: Marker) -> str:
+    return markers.comment_tag(f"{signature.id}-{act.value}-{marker.revision}")
+
+
+def _was_cut_short(signature: Signature, issue: Issue) -> bool:
+    """Whether the marker is still as it was when the signature's comment was posted."""
+    marker = markers.read(issue.body, signature.id)
+    if marker is None:
+        return False
+    return signature.announced in (_announcement_tag(signature, act, marker) for act in (Act.CLOSE, Act.REOPEN))
+
+
+def _is_as_planned(issue: Issue | None, planned: Issue) -> bool:
+    if issue is None or issue.transferred:
+        return False
+    return issue.open == planned.open and issue.reason == planned.reason
+
+
+def _edit_of(planned: Issue, content: _Content, opened: bool, issue: Issue) -> Edit | None:
+    """`issue` is as it stands at the last moment."""
+    if not _is_as_planned(issue, planned):  # a person was quicker, or our own last try did land
+        return None
+    marker = content.marker
+    title = issue.title
+    if digest(issue.title) == marker.title:  # no person has changed it
+        title = content.title
+        marker = replace(marker, title=digest(title))
+    body = _body(issue.body, marker, content.render)
+    if body is None:
+        warn(f"What people wrote in issue {issue.number} leaves the bot no room. Move some of it to a comment.")
+        body = issue.body
+    if title == issue.title and body == issue.body and opened == issue.open:
+        return None
+    return Edit(title=title, body=body, open=opened, reason=marker.closed)
+
+
+def _body(old: str, marker: Marker, render: Callable[[int], str]) -> str | None:
+    """The old body with a new block, if need be without the snapshot. None if even that does not fit."""
+    before, after = markers.around(old, marker.signature)
+    for fitted in (marker, replace(marker, snapshot="")):
+        room = BODY_CHARACTERS - len(before + markers.block(fitted, "") + after)
+        if room >= _LEAST_ROOM:
+            return before + markers.block(fitted, render(room)) + after
+    return None

@@ -1,145 +1,142 @@
 """`publish` from start to end: read results, update the ledger, plan, and act."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 
 from bot.core.config import Settings
 from bot.core.console import warn
-from bot.core.records import Request, Result, now
-from bot.issues import marker as markers
-from bot.issues import reconcile
+from bot.core.records import Request, now
+from bot.issues.backlog import Backlog
+from bot.issues.people import People
 from bot.issues.plan import Act, Change, Plan, make_plan
-from bot.issues.protocol import Issue, Tracker
-from bot.ledger import identity
-from bot.ledger.incoming import Seen, read_results
-from bot.ledger.records import Ledger, Signature
-from bot.ledger.state import State
-from bot.ledger.update import Folding, prune
+from bot.issues.protocol import Tracker
+from bot.issues.recovery import recover
+from bot.ledger.incoming import Incoming, read_incoming
+from bot.ledger.loading import load_ledger
+from bot.ledger.pruning import prune
+from bot.ledger.records import Ledger
+from bot.ledger.retirement import retire_excluded
+from bot.ledger.state import Reproducers, State
+from bot.ledger.update import update
 from bot.publish.apply import Applier
-from bot.reports.texts import Writer
+from bot.publish.replies import HANDLERS, Answering, post_reply
+from bot.reports.texts import Texts
 from bot.results.folder import Folder
 from bot.signatures.fingerprint import Signer
 
+Done = list[tuple[Change, int | None]]  # each change with its issue's number, which a new one lacks in a dry run
 
-@dataclass
+
+@dataclass(frozen=True, kw_only=True)
 class Published:
     ledger: Ledger
     plan: Plan
-    done: list[tuple[Change, int | None]] = field(default_factory=list)
-    regressions: int = 0  # cases of these results that used to pass
+    done: Done
+    regressions: int  # cases of these results that used to pass
 
 
 class Publisher:
     def __init__(self, settings: Settings, state: State, tracker: Tracker) -> None:
-        self._settings, self._state, self._tracker, self._signer = settings, state, tracker, Signer(settings.rules)
+        self._settings = settings
+        self._state = state
+        self._tracker = tracker
+        self._signer = Signer(settings.rules)
 
     def publish(self, folders: Sequence[Folder], request: Request | None = None, *, dry_run: bool = False) -> Published:
-        seen = {folder.run.id: read_results(folder, self._settings, self._signer) for folder in folders}
-        with nullcontext() if dry_run else self._state.turn():
-            self._ledger = ledger = self._state.load()
-            writer = Writer(ledger, self._settings.issues, self._state)
-            self._prepare_ledger()
-            self._look(thorough=ledger.dashboard is None)
-            reproducers = self._fold(folders, seen)
-            parts = self._split(request) if request and request.command == "split" else {}
-            plan = self._plan(writer)
-            creates = ledger.dashboard is None or any(change.act is Act.OPEN for change in plan.changes)
-            if creates and not self._thorough:  # the quick listing may miss an issue, so look again before making one
-                self._look(thorough=True)
-                plan = self._plan(writer)
-            results = [item.result for items in seen.values() for item in items]
-            published = Published(ledger, plan, regressions=_regressions(ledger, results))
+        by_run = {folder.run.id: read_incoming(folder, self._settings, self._signer) for folder in folders}
+        incoming = [item for items in by_run.values() for item in items]
+        with nullcontext() if dry_run else self._state.lock():
+            ledger = load_ledger(self._state, self._settings)
+            texts = Texts(ledger, self._settings.issues, self._state)
+            self._leave_other_tracker(ledger)
+            thorough = ledger.dashboard is None
+            backlog = self._read_backlog(ledger, thorough=thorough)
+            _warn_of_the_future(ledger)
+            reproducers = update(ledger, folders, by_run, self._settings, self._signer)
+            retire_excluded(ledger, self._settings)
+            prune(ledger)
+            if self._settings.issues.ties:  # a tie may name a signature that was created just now
+                self._follow_people(ledger, backlog)
+            if request and (change_ledger := HANDLERS[request.command].change_ledger):
+                change_ledger(request, ledger)
+            plan = self._plan(ledger, backlog, texts)
+            if _creates_an_issue(ledger, plan) and not thorough:  # the quick listing may have missed that issue
+                backlog = self._read_backlog(ledger, thorough=True)
+                plan = self._plan(ledger, backlog, texts)
             if dry_run:
-                return published
-            # Saved first, so that no result is lost if GitHub fails, and so that links to reproducers work.
-            self._state.save(ledger, reproducers)
-            try:
-                applier = Applier(ledger, self._issues, self._tracker, writer, self._settings.issues)
-                published.done = [(change, applier.apply(change)) for change in plan.changes]
-                applier.withdraw()
-                applier.dashboard(plan)
-            finally:
-                self._state.save(ledger, {})
-            if request:
-                signatures = {item.result.case: item.fingerprint for items in seen.values() for item in items}
-                said = (
-                    writer.split(parts)
-                    if request.command == "split"
-                    else writer.retest(request, results, signatures, folders)
-                )
-                answer(self._tracker, request.issue, request.comment, said)
-        return published
+                done: Done = [(change, change.issue) for change in plan.changes]
+            else:
+                done = self._carry_out(plan, ledger, backlog, texts, reproducers)
+            if request and not dry_run:
+                answering = Answering(request=request, ledger=ledger, texts=texts, folders=folders, incoming=incoming)
+                post_reply(self._tracker, request.issue, request.comment, HANDLERS[request.command].reply(answering))
+        return Published(ledger=ledger, plan=plan, done=done, regressions=_regressions(ledger, incoming))
 
-    def _prepare_ledger(self) -> None:
-        ledger, rules = self._ledger, identity.rules_version(self._settings.rules)
-        if ledger.tracker != self._tracker.name:  # another tracker's numbers would name strangers' issues here
-            for signature in ledger.signatures.values():
-                signature.issue = None
-            ledger.tracker, ledger.dashboard, ledger.accounts = self._tracker.name, None, []
-        if ledger.rules != rules:
-            identity.sign_again(ledger, list(ledger.live()), self._signer)
-            ledger.rules = rules
+    def _leave_other_tracker(self, ledger: Ledger) -> None:
+        """Another tracker's numbers would name strangers' issues here."""
+        if ledger.tracker == self._tracker.name:
+            return
+        for signature in ledger.signatures.values():
+            signature.issue = None
+        ledger.tracker = self._tracker.name
+        ledger.dashboard = None
+        ledger.accounts = []
 
-    def _look(self, *, thorough: bool) -> None:
-        ledger, settings = self._ledger, self._settings.issues
-        numbers = {signature.issue for signature in ledger.live()} | {ledger.dashboard, *settings.ties.values()}
-        self._issues: dict[int, Issue] = self._tracker.listing([number for number in numbers if number], thorough)
-        self._thorough, self._accounts = thorough, self._tracker.accounts() | set(ledger.accounts)
-        reconcile.recover(ledger, self._issues, self._accounts, settings, self._signer)
-        self._follow_people()
+    def _read_backlog(self, ledger: Ledger, *, thorough: bool) -> Backlog:
+        """Read the issues, and bring the ledger in line with them."""
+        named = {signature.issue for signature in ledger.live()}
+        named |= {ledger.dashboard, *self._settings.issues.ties.values()}
+        issues = self._tracker.listing([number for number in named if number], thorough)
+        backlog = Backlog(issues=issues, accounts=self._tracker.accounts() | set(ledger.accounts))
+        recover(ledger, backlog, self._settings.issues, self._signer)
+        self._follow_people(ledger, backlog)
+        return backlog
 
-    def _follow_people(self) -> None:
-        tracker = self._tracker
-        reconcile.follow_people(
-            self._ledger, self._issues, self._accounts, self._settings.issues, tracker.get, tracker.duplicate_of
+    def _follow_people(self, ledger: Ledger, backlog: Backlog) -> None:
+        People(ledger=ledger, backlog=backlog, tracker=self._tracker, settings=self._settings.issues).follow()
+
+    def _plan(self, ledger: Ledger, backlog: Backlog, texts: Texts) -> Plan:
+        settings = self._settings.issues
+        most_new = settings.max_new if self._tracker.limits_new_issues else None
+        return make_plan(ledger, backlog, settings, most_new=most_new, style=texts.style)
+
+    def _carry_out(self, plan: Plan, ledger: Ledger, backlog: Backlog, texts: Texts, reproducers: Reproducers) -> Done:
+        # Saved first, so that no result is lost if GitHub fails, and so that links to reproducers work.
+        self._state.save(ledger, reproducers)
+        applier = Applier(
+            ledger=ledger,
+            backlog=backlog,
+            tracker=self._tracker,
+            texts=texts,
+            settings=self._settings.issues,
         )
-
-    def _fold(self, folders: Sequence[Folder], seen: dict[str, list[Seen]]) -> dict[str, dict[str, bytes]]:
-        tomorrow = now() + timedelta(days=1)
-        if any(case.last.time > tomorrow for case in self._ledger.cases.values()):
-            warn("The ledger holds results from the future, which override any before them. Check the runners' clocks.")
-        folding = Folding(self._ledger, self._settings)
-        folding.folders(folders, seen)
-        folding.retire_excluded()
-        prune(self._ledger)
-        if self._settings.issues.ties:  # a tie may name a signature that was founded just now
-            self._follow_people()
-        return folding.reproducers
-
-    def _split(self, request: Request) -> dict[str, list[Signature]]:
-        signature = self._ledger.tracked_in(request.issue)
-        models = dict.fromkeys(asked.model for asked in request.cases)
-        for model in models:
-            if signature:
-                identity.split(self._ledger, signature, model)
-        others = [other for other in self._ledger.live() if other is not signature]
-        fingerprints = {asked.fingerprint for asked in request.cases}
-        return {
-            model: [
-                other
-                for other in others
-                if fingerprints & other.samples.keys() and any(s.model.name == model for s in other.sightings.values())
-            ]
-            for model in models
-        }
-
-    def _plan(self, writer: Writer) -> Plan:
-        most = self._settings.issues.max_new if self._tracker.limits_new_issues else None
-        return make_plan(self._ledger, self._issues, self._accounts, self._settings.issues, most, writer.style)
+        done: Done = []
+        try:
+            for change in plan.changes:
+                if number := applier.apply(change):
+                    done.append((change, number))
+            applier.withdraw()
+            applier.dashboard(plan)
+        finally:
+            self._state.save(ledger, {})
+        return done
 
 
-def answer(tracker: Tracker, number: int, comment: int, text: str) -> None:
-    if (issue := tracker.get(number)) and not issue.transferred:
-        tracker.comment(number, markers.comment_tag(f"reply-{comment}"), text)
+def _warn_of_the_future(ledger: Ledger) -> None:
+    tomorrow = now() + timedelta(days=1)
+    if any(record.last.time > tomorrow for record in ledger.cases.values()):
+        warn("The ledger holds results from the future, which override any before them. Check the runners' clocks.")
 
 
-def _regressions(ledger: Ledger, results: Sequence[Result]) -> int:
-    regressed = {
-        case
-        for signature in ledger.live()
-        for case, item in signature.sightings.items()
-        if item.regression and not item.outcome
-    }
-    return len(regressed.intersection(result.case for result in results if result.status == "fail")) if regressed else 0
+def _creates_an_issue(ledger: Ledger, plan: Plan) -> bool:
+    return ledger.dashboard is None or any(change.act is Act.OPEN for change in plan.changes)
+
+
+def _regressions(ledger: Ledger, incoming: Iterable[Incoming]) -> int:
+    regressed = set()
+    for signature in ledger.live():
+        regressed |= {case for case, seen in signature.sightings.items() if seen.regression and seen.is_failing}
+    failed = (item.result.case for item in incoming if item.result.status == "fail")
+    return len(regressed.intersection(failed))

@@ -4,91 +4,129 @@ import json
 import re
 from pathlib import PurePosixPath
 
+from bot.core.backends import BACKENDS
+from bot.core.cases import Variant
 from bot.core.errors import UsageError
 from bot.core.names import Source, is_archive, parse_source
-from bot.core.records import Result
+from bot.core.records import Input, Model, Result
+from bot.core.terms import BUILDING_STAGES
 from bot.ledger.records import Reproducer, Sighting
 
 Words = list[str]
-Case = Sighting | Result
-_BEFORE_RUNNING = ("parse", "quantize", "compile")
+Failure = Sighting | Result
 
 
-def _model(case: Case) -> tuple[Source, str, str]:
-    model = case.as_model if isinstance(case, Result) else case.model
+def source_of_model(model: Model) -> Source:
     try:
-        source = parse_source(model.source or model.name)
+        return parse_source(model.source or model.name)
     except UsageError:
-        source = Source("path", model.name)
-    written = model.source or model.name
-    pinned = f"{written}@{model.revision}" if source.kind in ("hf", "hf-export") and model.revision else written
-    return source, f"./{pinned}" if pinned.startswith("-") else pinned, model.revision
+        return Source(kind="path", target=model.name)
 
 
-def _free_shapes(case: Case) -> list[tuple[str, tuple[int, ...]]]:
-    return [(item.name, item.shape) for item in case.inputs if set(item.origins) - {"model", "test data"}]
-
-
-def _repro(model: str, backend: str, precision: str) -> Words:
-    return [
-        "migraphx-triage",
-        "repro",
-        model,
-        "--backend",
-        backend,
-        *["--precision", precision] * (precision != "fp32"),
-    ]
-
-
-def repro(case: Case) -> Words:
-    words = _repro(_model(case)[1], case.backend, case.precision)
-    words += [f"--shape={name}={','.join(map(str, shape))}" for name, shape in _free_shapes(case)]
-    if case.override:
-        words += [
-            f"--value={name}={json.dumps(value, separators=(',', ':'))}" for name, value in case.override.values.items()
-        ]
-        words += [f"--tolerance={case.override.tolerance:g}"] if case.override.tolerance else []
+def repro(failure: Failure) -> Words:
+    words = _repro(_pinned(_model(failure)), failure.variant)
+    for item in failure.inputs:
+        is_free = set(item.origins) - {"model", "test data"}
+        if is_free:
+            words.append(f"--shape={item.name}={','.join(map(str, item.shape))}")
+    if override := failure.override:
+        for name, value in override.values.items():
+            words.append(f"--value={name}={json.dumps(value, separators=(',', ':'))}")
+        if override.tolerance:
+            words.append(f"--tolerance={override.tolerance:g}")
     return words
 
 
 def of_reproducer(stored: Reproducer, folder: str) -> Words:
-    if stored.backend.startswith("migraphx-") and stored.stage in _BEFORE_RUNNING:
-        return ["migraphx-driver", "compile", f"{folder}/model.onnx", *_driver_flags(stored.backend, stored.precision)]
-    return _repro(folder, stored.backend, stored.precision)
+    if BACKENDS[stored.backend].is_migraphx and stored.stage in BUILDING_STAGES:
+        return _driver("compile", f"{folder}/model.onnx", stored.variant)
+    return _repro(folder, stored.variant)
 
 
-def _driver_flags(backend: str, precision: str) -> Words:
-    return ["--ref" if backend == "migraphx-ref" else "--gpu", *[f"--{precision}"] * (precision != "fp32")]
-
-
-def driver(case: Case, thrown: bool) -> list[Words]:
-    """Nothing where the driver cannot show it: it makes up its own inputs, and cannot see a parser's wrong answer."""
-    any_values_do = all("float" in item.type and item.values in ("normal", "positive") for item in case.inputs)
-    verbs = dict.fromkeys(_BEFORE_RUNNING, "compile")
-    verbs |= {"run": "run"} if any_values_do else {}
-    verbs |= {"verify": "verify"} if any_values_do and case.backend == "migraphx-gpu" else {}
-    if case.stage not in verbs or not (
-        case.backend.startswith("migraphx-") or (case.backend == "ort-migraphx" and thrown)
-    ):
+def driver(failure: Failure, *, thrown_by_migraphx: bool) -> list[Words]:
+    """The commands that fetch the model and show the failure with MIGraphX alone. Empty where the driver cannot."""
+    traits = BACKENDS[failure.backend]
+    is_migraphx_s = traits.is_migraphx or thrown_by_migraphx
+    verb = _driver_verb(failure)
+    if not (verb and traits.driver_flags and is_migraphx_s):
         return []
-    fetch, path = _download(case)
-    # The file goes first, because --input-dim swallows what follows it.
-    words = ["migraphx-driver", verbs[case.stage], path, *_driver_flags(case.backend, case.precision)]
-    for item in case.inputs:
-        if item.shape and (set(item.origins) != {"model"}):
+    fetch, path = _fetch(failure)
+    words = _driver(verb, path, failure.variant)
+    for item in failure.inputs:
+        if item.shape and set(item.origins) != {"model"}:
             words += ["--input-dim", f"@{item.name}", *map(str, item.shape)]
     return [*fetch, words]
 
 
-def _download(case: Case) -> tuple[list[Words], str]:
-    source, pinned, revision = _model(case)
-    folder = re.sub(r"[^\w.]+", "-", source.name if source.kind != "path" else "model")[-60:].strip("-.") or "model"
+def _model(failure: Failure) -> Model:
+    return failure.as_model if isinstance(failure, Result) else failure.model
+
+
+def _pinned(model: Model) -> str:
+    """The model as an argument, at the revision that failed."""
+    text = model.source or model.name
+    if source_of_model(model).on_hub and model.revision:
+        text += f"@{model.revision}"
+    return f"./{text}" if text.startswith("-") else text
+
+
+def _repro(model: str, variant: Variant) -> Words:
+    words = ["migraphx-triage", "repro", model, "--backend", variant.backend]
+    if variant.precision != "fp32":
+        words += ["--precision", variant.precision]
+    return words
+
+
+def _driver(verb: str, path: str, variant: Variant) -> Words:
+    # The file goes first, because --input-dim swallows what follows it.
+    words = ["migraphx-driver", verb, path, *BACKENDS[variant.backend].driver_flags]
+    if variant.precision != "fp32":
+        words.append(f"--{variant.precision}")
+    return words
+
+
+def _driver_verb(failure: Failure) -> str:
+    """The driver makes up its own inputs, and cannot see a parser's wrong answer."""
+    if failure.stage in BUILDING_STAGES:
+        return "compile"
+    if not all(map(_takes_any_values, failure.inputs)):
+        return ""
+    if failure.stage == "run":
+        return "run"
+    if failure.stage == "verify" and BACKENDS[failure.backend].driver_verifies:
+        return "verify"
+    return ""
+
+
+def _takes_any_values(item: Input) -> bool:
+    return "float" in item.type and item.values in ("normal", "positive")
+
+
+def _fetch(failure: Failure) -> tuple[list[Words], str]:
+    """The commands that bring the model's files, and the path of the model then."""
+    model = _model(failure)
+    source = source_of_model(model)
     if source.kind == "path" and not is_archive(source.target):
-        return [], pinned
+        return [], _pinned(model)
     if source.kind == "hf" and not is_archive(source.file) and not source.file.startswith("-"):
         folder = source.target.partition("/")[2]
-        weights = [str(PurePosixPath(source.file).parent / name) for name in case.weights if not name.startswith("-")]
-        flags = [*["--revision", revision] * bool(re.fullmatch(r"\w[\w.-]*", revision)), "--local-dir", folder]
-        return [["hf", "download", source.target, source.file, *weights, *flags]], f"{folder}/{source.file}"
-    save = ["migraphx-triage", "repro", pinned, "--backend", case.backend, "--until", "inputs", "--save", folder]
-    return [save], f"{folder}/model.onnx"
+        return [_hub_download(source, model.revision, failure.weights, folder)], f"{folder}/{source.file}"
+    folder = _folder_name(source)
+    save = _repro(_pinned(model), Variant(failure.backend, "fp32"))
+    return [[*save, "--until", "inputs", "--save", folder]], f"{folder}/model.onnx"
+
+
+def _hub_download(source: Source, revision: str, weights: tuple[str, ...], folder: str) -> Words:
+    beside = PurePosixPath(source.file).parent
+    words = ["hf", "download", source.target, source.file]
+    words += [str(beside / name) for name in weights if not name.startswith("-")]
+    if re.fullmatch(r"\w[\w.-]*", revision):
+        words += ["--revision", revision]
+    return [*words, "--local-dir", folder]
+
+
+def _folder_name(source: Source) -> str:
+    if source.kind == "path":
+        return "model"
+    safe_name = re.sub(r"[^\w.]+", "-", source.name)
+    return safe_name[-60:].strip("-.") or "model"

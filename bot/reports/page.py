@@ -2,10 +2,9 @@
 
 import base64
 import hashlib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import msgspec
@@ -13,99 +12,136 @@ from markupsafe import Markup
 
 from bot.core.config import Settings
 from bot.core.files import shipped, write_atomically
-from bot.core.names import REPRODUCER
-from bot.core.records import Result
-from bot.core.terms import STAGES
-from bot.ledger.incoming import read_results
-from bot.ledger.records import Ledger
-from bot.ledger.update import Folding
+from bot.core.records import Build, Input, Result
+from bot.core.terms import STAGES, Stage
+from bot.ledger import sweeps
+from bot.ledger.records import Ledger, SweepRecord
 from bot.reports import commands, views
 from bot.reports.escape import shell
+from bot.reports.views import View
 from bot.results.folder import Folder
-from bot.signatures.fingerprint import Signer
+from bot.results.tally import Tally
 
-_LOG_CHARACTERS, _MOST_INPUTS = 4000, 12
-
-
-def ledger_of(folders: Sequence[Folder], settings: Settings, ledger: Ledger) -> Ledger:
-    """The ledger as it would be with these results. Nothing is stored."""
-    signer = Signer(settings.rules)
-    Folding(ledger, settings).folders(
-        folders, {folder.run.id: read_results(folder, settings, signer) for folder in folders}
-    )
-    return ledger
-
-
-def _row(folder: Folder, result: Result, signature: str, logs: dict[str, int]) -> dict[str, Any]:
-    row: dict[str, Any] = {
-        "model": result.model,
-        "case": f"{result.backend} {result.precision}" + (f" {result.build.arch}" if result.build.arch else ""),
-        "status": result.status,
-        "stage": result.stage,
-    }
-    if result.status != "pass" or result.notes or result.flaky:
-        inputs = [
-            [item.name, item.type, list(item.shape), ", ".join(item.origins), item.values] for item in result.inputs
-        ]
-        row |= {
-            "title": result.title or result.reason,
-            "notes": result.notes,
-            "flaky": result.flaky,
-            "inputs": inputs[:_MOST_INPUTS],
-        }
-    if result.status == "fail":
-        log = folder.log(result)
-        log = log if len(log) <= _LOG_CHARACTERS else f"[the start is in {result.log}]\n{log[-_LOG_CHARACTERS:]}"
-        driver = commands.driver(result, False) if result.blame == "compiler" else []
-        row |= {
-            "blame": result.blame,
-            "signature": signature,
-            "log": logs.setdefault(log, len(logs)),
-            "node": result.diagnosis.node if result.diagnosis else "",
-            "commands": [shell(words) for words in ([commands.repro(result)], driver) if words],
-        }
-    return row
+_LOG_CHARACTERS = 4000
+_MOST_INPUTS = 12
 
 
 def write_report(
-    path: Path, folders: Sequence[Folder], ledger: Ledger, settings: Settings, issues_url: str = ""
+    path: Path,
+    folders: Sequence[Folder],
+    ledger: Ledger,
+    settings: Settings,
+    issues_url: str = "",
 ) -> None:
-    rows, logs, builds = [], dict[str, int](), set[str]()
-    ended: Counter[tuple[str, str]] = Counter()
+    table = _Table(ledger)
     for folder in folders:
-        for result in folder.results():
-            if not result.model.startswith(REPRODUCER):
-                record = ledger.cases.get(result.case)
-                signature = (
-                    ledger.resolve(record.last.signature) if record and record.last.time == result.time else None
-                )
-                rows.append(_row(folder, result, signature.id if signature else "", logs))
-                ended[result.status, result.stage] += 1
-                builds.add(result.build.label)
-    shown = {row.get("signature") for row in rows}
+        for result in folder.model_results():
+            table.add(folder, result)
+    started = min(folder.run.started for folder in folders)
     data = {
-        "time": f"{min(folder.run.started for folder in folders):%Y-%m-%d %H:%M} UTC",
-        "builds": sorted(builds),
+        "time": f"{started:%Y-%m-%d %H:%M} UTC",
+        "builds": sorted({build.label for build in table.builds}),
         "trouble": [folder.run.trouble for folder in folders if folder.run.trouble],
-        "history": [
-            {"time": f"{sweep.time:%Y-%m-%d %H:%M}", "rates": views.rates(sweep.counts)} for sweep in ledger.sweeps
-        ],
-        "stages": [[stage, *(ended[status, stage] for status in ("pass", "fail", "skip"))] for stage in STAGES],
-        "signatures": [view for view in views.ranked(ledger, settings.issues) if view["id"] in shown],
+        "history": list(map(_point_in_history, ledger.sweeps)),
+        "totals": views.counts(sum(table.by_stage.values(), Tally())),
+        "stages": [_stage(stage, table.by_stage[stage]) for stage in STAGES],
+        "signatures": [view for view in views.ranked(ledger, settings.issues) if view["id"] in table.signatures],
         "issues": issues_url,
-        "rows": rows,
-        "logs": list(logs),
+        "rows": table.rows,
+        "logs": list(table.logs),
     }
-    files = {name: shipped(f"templates/report/{name}").read_text() for name in ("page.html", "page.css", "page.js")}
-    page = (
-        jinja2.Environment(autoescape=True)
-        .from_string(files["page.html"])
-        .render(
-            time=data["time"],
-            style=Markup(files["page.css"]),
-            script=Markup(files["page.js"]),
-            script_hash=base64.b64encode(hashlib.sha256(files["page.js"].encode()).digest()).decode(),
-            data=Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")),
-        )
+    write_atomically(path, _render(data).encode())
+
+
+def _point_in_history(record: SweepRecord) -> View:
+    return {"time": f"{record.time:%Y-%m-%d %H:%M}", "rates": views.rates(sweeps.tallies(record))}
+
+
+def _stage(stage: Stage, ended_there: Tally) -> tuple[Stage, int, int, int]:
+    return stage, ended_there.passed, ended_there.failed + ended_there.other, ended_there.skipped
+
+
+class _Table:
+    """A row for each case, and what the rows add up to."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.rows: list[View] = []
+        self.logs: dict[str, int] = {}  # each once, with its position
+        self.signatures: set[str] = set()
+        self.builds: set[Build] = set()
+        self.by_stage: dict[Stage, Tally] = defaultdict(Tally)
+
+    def add(self, folder: Folder, result: Result) -> None:
+        self.builds.add(result.build)
+        self.by_stage[result.stage].add(result)
+        row: View = {
+            "model": result.model,
+            "case": f"{result.variant} {result.build.arch}".rstrip(),
+            "status": result.status,
+            "stage": result.stage,
+        }
+        if result.status != "pass" or result.notes or result.flaky:
+            row |= _details(result)
+        if result.status == "fail":
+            row |= self._failure(folder, result)
+        self.rows.append(row)
+
+    def _failure(self, folder: Folder, result: Result) -> View:
+        log = folder.log(result)
+        if len(log) > _LOG_CHARACTERS:
+            log = f"[the start is in {result.log}]\n{log[-_LOG_CHARACTERS:]}"
+        signature = self._signature_of(result)
+        self.signatures.add(signature)
+        return {
+            "blame": result.blame,
+            "signature": signature,
+            "log": self.logs.setdefault(log, len(self.logs)),
+            "node": result.diagnosis.node if result.diagnosis else "",
+            "commands": _commands(result),
+        }
+
+    def _signature_of(self, result: Result) -> str:
+        record = self._ledger.cases.get(result.case)
+        if record is None or record.last.time != result.time:
+            return ""
+        signature = self._ledger.resolve(record.last.signature)
+        return signature.id if signature else ""
+
+
+def _details(result: Result) -> View:
+    return {
+        "title": result.cause,
+        "notes": result.notes,
+        "flaky": result.flaky,
+        "inputs": list(map(_input, result.inputs[:_MOST_INPUTS])),
+    }
+
+
+def _input(item: Input) -> tuple[object, ...]:
+    return item.name, item.type, item.shape, ", ".join(item.origins), item.values
+
+
+def _commands(result: Result) -> list[str]:
+    texts = [shell([commands.repro(result)])]
+    if result.blame == "compiler" and (driver := commands.driver(result, thrown_by_migraphx=False)):
+        texts.append(shell(driver))
+    return texts
+
+
+def _render(data: View) -> str:
+    script = _shipped_text("page.js")
+    script_hash = hashlib.sha256(script.encode()).digest()
+    data_text = msgspec.json.encode(data).decode()
+    template = jinja2.Environment(autoescape=True).from_string(_shipped_text("page.html"))
+    return template.render(
+        time=data["time"],
+        style=Markup(_shipped_text("page.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(script_hash).decode(),
+        data=Markup(data_text.replace("<", "\\u003c")),  # so that no text can end the script element
     )
-    write_atomically(path, page.encode())
+
+
+def _shipped_text(name: str) -> str:
+    return shipped(f"templates/report/{name}").read_text()

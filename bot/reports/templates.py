@@ -13,8 +13,9 @@ from markupsafe import Markup
 from bot.core.config_file import did_you_mean
 from bot.core.console import plural
 from bot.core.errors import UsageError
-from bot.core.files import MB, read_text, shipped
+from bot.core.files import MB, shipped
 from bot.core.records import digest
+from bot.core.text import read_text
 from bot.reports import escape
 
 _ROW_LIMITS = (64, 32, 16, 8, 4, 2, 1)

@@ -3,48 +3,56 @@
 import os
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
-from bot.core.names import REPRODUCER
-from bot.core.records import Result
 from bot.issues.plan import Change
 from bot.reports import views
 from bot.reports.templates import Templates
+from bot.reports.views import View
+from bot.results.folder import Folder
+from bot.results.tally import Tally, tally_by
 
 _SUMMARY_CHARACTERS = 100_000  # a step's summary is dropped whole past 1 MiB
+
+
+def set_outputs(**values: object) -> None:
+    for name, value in values.items():
+        _append("GITHUB_OUTPUT", _output_line(name, value))
+
+
+def summarize(templates: str, folders: Sequence[Folder], done: Sequence[tuple[Change, int | None]] = ()) -> None:
+    if not (os.environ.get("GITHUB_OUTPUT") or os.environ.get("GITHUB_STEP_SUMMARY")):
+        return
+    results = chain.from_iterable(folder.results() for folder in folders)
+    tallies = tally_by(results, lambda result: result.variant)
+    total = sum(tallies.values(), Tally())
+    set_outputs(passed=total.passed, failed=total.failed + total.other, skipped=total.skipped)
+    variables = {
+        "rates": views.rates(tallies),
+        "failures": _failures(folders),
+        "changes": [{"act": change.act.value, "issue": number, "title": change.title} for change, number in done],
+    }
+    text = Templates(templates).render("summary.md", variables, _SUMMARY_CHARACTERS)
+    _append("GITHUB_STEP_SUMMARY", f"{text}\n")
+
+
+def _failures(folders: Sequence[Folder]) -> list[View]:
+    results = chain.from_iterable(folder.model_results() for folder in folders)
+    kinds = Counter((result.blame, result.title) for result in results if result.status == "fail")
+    return [{"blame": blame, "title": title, "cases": count} for (blame, title), count in kinds.most_common()]
+
+
+def _output_line(name: str, value: object) -> str:
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    if "\n" not in text and "\r" not in text:
+        return f"{name}={text}\n"
+    end = uuid.uuid4().hex
+    return f"{name}<<{end}\n{text}\n{end}\n"
 
 
 def _append(variable: str, text: str) -> None:
     if path := os.environ.get(variable):
         with Path(path).open("a", encoding="utf-8") as stream:
             stream.write(text)
-
-
-def set_outputs(**values: object) -> None:
-    for name, value in values.items():
-        text, end = str(value).lower() if isinstance(value, bool) else str(value), uuid.uuid4().hex
-        _append(
-            "GITHUB_OUTPUT", f"{name}<<{end}\n{text}\n{end}\n" if "\n" in text or "\r" in text else f"{name}={text}\n"
-        )
-
-
-def summarize(templates: str, results: Iterable[Result], done: Sequence[tuple[Change, int | None]] = ()) -> None:
-    if not (os.environ.get("GITHUB_OUTPUT") or os.environ.get("GITHUB_STEP_SUMMARY")):
-        return
-    counts: dict[str, Counter[str]] = {}
-    failures: Counter[tuple[str | None, str]] = Counter()
-    for result in results:
-        if not result.model.startswith(REPRODUCER):
-            counts.setdefault(f"{result.backend} {result.precision}", Counter())[result.status] += 1
-            failures.update([(result.blame, result.title)] * (result.status == "fail"))
-    total = sum(counts.values(), Counter[str]())
-    set_outputs(passed=total["pass"], failed=total["fail"], skipped=total["skip"])
-    variables = {
-        "rates": views.rates(counts),
-        "failures": [
-            {"blame": blame, "title": title, "cases": count} for (blame, title), count in failures.most_common()
-        ],
-        "changes": [{"act": change.act.value, "issue": number, "title": change.title} for change, number in done],
-    }
-    _append("GITHUB_STEP_SUMMARY", Templates(templates).render("summary.md", variables, _SUMMARY_CHARACTERS) + "\n")

@@ -1,86 +1,81 @@
-"""Making the list of cases: the sources' models, and what the ledger adds to them."""
+"""Making a sweep's list of cases: the sources' models, and what the ledger adds to them."""
 
-import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
 
 from bot.core.config import Settings
-from bot.core.errors import UsageError
-from bot.core.names import REPRODUCER, parse_source
 from bot.core.records import LONG_AGO, CaseList, Job, Model
-from bot.core.terms import FORMAT, Pair
 from bot.ledger import evidence
-from bot.ledger.records import CaseRecord, Ledger, Sighting, Signature
-from bot.sources.catalog import Catalog
+from bot.ledger.records import CaseRecord, Sighting, Signature
+from bot.select.context import Context, case_list
 
-Reader = Callable[[str], dict[str, bytes]]
-_BYTES_A_SECOND = 10_000_000  # a guess at a case's cost, until the ledger has timed it
+# A guess at a model's cost in seconds, until the ledger has timed it.
+_LEAST_SECONDS = 0.02
+_BYTES_A_SECOND = 10_000_000
 _UNKNOWN_SIZE = 100_000_000
 
 
-def repin(catalog: Catalog, model: Model) -> Model:
-    """A model that the ledger knows, at its newest revision. One that is gone stays, so that the sweep says so."""
-    unpinned = Model(model.name, model.source, size=model.size, downloads=model.downloads)
-    try:
-        source = parse_source(model.source)
-        if source.kind in ("hf", "hf-export", "url", "onnx-ops"):
-            return next((found for found in catalog.resolve(source) if found.name == model.name), unpinned)
-    except UsageError:
-        pass
-    return unpinned
+class _Awaited(NamedTuple):
+    """A case that keeps a signature alive."""
+
+    signature: Signature
+    sighting: Sighting
 
 
-def reproducer_job(signature: Signature, read: Reader) -> list[Job]:
-    stored = signature.reproducer
-    if not stored or not (files := read(stored.home or signature.id)):
-        return []
-    model = Model(f"{REPRODUCER}{signature.id}", f"reproducer:{signature.id}", stored.digest, stored.diagnosis.size)
-    return [Job(model, ((stored.backend, stored.precision),), fresh=True, cost=0.1, files=files)]
-
-
-def select(catalog: Catalog, sources: Sequence[str], ledger: Ledger, read: Reader, settings: Settings) -> CaseList:
+def select(context: Context, sources: Sequence[str]) -> CaseList:
     """Open issues' cases and reproducers first, then new models, smallest first, then the longest untested."""
-    models = {model.name: model for model in catalog.models(sources)}
-    alive = evidence.alive(ledger, settings.issues)
-    awaited: dict[str, list[tuple[Signature, Sighting]]] = defaultdict(list)
+    models = {model.name: model for model in context.catalog.models(sources)}
+    alive = evidence.alive(context.ledger, context.settings.issues)
+    awaited = _awaited_by_model(alive, context.settings)
+    records: dict[str, list[CaseRecord]] = defaultdict(list)
+    for record in context.ledger.cases.values():
+        records[record.model].append(record)
+    jobs = [_job(model, awaited.get(name, ()), records.get(name, ()), listed=True) for name, model in models.items()]
+    for name in sorted(awaited.keys() - models.keys()):
+        model = awaited[name][0].sighting.model
+        if model.source:
+            its_export = "/".join(name.split("/")[:3])  # the sources may name an export whole
+            jobs.append(_job(context.repin(model), awaited[name], records.get(name, ()), listed=its_export in models))
+    jobs.sort(key=lambda job: _urgency(job, records.get(job.model.name, ())))
+    reproduced = [signature for signature in alive if signature.reproducer and not signature.reproducer.passes_on]
+    return case_list([*context.reproducer_jobs(alive), *jobs], reproduced)
+
+
+def _awaited_by_model(alive: Sequence[Signature], settings: Settings) -> dict[str, list[_Awaited]]:
+    awaited = defaultdict(list)
     for signature in alive:
         for sighting in evidence.pending(signature, settings.issues):
             if not settings.excludes(sighting.model.name):
-                awaited[sighting.model.name].append((signature, sighting))
-    records: dict[str, list[CaseRecord]] = defaultdict(list)
-    for record in ledger.cases.values():
-        records[record.model].append(record)
-    jobs = [_job(model, True, awaited.get(name, ()), records.get(name, ())) for name, model in models.items()]
-    for name in sorted(awaited.keys() - models.keys()):
-        if (model := awaited[name][0][1].model).source:
-            chosen = "/".join(name.split("/")[:3]) in models  # a file of an export that the sources name whole
-            jobs.append(_job(repin(catalog, model), chosen, awaited[name], records.get(name, ())))
-
-    def urgency(job: Job) -> tuple[object, ...]:
-        tested = min((record.tested for record in records.get(job.model.name, ())), default=LONG_AGO)
-        return (0, LONG_AGO, job.model.size) if job.also else (1, tested, job.model.size)
-
-    reproducers = [job for signature in alive for job in reproducer_job(signature, read)]
-    reproduced = [
-        key
-        for signature in alive
-        if signature.reproducer and not signature.reproducer.passes_on
-        for key in signature.samples
-    ]
-    return CaseList(FORMAT, uuid.uuid4().hex[:16], (*reproducers, *sorted(jobs, key=urgency)), tuple(reproduced))
+                awaited[sighting.model.name].append(_Awaited(signature, sighting))
+    return dict(awaited)
 
 
-def _job(
-    model: Model, chosen: bool, awaited: Iterable[tuple[Signature, Sighting]], records: Iterable[CaseRecord]
-) -> Job:
-    fingerprints: dict[str, tuple[str, ...]] = {}
-    pairs: dict[Pair, None] = {}
-    fresh = diagnosed = False
-    for signature, sighting in awaited:
-        pairs[sighting.backend, sighting.precision] = None
-        key = f"{sighting.backend} {sighting.precision}"
-        fingerprints[key] = (*fingerprints.get(key, ()), sighting.fingerprint)
-        fresh = fresh or signature.flaky or bool(sighting.outcome)
-        diagnosed = diagnosed or signature.kind in ("operator", "hang")
-    cost = sum(record.seconds for record in records) or 0.02 + (model.size or _UNKNOWN_SIZE) / _BYTES_A_SECOND
-    return Job(model, None if chosen else (), tuple(pairs), fresh, fingerprints, diagnosed, round(cost, 3))
+def _job(model: Model, awaited: Sequence[_Awaited], records: Sequence[CaseRecord], *, listed: bool) -> Job:
+    """A model that the sources have not `listed` runs only the cases that issues wait for."""
+    fingerprints: dict[str, tuple[str, ...]] = defaultdict(tuple)
+    for _, sighting in awaited:
+        fingerprints[str(sighting.variant)] += (sighting.fingerprint,)
+    return Job(
+        model=model,
+        cases=None if listed else (),
+        also=tuple(dict.fromkeys(sighting.variant for _, sighting in awaited)),
+        fresh=any(signature.flaky or not sighting.is_failing for signature, sighting in awaited),
+        open_fingerprints=dict(fingerprints),
+        diagnosed=any(signature.names_operator for signature, _ in awaited),
+        cost=round(_cost(model, records), 3),
+    )
+
+
+def _cost(model: Model, records: Sequence[CaseRecord]) -> float:
+    if timed := sum(record.seconds for record in records):
+        return timed
+    return _LEAST_SECONDS + (model.size or _UNKNOWN_SIZE) / _BYTES_A_SECOND
+
+
+def _urgency(job: Job, records: Sequence[CaseRecord]) -> tuple[int, datetime, int]:
+    if job.also:
+        return 0, LONG_AGO, job.model.size
+    tested = min((record.last.time for record in records), default=LONG_AGO)
+    return 1, tested, job.model.size

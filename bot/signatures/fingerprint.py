@@ -72,6 +72,11 @@ class Fingerprint(Record, frozen=True):
         return self.kind != "error"
 
     @property
+    def names_operator(self) -> bool:
+        """Whether it is a silent failure whose operator at fault is known."""
+        return self.kind in ("operator", "hang")
+
+    @property
     def input_free(self) -> bool:
         """Whether no choice of inputs could have avoided it."""
         return bool(_INPUT_FREE.match(self.text))

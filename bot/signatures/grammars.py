@@ -25,6 +25,7 @@ class Grammar:
     blame: Blame = "compiler"
     last: bool = False  # take the log's last such line, as the earlier ones were caught and survived
     symptom_only: bool = False  # the line says what happened, and names no cause
+    site_is_linked: bool = False  # `site` is a place in the compiler's source, which issues link to
     may_wrap: bool = False  # in a hard-wrapped paste, a line that ends in a colon goes on below
 
     def message_of(self, match: re.Match[str]) -> str:
@@ -198,6 +199,7 @@ _NATIVE = [
     ),
     Grammar(
         name="assert",
+        site_is_linked=True,
         needle="ssertion ",
         pattern=re.compile(
             rf"(?:{_SITE}|\.(?:h|c|cc|tcc):\d+|(?P<cpp_library>/c\+\+/)).{{0,1500}}?"
@@ -231,6 +233,7 @@ _NATIVE = [
     ),
     Grammar(
         name="migraphx-throw",
+        site_is_linked=True,
         needle="pp:",
         pattern=re.compile(_THROW),
         last=True,

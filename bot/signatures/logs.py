@@ -10,8 +10,9 @@ from pathlib import Path
 import msgspec
 
 from bot.core.errors import UsageError
-from bot.core.files import MB, sniff_encoding
+from bot.core.files import MB
 from bot.core.terms import OWN_LINE
+from bot.core.text import log_encoding
 from bot.signatures.extract import clean, lines_with
 from bot.signatures.fingerprint import OPERATOR_LINE, Signer
 from bot.signatures.grammars import GRAMMARS
@@ -30,7 +31,7 @@ def read_log(path: Path) -> str:
     """A whole log if it is small. Else its start, its end, and the lines between that a grammar may know."""
     with path.open("rb") as stream:
         data = stream.read(_CHUNK)
-        decoder = codecs.getincrementaldecoder(sniff_encoding(data))("replace")
+        decoder = codecs.getincrementaldecoder(log_encoding(data))("replace")
         head = previous = decoder.decode(data, final=len(data) < _CHUNK)
         first: dict[str, list[tuple[int, int, str]]] = {needle: [] for needle in _NEEDLES}
         last: dict[str, deque[tuple[int, int, str]]] = {needle: deque(maxlen=20) for needle in _NEEDLES}
@@ -68,7 +69,7 @@ def read_logs(path: Path) -> Iterator[tuple[str, str]]:
 def _rows(path: Path) -> Iterator[tuple[str, str]]:
     decode = msgspec.json.Decoder(_Row).decode
     with path.open("rb") as raw:
-        text = io.TextIOWrapper(raw, sniff_encoding(raw.peek(400)[:400]), errors="replace")
+        text = io.TextIOWrapper(raw, log_encoding(raw.peek()), errors="replace")
         for number, line in enumerate(iter(lambda: text.readline(_LONGEST_ROW), ""), 1):
             if len(line) == _LONGEST_ROW:
                 raise UsageError(f"{path}, line {number}: over {_LONGEST_ROW // MB} MB. Give that log as a file.")

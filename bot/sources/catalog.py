@@ -15,12 +15,15 @@ import msgspec
 from bot.core.config import matches
 from bot.core.config_file import did_you_mean
 from bot.core.errors import ModelError, TriageError, UsageError
-from bot.core.files import MB, read_text
-from bot.core.names import KINDS, Source, is_archive, parse_source, public
+from bot.core.files import MB
+from bot.core.graph_jobs import WriteOperatorTests
+from bot.core.locks import locked
+from bot.core.names import KINDS, Source, is_archive, parse_source, public, written_source
+from bot.core.own_code import preparing_code_digest
 from bot.core.prepared import OperatorTest
 from bot.core.records import Model
-from bot.core.result_cache import PREPARING_CODE, code_digest
-from bot.process.workspace import Workshop, locked
+from bot.core.text import read_text
+from bot.process.workspace import Workspace
 from bot.sources.hub import ZOO, Hub, Repository
 
 MOST_MODELS = 100_000
@@ -29,8 +32,8 @@ _VARIANT = re.compile(r"(?i)[._-](quantized|q\d\w*|u?int\d|fp16|bnb4|O\d|qu?int8
 
 
 class Catalog:
-    def __init__(self, workshop: Workshop) -> None:
-        self._workshop, self._settings, self._lock = workshop, workshop.settings, threading.Lock()
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._settings, self._lock = workspace, workspace.settings, threading.Lock()
         self._tests: dict[str, OperatorTest] = {}
 
     @cached_property
@@ -39,13 +42,13 @@ class Catalog:
 
     @cached_property
     def tests_folder(self) -> Path:
-        return self._workshop.cache / "onnx-ops" / f"{version('onnx')}-{code_digest(*PREPARING_CODE)}"
+        return self._workspace.cache / "onnx-ops" / f"{version('onnx')}-{preparing_code_digest()}"
 
     def operator_tests(self) -> dict[str, OperatorTest]:
         """The onnx wheel holds only the code that builds them, so they are built once and kept."""
         with self._lock:
             if not self._tests:
-                with locked(self._workshop.cache / "onnx-ops.lock"):
+                with locked(self._workspace.cache / "onnx-ops.lock"):
                     if not (self.tests_folder / "index.json").exists():
                         self._build_tests()
                 index = (self.tests_folder / "index.json").read_bytes()
@@ -53,9 +56,9 @@ class Catalog:
         return self._tests
 
     def _build_tests(self) -> None:
-        draft = self._workshop.scratch / "onnx-ops"
+        draft = self._workspace.scratch.path / "onnx-ops"
         try:
-            self._workshop.lab("operator-tests", type(None), folder=draft, timeout=900, memory_bytes=2**33)
+            self._workspace.graphs.run(WriteOperatorTests(folder=draft), seconds=900, memory_bytes=2**33)
         except ModelError as error:
             raise TriageError(f"Could not build ONNX's operator tests. Reinstall onnx.\n{error.detail}") from error
         shutil.rmtree(self.tests_folder.parent, ignore_errors=True)
@@ -94,7 +97,7 @@ class Catalog:
             try:
                 return self.pinned(source)
             except ModelError:  # the sweep asks again, and reports what the Hub says as this model's result
-                return [Model(source.name, _written(source), source.revision)]
+                return [Model(source.name, source.text, source.revision)]
         if source.kind in ("hf-top", "zoo"):
             try:
                 return self._top(int(source.target)) if source.kind == "hf-top" else self._zoo(source.target)
@@ -116,7 +119,7 @@ class Catalog:
         repository = self.hub.repository(source.target, source.revision)
         if source.kind == "hf-export":
             whole = Source("hf-export", repository.name, source.file)
-            return [Model(whole.name, _written(whole), repository.commit, 0, repository.downloads)]
+            return [Model(whole.name, whole.text, repository.commit, 0, repository.downloads)]
         everything = _model_files(repository)
         files = [name for name in everything if matches(name, source.file)] if source.file else everything
         files = [source.file] if source.file in repository.files else files
@@ -167,10 +170,6 @@ class Catalog:
         if not models:
             raise UsageError(f"No model of the Zoo matches {pattern!r}. Its models are at huggingface.co/{ZOO}.")
         return models
-
-
-def _written(source: Source) -> str:
-    return f"{source.kind}:{source.target}" + (f"/{source.file}" if source.file else "")
 
 
 def _model_files(repository: Repository) -> list[str]:
@@ -233,15 +232,10 @@ def _expand_list(source: str) -> list[str]:
         if not text:
             continue
         try:
+            text = written_source(text, path.parent, bare_repositories=True)
             if parse_source(text).kind == "path":
-                beside = path.parent / Path(text.replace("\\", "/")).expanduser()
-                on_hub = (
-                    re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(/.+)?(@.+)?", text)
-                    and not (path.parent / text.split("/")[0]).exists()
-                )
-                text = f"hf:{text}" if on_hub else str(beside)
-                if not on_hub:
-                    _local(text)
+                text = str(path.parent / Path(text.replace("\\", "/")).expanduser())
+                _local(text)
         except UsageError as error:
             raise UsageError(f"{path}, line {number}: {error}") from error
         sources.append(text)

@@ -11,8 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from bot.core.errors import ModelError
-from bot.process.children import child_environment
-from bot.process.workspace import Workshop, locked
+from bot.core.locks import locked
+from bot.process.environment import child_environment
+from bot.process.workspace import Workspace
 from bot.sources.hub import Repository
 
 # optimum-onnx pins a transformers that needs an older huggingface_hub than ours, and diffusers must suit that.
@@ -51,31 +52,31 @@ def _run(command: Sequence[str], env: dict[str, str], cwd: Path) -> str:
     return (done.stdout.decode(errors="replace")[-2500:] or f"exit status {done.returncode}") if done.returncode else ""
 
 
-def exporter_python(workshop: Workshop) -> str:
-    if workshop.settings.export_python:
-        return str(Path(workshop.settings.export_python).expanduser().absolute())
-    home = workshop.cache / "export-environment"
+def exporter_python(workspace: Workspace) -> str:
+    if workspace.settings.export_python:
+        return str(Path(workspace.settings.export_python).expanduser().absolute())
+    home = workspace.cache / "export-environment"
     python, stamp = str(home / "bin/python"), home / "requirements.txt"
-    with locked(workshop.cache / "export-environment.lock"):
+    with locked(workspace.cache / "export-environment.lock"):
         if not (stamp.exists() and stamp.read_text().split() == list(REQUIREMENTS) and Path(python).exists()):
             for command in (
                 [sys.executable, "-m", "venv", "--clear", str(home)],
                 [python, "-m", "pip", "install", *REQUIREMENTS],
             ):
-                if failure := _run(command, child_environment(_INSTALLER), workshop.scratch):
+                if failure := _run(command, child_environment(_INSTALLER), workspace.scratch.path):
                     detail = f"{failure}\nInstall optimum-onnx yourself, and name its Python in export-python."
                     raise ModelError("The exporter could not be installed", detail, blame="infrastructure")
             stamp.write_text("\n".join(REQUIREMENTS))
     return python
 
 
-def export(workshop: Workshop, repository: Repository, snapshot: Path, out: Path) -> None:
+def export(workspace: Workspace, repository: Repository, snapshot: Path, out: Path) -> None:
     """Offline, with no token, and without --trust-remote-code."""
     for config in snapshot.rglob("config.json"):
         # A backbone's first weights would be downloaded, only to be replaced by the checkpoint's.
         config.write_bytes(_without_pretrained_backbone(config.read_bytes()))
     command = [
-        exporter_python(workshop),
+        exporter_python(workspace),
         "-I",
         "-m",
         "optimum.commands.optimum_cli",
@@ -87,10 +88,10 @@ def export(workshop: Workshop, repository: Repository, snapshot: Path, out: Path
     env = {
         **child_environment(),
         "HF_HUB_OFFLINE": "1",
-        "HF_HOME": str(workshop.scratch / "hf"),
-        "TMPDIR": str(workshop.scratch),
+        "HF_HOME": str(workspace.scratch.path / "hf"),
+        "TMPDIR": str(workspace.scratch.path),
     }
-    if failure := _run([*command, "--task", _task(repository, snapshot), str(out)], env, workshop.scratch):
+    if failure := _run([*command, "--task", _task(repository, snapshot), str(out)], env, workspace.scratch.path):
         raise ModelError("optimum could not export the model", failure, blame="model")
 
 

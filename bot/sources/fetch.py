@@ -13,13 +13,15 @@ import msgspec
 from msgspec.structs import replace
 
 from bot.core.console import human_size
-from bot.core.errors import ModelError, is_disk_full
+from bot.core.errors import ModelError, disk_full, is_disk_full
 from bot.core.files import inside, tree_files, tree_size, write_tree
+from bot.core.graph_jobs import ListWeights
+from bot.core.locks import locked
+from bot.core.model_files import config_paths
 from bot.core.names import Source, is_archive, parse_source
 from bot.core.prepared import Prepared
 from bot.core.records import Job, Model, digest
-from bot.graphs.inputs.conventions import config_paths
-from bot.process.workspace import Workshop, disk_full, locked
+from bot.process.workspace import Workspace
 from bot.sources import export
 from bot.sources.catalog import Catalog
 from bot.sources.hub import Repository
@@ -42,9 +44,9 @@ class Fetched:
 
 
 class Fetcher:
-    def __init__(self, workshop: Workshop, catalog: Catalog) -> None:
-        self._workshop, self._catalog, limits = workshop, catalog, workshop.settings.limits
-        self._store = Store(workshop.cache / "models", int(limits.disk_gb * 2**30), workshop.stopping)
+    def __init__(self, workspace: Workspace, catalog: Catalog) -> None:
+        self._workspace, self._catalog, limits = workspace, catalog, workspace.settings.limits
+        self._store = Store(workspace.cache / "models", int(limits.disk_gb * 2**30), workspace.pool.stopping)
         self._largest = limits.model_gb * 2**30
 
     def expand(self, model: Model) -> list[Model]:
@@ -57,12 +59,12 @@ class Fetcher:
             return models
         whole = models[0]
         key = digest("export", source.target, whole.revision, export.REQUIREMENTS)
-        if not (listing := self._workshop.memo.get(key)):
+        if not (listing := self._workspace.result_cache.get(key)):
             with self._exported(source, whole.revision) as folder:
                 files = {
                     path.relative_to(folder).as_posix(): path.stat().st_size for path in sorted(folder.rglob("*.onnx"))
                 }
-            self._workshop.memo.put(key, listing := msgspec.json.encode(files))
+            self._workspace.result_cache.put(key, listing := msgspec.json.encode(files))
         return [
             replace(whole, name=f"{whole.name}/{file}", source=f"{whole.source}/{file}", size=size)
             for file, size in msgspec.json.decode(listing, type=dict[str, int]).items()
@@ -79,7 +81,7 @@ class Fetcher:
                 model, self._catalog.tests_folder / source.target / "model.onnx", test.digest, prepared=test.prepared
             )
         elif source.kind == "reproducer":
-            with self._workshop.folder() as folder:
+            with self._workspace.scratch.folder() as folder:
                 write_tree(folder, job.files)
                 yield self._survey(model, folder / "model.onnx", folder)
         elif source.kind == "hf-export":
@@ -161,7 +163,7 @@ class Fetcher:
             try:
                 web.download(beside, folder / name, room)
             except ModelError as error:
-                if error.reason != "gone":  # a missing file is the model's fault, which the lab will say
+                if error.reason != "gone":  # a missing file is the model's fault, which preparing it will say
                     raise
         return path
 
@@ -183,7 +185,7 @@ class Fetcher:
                 )
             self._download(repository, names, folder / "snapshot")
             self._room(folder, tree_size(folder))
-            export.export(self._workshop, repository, folder / "snapshot", folder / "onnx")
+            export.export(self._workspace, repository, folder / "snapshot", folder / "onnx")
             shutil.rmtree(folder / "snapshot")
             self._store.make_room(folder.parent, 0)
             return folder / "onnx"
@@ -193,7 +195,7 @@ class Fetcher:
 
     def _survey_file(self, path: Path) -> str:
         try:
-            return self._workshop.memo.hash_file(path)
+            return self._workspace.result_cache.hash_file(path)
         except (FileNotFoundError, NotADirectoryError) as error:
             raise ModelError("The file is no longer there", reason="gone") from error
         except OSError as error:
@@ -201,9 +203,9 @@ class Fetcher:
 
     def _weights(self, path: Path, content: str) -> list[str]:
         key = digest("weights", content)
-        if not (known := self._workshop.memo.get(key)):
-            self._workshop.memo.put(
-                key, known := msgspec.json.encode(self._workshop.lab("weights", list[str], model=path))
+        if not (known := self._workspace.result_cache.get(key)):
+            self._workspace.result_cache.put(
+                key, known := msgspec.json.encode(self._workspace.graphs.run(ListWeights(model=path)))
             )
         return msgspec.json.decode(known, type=list[str])
 

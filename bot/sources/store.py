@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bot.core.console import human_size
-from bot.core.errors import CancelledError, ModelError
+from bot.core.errors import CancelledError, ModelError, disk_full
 from bot.core.files import MB, tree_size
+from bot.core.locks import try_lock
 from bot.core.records import digest
-from bot.process.workspace import disk_full, try_lock
 
 _HEADROOM = 64 * MB
 

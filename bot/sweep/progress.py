@@ -3,25 +3,31 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from bot.core.console import say, table
 from bot.core.records import Result
+from bot.results.folder import Folder
+from bot.results.tally import Tally, tally_by
+
+_MOST_KINDS = 15
 
 
 def outcome(result: Result) -> str:
     if result.status == "fail":
         return f"fail at {result.stage} ({result.blame}): {result.title}"
-    return f"skip: {result.reason}" if result.status == "skip" else "pass"
+    if result.status == "skip":
+        return f"skip: {result.reason}"
+    return "pass"
 
 
 class Progress:
-    def __init__(self, quiet: bool = False) -> None:
-        self._quiet, self._total = quiet, 0
-        self._counts: Counter[str] = Counter()
-        self._bar: Any = None
+    def __init__(self, *, quiet: bool = False) -> None:
+        self._quiet = quiet
+        self._total = 0
+        self._tally = Tally()
+        self._update_bar: Callable[[], None] | None = None
 
     @contextmanager
     def showing(self, total: int) -> Iterator[None]:
@@ -31,42 +37,63 @@ class Progress:
             return
         from rich import progress
 
-        columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
-        with progress.Progress(*columns, progress.TextColumn("{task.description}")) as self._bar:
-            self._task = self._bar.add_task("", total=total)
+        bar = progress.Progress(
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.description}"),
+        )
+        task = bar.add_task("", total=total)
+
+        def update() -> None:
+            tally = self._tally
+            counts = f"{tally.passed} pass, {tally.failed} fail, {tally.skipped} skip, {tally.other} other"
+            bar.update(task, completed=tally.total, total=self._total, description=counts)
+
+        self._update_bar = update
+        with bar:
             yield
 
     def grow(self, more: int) -> None:
         self._total += more
 
     def add(self, result: Result) -> None:
-        self._counts[result.status] += 1
-        done = self._counts.total()
-        if self._bar:
-            tally = ", ".join(f"{self._counts[status]} {status}" for status in ("pass", "fail", "skip"))
-            self._bar.update(self._task, completed=done, total=self._total, description=tally)
+        self._tally.add(result)
+        if self._update_bar:
+            self._update_bar()
         elif not self._quiet:
-            marks = " (reused)" * result.reused + " (flaky)" * result.flaky
-            line = (
-                f"[{done}/{self._total}] {result.model} {result.backend} {result.precision}{marks}: {outcome(result)}"
-            )
-            say(" ".join(line.split()))
+            self._print_line(result)
+
+    def _print_line(self, result: Result) -> None:
+        line = f"[{self._tally.total}/{self._total}] {result.case.on_any_gpu()}"
+        if result.reused:
+            line += " (reused)"
+        if result.flaky:
+            line += " (flaky)"
+        words = f"{line}: {outcome(result)}".split()
+        say(" ".join(words))
 
 
-def closing_table(results: Iterable[Result]) -> str:
-    counts: dict[tuple[str, str], Counter[str]] = {}
-    titles: Counter[tuple[str, str]] = Counter()
-    for result in results:
-        counts.setdefault((result.backend, result.precision), Counter()).update(
-            [result.status, *["reused"] * result.reused]
-        )
-        if result.status != "pass":
-            titles[result.blame or "skip", result.title or result.reason] += 1
-    columns = ("pass", "fail", "skip", "reused")
-    text = table(
-        ("backend", "precision", *columns),
-        [(*key, *(count[c] for c in columns)) for key, count in sorted(counts.items())],
-    )
-    if titles:
-        text += "\n\n" + table(("cases", "blame", "what"), [(count, *key) for key, count in titles.most_common(15)])
-    return text + (f"\n… and {len(titles) - 15} more kinds" if len(titles) > 15 else "")
+def closing_table(folder: Folder) -> str:
+    reused = Counter(result.variant for result in folder.model_results() if result.reused)
+    tallies = tally_by(folder.results(), lambda result: result.variant)
+    rows = []
+    for variant, tally in sorted(tallies.items()):
+        rows.append((*variant, tally.passed, tally.failed, tally.skipped, tally.other, reused[variant]))
+    text = table(("backend", "precision", "pass", "fail", "skip", "other", "reused"), rows)
+    if kinds := _kinds_table(folder):
+        text += f"\n\n{kinds}"
+    return text
+
+
+def _kinds_table(folder: Folder) -> str:
+    """The commonest ways in which cases did not pass."""
+    not_passed = (result for result in folder.model_results() if result.status != "pass")
+    kinds = Counter((result.blame or "skip", result.cause) for result in not_passed)
+    if not kinds:
+        return ""
+    rows = [(count, *kind) for kind, count in kinds.most_common(_MOST_KINDS)]
+    text = table(("cases", "blame", "what"), rows)
+    if len(kinds) > _MOST_KINDS:
+        text += f"\n… and {len(kinds) - _MOST_KINDS} more kinds"
+    return text

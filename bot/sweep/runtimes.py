@@ -1,143 +1,88 @@
-"""Finding each backend on this machine, and proving it on a known-good model."""
+"""Finding each backend on this machine."""
 
-import os
-import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
-from bot.backends import debian
 from bot.backends.machine import Gpu, find_gpus, identify
-from bot.core.config import Runtime as RuntimeSettings
-from bot.core.errors import ModelError, SickRunnerError, TriageError
+from bot.core.backends import BACKENDS, BEST_FIRST, Backend, Traits
+from bot.core.errors import SickRunnerError, TriageError
 from bot.core.records import Build
-from bot.core.result_cache import PREPARING_CODE, code_digest
-from bot.core.terms import GPU_BACKENDS, Backend
-from bot.process.children import Child, Launch, Message, Outcome, StartError
-from bot.process.workspace import Workshop, locked
-
-BEST_FIRST: tuple[Backend, ...] = ("migraphx-gpu", "migraphx-ref", "ort-cpu")
-_HEALTH_SECONDS = 300  # a first compile on a GPU fills the kernel caches
-MENDING = {
-    "migraphx-gpu": "Install ROCm's MIGraphX (`apt install migraphx`), and give this user /dev/kfd and /dev/dri "
-    "through the groups video and render. With no AMD GPU, use --backend migraphx-ref.",
-    "migraphx-ref": "Run `migraphx-triage install-ref`, or set runtimes.migraphx-ref.prefix.",
-    "ort-migraphx": "Install onnxruntime-migraphx, for this ROCm release, in an environment of its own, "
-    "and set runtimes.ort-migraphx.python.",
-    "ort-cpu": "Install onnxruntime for the worker's Python.",
-}
+from bot.process.children import Child, Launch, StartError
+from bot.process.workspace import Workspace
+from bot.sweep.health import check_health
+from bot.sweep.launches import Candidate, candidates, on_gpu
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Runtime:
-    backend: Backend
+    """A backend that works on this machine."""
+
+    traits: Traits
     build: Build
     binding: str
     launch: Launch
     gpus: tuple[Gpu, ...]
     child: Child  # the one that passed the first check, on the first GPU
 
+    @property
+    def backend(self) -> Backend:
+        return self.traits.name
 
-def on_gpu(launch: Launch, gpu: Gpu | None) -> Launch:
-    return replace(launch, env={**launch.env, **gpu.environment}) if gpu else launch
-
-
-def case_job(workshop: Workshop, backend: Backend, model: Path, data: Path, precision: str, until: str) -> Message:
-    return {
-        "model": str(model),
-        "data": str(data),
-        "precision": precision,
-        "until": until,
-        "tolerances": msgspec.structs.asdict(workshop.settings.tolerances),
-        "pads": backend != "ort-cpu",
-    }
+    def __str__(self) -> str:
+        return f"{self.backend}: {self.build.label}, through its {self.binding}"
 
 
-def _known_good(workshop: Workshop) -> Path:
-    folder = workshop.cache / "known-good" / code_digest(*PREPARING_CODE)
-    with locked(workshop.cache / "known-good.lock"):
-        if not folder.exists():
-            try:
-                workshop.lab("known-good", type(None), folder=workshop.scratch / "known-good", memory_bytes=2**33)
-            except ModelError as error:
-                raise TriageError(f"onnx does not work here. Reinstall migraphx-triage.\n{error.detail}") from error
-            folder.parent.mkdir(exist_ok=True)
-            (workshop.scratch / "known-good").rename(folder)
-    return folder
-
-
-def check_health(workshop: Workshop, backend: Backend, child: Child) -> Outcome:
-    """Run the known-good model, under our own limits and tolerances and not the user's."""
-    folder = _known_good(workshop)
-    job = case_job(workshop, backend, folder / "model.onnx", folder, "fp32", "verify")
-    job |= {"describe": True, "timeout": _HEALTH_SECONDS, "memory_bytes": 2**34, "tolerances": {"fp32": 1e-2}}
-    outcome = child.run(job)
-    report = outcome.report or {}
-    if outcome.status == 0 and [finding["kind"] for finding in report.get("findings", ())] == ["match"]:
-        return outcome
-    causes = [
-        report.get("detail"),
-        *(f"wrong output: {finding['detail']}" for finding in report.get("findings", ())),
-        outcome.limit and f"it went past the {outcome.limit} limit",
-        "\n".join(outcome.log.strip().splitlines()[-3:])[-600:],
-        f"the worker ended with status {outcome.status}",
-    ]
-    cause = next(cause for cause in causes if cause)
-    raise SickRunnerError(f"{backend} fails a known-good model at the {outcome.stage or 'first'} stage: {cause}")
-
-
-def _launches(workshop: Workshop, backend: Backend) -> Iterator[tuple[Launch, str]]:
-    """Ways to start the backend, best first, each with its commit where that is known from outside."""
-    chosen = workshop.settings.runtimes.get(backend, RuntimeSettings())
-    prefix = chosen.prefix or (os.environ.get("MIGRAPHX_TRIAGE_PREFIX", "") if backend.startswith("migraphx-") else "")
-    python = os.path.expanduser(chosen.python) or sys.executable  # noqa: PTH111  (a bare name is looked up on PATH)
-    env = {name: str(value) for name, value in chosen.env.items()}
-    debian_folder = workshop.cache / "migraphx"
-    if prefix:
-        debian_folder = Path(prefix).expanduser().absolute()
-        folders = [f"{debian_folder}/lib", f"{debian_folder}/lib/migraphx/lib", os.environ.get("LD_LIBRARY_PATH")]
-        env = {"LD_LIBRARY_PATH": ":".join(filter(None, folders)), **env}
-    launcher = debian_folder / "bin/with-migraphx"
-    if not (prefix and launcher.exists()):
-        yield Launch("bot.backends.worker", (backend, prefix and str(debian_folder)), (python,), env), chosen.commit
-    if launcher.exists() and (backend == "migraphx-ref" or prefix):
-        record = debian.installed(debian_folder)
-        launch = Launch("bot.backends.worker", (backend, prefix and str(debian_folder)), (str(launcher), python), env)
-        yield launch, chosen.commit or (record.tag if record else "")
-
-
-def open_runtime(workshop: Workshop, backend: Backend) -> Runtime:
-    gpus = tuple(find_gpus()) if backend in GPU_BACKENDS else ()
-    failure: TriageError = TriageError("nothing to start")
-    for launch, commit in _launches(workshop, backend):
-        child = workshop.child(on_gpu(launch, gpus[0] if gpus else None))
+def open_runtime(workspace: Workspace, backend: Backend) -> Runtime:
+    traits = BACKENDS[backend]
+    failures: list[TriageError] = []
+    for candidate in candidates(workspace, traits):
         try:
-            child.start()
-            report = check_health(workshop, backend, child).report or {}
+            return _start(workspace, traits, candidate)
         except (StartError, SickRunnerError) as error:
-            child.close()
-            # A library that is there and fails is worth more words than one that is absent.
-            failure = failure if isinstance(failure, SickRunnerError) else error
-            continue
-        build = identify(
-            report["library"], report["files"], workshop.memo.hash_file, commit, gpus[0].arch if gpus else ""
-        )
-        return Runtime(backend, build, report["library"]["binding"], launch, gpus, child)
-    if isinstance(failure, SickRunnerError):
-        raise SickRunnerError(f"{failure}\n{MENDING[backend]}")
-    raise TriageError(f"{backend} is not available: {failure}\n{MENDING[backend]}")
+            failures.append(error)
+    # A library that is there and fails is worth more words than one that is absent.
+    for failure in failures:
+        if isinstance(failure, SickRunnerError):
+            raise SickRunnerError(f"{failure}\n{traits.install_hint}")
+    raise TriageError(f"{backend} is not available: {failures[-1]}\n{traits.install_hint}")
 
 
-def open_runtimes(workshop: Workshop, named: Sequence[Backend]) -> tuple[list[Runtime], list[str]]:
+def open_runtimes(workspace: Workspace, named: Sequence[Backend]) -> tuple[list[Runtime], list[str]]:
     """The named backends, all of which must work, or else the best that does, with why the better ones do not."""
     if named:
-        return [open_runtime(workshop, backend) for backend in dict.fromkeys(named)], []
+        return [open_runtime(workspace, backend) for backend in dict.fromkeys(named)], []
     passed_over: list[str] = []
     for backend in BEST_FIRST:
         try:
-            return [open_runtime(workshop, backend)], passed_over
+            return [open_runtime(workspace, backend)], passed_over
         except TriageError as error:
             passed_over.append(str(error))
     raise TriageError("No backend works here.\n" + "\n".join(passed_over))
+
+
+def _start(workspace: Workspace, traits: Traits, candidate: Candidate) -> Runtime:
+    gpus = tuple(find_gpus()) if traits.needs_gpu else ()
+    first_gpu = next(iter(gpus), None)
+    child = workspace.pool.child(on_gpu(candidate.launch, first_gpu))
+    try:
+        child.start()  # so that it loads its libraries while the known-good model is written
+        report = check_health(workspace, traits.name, child)
+    except (StartError, SickRunnerError):
+        child.close()
+        raise
+    assert report.library
+    under_test = [file for file in report.loaded_files if _is_under_test(file, traits)]
+    arch = first_gpu.arch if first_gpu else ""
+    return Runtime(
+        traits=traits,
+        build=identify(report.library, under_test, workspace.result_cache.hash_file, candidate.commit, arch),
+        binding=report.library.binding,
+        launch=candidate.launch,
+        gpus=gpus,
+        child=child,
+    )
+
+
+def _is_under_test(file: str, traits: Traits) -> bool:
+    return any(part in Path(file).name for part in traits.libraries)

@@ -1,196 +1,218 @@
-"""A whole sweep: its shard of the list, threads that keep the slots busy, and how it ends."""
+"""A whole sweep: starting its run, putting its parts together, and ending it."""
 
-import heapq
 import os
-import signal
-import threading
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from bot import __version__
+from bot.core.backends import Backend
+from bot.core.config import Settings
 from bot.core.console import say
-from bot.core.errors import CancelledError, ModelError, SickRunnerError, TriageError, is_disk_full
-from bot.core.records import CaseList, Job, Run, digest, now
-from bot.core.terms import Pair
-from bot.process.workspace import Workshop, disk_full
-from bot.results.folder import Folder, Writer
+from bot.core.errors import CancelledError, ModelError, SickRunnerError, TriageError, disk_full, is_disk_full
+from bot.core.records import CaseList, Job, Run, RunState, digest, now
+from bot.process.workspace import Workspace
+from bot.results.folder import Folder
+from bot.results.writer import ResultsWriter
+from bot.signatures.fingerprint import Signer
 from bot.sources.catalog import Catalog
+from bot.sources.fetch import Fetcher
 from bot.sweep import verdict as verdicts
-from bot.sweep.model import ModelTester, Options
+from bot.sweep.agenda import Agenda
+from bot.sweep.blockers import Blockers
+from bot.sweep.case_tester import CaseTester
+from bot.sweep.crew import Crew
+from bot.sweep.deadline import Deadline
+from bot.sweep.diagnoser import Diagnoser
+from bot.sweep.diagnosis_budget import DiagnosisBudget
+from bot.sweep.model_tester import ModelTester
+from bot.sweep.options import Options
 from bot.sweep.progress import Progress
-from bot.sweep.recorder import Recorder
+from bot.sweep.recorder import Recorder, ended
+from bot.sweep.result_maker import ResultMaker
+from bot.sweep.reuse import Reuse
+from bot.sweep.runner import CaseRunner
 from bot.sweep.runtimes import Runtime, open_runtimes
+from bot.sweep.shards import shard_of
 from bot.sweep.slots import Slots
 
-_AHEAD = 2  # models being fetched and prepared, beyond one for each slot
+_AHEAD = 2  # models being fetched and prepared, beyond one for each slot, so that no slot waits
 _CHECK_EVERY = 500  # results
+_STATE_AFTER: dict[type, RunState] = {SickRunnerError: "sick", CancelledError: "cancelled"}
 
 
-def shard_of(jobs: Sequence[Job], index: int, count: int) -> list[Job]:
-    """Dearest first, each to the lightest shard so far. The same list gives every shard the same answer."""
-    loads, mine = [(0.0, shard) for shard in range(1, count + 1)], set()
-    for position in sorted(range(len(jobs)), key=lambda position: (-jobs[position].cost, jobs[position].model.name)):
-        load, shard = heapq.heappop(loads)
-        heapq.heappush(loads, (load + max(jobs[position].cost, 0.001), shard))
-        if shard == index:
-            mine.add(position)
-    return [job for position, job in enumerate(jobs) if position in mine]
-
-
-def sweep(workshop: Workshop, catalog: Catalog, cases: CaseList, options: Options, progress: Progress) -> Folder:
-    settings, jobs = workshop.settings, shard_of(cases.jobs, *options.shard)
-    asked = sorted({backend for job in jobs for backend, _ in job.cases or ()}) if cases.request else []
-    with closing(Writer(options.out)) as writer:
-        run = Run(
-            id=uuid.uuid4().hex[:16],
-            sweep=cases.id,
-            state="running",
-            started=now(),
-            shard="{}/{}".format(*options.shard),
-            retest=cases.request is not None,
-            url=_run_url(),
-            bot=__version__,
-        )
+def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Options, progress: Progress) -> Folder:
+    settings = workspace.settings
+    jobs = shard_of(cases.jobs, *options.shard)
+    with closing(ResultsWriter(options.out)) as writer:
+        run = _new_run(cases, options)
+        named = options.backends or _asked_backends(cases, jobs) or settings.backends
         try:
-            runtimes, passed_over = open_runtimes(workshop, options.backends or asked or settings.backends)
+            runtimes = _open_and_announce(workspace, named)
         except TriageError as error:
-            writer.refuse(replace(run, state="sick", finished=now(), trouble=str(error)[:2000]))
+            writer.refuse(ended(run, "sick", str(error)))
             raise
-        for reason in passed_over:
-            say(reason)
-        for runtime in runtimes:
-            say(f"Using {runtime.backend}: {runtime.build.label}, through its {runtime.binding}.")
-        builds = {str(runtime.backend): runtime.build for runtime in runtimes}
-        models = sorted((job.model.name, job.model.revision) for job in jobs)
-        command = digest(models, builds, options.precisions, options.until, options.diagnose, settings, cases.request)
-        run, done = writer.begin(replace(run, command=command, builds=builds))
+        run = replace(run, builds={runtime.backend: runtime.build for runtime in runtimes})
+        run, done = writer.begin(replace(run, command=_command(run, jobs, cases, settings, options)))
         if done:
             say(f"Going on with the unfinished run in {options.out}: {len(done):,} cases are done.")
-        recorder = Recorder(workshop, writer, run, progress.add)
-        slots = Slots(workshop, runtimes, settings.jobs)
-        tester = ModelTester(workshop, catalog, runtimes, slots, recorder, cases, options)
-        finished: set[tuple[str, str, str]] = {(result.model, result.backend, result.precision) for result in done}
+        agenda = Agenda(jobs, backends=list(run.builds), settings=settings, options=options, done=done)
         del done
-        crew = _Crew(workshop, runtimes, slots, recorder, tester, options, progress, finished)
-        crew.work(jobs)
-        return Folder(options.out, recorder.run)
+        recorder = Recorder(workspace, writer, run, progress.add)
+        slots = Slots(workspace.pool, runtimes, settings.jobs)
+        tester = _tester(workspace, catalog, cases, options, runtimes=runtimes, slots=slots, recorder=recorder)
+        _Sweep(agenda=agenda, tester=tester, slots=slots, recorder=recorder, progress=progress).work()
+        return recorder.folder
 
 
-def _run_url() -> str:
-    parts = [os.environ.get(name) for name in ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID")]
-    return "{}/{}/actions/runs/{}".format(*parts) if all(parts) else ""
+def _new_run(cases: CaseList, options: Options) -> Run:
+    index, count = options.shard
+    return Run(
+        id=uuid.uuid4().hex[:16],
+        sweep=cases.id,
+        state="running",
+        started=now(),
+        shard=f"{index}/{count}",
+        retest=cases.request is not None,
+        url=_workflow_url(),
+        bot=__version__,
+    )
 
 
-class _Crew:
-    """Each thread takes one model from start to end. There are more threads than slots, so no slot waits."""
+def _workflow_url() -> str:
+    server = os.environ.get("GITHUB_SERVER_URL")
+    repository = os.environ.get("GITHUB_REPOSITORY")
+    number = os.environ.get("GITHUB_RUN_ID")
+    if server and repository and number:
+        return f"{server}/{repository}/actions/runs/{number}"
+    return ""
 
-    def __init__(
-        self,
-        workshop: Workshop,
-        runtimes: Sequence[Runtime],
-        slots: Slots,
-        recorder: Recorder,
-        tester: ModelTester,
-        options: Options,
-        progress: Progress,
-        finished: set[tuple[str, str, str]],
-    ) -> None:
-        self._workshop, self._runtimes, self._slots, self._recorder = workshop, runtimes, slots, recorder
-        self._tester, self._options, self._progress, self._finished = tester, options, progress, finished
-        self._lock, self._over = threading.Lock(), threading.Event()
-        self._trouble: BaseException | None = None
-        self._working = 0
 
-    def _pairs(self, job: Job) -> list[Pair]:
-        backends = [runtime.backend for runtime in self._runtimes]
-        usual = [(b, p) for b in backends for p in self._options.precisions or self._workshop.settings.precisions]
-        also = [pair for pair in job.also if not self._options.precisions or pair[1] in self._options.precisions]
-        pairs = dict.fromkeys([*(usual if job.cases is None else job.cases), *also])
-        return [pair for pair in pairs if pair[0] in backends and (job.model.name, *pair) not in self._finished]
+def _asked_backends(cases: CaseList, jobs: Sequence[Job]) -> list[Backend]:
+    """Those that a comment's command needs."""
+    if cases.request is None:
+        return []
+    return sorted({variant.backend for job in jobs for variant in job.cases or ()})
 
-    def work(self, jobs: Sequence[Job]) -> None:
-        self._queue, self._named = iter(enumerate(jobs)), {job.model.name for job in jobs}
-        self._working = self._slots.count + _AHEAD
-        with self._progress.showing(sum(len(self._pairs(job)) for job in jobs)), self._cancellable():
-            for _ in range(self._working):
-                threading.Thread(target=self._take_jobs, daemon=True).start()  # a download must not hold up a stop
-            self._over.wait()
-        trouble = self._trouble
+
+def _open_and_announce(workspace: Workspace, named: Sequence[Backend]) -> list[Runtime]:
+    runtimes, passed_over = open_runtimes(workspace, named)
+    for reason in passed_over:
+        say(reason)
+    for runtime in runtimes:
+        say(f"Using {runtime}.")
+    return runtimes
+
+
+def _command(run: Run, jobs: Sequence[Job], cases: CaseList, settings: Settings, options: Options) -> str:
+    """A hash of the work that is asked for. Only the same work may go on with an unfinished run."""
+    models = sorted((job.model.name, job.model.revision) for job in jobs)
+    return digest(models, run.builds, options.precisions, options.until, options.diagnose, settings, cases.request)
+
+
+def _tester(
+    workspace: Workspace,
+    catalog: Catalog,
+    cases: CaseList,
+    options: Options,
+    *,
+    runtimes: Sequence[Runtime],
+    slots: Slots,
+    recorder: Recorder,
+) -> ModelTester:
+    settings = workspace.settings
+    request = cases.request
+    signer = Signer(settings.rules)
+    deadline = Deadline(settings.limits)
+    budget = DiagnosisBudget(settings.limits, cases.reproduced)
+    results = ResultMaker(runtimes, trial=request is not None and request.is_trial)
+    runner = CaseRunner(
+        workspace=workspace,
+        slots=slots,
+        signer=signer,
+        deadline=deadline,
+        after_attempt=recorder.after_attempt,
+    )
+    case_tester = CaseTester(
+        options=options,
+        signer=signer,
+        runner=runner,
+        blockers=Blockers(workspace, runner),
+        diagnoser=Diagnoser(workspace=workspace, runner=runner, signer=signer, budget=budget, deadline=deadline),
+        results=results,
+        recorder=recorder,
+        result_cache=workspace.result_cache,
+    )
+    return ModelTester(
+        workspace=workspace,
+        options=options,
+        request=request,
+        runtimes={runtime.backend: runtime for runtime in runtimes},
+        deadline=deadline,
+        fetcher=Fetcher(workspace, catalog),
+        reuse=Reuse(workspace, runtimes, options, allowed=not options.fresh and request is None),
+        budget=budget,
+        cases=case_tester,
+        results=results,
+        recorder=recorder,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Sweep:
+    agenda: Agenda
+    tester: ModelTester
+    slots: Slots
+    recorder: Recorder
+    progress: Progress
+
+    def work(self) -> None:
+        out = self.tester.options.out
+        crew = Crew(self.agenda.jobs, size=self.slots.count + _AHEAD, do=self._do, finish=self._check_everywhere)
+        with self.progress.showing(self.agenda.count(self.agenda.jobs)):
+            trouble = crew.work(f"Cancelled. The results so far are in {out}, and the same command goes on.")
         if trouble is None:
-            return self._recorder.end("done")
-        self._workshop.stop()
+            self.recorder.end("done")
+            return
+        self.tester.workspace.pool.stop()
         if is_disk_full(trouble):
-            trouble = disk_full(getattr(trouble, "filename", None) or self._options.out)
-        states: dict[type, str] = {SickRunnerError: "sick", CancelledError: "cancelled"}
+            trouble = disk_full(getattr(trouble, "filename", None) or out)
         try:
-            self._recorder.end(states.get(type(trouble), "stopped"), str(trouble))
+            self.recorder.end(_STATE_AFTER.get(type(trouble), "stopped"), str(trouble))
         finally:
             raise trouble
 
-    @contextmanager
-    def _cancellable(self) -> Iterator[None]:
-        def cancel(*_: object) -> None:
-            self._fail(
-                CancelledError(
-                    f"Cancelled. The results so far are in {self._options.out}, and the same command goes on."
-                )
-            )
+    def _do(self, job: Job, urgency: int) -> None:
+        for file_job in self._expand(job):
+            self.tester.test(file_job, self.agenda.variants(file_job), urgency)
+        if self.recorder.unconfirmed >= _CHECK_EVERY:
+            self._check_everywhere()
 
-        previous = {number: signal.signal(number, cancel) for number in (signal.SIGINT, signal.SIGTERM)}
+    def _expand(self, job: Job) -> list[Job]:
+        """One job for each file, where the job is a whole repository or export."""
+        variants = self.agenda.variants(job)
+        if not variants:
+            return []
+        if self.tester.deadline.passed:
+            return [job]
         try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
-
-    def _fail(self, trouble: BaseException) -> None:
-        self._trouble = self._trouble or trouble
-        self._over.set()
-
-    def _take_jobs(self) -> None:
-        try:
-            while not self._over.is_set():
-                with self._lock:
-                    taken = next(self._queue, None)
-                    if taken is None:
-                        self._working -= 1
-                        last = not self._working
-                if taken is None:
-                    if last:
-                        self._check_everywhere()
-                        self._over.set()
-                    return
-                self._do(*taken)
-                if self._recorder.unvouched >= _CHECK_EVERY:
-                    self._check_everywhere()
-        except BaseException as trouble:
-            self._fail(trouble)
+            files = self.tester.fetcher.expand(job.model)
+        except ModelError as problem:
+            self.tester.end_all(job.model, variants, verdicts.of_problem(problem, "fetch"))
+            return []
+        jobs = self.agenda.jobs_for(job, files)
+        self.progress.grow(self.agenda.count(jobs) - len(variants))
+        return jobs
 
     def _check_everywhere(self) -> None:
-        with self._slots.borrow(0, alone=True):
-            if self._recorder.unvouched:
-                for runtime in self._runtimes:
-                    for slot in self._slots.all[: len(runtime.gpus) or 1]:
-                        self._recorder.check(runtime, slot)
-                self._recorder.vouch()
-
-    def _do(self, urgency: int, job: Job) -> None:
-        if not (pairs := self._pairs(job)):
-            return
-        try:
-            models = self._tester.fetcher.expand(job.model) if self._tester.in_time() else [job.model]
-        except ModelError as problem:
-            self._tester.end_all(job.model, pairs, verdicts.of_problem(problem, "fetch"))
-            return
-        excludes = self._workshop.settings.excludes
-        jobs = [
-            replace(job, model=model)
-            for model in models
-            if model.name == job.model.name or not (model.name in self._named or excludes(model.name))
-        ]
-        self._progress.grow(sum(len(self._pairs(item)) for item in jobs) - len(pairs))
-        for item in jobs:
-            self._tester.test(urgency, item, self._pairs(item))
+        with self.slots.borrow_alone():
+            if not self.recorder.unconfirmed:
+                return
+            for runtime in self.tester.runtimes.values():
+                one_for_each_gpu = self.slots.all[: len(runtime.gpus) or 1]
+                for slot in one_for_each_gpu:
+                    self.recorder.check(runtime, slot)
+            self.recorder.confirm()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bot.core.findings import Finding
 from bot.tensors.values import Array, Tensor, Value
 
 _FLOOR = 1e-6  # absolute error that is never held against a backend
@@ -25,18 +26,6 @@ class Leeway:
     scores: Array | None = None  # for such an operator's own indices: what it chose from
     axis: int = 0
     excuse: str = ""  # why a right backend may give other values
-
-
-@dataclass(frozen=True)
-class Finding:
-    """`kind` is `match`, `inconclusive`, or how it is wrong: `count`, `shape`, `non-finite`, `zeros`, `drift`."""
-
-    kind: str
-    detail: str = ""
-
-    @property
-    def wrong(self) -> bool:
-        return self.kind not in ("match", "inconclusive")
 
 
 def compare(expected: Value, actual: Value, leeway: Leeway) -> Finding:

@@ -24,10 +24,10 @@ function shape(tag, attributes, ...children) {
 function showTotals() {
   byId("about").textContent = [data.time, ...data.builds].join(" · ");
   byId("trouble").append(...data.trouble.map((text) => el("pre", {}, text)));
-  const [pass, fail, skip] = [1, 2, 3].map((column) => data.stages.reduce((sum, stage) => sum + stage[column], 0));
-  const rate = pass + fail ? `${((100 * pass) / (pass + fail)).toFixed(1)}%` : "–";
-  const totals = [["", rate, "pass rate"], ["pass", number(pass), "pass"], ["fail", number(fail), "fail"],
-    ["skip", number(skip), "skipped"], ["", number(data.signatures.length), "signatures"]];
+  const { rate, passed, failed, skipped, other } = data.totals;
+  const totals = [["", rate === null ? "–" : `${rate.toFixed(1)}%`, "pass rate"], ["pass", number(passed), "pass"], ["fail", number(failed), "fail"],
+    ["skip", number(skipped), "skipped"], ...(other ? [["", number(other), "other failures, not in the rate"]] : []),
+    ["", number(data.signatures.length), "signatures"]];
   byId("totals").append(...totals.map(([className, value, label]) => el("div", {}, el("b", { className }, value), label)));
 }
 

@@ -6,12 +6,15 @@ from pathlib import Path
 import pytest
 
 from bot.backends import debian
+from bot.backends.jobs import LibraryInfo
 from bot.backends.machine import find_gpus, identify
 from bot.backends.ort import CPU, PROVIDER, judge_placement
 from bot.backends.protocol import BackendError
 from bot.signatures.fingerprint import Signer
 from tests.rigs import models, tools
 from tests.rigs.models import save
+
+C_LIBRARY = LibraryInfo(name="MIGraphX", binding="C library")
 
 
 def test_the_module_and_the_c_library_give_the_same_verdicts_and_fingerprints(sweep, migraphx, standin):
@@ -91,10 +94,10 @@ def test_a_build_from_source_is_known_by_its_commit_and_contents(tmp_path):
     for path, text in ((library, "one"), (header, '#define MIGRAPHX_VERSION_TWEAK "20260101-12-g1a2b3c4d5"')):
         path.parent.mkdir(parents=True)
         path.write_text(text)
-    first = identify({"name": "MIGraphX"}, [str(library)], Path.read_text, "", "gfx942")
+    first = identify(C_LIBRARY, [str(library)], Path.read_text, "", "gfx942")
     library.write_text("two")
     assert first.label == "MIGraphX 2.15.0 (1a2b3c4d5, gfx942)"
-    assert identify({"name": "MIGraphX"}, [str(library)], Path.read_text, "", "gfx942").id != first.id
+    assert identify(C_LIBRARY, [str(library)], Path.read_text, "", "gfx942").id != first.id
 
 
 def test_a_worker_and_help_import_nothing_heavy():

@@ -333,6 +333,6 @@ def test_shards_that_had_no_list_in_common_are_one_sweep(story, together):
 def test_an_outage_is_neither_a_regression_nor_a_fix(story):
     story.sweep({"a": PASS})
     story.sweep({"a": {**fail("The Hub does not answer", "fetch"), "blame": "infrastructure"}})
-    assert ("No case changed" in story.dashboard.body, "| 0 | 0 | 1 |" in story.dashboard.body) == (True, True)
+    assert ("No case changed" in story.dashboard.body, "| 0 | 0 | 0 | 1 |" in story.dashboard.body) == (True, True)
     story.sweep({"a": PASS})
     assert "No case changed" in story.dashboard.body

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from bot.cli.main import main
-from bot.ledger import records as ledgers
+from bot.ledger.state import FolderState
 from tests.rigs.github import BOT, REPO
 
 PASS = {"status": "pass", "stage": "verify"}
@@ -98,7 +98,7 @@ class Story:
 
     @property
     def ledger(self):
-        return ledgers.loads((self.state / "ledger.json").read_bytes(), self.state)
+        return FolderState(self.state).load()
 
     def lose_ledger(self):
         (self.state / "ledger.json").unlink(missing_ok=True)

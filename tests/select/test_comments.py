@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from bot.select.commands import CommandError, find_command, resolve_name
+from bot.select.model_names import resolve_name
+from bot.select.syntax import CommandError, find_command
 from tests.rigs.github import BOT
 from tests.rigs.story import PASS, build, lacks, skip, throw
 

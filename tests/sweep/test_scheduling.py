@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bot.core.files import tree_size
 from bot.core.records import Job, Model
-from bot.sweep.schedule import shard_of
+from bot.sweep.shards import shard_of
 from tests.rigs import models
 from tests.rigs.models import parse, save
 from tests.rigs.story import PASS, build, lacks, reduced

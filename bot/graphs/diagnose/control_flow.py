@@ -8,7 +8,7 @@ from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
 from bot.graphs.diagnose.narrow import minimize
 from bot.graphs.diagnose.specimen import Specimen, evaluate, frozen, reevaluate, rename, with_graph
-from bot.graphs.diagnose.trials import Bench
+from bot.graphs.diagnose.trials import TrialRunner
 from bot.graphs.inputs.graph import ancestors, attribute, captured, fed_inputs, reads, subgraphs
 from bot.graphs.inputs.reference import RefusedError
 
@@ -57,7 +57,7 @@ def bodies(specimen: Specimen) -> Iterator[Specimen]:
                 yield inner
 
 
-def hollow(specimen: Specimen, bench: Bench) -> Specimen:
+def hollow(specimen: Specimen, bench: TrialRunner) -> Specimen:
     """Where the failure needs the If or Loop itself: one output if one will do, and as little inside as will do."""
     for position, node in enumerate(specimen.nodes):
         if not subgraphs(node):
@@ -112,7 +112,7 @@ def _with_outputs(specimen: Specimen, position: int, keep: list[int]) -> Specime
     return _tidied(model, specimen.values, specimen)
 
 
-def _empty_body(specimen: Specimen, position: int, which: int, bench: Bench) -> Specimen:
+def _empty_body(specimen: Specimen, position: int, which: int, bench: TrialRunner) -> Specimen:
     original = specimen.nodes[position]
     inner = hoist(specimen, original, subgraphs(original)[which])
     if inner is None:

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, NodeProto, helper
 
+from bot.core.graph_jobs import Diagnose, Trial, TrialRequest
 from bot.core.prepared import Traced
 from bot.core.records import Diagnosis
 from bot.graphs.diagnose.control_flow import bodies, hollow
@@ -17,43 +18,42 @@ from bot.graphs.diagnose.false_alarms import amplifies_rounding, first_excuse
 from bot.graphs.diagnose.narrow import Isolation, narrow
 from bot.graphs.diagnose.shrink import shrink, with_short_names
 from bot.graphs.diagnose.specimen import Specimen, evaluate
-from bot.graphs.diagnose.trials import Bench, OutOfTimeError
+from bot.graphs.diagnose.trials import OutOfTimeError, TrialRunner
 from bot.graphs.inputs.bundles import read_bundle
 from bot.graphs.inputs.graph import subgraphs, walk
 from bot.graphs.inputs.reference import RefusedError
 from bot.graphs.inputs.shipped import DataSet, write_set
 from bot.graphs.inputs.survey import open_model
-from bot.process.forkserver import Message
 
 LARGEST_REPRODUCER = 2**20
 _MOST_NODES = 10  # if more than these are needed to go wrong together, no one of them is at fault
 _LONGEST_TEXT = 3000
 
 
-def diagnose(job: Message, ask: Callable[[Message], Message], checkpoint: Callable[[Traced], None]) -> Traced:
+def diagnose(job: Diagnose, ask: Callable[[TrialRequest], Trial], checkpoint: Callable[[Traced], None]) -> Traced:
     """`checkpoint` is given each better finding, so that running out of time or crashing loses none."""
-    doctor = _Diagnosing(job, Bench(job, ask), checkpoint)
+    doctor = _Diagnosing(job, TrialRunner(job, ask), checkpoint)
     with suppress(OutOfTimeError, RefusedError):
         doctor.run()
     return doctor.best
 
 
 class _Diagnosing:
-    def __init__(self, job: Message, bench: Bench, checkpoint: Callable[[Traced], None]) -> None:
+    def __init__(self, job: Diagnose, bench: TrialRunner, checkpoint: Callable[[Traced], None]) -> None:
         self._job, self._bench, self._checkpoint = job, bench, checkpoint
-        self._folders = (Path(job["scratch"], f"reproducer-{number}") for number in itertools.count())
+        self._folders = (Path(job.scratch, f"reproducer-{number}") for number in itertools.count())
         self.best = Traced()
 
     def run(self) -> None:
-        job, bench, path = self._job, self._bench, Path(self._job["model"])
-        model, data = open_model(path), read_bundle(Path(job["data"]))[job["data_set"]]
-        specimen = _specimen(model, data, path.parent, job["specification"])
-        if bench.symptom == "wrong" and not job["made_up"] and not job["specification"]:
+        job, bench, path = self._job, self._bench, self._job.model
+        model, data = open_model(path), read_bundle(job.data)[job.data_set]
+        specimen = _specimen(model, data, path.parent, job.specification)
+        if bench.symptom == "wrong" and not job.made_up and not job.specification:
             trial = bench.run(specimen)
             if trial.judged and not trial.wrong:
-                self.best = Traced(cleared="stale data")
+                self.best = Traced(false_alarm="stale data")
                 return
-        found = self._locate(specimen, job["outputs"])
+        found = self._locate(specimen, job.outputs)
         if found is None:
             return
         self._keep(found)
@@ -70,23 +70,23 @@ class _Diagnosing:
         bench = self._bench
         working = [position for position, node in enumerate(specimen.nodes) if node.op_type != "Constant"]
         if bench.symptom == "error":
-            return narrow(specimen, bench, self._job["message"])
-        if len(specimen.nodes) == 1 and not self._job["lossy"]:
+            return narrow(specimen, bench, self._job.message)
+        if len(specimen.nodes) == 1 and not self._job.may_be_rounding:
             return specimen
         isolation = Isolation(specimen, bench, outputs)
         if alone := isolation.first():
             return alone
-        if self._job["lossy"]:
+        if self._job.may_be_rounding:
             if isolation.unjudged * 10 <= len(working):
-                self.best = Traced(cleared="rounding")
+                self.best = Traced(false_alarm="rounding")
             return None
         found = narrow(specimen, bench, "")
         few = found if found and len(found.nodes) <= _MOST_NODES else None
         if bench.symptom == "wrong" and (why := first_excuse(found or specimen)):
-            self.best = Traced(cleared="excused", why=why)
+            self.best = Traced(false_alarm="excused", excuse=why)
         elif bench.symptom == "wrong" and few and amplifies_rounding(few):
-            self.best = Traced(cleared="rounding")
-        return None if self.best.cleared else few
+            self.best = Traced(false_alarm="rounding")
+        return None if self.best.false_alarm else few
 
     def _inside(self, specimen: Specimen) -> Specimen | None:
         """The failure again, from a subgraph's nodes with no If or Loop around them."""
@@ -94,7 +94,7 @@ class _Diagnosing:
             if not body.nodes:
                 continue
             if self._bench.symptom == "error":
-                found = narrow(body, self._bench, self._job["message"])
+                found = narrow(body, self._bench, self._job.message)
             else:
                 found = Isolation(body, self._bench, []).first()
             if found:
@@ -123,7 +123,7 @@ class _Diagnosing:
             folder = str(place)
         self._report(Traced(Diagnosis(**facts), folder=folder))
         if self._bench.symptom == "wrong" and (wrong := self._bench.run(specimen).wrong):
-            self._report(Traced(Diagnosis(**facts, values=next(iter(wrong.values()))[:2000]), folder=folder))
+            self._report(Traced(Diagnosis(**facts, values=wrong[0].description[:2000]), folder=folder))
 
     def _report(self, traced: Traced) -> None:
         self.best = traced

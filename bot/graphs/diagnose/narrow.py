@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from bot.graphs.diagnose.specimen import Specimen, nbytes
-from bot.graphs.diagnose.trials import Bench
+from bot.graphs.diagnose.trials import TrialRunner
 from bot.graphs.inputs.graph import ancestors, reads
 
 _CHUNK_BYTES, _CHUNK_NODES = 2**27, 256
@@ -25,7 +25,7 @@ def minimize(items: list[int], fails: Callable[[list[int]], bool], least: int = 
     return items
 
 
-def narrow(specimen: Specimen, bench: Bench, message: str) -> Specimen | None:
+def narrow(specimen: Specimen, bench: TrialRunner, message: str) -> Specimen | None:
     """The fewest nodes that still fail, or None if not even all of them do once cut loose."""
     nodes = specimen.nodes
 
@@ -68,7 +68,7 @@ def _weight(specimen: Specimen, position: int) -> int:
 class Isolation:
     """Runs nodes side by side, each given the right inputs, to find the first that fails by itself."""
 
-    def __init__(self, specimen: Specimen, bench: Bench, outputs: Sequence[str]) -> None:
+    def __init__(self, specimen: Specimen, bench: TrialRunner, outputs: Sequence[str]) -> None:
         self._specimen, self._bench = specimen, bench
         nodes = specimen.nodes
         suspects = sorted(ancestors(nodes, outputs)) if outputs else range(len(nodes))
@@ -105,10 +105,9 @@ class Isolation:
         if not apart.model.graph.output:
             return
         trial = self._bench.run(self._bench.fair(apart))
-        if trial.judged and "" not in trial.wrong:
-            yield from (
-                position for position in chunk if trial.wrong.keys() & set(self._specimen.nodes[position].output)
-            )
+        wrong = {finding.output for finding in trial.wrong}
+        if trial.judged and "" not in wrong:
+            yield from (position for position in chunk if wrong & set(self._specimen.nodes[position].output))
         elif len(chunk) > 1:
             yield from self._failing(chunk[: len(chunk) // 2])
             yield from self._failing(chunk[len(chunk) // 2 :])

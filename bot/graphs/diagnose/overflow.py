@@ -1,9 +1,9 @@
 """Finding the node whose result does not fit in fp16."""
 
-from pathlib import Path
-
 import numpy as np
 
+from bot.core.graph_jobs import FindOverflow
+from bot.core.prepared import Overflow
 from bot.graphs.diagnose.specimen import Specimen, evaluate
 from bot.graphs.inputs.bundles import read_bundle
 from bot.graphs.inputs.graph import ancestors, reads
@@ -14,22 +14,23 @@ FP16_MAX = 65504
 _MASK = -1e8  # attention masks hold such numbers on purpose, and work the same when clamped
 
 
-def find(path: Path, data: Path, outputs: list[str]) -> list[str]:
-    """The first such node's operator and a line about it, among those that `outputs` depend on. Else nothing."""
-    model = open_model(path)
-    for data_set in read_bundle(data):
+def find(job: FindOverflow) -> Overflow | None:
+    """The first such node, among those that the job's outputs depend on."""
+    model = open_model(job.model)
+    for data_set in read_bundle(job.data):
         try:
-            specimen = evaluate(model, data_set.inputs, path.parent)
+            specimen = evaluate(model, data_set.inputs, job.model.parent)
         except RefusedError:
-            return []
-        for position in sorted(ancestors(specimen.nodes, outputs)):
+            return None
+        for position in sorted(ancestors(specimen.nodes, job.outputs)):
             node = specimen.nodes[position]
             peak = max(_peak(specimen, name) for name in node.output)
             if peak > FP16_MAX and node.op_type != "Constant":
                 if np.isinf(peak) and any(_infinite(specimen, name) for name in reads(node)):
                     continue
-                return [node.op_type, f"{node.op_type} {node.name!r} reaches {peak:.6g}, and fp16 ends at {FP16_MAX}."]
-    return []
+                detail = f"{node.op_type} {node.name!r} reaches {peak:.6g}, and fp16 ends at {FP16_MAX}."
+                return Overflow(operator=node.op_type, detail=detail)
+    return None
 
 
 def _peak(specimen: Specimen, name: str) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import AttributeProto, ModelProto, TensorProto, ValueInfoProto, numpy_helper
 
 from bot.graphs.diagnose.specimen import Specimen, reevaluate
-from bot.graphs.diagnose.trials import Bench
+from bot.graphs.diagnose.trials import TrialRunner
 from bot.graphs.inputs.graph import all_graphs, all_nodes, all_tensors, subgraphs
 from bot.tensors.values import Array
 
@@ -17,7 +17,7 @@ _SIZED = {"hidden_size", "group", "num_groups", "num_heads", "kv_num_heads", "K"
           "kernel_shape", "qkv_hidden_sizes", "ends", "block_size"}  # fmt: skip
 
 
-def shrink(specimen: Specimen, bench: Bench) -> Iterator[Specimen]:
+def shrink(specimen: Specimen, bench: TrialRunner) -> Iterator[Specimen]:
     """Ever smaller specimens that still fail."""
     tried = set()
     while specimen.size > SMALL_ENOUGH:

@@ -2,43 +2,31 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 from onnx import numpy_helper
 
+from bot.core.graph_jobs import Diagnose, Trial, TrialRequest
 from bot.graphs.diagnose.specimen import Specimen, reevaluate
 from bot.graphs.inputs.bundles import write_bundle
 from bot.graphs.inputs.graph import all_tensors
-from bot.process.forkserver import Message
 
 
 class OutOfTimeError(Exception):
     """The diagnosis ends with what it has."""
 
 
-@dataclass(frozen=True)
-class Trial:
-    """`symptom` is `error` for a telling message, `crash`, `hang`, `wrong`, or empty if nothing failed."""
-
-    symptom: str
-    fingerprint: str
-    wrong: dict[str, str]  # how each wrong output differs
-    judged: bool  # the backend ran it to the end
-
-
-class Bench:
-    def __init__(self, job: Message, ask: Callable[[Message], Message]) -> None:
-        self._job, self._ask, self._folder = job, ask, Path(job["scratch"]) / "trial"
-        self._deadline = time.monotonic() + job["seconds"]
-        self.symptom: str = job["symptom"]
+class TrialRunner:
+    def __init__(self, job: Diagnose, ask: Callable[[TrialRequest], Trial]) -> None:
+        self._job, self._ask, self._folder = job, ask, job.scratch / "trial"
+        self._deadline = time.monotonic() + job.seconds
+        self.symptom = job.symptom
 
     def run(self, specimen: Specimen) -> Trial:
         if (left := self._deadline - time.monotonic()) <= 0:
             raise OutOfTimeError
-        write_bundle(self._folder, specimen.model.graph, [specimen.data], self._job["made_up"])
+        write_bundle(self._folder, specimen.model.graph, [specimen.data], self._job.made_up)
         (self._folder / "model.onnx").write_bytes(specimen.model.SerializeToString())
         for name in {
             entry.value for t in all_tensors(specimen.model) for entry in t.external_data if entry.key == "location"
@@ -47,15 +35,15 @@ class Bench:
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(specimen.folder / name)
         # A hang uses up whatever time it is given.
-        seconds = min(left, self._job["seconds"] / 16) if self.symptom == "hang" else left
-        answer = self._ask({"folder": str(self._folder), "seconds": seconds})
-        self._deadline += answer.pop("waited")
-        return Trial(**answer)
+        seconds = min(left, self._job.seconds / 16) if self.symptom == "hang" else left
+        trial = self._ask(TrialRequest(folder=self._folder, seconds=seconds))
+        self._deadline += trial.waited
+        return trial
 
     def shows(self, trial: Trial) -> bool:
         """Whether this is the failure being traced. One memory bug is a crash and a wrong output by turns."""
         if self.symptom == "error":
-            return trial.fingerprint == str(self._job["fingerprint"])
+            return trial.fingerprint == self._job.fingerprint
         return trial.symptom == "hang" if self.symptom == "hang" else trial.symptom in ("crash", "wrong")
 
     def fails(self, specimen: Specimen | None) -> bool:
@@ -63,9 +51,9 @@ class Bench:
 
     def fair(self, specimen: Specimen) -> Specimen:
         """In a 16-bit sweep, round what goes in first, so that the reference starts from what the backend sees."""
-        if self._job["precision"] == "fp32" or self.symptom != "wrong":
+        if self._job.precision == "fp32" or self.symptom != "wrong":
             return specimen
-        narrow = np.float16 if self._job["precision"] == "fp16" else ml_dtypes.bfloat16
+        narrow = np.float16 if self._job.precision == "fp16" else ml_dtypes.bfloat16
         limit = 65504.0 if narrow is np.float16 else 3.38e38
 
         def rounded(data: object) -> object:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from bot.core.errors import UsageError
-from bot.core.files import MB, read_text
+from bot.core.files import MB
+from bot.core.text import read_text
 
-CONFIG_FILES = ("config.json", "preprocessor_config.json")
 PLACEHOLDER = re.compile(r"(?i)|\?|-?\d+|none|unk(?:nown)?|dyn(?:amic)?(?:_axes)?|dim|\*")
 
 # Role, and the dimension names that mean it. The first match wins.
@@ -56,12 +56,6 @@ _USUAL = {
 
 def role_of_name(name: str) -> str:
     return next((role for role, pattern in _ROLES if re.search(pattern, name.lower())), "")
-
-
-def config_paths(model: Path, root: Path) -> list[Path]:
-    """Beside the model, and up to its repository's root. Nearest first."""
-    folders = [folder for folder in model.parents if folder.is_relative_to(root)][:3]
-    return [model.with_name(model.name + ".json"), *(folder / name for folder in folders for name in CONFIG_FILES)]
 
 
 class Config:

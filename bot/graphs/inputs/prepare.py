@@ -11,8 +11,9 @@ import numpy as np
 import onnx
 
 from bot.core.errors import ModelError
+from bot.core.graph_jobs import Prepare
 from bot.core.prepared import Basis, Prepared
-from bot.core.records import Input, Override
+from bot.core.records import Input
 from bot.graphs.inputs.bundles import write_bundle
 from bot.graphs.inputs.conventions import Config
 from bot.graphs.inputs.dimensions import Dimensions
@@ -54,27 +55,20 @@ def describe_shipped(graph: onnx.GraphProto, data: DataSet) -> list[Input]:
     ]
 
 
-def prepare(
-    path: Path,
-    configs: list[Path],
-    out: Path,
-    override: Override,
-    realistic: bool,
-    seconds: float,
-    checkpoint: Callable[[Prepared], None],
-) -> Prepared:
+def prepare(job: Prepare, checkpoint: Callable[[Prepared], None]) -> Prepared:
     """`checkpoint` is given what will stand if the reference then takes this process down."""
-    deadline = time.monotonic() + seconds / 2
+    path, out, override = job.model, job.data, job.override
+    deadline = time.monotonic() + job.seconds / 2
     model = open_model(path)
     graph = model.graph
     check_weights(weight_files(model, path.parent), path.parent)
     sets = read_sets(graph, path.parent)
     given = sets[0].inputs if sets else {}
-    config = Config(configs)
+    config = Config(list(job.configs))
     ranks = (2, 4, 3, 1) if any(not tensor_type(item).HasField("shape") for item in fed_inputs(graph)) else (2,)
 
     def new_search(rank: int) -> Search:
-        return Search(graph, Dimensions(graph, override, given, config, realistic, rank), override, given)
+        return Search(graph, Dimensions(graph, override, given, config, job.realistic, rank), override, given)
 
     search = new_search(ranks[0])
     if search.elements(search.first) > MOST_ELEMENTS:

@@ -1,0 +1,39 @@
+"""What a worker is asked, and what it reports. Standard library only, since workers import this."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from bot.core.findings import Finding
+from bot.core.terms import Precision, Stage
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseJob:
+    model: str  # the path of the ONNX file
+    data: str  # the folder of its prepared inputs and outputs
+    precision: Precision
+    until: Stage
+    tolerances: dict[str, float]  # by precision, and for `quantized`
+    any_rank: bool = False  # axes of length 1 do not count in an output's shape
+    identify: bool = False  # also report which library ran it
+
+
+@dataclass(frozen=True, kw_only=True)
+class LibraryInfo:
+    name: str
+    binding: str
+    version: str = ""  # where the library tells it
+    commit: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseReport:
+    # `error`: the library reported a failure, which is in the log. `unavailable`: it cannot be used on this machine.
+    # `harness`: we cannot feed or read this case.
+    ending: Literal["done", "error", "unavailable", "harness"]
+    detail: str = ""
+    findings: tuple[Finding, ...] = ()  # one for each output of the last data set that ran
+    data_set: int = 0
+    notes: tuple[str, ...] = ()
+    library: LibraryInfo | None = None
+    loaded_files: tuple[str, ...] = ()  # the shared libraries

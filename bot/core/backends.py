@@ -1,0 +1,97 @@
+"""All that the bot knows about each backend, in one table. No other module tells backends apart by name."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from bot.core.terms import PRECISIONS, Precision
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    name: str
+    module: str  # has `load(target, prefix)`, which returns a `Library` of bot/backends/protocol.py
+    target: str = ""  # tells that module which of its backends is meant
+    libraries: tuple[str, ...] = ()  # parts of the names of the shared libraries whose contents make a build
+    install_hint: str  # what to do when it does not work
+    precisions: tuple[Precision, ...] = ("fp32",)
+    needs_gpu: bool = False
+    automatic: bool = False  # it may be chosen when no backend is named; earlier rows are tried first
+    is_migraphx: bool = False  # MIGraphX itself parses the model, so its prefix, parser and driver all apply
+    in_debian_build: bool = False  # `install-ref` brings it
+    pads_outputs: bool = False  # an output whose size depends on the data is padded to its largest size
+    slow_by_design: bool = False  # so a time-out while running is no defect
+    driver_flags: tuple[str, ...] = ()  # that choose the same target in migraphx-driver; empty if it has none
+    driver_verifies: bool = False  # `migraphx-driver verify` has another target to compare it with
+
+
+_MIGRAPHX_LIBRARIES = (
+    "migraphx",
+    "libamdhip",
+    "libhiprtc",
+    "libMIOpen",
+    "librocblas",
+    "libhipblaslt",
+    "libamd_comgr",
+)
+
+_ROWS = (
+    Traits(
+        name="migraphx-gpu",
+        module="bot.backends.migraphx",
+        target="gpu",
+        libraries=_MIGRAPHX_LIBRARIES,
+        install_hint="Install ROCm's MIGraphX (`apt install migraphx`), and give this user /dev/kfd and /dev/dri "
+        "through the groups video and render. With no AMD GPU, use --backend migraphx-ref.",
+        precisions=PRECISIONS,
+        needs_gpu=True,
+        automatic=True,
+        is_migraphx=True,
+        pads_outputs=True,
+        driver_flags=("--gpu",),
+        driver_verifies=True,
+    ),
+    Traits(
+        name="migraphx-ref",
+        module="bot.backends.migraphx",
+        target="ref",
+        libraries=_MIGRAPHX_LIBRARIES,
+        install_hint="Run `migraphx-triage install-ref`, or set runtimes.migraphx-ref.prefix.",
+        precisions=PRECISIONS,
+        automatic=True,
+        is_migraphx=True,
+        in_debian_build=True,
+        pads_outputs=True,
+        slow_by_design=True,
+        driver_flags=("--ref",),
+    ),
+    Traits(
+        name="ort-migraphx",
+        module="bot.backends.ort",
+        target="migraphx",
+        libraries=("onnxruntime", *_MIGRAPHX_LIBRARIES),
+        install_hint="Install onnxruntime-migraphx, for this ROCm release, in an environment of its own, "
+        "and set runtimes.ort-migraphx.python.",
+        precisions=PRECISIONS,
+        needs_gpu=True,
+        pads_outputs=True,
+        driver_flags=("--gpu",),
+    ),
+    Traits(
+        name="ort-cpu",
+        module="bot.backends.ort",
+        target="cpu",
+        libraries=("onnxruntime",),
+        install_hint="Install onnxruntime for the worker's Python.",
+        automatic=True,
+    ),
+)
+
+BACKENDS: dict[str, Traits] = {row.name: row for row in _ROWS}
+BEST_FIRST = tuple(row.name for row in _ROWS if row.automatic)
+DEBIAN_BACKEND = next(row.name for row in _ROWS if row.in_debian_build)
+
+# A backend's name. At run time the type lists the table's names, so that settings and stored files are checked.
+if TYPE_CHECKING:
+    Backend = str
+else:
+    Backend = Literal[tuple(BACKENDS)]

@@ -1,0 +1,68 @@
+"""What identifies a case. A new axis is a new field of `Variant`."""
+
+import re
+from typing import NamedTuple, cast
+
+from bot.core.backends import BACKENDS, Backend
+from bot.core.terms import PRECISIONS, Precision
+
+_VARIANT = f"(?:{'|'.join(BACKENDS)}) (?:{'|'.join(PRECISIONS)})"
+_STORED_KEY = re.compile(rf"(?P<model>.+) (?P<variant>{_VARIANT})(?: (?P<arch>.+))?", re.DOTALL)
+
+
+class Variant(NamedTuple):
+    """How a model is to be run: all of a case that is chosen before a runner takes it."""
+
+    backend: Backend
+    precision: Precision
+
+    def __str__(self) -> str:
+        return f"{self.backend} {self.precision}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Variant":
+        backend, _, precision = text.partition(" ")
+        return cls(backend=backend, precision=cast(Precision, precision))
+
+
+class CaseKey(tuple[str, Variant, str]):
+    """A model, a variant and a GPU architecture, which is empty on a CPU and before a runner takes the case.
+
+    It is no NamedTuple, because msgspec would store that as a list, and the ledger needs it as the key of an object.
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, model: str, variant: Variant, arch: str = "") -> "CaseKey":
+        return super().__new__(cls, (model, variant, arch))
+
+    def __getnewargs__(self) -> tuple[str, Variant, str]:
+        return self.model, self.variant, self.arch
+
+    @property
+    def model(self) -> str:
+        return self[0]
+
+    @property
+    def variant(self) -> Variant:
+        return self[1]
+
+    @property
+    def arch(self) -> str:
+        return self[2]
+
+    def on_any_gpu(self) -> "CaseKey":
+        return CaseKey(self.model, self.variant)
+
+    def __str__(self) -> str:
+        """The stored form: MODEL BACKEND PRECISION [ARCH]."""
+        if self.arch:
+            return f"{self.model} {self.variant} {self.arch}"
+        return f"{self.model} {self.variant}"
+
+    @classmethod
+    def parse(cls, text: str) -> "CaseKey":
+        parts = _STORED_KEY.fullmatch(text)
+        if parts is None:
+            raise ValueError(f"{text[:200]!r} is not MODEL BACKEND PRECISION [ARCH]")
+        return cls(parts["model"], Variant.parse(parts["variant"]), parts["arch"] or "")

@@ -1,0 +1,34 @@
+"""What comparing one output with the reference found. Standard library only, since workers import this."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+FindingKind = Literal["match", "inconclusive", "count", "shape", "non-finite", "zeros", "drift"]
+
+_WAYS_TO_BE_WRONG: dict[FindingKind, str] = {
+    "count": "wrong number of outputs",
+    "shape": "wrong shape",
+    "non-finite": "NaN or infinity",
+    "zeros": "all zeros",
+    "drift": "wrong values",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: FindingKind
+    detail: str = ""
+    output: str = ""  # its name; empty if the finding is about the number of outputs
+
+    @property
+    def wrong(self) -> bool:
+        return self.kind in _WAYS_TO_BE_WRONG
+
+    @property
+    def headline(self) -> str:
+        """In a few words, how a wrong output is wrong."""
+        return _WAYS_TO_BE_WRONG[self.kind]
+
+    @property
+    def description(self) -> str:
+        return f"{self.headline}: {self.detail}"

@@ -1,0 +1,50 @@
+"""The JSON of our stored formats."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from bot.core.cases import CaseKey
+from bot.core.errors import NewerFormatError, UsageError
+from bot.core.terms import FORMAT
+
+T = TypeVar("T")
+NOT_JSON = (msgspec.DecodeError, UnicodeError, RecursionError)
+
+
+class _Versioned(msgspec.Struct):
+    format: int = FORMAT
+
+
+def _to_text(value: object) -> str:
+    if isinstance(value, CaseKey):
+        return str(value)
+    raise NotImplementedError
+
+
+def _from_text(kind: type, value: Any) -> CaseKey:
+    if kind is CaseKey:
+        return CaseKey.parse(value)
+    raise NotImplementedError
+
+
+def encode(value: object) -> bytes:
+    return msgspec.json.encode(value, enc_hook=_to_text)
+
+
+def decode(data: bytes | str, kind: type[T]) -> T:
+    return msgspec.json.decode(data, type=kind, dec_hook=_from_text)
+
+
+def decode_stored(data: bytes | str, kind: type[T], where: object) -> T:
+    """Decode something that states its format. A newer one is refused before its fields are looked at."""
+    try:
+        version = decode(data, _Versioned).format
+        if version > FORMAT:
+            raise NewerFormatError(
+                f"{where} has format {version}, from a newer migraphx-triage; this one reads up to {FORMAT}. "
+                "It was left untouched. Upgrade migraphx-triage."
+            )
+        return decode(data, kind)
+    except NOT_JSON as error:
+        raise UsageError(f"{where} is damaged: {error}. Restore it, or make it again.") from error

@@ -1,0 +1,29 @@
+"""The issues as they stand, and which of them are the bot's."""
+
+from dataclasses import dataclass
+
+from bot.issues import marker as markers
+from bot.issues.marker import Marker
+from bot.issues.protocol import Issue
+from bot.ledger.records import Signature
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backlog:
+    issues: dict[int, Issue]  # the bot's, and those that the ledger or the settings name
+    accounts: set[str]  # the bot's
+
+    def issue_of(self, signature: Signature) -> Issue | None:
+        return self.issues.get(signature.issue or 0)
+
+    def own_marker(self, issue: Issue) -> Marker | None:
+        """Anyone can open an issue and paste a marker into it, so only one in an issue by the bot counts."""
+        if issue.author not in self.accounts:
+            return None
+        return markers.read(issue.body, trusted=True)
+
+    def closed_by_bot(self, issue: Issue, marker: Marker | None) -> bool:
+        if issue.open or marker is None:
+            return False
+        same_reason = marker.closed == (issue.reason or "completed")
+        return same_reason and (not issue.closed_by or issue.closed_by in self.accounts)

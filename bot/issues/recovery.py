@@ -1,0 +1,102 @@
+"""Bringing the ledger in line with the issues: forgetting deleted ones, and learning from markers what it lost."""
+
+from bot.core.config import Issues
+from bot.core.records import Build
+from bot.issues.backlog import Backlog
+from bot.issues.marker import DASHBOARD, Marker
+from bot.issues.protocol import Issue
+from bot.issues.snapshot import Snapshot, unpack
+from bot.ledger import evidence, identity
+from bot.ledger.records import Ledger, Sample, Signature
+from bot.signatures.fingerprint import Fingerprint, Signer
+
+
+def recover(ledger: Ledger, backlog: Backlog, settings: Issues, signer: Signer) -> None:
+    _forget_deleted(ledger, backlog)
+    was_lost = not ledger.builds
+    unknown = _unknown_markers(ledger, backlog)
+    dashboard = _recover_dashboard(ledger, unknown)
+    restored = []
+    for issue, marker in unknown:
+        if marker.signature == DASHBOARD:
+            continue
+        if known := ledger.signatures.get(marker.signature):
+            known.issue = known.issue or issue.number
+            continue
+        snapshot = unpack(marker.snapshot)
+        signature = _restored(marker.signature, issue, snapshot, settings)
+        _allow_for_later_sweeps(signature, snapshot, dashboard)
+        if not issue.open and not backlog.closed_by_bot(issue, marker):
+            signature.forgotten = settings.retire_sweeps  # its block has not been kept up since
+        ledger.signatures[signature.id] = signature
+        ledger.builds = snapshot.builds | ledger.builds
+        ledger.recovered = was_lost and not dashboard.builds
+        restored.append(signature)
+    for name, (number, title) in dashboard.transferred.items():
+        if name not in ledger.signatures:
+            backlog.issues[number] = Issue(number=number, title=title, body="", author="", transferred=True)
+            ledger.signatures[name] = _restored(name, backlog.issues[number], Snapshot(), settings)
+    identity.sign_again(ledger, restored, signer)
+
+
+def _forget_deleted(ledger: Ledger, backlog: Backlog) -> None:
+    for signature in ledger.live():
+        if signature.issue not in backlog.issues:
+            signature.issue = None
+    if ledger.dashboard not in backlog.issues:
+        ledger.dashboard = None
+
+
+def _unknown_markers(ledger: Ledger, backlog: Backlog) -> list[tuple[Issue, Marker]]:
+    """The bot's issues that the ledger does not know, oldest first, and those closed as duplicates last."""
+    known = {signature.issue for signature in ledger.signatures.values()}
+    found = []
+    for issue in backlog.issues.values():
+        marker = backlog.own_marker(issue)
+        if marker and issue.number not in known:
+            found.append((issue, marker))
+    return sorted(found, key=lambda pair: (pair[0].reason == "duplicate", pair[0].number))
+
+
+def _recover_dashboard(ledger: Ledger, unknown: list[tuple[Issue, Marker]]) -> Snapshot:
+    """Returns the dashboard's snapshot, if the ledger had lost the dashboard."""
+    for issue, marker in unknown:
+        if ledger.dashboard is None and marker.signature == DASHBOARD and not issue.transferred:
+            snapshot = unpack(marker.snapshot)
+            ledger.dashboard = issue.number
+            ledger.builds = snapshot.builds | ledger.builds
+            return snapshot
+    return Snapshot()
+
+
+def _restored(name: str, issue: Issue, snapshot: Snapshot, settings: Issues) -> Signature:
+    signature = snapshot.signature
+    if signature is None or signature.id != name or not signature.samples:
+        # A signature's id is its founder's, so the same failure still finds it.
+        founder = Fingerprint(id=name, kind="error", text=issue.title, title=issue.title)
+        signature = Signature(
+            id=name,
+            title=issue.title,
+            blame="compiler",
+            samples={name: Sample(fingerprint=founder, log="")},
+            forgotten=settings.retire_sweeps,
+        )
+    signature.issue = issue.number
+    return signature
+
+
+def _allow_for_later_sweeps(signature: Signature, snapshot: Snapshot, dashboard: Snapshot) -> None:
+    """A case may have gone on failing, with no edit to its issue, until the last sweep and on its newest build."""
+    for sighting in evidence.showing(signature):
+        sighting.time = max(sighting.time, dashboard.time)
+        if known := snapshot.builds.get(sighting.build):
+            sighting.floor = _newer_build(dashboard, known.build) or sighting.floor
+
+
+def _newer_build(dashboard: Snapshot, build: Build) -> str:
+    """The id of the newest build for the same GPU, if that is newer than this one."""
+    newer = {}
+    for key, known in dashboard.builds.items():
+        if known.build.arch == build.arch and evidence.older(build, known.build):
+            newer[key] = known.build.release
+    return max(newer, key=newer.__getitem__, default="")

@@ -1,0 +1,52 @@
+"""A case's record after one more result. Pure."""
+
+from msgspec.structs import replace
+
+from bot.ledger.incoming import Incoming
+from bot.ledger.records import MOST_HISTORY, CaseRecord, CaseState, Signature
+from bot.results.transition import Transition, transition
+
+LONGEST_TITLE = 200
+
+
+def recorded(record: CaseRecord | None, item: Incoming, shown: Signature | None) -> CaseRecord:
+    result = item.result
+    state = _state(item, shown)
+    if record is None:
+        record = CaseRecord(model=result.model, backend=result.backend, precision=result.precision, last=state)
+    seconds = round(sum(result.seconds.values()), 2)
+    record = replace(record, last=state, run=item.run, seconds=seconds or record.seconds)
+    if not record.history or record.history[-1].gist != state.gist:
+        record.history = [*record.history, state][-MOST_HISTORY:]
+    if result.status == "pass":
+        record.last_good = state
+        record.first_bad = None
+    elif result.blame == "compiler":
+        record.first_bad = record.first_bad or state
+    return record
+
+
+def _state(item: Incoming, shown: Signature | None) -> CaseState:
+    result = item.result
+    return CaseState(
+        status=result.status,
+        stage=result.stage,
+        time=result.time,
+        build=item.build,
+        digest=result.digest or result.revision,
+        inputs_digest=result.inputs_digest,
+        blame=result.blame,
+        title=result.cause[:LONGEST_TITLE],
+        signature=shown.id if shown else "",
+    )
+
+
+def last_fair_pass(record: CaseRecord) -> CaseState | None:
+    """For a case that fails, its last pass, if that was of the same model and inputs, and ran as far."""
+    good = record.last_good
+    bad = record.first_bad or record.last
+    if good is None:
+        return None
+    unchanged = good.digest == bad.digest == record.last.digest and good.inputs_digest == bad.inputs_digest
+    regressed = transition(good, record.last) is Transition.REGRESSED
+    return good if unchanged and regressed else None

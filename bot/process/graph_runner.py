@@ -1,0 +1,74 @@
+"""Running the jobs that open a model, in fork servers that are kept for the next job."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import cast
+
+from bot.core.config import Limits
+from bot.core.errors import ModelError, disk_full
+from bot.core.graph_jobs import DiskFull, Done, GraphJob, GraphReport, Refused, Reply, Trial, TrialRequest
+from bot.process.children import Child, Launch
+from bot.process.messages import Json, Outcome
+from bot.process.pool import ProcessPool
+from bot.process.typed import from_json, to_json
+
+_SERVER = Launch(module="bot.graphs.server")
+_LEAST_SECONDS = 120
+_LOG_TAIL = 3000
+
+
+class GraphRunner:
+    def __init__(self, pool: ProcessPool, limits: Limits, cache: Path) -> None:
+        self._pool = pool
+        self._cache = cache
+        self._idle: list[Child] = []
+        self._lock = threading.Lock()
+        self.usual_seconds = max(limits.timeout, _LEAST_SECONDS)
+
+    def run(
+        self,
+        job: GraphJob[Reply],
+        *,
+        seconds: float | None = None,
+        memory_bytes: int | None = None,
+        try_on_backend: Callable[[TrialRequest], Trial] | None = None,
+    ) -> Reply:
+        """The job's reply. If a signal ends it, its last checkpoint stands. Raises `ModelError` if there is neither."""
+
+        def answer(question: Json) -> Json:
+            assert try_on_backend is not None
+            request = from_json(question, TrialRequest)
+            return to_json(try_on_backend(request))
+
+        with self._lock:
+            child = self._idle.pop() if self._idle else self._pool.child(_SERVER)
+        outcome = child.run(
+            job,
+            GraphReport,
+            seconds=seconds or self.usual_seconds,
+            memory_bytes=memory_bytes,
+            answer=answer,
+        )
+        self._idle.append(child)
+        done = self._checked(job, outcome)
+        return cast(Reply, from_json(done.reply, job.reply_type()))
+
+    def _checked(self, job: GraphJob[Reply], outcome: Outcome[GraphReport]) -> Done:
+        report = outcome.report
+        if isinstance(report, DiskFull):
+            raise disk_full(self._cache)
+        if isinstance(report, Refused):
+            raise ModelError(report.title, report.detail, blame=report.blame, reason=report.reason)
+        if report and job.checkpoint_suffices:
+            return report
+        if outcome.limit == "memory":
+            raise ModelError("The reference went past the memory limit", reason="too-large")
+        if outcome.limit == "time":
+            raise ModelError("The reference went past the time limit", reason="too-slow")
+        log = outcome.log[-_LOG_TAIL:]
+        if outcome.status > 0:
+            raise ModelError("The bot could not make inputs for this model", log, blame="setup")
+        if report is None:
+            raise ModelError("The model crashed ONNX's own parser", log, blame="model")
+        return report

@@ -1,0 +1,150 @@
+"""Watching one child until it ends or goes past a limit. Standard library only."""
+
+import contextlib
+import os
+import resource
+import select
+import socket
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from bot.process.messages import JobLimits, Json, Message, Outcome, Topic
+
+_POLL_SECONDS = 0.05
+_READ_BYTES = 1 << 16
+_PAGE_BYTES = resource.getpagesize()
+
+
+class _Log:
+    """The first quarter and the last three quarters of what a child prints."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._head = limit // 4
+        self._data = bytearray()
+        self._dropped = 0
+
+    def add(self, chunk: bytes) -> None:
+        self._data += chunk
+        excess = len(self._data) - self._limit
+        if excess > 0:
+            del self._data[self._head : self._head + excess]
+            self._dropped += excess
+
+    def text(self) -> str:
+        data = self._data
+        if self._dropped:
+            gap = f"\n[{self._dropped} bytes left out]\n".encode()
+            data = data[: self._head] + gap + data[self._head :]
+        return data.decode(errors="replace")
+
+
+def resident_bytes(pid: int) -> int:
+    """Of a process and its descendants. Address space says nothing: ROCm reserves far more than it uses."""
+    total = 0
+    with contextlib.suppress(OSError):
+        pages = Path(f"/proc/{pid}/statm").read_text().split()[1]
+        total = int(pages) * _PAGE_BYTES
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in listing.read_text().split():
+                total += resident_bytes(int(child))
+    return total
+
+
+class Watch:
+    """`coordinator` is the descriptor that jobs come from. `relay` takes a question there, and returns the answer."""
+
+    def __init__(
+        self,
+        *,
+        pid: int,
+        limits: JobLimits,
+        connection: socket.socket,
+        log_pipe: int,
+        coordinator: int,
+        relay: Callable[[Message], bytes],
+    ) -> None:
+        self._pid = pid
+        self._limits = limits
+        self._connection = connection
+        self._log_pipe = log_pipe
+        self._coordinator = coordinator
+        self._relay = relay
+        self._open = [connection.fileno(), log_pipe]
+        self._log = _Log(limits.log_bytes)
+        self._unfinished_line = b""
+        self._outcome: Outcome[Json] = Outcome()
+        self._entered = time.monotonic()
+        self._deadline = self._entered + limits.seconds
+
+    def until_it_ends(self) -> Outcome[Json]:
+        checked = time.monotonic()
+        while self._open and not self._outcome.limit:
+            heard = self._listen()
+            if time.monotonic() - checked < _POLL_SECONDS:
+                continue
+            checked = time.monotonic()
+            if not heard and self._has_exited():
+                break  # something that the child started holds the pipes open
+            self._check_limits()
+        self._enter(self._outcome.stage)
+        self._outcome.log = self._log.text()
+        return self._outcome
+
+    def _listen(self) -> bool:
+        """Take in what the child has sent. Returns whether there was anything."""
+        ready, _, _ = select.select([*self._open, self._coordinator], [], [], _POLL_SECONDS)
+        if self._coordinator in ready:  # it sends nothing during a job, so it has gone
+            raise BrokenPipeError
+        if self._log_pipe in ready:
+            self._read_log()
+        if self._connection.fileno() in ready:
+            self._read_messages()
+        return bool(ready)
+
+    def _read_log(self) -> None:
+        chunk = os.read(self._log_pipe, _READ_BYTES)
+        self._log.add(chunk)
+        if not chunk:
+            self._open.remove(self._log_pipe)
+
+    def _read_messages(self) -> None:
+        try:
+            chunk = self._connection.recv(_READ_BYTES)
+        except ConnectionResetError:
+            chunk = b""
+        *lines, self._unfinished_line = (self._unfinished_line + chunk).split(b"\n")
+        for line in lines:
+            self._take(Message.decode(line))
+        if not chunk:
+            self._open.remove(self._connection.fileno())
+
+    def _take(self, message: Message) -> None:
+        if message.topic is Topic.STAGE:
+            self._enter(message.body)
+        elif message.topic is Topic.QUESTION:
+            asked = time.monotonic()
+            answer = self._relay(message)
+            with contextlib.suppress(OSError):
+                self._connection.sendall(answer)
+            self._deadline += time.monotonic() - asked  # an answer has a time limit of its own
+        else:
+            self._outcome.report = message.body
+
+    def _enter(self, stage: str) -> None:
+        moment = time.monotonic()
+        seconds = self._outcome.seconds
+        if left := self._outcome.stage:
+            seconds[left] = seconds.get(left, 0) + moment - self._entered
+        self._outcome.stage = stage
+        self._entered = moment
+
+    def _has_exited(self) -> bool:
+        return os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+    def _check_limits(self) -> None:
+        if time.monotonic() > self._deadline:
+            self._outcome.limit = "time"
+        elif resident_bytes(self._pid) > self._limits.memory_bytes:
+            self._outcome.limit = "memory"

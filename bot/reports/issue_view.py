@@ -1,0 +1,160 @@
+"""The variables of an issue's templates."""
+
+import math
+import re
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from bot.core.config import Issues
+from bot.core.console import human_size
+from bot.core.records import Build, Diagnosis, Input, Model
+from bot.ledger import evidence
+from bot.ledger.records import Ledger, Sighting, Signature
+from bot.ledger.state import State
+from bot.reports import commands
+from bot.reports.escape import shell
+from bot.reports.views import View, shape_text, summary
+
+_SHOWN_SHAPES = 3
+_LONGEST_COMMAND = 12_000
+_REVISION = re.compile(r"\w[\w.-]{3,60}")
+_CHECKOUT = re.compile(r".*AMDMIGraphX[^/]*/")
+_PLACE_IN_SOURCE = re.compile(r"(?:^|/)(?P<file>src/(?!.*/src/)(?!.*\.\.)[\w./-]+):(?P<line>\d+)$")
+
+
+def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: State) -> View:
+    cases = sorted(signature.sightings.values(), key=_failing_and_smallest_first)
+    shown = [sighting for sighting in cases if sighting.is_failing] or cases
+    cleared = [sighting for sighting in cases if sighting.cleared_on and sighting.outcome != "retired"]
+    founder = signature.founder
+    return {
+        "signature": summary(signature, settings),
+        "error": founder.log,
+        "variants": [sample.fingerprint.title for sample in signature.samples.values() if sample is not founder],
+        "site": _site(ledger, signature, settings),
+        "evidence": cases[0].evidence if cases else "",
+        "builds": sorted({ledger.build(sighting.build).label for sighting in shown}),
+        "cleared_on": sorted({ledger.build(sighting.cleared_on).label for sighting in cleared}),
+        "regression": _regression(ledger, shown, settings),
+        "cases": [_case(ledger, sighting) for sighting in cases],
+        "diagnosis": _diagnosis(signature.diagnosis),
+        "reproducer": _reproducer(signature, state),
+        "reproducer_holds": evidence.only_reproducer_holds(signature),
+        "sweeps_needed": evidence.sweeps_needed(signature, settings),
+        "example": _example(signature, cases[0]) if cases else None,
+    }
+
+
+def _failing_and_smallest_first(sighting: Sighting) -> tuple[object, ...]:
+    return not sighting.is_failing, sighting.model.size or math.inf, sighting.model.name, sighting.variant
+
+
+def _case(ledger: Ledger, sighting: Sighting) -> View:
+    view = {
+        "model": sighting.model.name,
+        "url": _model_url(sighting.model),
+        "size": human_size(sighting.model.size) if sighting.model.size else "",
+        "stage": sighting.stage,
+        "backend": sighting.backend,
+        "precision": sighting.precision,
+        "arch": ledger.build(sighting.build).arch,
+        "shapes": _shapes(sighting.inputs),
+        "outcome": sighting.outcome,
+        "detail": sighting.detail,
+        "next_issue": None,
+    }
+    if moved_to := ledger.resolve(sighting.detail):
+        return view | {"detail": moved_to.title, "next_issue": moved_to.issue}
+    return view
+
+
+def _shapes(inputs: Sequence[Input]) -> str:
+    text = " ".join(map(shape_text, inputs[:_SHOWN_SHAPES]))
+    if len(inputs) > _SHOWN_SHAPES:
+        text += f" and {len(inputs) - _SHOWN_SHAPES} more"
+    return text
+
+
+def _model_url(model: Model) -> str:
+    source = commands.source_of_model(model)
+    if source.on_hub:
+        repository = f"https://huggingface.co/{quote(source.target)}"
+        revision = quote(model.revision or "main")
+        if source.kind == "hf" and source.file:
+            return f"{repository}/blob/{revision}/{quote(source.file)}"
+        return f"{repository}/tree/{revision}"
+    return model.source if model.source.startswith("https:") else ""
+
+
+def _is_in_repository(build: Build) -> bool:
+    """Whether the build's commit can be linked in MIGraphX's repository."""
+    return build.name == "MIGraphX" and _REVISION.fullmatch(build.commit) is not None
+
+
+def _site(ledger: Ledger, signature: Signature, settings: Issues) -> View | None:
+    sample = signature.founder
+    place = _PLACE_IN_SOURCE.search(_CHECKOUT.sub("", sample.site))
+    if not place:
+        return None
+    build = ledger.build(sample.build)
+    url = ""
+    if _is_in_repository(build):
+        url = f"{settings.source_url.rstrip('/')}/blob/{build.commit}/{place['file']}#L{place['line']}"
+    return {"place": f"{place['file']}:{place['line']}", "url": url}
+
+
+def _regression(ledger: Ledger, cases: Sequence[Sighting], settings: Issues) -> View | None:
+    builds = next((sighting.regression for sighting in cases if sighting.regression), None)
+    if not builds:
+        return None
+    good, bad = map(ledger.build, builds)
+    url = ""
+    if _is_in_repository(good) and _is_in_repository(bad) and good.commit != bad.commit:
+        url = f"{settings.source_url.rstrip('/')}/compare/{good.commit}...{bad.commit}"
+    return {"good": good.label, "bad": bad.label, "url": url}
+
+
+def _diagnosis(diagnosis: Diagnosis | None) -> View | None:
+    if diagnosis is None:
+        return None
+    return {"operator": diagnosis.operator, "node": diagnosis.node, "values": diagnosis.values}
+
+
+def _reproducer(signature: Signature, state: State) -> View | None:
+    stored = signature.reproducer
+    if stored is None:
+        return None
+    home = signature.reproducer_home
+    run = commands.of_reproducer(stored, state.reproducer_path(home))
+    return {
+        "model": stored.model,
+        "url": state.link(home),
+        "nodes": stored.diagnosis.nodes,
+        "size": human_size(stored.diagnosis.size),
+        "text": stored.diagnosis.text,
+        "commands": shell([*state.fetch_command(home), run]),
+    }
+
+
+def _example(signature: Signature, sighting: Sighting) -> View:
+    driver = commands.driver(sighting, thrown_by_migraphx=bool(signature.founder.site))
+    return {
+        "model": sighting.model.name,
+        "repro": _unless_too_long(shell([commands.repro(sighting)])),
+        "driver": _unless_too_long(shell(driver)),
+        "inputs": list(map(_input, sighting.inputs)),
+    }
+
+
+def _unless_too_long(command: str) -> str:
+    return command if len(command) <= _LONGEST_COMMAND else ""
+
+
+def _input(item: Input) -> View:
+    return {
+        "name": item.name,
+        "type": item.type,
+        "shape": list(item.shape),
+        "origins": list(item.origins),
+        "values": item.values,
+    }

@@ -1,0 +1,58 @@
+"""Counting results. Every table and every pass rate comes from here."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from bot.core.records import Result
+from bot.results.transition import is_compiler_failure
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass
+class Tally:
+    passed: int = 0
+    failed: int = 0  # by the compiler's fault
+    skipped: int = 0
+    other: int = 0  # failures of the setup, the model or the infrastructure
+
+    def add(self, result: Result) -> None:
+        if result.status == "pass":
+            self.passed += 1
+        elif result.status == "skip":
+            self.skipped += 1
+        elif is_compiler_failure(result):
+            self.failed += 1
+        else:
+            self.other += 1
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            passed=self.passed + other.passed,
+            failed=self.failed + other.failed,
+            skipped=self.skipped + other.skipped,
+            other=self.other + other.other,
+        )
+
+    @property
+    def total(self) -> int:
+        return self.passed + self.failed + self.skipped + self.other
+
+    @property
+    def rate(self) -> float | None:
+        """The percentage that passed. Only the compiler's failures lower it."""
+        judged = self.passed + self.failed
+        if not judged:
+            return None
+        return round(100 * self.passed / judged, 1)
+
+
+def tally_by(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, Tally]:
+    """Stored reproducers are not counted: they are the bot's own, and fail for as long as their issue is open."""
+    tallies: dict[Key, Tally] = defaultdict(Tally)
+    for result in results:
+        if not result.is_reproducer:
+            tallies[key(result)].add(result)
+    return dict(tallies)

@@ -1,0 +1,113 @@
+"""Writing a results folder, as cases end."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+from msgspec.structs import replace
+
+from bot.core.errors import UsageError
+from bot.core.files import Files, write_atomically, write_tree
+from bot.core.locks import try_lock
+from bot.core.records import Result, Run, digest
+from bot.results.folder import RESULTS_FILE, RUN_FILE, UNFINISHED, Folder, holds_results
+
+# Fields that hold their default are left out of a line, except these, which every reader asks for.
+_ALWAYS_WRITTEN = ("revision", "inputs", "build", "flaky", "reused")
+
+
+class ResultsWriter:
+    """Not safe for threads. Holds a lock on the folder, so that two sweeps cannot share one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.count = 0
+        self._stream: BinaryIO | None = None
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            self._held = os.open(path, os.O_RDONLY)
+        except OSError as error:
+            problem = f"Cannot use {path} as the results folder: {error.strerror}."
+            raise UsageError(f"{problem} Give another --out.") from error
+        if not try_lock(self._held):
+            raise UsageError(f"Another sweep is writing to {path}. Wait for it, or give another --out.")
+
+    def begin(self, run: Run) -> tuple[Run, list[Result]]:
+        """Go on with an unfinished run of the same command, or else replace the results that are there."""
+        earlier = Folder.open(self.path) if holds_results(self.path) else None
+        kept: list[Result] = []
+        if earlier and earlier.run.command == run.command and earlier.run.state != "done":
+            kept = [result for result in earlier.results() if result.reason not in UNFINISHED]
+            run = replace(run, id=earlier.run.id, started=earlier.run.started)
+        else:
+            self._clear(is_ours=earlier is not None)
+        self._rewrite(kept)
+        self.describe(run)
+        return run, kept
+
+    def refuse(self, run: Run) -> None:
+        """Leave word of a run that could not start, for the dashboard, unless that would replace results."""
+        if not holds_results(self.path):
+            self._rewrite([])
+            self.describe(run)
+
+    def describe(self, run: Run) -> None:
+        text = msgspec.json.format(msgspec.json.encode(run))
+        write_atomically(self.path / RUN_FILE, text + b"\n")
+        if run.state == "sick":  # so that users' scripts too see the results that count for nothing as skips
+            self._rewrite(list(Folder(path=self.path, run=run).results()))
+
+    def add(self, result: Result, log: str, reproducer: Files) -> Result:
+        """Returns the result as it was written, with the paths of its files."""
+        assert self._stream
+        if result.status == "fail":
+            result = self._write_files(result, log, reproducer)
+        self._stream.write(_line(result))
+        self.count += 1
+        return result
+
+    def close(self) -> None:
+        if self._stream:
+            self._stream.close()
+        os.close(self._held)
+
+    def _clear(self, *, is_ours: bool) -> None:
+        for folder in (self.path / "logs", self.path / "reproducers"):
+            if folder.exists() and not is_ours:
+                raise UsageError(f"{folder} is there already, and is not a sweep's. Give another --out.")
+            shutil.rmtree(folder, ignore_errors=True)
+        (self.path / "report.html").unlink(missing_ok=True)
+
+    def _rewrite(self, results: list[Result]) -> None:
+        if self._stream:
+            self._stream.close()
+        file = self.path / RESULTS_FILE
+        write_atomically(file, b"".join(map(_line, results)))
+        self._stream = file.open("ab", buffering=0)
+        self.count = len(results)
+
+    def _write_files(self, result: Result, log: str, reproducer: Files) -> Result:
+        stem = _file_stem(result)
+        result = replace(result, log=f"logs/{stem}.log", reproducer="")
+        (self.path / "logs").mkdir(exist_ok=True)
+        (self.path / result.log).write_bytes(log.encode(errors="replace"))
+        if reproducer:
+            result = replace(result, reproducer=f"reproducers/{stem}")
+            write_tree(self.path / result.reproducer, reproducer)
+        return result
+
+
+def _file_stem(result: Result) -> str:
+    safe_name = re.sub(r"[^A-Za-z0-9_.-]+", "-", result.model)
+    readable = safe_name[-80:].strip("-.")
+    return ".".join((readable, *result.variant, digest(result.model)[:8]))
+
+
+def _line(result: Result) -> bytes:
+    fields = msgspec.to_builtins(result)
+    for name in _ALWAYS_WRITTEN:
+        fields.setdefault(name, getattr(result, name))
+    return msgspec.json.encode(fields) + b"\n"

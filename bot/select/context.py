@@ -1,0 +1,62 @@
+"""What selecting cases draws on."""
+
+import uuid
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from bot.core.config import Settings
+from bot.core.errors import UsageError
+from bot.core.files import Files
+from bot.core.names import parse_source
+from bot.core.records import REPRODUCER, CaseList, Job, Model, Request
+from bot.core.terms import FORMAT
+from bot.ledger.records import Ledger, Signature
+from bot.sources.catalog import Catalog
+
+_REPRODUCER_COST = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    settings: Settings
+    catalog: Catalog
+    ledger: Ledger
+    read_reproducer: Callable[[str], Files]  # by signature
+
+    def repin(self, model: Model) -> Model:
+        """A model that the ledger knows, at its newest revision. One that is gone stays, so that the sweep says so."""
+        unpinned = Model(name=model.name, source=model.source, size=model.size, downloads=model.downloads)
+        try:
+            source = parse_source(model.source)
+            has_revisions = source.on_hub or source.kind in ("url", "onnx-ops")
+            listed = self.catalog.resolve(source) if has_revisions else []
+        except UsageError:
+            return unpinned
+        return next((found for found in listed if found.name == model.name), unpinned)
+
+    def reproducer_jobs(self, signatures: Iterable[Signature]) -> list[Job]:
+        jobs = []
+        for signature in signatures:
+            stored = signature.reproducer
+            if stored is None:
+                continue
+            model = Model(
+                name=f"{REPRODUCER}{signature.id}",
+                source=f"reproducer:{signature.id}",
+                revision=stored.digest,
+                size=stored.diagnosis.size,
+            )
+            if files := self.read_reproducer(signature.reproducer_home):
+                jobs.append(Job(model=model, cases=(stored.variant,), fresh=True, cost=_REPRODUCER_COST, files=files))
+        return jobs
+
+
+def case_list(jobs: Iterable[Job], reproduced: Iterable[Signature], request: Request | None = None) -> CaseList:
+    """The sweep is to look for no reproducer for the `reproduced` signatures."""
+    return CaseList(
+        format=FORMAT,
+        id=uuid.uuid4().hex[:16],
+        jobs=tuple(jobs),
+        reproduced=tuple(key for signature in reproduced for key in signature.samples),
+        request=request,
+    )

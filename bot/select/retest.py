@@ -1,0 +1,124 @@
+"""`/retest`: run some cases again, afresh."""
+
+from collections import defaultdict
+from itertools import product
+
+from msgspec.structs import replace
+
+from bot.core.backends import BEST_FIRST
+from bot.core.cases import CaseKey, Variant
+from bot.core.records import Asked, Job, Model
+from bot.ledger import evidence
+from bot.ledger.records import CaseRecord, Signature
+from bot.select.context import Context
+from bot.select.model_names import resolve_name
+from bot.select.syntax import Command, CommandError
+from bot.select.work import Work
+
+
+def retest(context: Context, command: Command, issue: int) -> Work:
+    signature = context.ledger.resolve_issue(issue)
+    if signature is None and not command.names:
+        raise CommandError("no-signature")
+    return _Retest(context, command, signature).work()
+
+
+class _Retest:
+    def __init__(self, context: Context, command: Command, signature: Signature | None) -> None:
+        self._context = context
+        self._settings = context.settings
+        self._command = command
+        self._signature = signature
+        self._in_issue = _variants_in_issue(context, signature)
+        self._records: dict[str, dict[Variant, CaseRecord]] = defaultdict(dict)  # the latest, on whichever GPU
+        for record in sorted(context.ledger.cases.values(), key=lambda record: record.last.time):
+            self._records[record.model][record.variant] = record
+
+    def work(self) -> Work:
+        jobs = [Job(model=model, cases=self._variants(model.name), fresh=True) for model in self._models()]
+        asked = [self._asked(CaseKey(job.model.name, variant)) for job in jobs for variant in job.cases or ()]
+        if not self._command.dims and not self._command.shapes:
+            jobs += self._context.reproducer_jobs(self._closable({job.model.name for job in jobs}))
+        return Work(asked=asked, jobs=jobs, dims=self._command.dims, shapes=self._command.shapes)
+
+    def _models(self) -> list[Model]:
+        known = self._known_models()
+        listed: dict[str, Model] = {}
+        try:
+            names = self._named(known)
+        except CommandError as error:
+            if error.problem != "unknown" or not self._settings.sources:
+                raise
+            listed = {model.name: model for model in self._context.catalog.models(self._settings.sources)}
+            names = self._named(known | listed)
+        names = names or sorted(self._in_issue.keys() & known.keys())
+        names = [name for name in dict.fromkeys(names) if not self._settings.excludes(name)]
+        most = self._settings.issues.max_retest_models
+        if not names:
+            raise CommandError("nothing", count=0, most=most)
+        if len(names) > most:
+            raise CommandError("too-many", count=len(names), most=most)
+        return [listed.get(name) or self._context.repin(known[name]) for name in names]
+
+    def _known_models(self) -> dict[str, Model]:
+        """Those that can be fetched. After a lost ledger, only sightings know them."""
+        ledger = self._context.ledger
+        models: dict[str, Model] = {}
+        for signature in ledger.live():
+            models |= {case.model: sighting.model for case, sighting in signature.sightings.items()}
+        models |= ledger.models
+        return {name: model for name, model in models.items() if model.source}
+
+    def _named(self, known: dict[str, Model]) -> list[str]:
+        return [name for word in self._command.names for name in resolve_name(word, known)]
+
+    def _variants(self, name: str) -> tuple[Variant, ...]:
+        """Those that this issue knows of the model, else the ledger's, else the usual, as the command changes them."""
+        known = self._in_issue.get(name) or list(self._records.get(name, ())) or self._usual_variants()
+        variants: list[Variant] = []
+        for variant in known:
+            backends = self._command.backends or [variant.backend]
+            precisions = self._command.precisions or [variant.precision]
+            variants += map(Variant._make, product(backends, precisions))
+        return tuple(dict.fromkeys(variants))
+
+    def _usual_variants(self) -> list[Variant]:
+        in_ledger = [variant.backend for records in self._records.values() for variant in records]
+        backends = self._settings.backends or in_ledger[-1:] or BEST_FIRST[:1]
+        return list(map(Variant._make, product(backends, self._settings.precisions)))
+
+    def _asked(self, case: CaseKey) -> Asked:
+        asked = Asked(model=case.model, backend=case.variant.backend, precision=case.variant.precision)
+        if record := self._records.get(case.model, {}).get(case.variant):
+            last = record.last
+            return replace(
+                asked,
+                status=last.status,
+                stage=last.stage,
+                blame=last.blame,
+                title=last.title,
+                signature=last.signature,
+            )
+        signature = self._signature
+        if signature is None:
+            return asked
+        for key, sighting in signature.sightings.items():
+            if sighting.is_failing and key.on_any_gpu() == case:
+                return replace(
+                    asked, status="fail", stage=sighting.stage, title=signature.title, signature=signature.id
+                )
+        return asked
+
+    def _closable(self, names: set[str]) -> list[Signature]:
+        """The signatures that this retest could close, whose reproducers must therefore run too."""
+        alive = evidence.alive(self._context.ledger, self._settings.issues)
+        return [signature for signature in alive if any(case.model in names for case in signature.sightings)]
+
+
+def _variants_in_issue(context: Context, signature: Signature | None) -> dict[str, list[Variant]]:
+    """By model: the cases that keep the issue open, or all its cases if none does."""
+    variants: dict[str, list[Variant]] = defaultdict(list)
+    if signature:
+        for sighting in evidence.pending(signature, context.settings.issues) or signature.sightings.values():
+            variants[sighting.model.name].append(sighting.variant)
+    return dict(variants)

@@ -1,0 +1,13 @@
+"""What a comment's command comes to."""
+
+from dataclasses import dataclass, field
+
+from bot.core.records import Asked, Job
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    asked: list[Asked]  # the cases that the reply is about
+    jobs: list[Job] = field(default_factory=list)
+    dims: dict[str, int] = field(default_factory=dict)
+    shapes: dict[str, list[int]] = field(default_factory=dict)

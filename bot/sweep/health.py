@@ -1,0 +1,66 @@
+"""Proving a backend on a known-good model."""
+
+from pathlib import Path
+
+from bot.backends.jobs import CaseJob, CaseReport
+from bot.core.backends import Backend
+from bot.core.errors import ModelError, SickRunnerError, TriageError
+from bot.core.files import GB
+from bot.core.graph_jobs import WriteKnownGood
+from bot.core.locks import locked
+from bot.core.own_code import preparing_code_digest
+from bot.process.children import Child
+from bot.process.messages import Outcome
+from bot.process.workspace import Workspace
+
+# The check runs under our own limits and tolerance, and not the user's.
+_SECONDS = 300  # a first compile on a GPU fills the kernel caches
+_MEMORY_BYTES = 16 * GB
+_TOLERANCES = {"fp32": 1e-2}
+
+
+def check_health(workspace: Workspace, backend: Backend, child: Child) -> CaseReport:
+    """Returns the report of the passed check, which says what was loaded."""
+    folder = _known_good(workspace)
+    job = CaseJob(
+        model=str(folder / "model.onnx"),
+        data=str(folder),
+        precision="fp32",
+        until="verify",
+        tolerances=_TOLERANCES,
+        identify=True,
+    )
+    outcome: Outcome[CaseReport] = child.run(job, CaseReport, seconds=_SECONDS, memory_bytes=_MEMORY_BYTES)
+    report = outcome.report
+    if outcome.status == 0 and report and [finding.kind for finding in report.findings] == ["match"]:
+        return report
+    stage = outcome.stage or "first"
+    raise SickRunnerError(f"{backend} fails a known-good model at the {stage} stage: {_cause(outcome)}")
+
+
+def _cause(outcome: Outcome[CaseReport]) -> str:
+    report = outcome.report
+    if report and report.detail:
+        return report.detail
+    if report and report.findings:
+        return f"wrong output: {report.findings[0].detail}"
+    if outcome.limit:
+        return f"it went past the {outcome.limit} limit"
+    if last_lines := outcome.log.strip().splitlines()[-3:]:
+        return "\n".join(last_lines)[-600:]
+    return f"the worker ended with status {outcome.status}"
+
+
+def _known_good(workspace: Workspace) -> Path:
+    folder = workspace.cache / "known-good" / preparing_code_digest()
+    with locked(workspace.cache / "known-good.lock"):
+        if folder.exists():
+            return folder
+        draft = workspace.scratch.path / "known-good"
+        try:
+            workspace.graphs.run(WriteKnownGood(folder=draft), memory_bytes=8 * GB)
+        except ModelError as error:
+            raise TriageError(f"onnx does not work here. Reinstall migraphx-triage.\n{error.detail}") from error
+        folder.parent.mkdir(exist_ok=True)
+        draft.rename(folder)
+    return folder

@@ -1,0 +1,74 @@
+"""The ways to start a backend's worker on this machine."""
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from bot.backends import debian
+from bot.backends.machine import Gpu
+from bot.core.backends import Traits
+from bot.core.config import RuntimeSettings
+from bot.process.children import Launch
+from bot.process.workspace import Workspace
+
+_WORKER = "bot.backends.worker"
+
+
+class Candidate(NamedTuple):
+    launch: Launch
+    commit: str  # of the build, where that is known from outside it
+
+
+def candidates(workspace: Workspace, traits: Traits) -> Iterator[Candidate]:
+    """Best first. A named prefix is the only one; otherwise the machine's own libraries come before Debian's."""
+    chosen = workspace.settings.runtimes.get(traits.name, RuntimeSettings())
+    python = os.path.expanduser(chosen.python) or sys.executable  # noqa: PTH111  (a bare name is looked up on PATH)
+    prefix = _named_prefix(chosen, traits)
+    plain = Launch(
+        module=_WORKER,
+        arguments=(traits.name, str(prefix or "")),
+        python=(python,),
+        env=_environment(chosen, prefix),
+    )
+    if prefix and _launcher(prefix).exists():
+        yield _through_launcher(plain, prefix, chosen)
+        return
+    yield Candidate(launch=plain, commit=chosen.commit)
+    installed = workspace.cache / "migraphx"
+    if not prefix and traits.in_debian_build and _launcher(installed).exists():
+        yield _through_launcher(plain, installed, chosen)
+
+
+def on_gpu(launch: Launch, gpu: Gpu | None) -> Launch:
+    if gpu is None:
+        return launch
+    return replace(launch, env={**launch.env, **gpu.environment})
+
+
+def _named_prefix(chosen: RuntimeSettings, traits: Traits) -> Path | None:
+    prefix = chosen.prefix
+    if not prefix and traits.is_migraphx:
+        prefix = os.environ.get("MIGRAPHX_TRIAGE_PREFIX", "")
+    return Path(prefix).expanduser().absolute() if prefix else None
+
+
+def _environment(chosen: RuntimeSettings, prefix: Path | None) -> dict[str, str]:
+    env = {name: str(value) for name, value in chosen.env.items()}
+    if prefix:
+        folders = [f"{prefix}/lib", f"{prefix}/lib/migraphx/lib", os.environ.get("LD_LIBRARY_PATH")]
+        env.setdefault("LD_LIBRARY_PATH", ":".join(filter(None, folders)))
+    return env
+
+
+def _launcher(prefix: Path) -> Path:
+    return prefix / "bin/with-migraphx"
+
+
+def _through_launcher(plain: Launch, prefix: Path, chosen: RuntimeSettings) -> Candidate:
+    launch = replace(plain, python=(str(_launcher(prefix)), *plain.python))
+    package = debian.installed(prefix)
+    tag = package.tag if package else ""
+    return Candidate(launch=launch, commit=chosen.commit or tag)

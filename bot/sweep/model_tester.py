@@ -1,0 +1,168 @@
+"""One model through all its cases: reuse what stands, and fetch and prepare the model for the rest."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from bot.core.backends import BACKENDS, Backend
+from bot.core.cases import Variant
+from bot.core.errors import ModelError
+from bot.core.graph_jobs import Prepare
+from bot.core.prepared import Prepared
+from bot.core.records import Job, Model, Override, Request
+from bot.process.workspace import Workspace
+from bot.sources.fetch import Fetched, Fetcher
+from bot.sweep import verdict as verdicts
+from bot.sweep.case import ReadyCase
+from bot.sweep.case_tester import CaseTester
+from bot.sweep.deadline import Deadline
+from bot.sweep.diagnosis_budget import DiagnosisBudget
+from bot.sweep.options import Options
+from bot.sweep.recorder import Recorder
+from bot.sweep.result_maker import ResultMaker, reused
+from bot.sweep.reuse import Reuse
+from bot.sweep.runtimes import Runtime
+from bot.sweep.verdict import Verdict
+
+ReuseKeys = dict[Variant, str]  # the cases that are still to run
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FetchedJob:
+    job: Job
+    urgency: int
+    override: Override
+    fetched: Fetched
+    fetch_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelTester:
+    workspace: Workspace
+    options: Options
+    request: Request | None
+    runtimes: Mapping[Backend, Runtime]
+    deadline: Deadline
+    fetcher: Fetcher
+    reuse: Reuse
+    budget: DiagnosisBudget
+    cases: CaseTester
+    results: ResultMaker
+    recorder: Recorder
+
+    def end_all(self, model: Model, variants: Iterable[Variant], verdict: Verdict) -> None:
+        for variant in variants:
+            self.recorder.add(self.results.of_model(model, variant, verdict), verdict.log, {})
+
+    def test(self, job: Job, variants: Sequence[Variant], urgency: int) -> None:
+        model = job.model
+        override = self._override(model)
+        keys: ReuseKeys = {}
+        if model.revision:  # a pinned model needs no download to be known
+            keys = self._reuse_what_stands(job, variants, model.revision, override)
+            variants = list(keys)
+        if not variants:
+            return
+        if self.deadline.passed:
+            self.end_all(model, variants, verdicts.skipped("fetch", "not-run"))
+            return
+        with ExitStack() as held:
+            started = time.monotonic()
+            try:
+                fetched = held.enter_context(self.fetcher.fetch(job))
+            except ModelError as problem:
+                self.end_all(model, variants, verdicts.of_problem(problem, "fetch"))
+                return
+            seconds = time.monotonic() - started
+            if not model.revision:
+                keys = self._reuse_what_stands(job, variants, fetched.digest + fetched.surroundings, override)
+            work = _FetchedJob(job=job, urgency=urgency, override=override, fetched=fetched, fetch_seconds=seconds)
+            self._test_fetched(work, keys)
+
+    def _reuse_what_stands(self, job: Job, variants: Sequence[Variant], content: str, override: Override) -> ReuseKeys:
+        to_run = {}
+        for variant in variants:
+            key = self.reuse.key(job.model.name, content, variant, override)
+            cached = self.reuse.find(job, variant, key)
+            if cached is None:
+                to_run[variant] = key
+                continue
+            self.budget.note(cached.fingerprint, cached.result.size, cached.result.diagnosis)
+            self.recorder.add(reused(cached.result, job.model), cached.log, cached.reproducer)
+        return to_run
+
+    def _test_fetched(self, work: _FetchedJob, keys: ReuseKeys) -> None:
+        if self.options.until == "fetch":
+            self.end_all(work.fetched.model, keys, verdicts.passed("fetch"))
+            return
+        for realistic in (False, True):
+            group = {variant: key for variant, key in keys.items() if self._is_realistic(variant) == realistic}
+            if group:
+                self._test_group(work, group, realistic=realistic)
+
+    def _test_group(self, work: _FetchedJob, keys: ReuseKeys, *, realistic: bool) -> None:
+        """The cases that share one set of inputs, and so one run of the reference."""
+        with ExitStack() as held:
+            started = time.monotonic()
+            try:
+                prepared, data = held.enter_context(self._prepared(work, realistic=realistic))
+            except ModelError as problem:
+                self.end_all(work.fetched.model, keys, verdicts.of_problem(problem, "inputs"))
+                return
+            seconds = {"fetch": work.fetch_seconds, "inputs": time.monotonic() - started}
+            if self.options.on_prepared:
+                self.options.on_prepared(work.fetched, data)
+            for variant, key in keys.items():
+                case = ReadyCase(
+                    urgency=work.urgency,
+                    variant=variant,
+                    runtime=self.runtimes[variant.backend],
+                    fetched=work.fetched,
+                    prepared=prepared,
+                    data=data,
+                    override=work.override,
+                )
+                self.cases.test(case, reuse_key=key, known=work.job.diagnosed, seconds=seconds)
+                seconds = {}  # the first case bears the shared time
+
+    @contextmanager
+    def _prepared(self, work: _FetchedJob, *, realistic: bool) -> Iterator[tuple[Prepared, Path]]:
+        """What is known of the inputs, and the folder that holds them."""
+        fetched = work.fetched
+        if fetched.prepared and not work.override.changes_inputs:
+            yield fetched.prepared, fetched.path.parent
+            return
+        with self.workspace.scratch.folder() as data:
+            job = Prepare(
+                model=fetched.path,
+                configs=fetched.configs,
+                data=data,
+                override=work.override,
+                realistic=realistic,
+                seconds=self.workspace.graphs.usual_seconds,
+            )
+            yield self.workspace.graphs.run(job), data
+
+    def _override(self, model: Model) -> Override:
+        if model.is_reproducer:
+            return Override()
+        override = self.workspace.settings.override(model.name)
+        if self.request is None:
+            return override
+        if self.request.dims:  # a whole shape would outrank the dimension that was asked for
+            override = replace(override, shapes={})
+        return replace(
+            override,
+            dims=override.dims | self.request.dims,
+            shapes=override.shapes | self.request.shapes,
+        )
+
+    def _is_realistic(self, variant: Variant) -> bool:
+        sizes = self.workspace.settings.sizes
+        if sizes == "auto":
+            return BACKENDS[variant.backend].needs_gpu
+        return sizes == "realistic"

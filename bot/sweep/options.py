@@ -1,0 +1,22 @@
+"""What the command line asks of one sweep, beyond the settings."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.core.backends import Backend
+from bot.core.terms import Precision, Stage
+from bot.sources.fetch import Fetched
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    out: Path
+    backends: Sequence[Backend] = ()  # empty: the settings'
+    precisions: Sequence[Precision] = ()  # empty: the settings'
+    until: Stage = "verify"
+    shard: tuple[int, int] = (1, 1)
+    diagnose: bool = True
+    reduce: bool = True  # if not, only failures without a message are diagnosed, for their operator
+    fresh: bool = False
+    on_prepared: Callable[[Fetched, Path], None] | None = None  # is shown each model and its data before they go

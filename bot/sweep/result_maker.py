@@ -1,0 +1,60 @@
+"""From a verdict to a line of results.jsonl."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from bot.core.cases import Variant
+from bot.core.names import public
+from bot.core.records import Model, Override, Result, now
+from bot.core.terms import FORMAT
+from bot.sweep.case import ReadyCase
+from bot.sweep.runtimes import Runtime
+from bot.sweep.verdict import Verdict
+
+_LONGEST_TITLE = 300
+_MOST_WEIGHT_FILES = 50
+
+
+class ResultMaker:
+    def __init__(self, runtimes: Sequence[Runtime], *, trial: bool) -> None:
+        self._builds = {runtime.backend: runtime.build for runtime in runtimes}
+        self._trial = trial
+
+    def of_model(self, model: Model, variant: Variant, verdict: Verdict) -> Result:
+        """All that is known of a case that ended before it had inputs."""
+        return Result(
+            format=FORMAT,
+            model=model.name,
+            backend=variant.backend,
+            precision=variant.precision,
+            status=verdict.status,
+            stage=verdict.stage,
+            time=now(),
+            source=public(model.source),
+            revision=model.revision,
+            size=model.size,
+            downloads=model.downloads,
+            build=self._builds[variant.backend],
+            trial=self._trial,
+            blame=verdict.blame,
+            title=verdict.title[:_LONGEST_TITLE],
+            reason=verdict.reason or "",
+            notes=verdict.notes,
+        )
+
+    def of_case(self, case: ReadyCase, verdict: Verdict, seconds: Mapping[str, float]) -> Result:
+        return replace(
+            self.of_model(case.fetched.model, case.variant, verdict),
+            digest=case.fetched.digest,
+            weights=case.fetched.weights[:_MOST_WEIGHT_FILES],
+            inputs=case.prepared.inputs,
+            inputs_digest=case.prepared.inputs_digest,
+            override=case.override if case.override != Override() else None,
+            seconds={stage: round(value, 3) for stage, value in seconds.items()},
+        )
+
+
+def reused(result: Result, model: Model) -> Result:
+    """An earlier sweep's result, as one of this sweep."""
+    return replace(result, reused=True, time=now(), downloads=model.downloads, source=public(model.source))
