@@ -17,19 +17,19 @@ from tests.rigs.story import Story
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 _HUB_ENDPOINT = os.environ.get("HF_ENDPOINT")
-_LARGE = ("driver", "hub")
+_LEFT_TO_CI = {"driver": "a large download", "hub": "a large download", "slow": "it takes long"}
 
 
 def pytest_addoption(parser):
-    for name in _LARGE:
+    for name in _LEFT_TO_CI:
         parser.addoption(f"--{name}", action="store_true", help=f"run the tests marked {name}, as CI does")
     parser.addoption("--update-snapshots", action="store_true", help="write tests/snapshots again")
 
 
 def pytest_runtest_setup(item):
-    for name in _LARGE:
+    for name, why in _LEFT_TO_CI.items():
         if item.get_closest_marker(name) and not (tools.IN_CI or item.config.getoption(name)):
-            pytest.skip(f"a large download: run `make test ARGS=--{name}`")
+            pytest.skip(f"{why}: run `make test ARGS=--{name}`")
 
 
 @pytest.fixture(autouse=True)

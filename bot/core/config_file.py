@@ -205,7 +205,8 @@ class _Reader:
 
 def _in_plain_words(error: msgspec.ValidationError, value: object) -> str:
     message = _TYPE_NAME.sub(_plain_type_name, str(error))
-    message = re.sub(r"Expected text matching regex .*", f"{value!r} is not allowed here", message)
+    if message.startswith("Expected text matching regex"):
+        return f"{value!r} is not allowed here"
     return message.partition(" - at ")[0]  # the rest is msgspec's path to the value, and our message has the key
 
 

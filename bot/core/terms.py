@@ -14,7 +14,6 @@ Verb = Literal["retest", "split"]
 
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 STAGES: tuple[Stage, ...] = get_args(Stage)
-STATUSES: tuple[Status, ...] = get_args(Status)
 VERBS: tuple[Verb, ...] = get_args(Verb)
 # The stages in which a backend builds its program, and needs no input values yet.
 BUILDING_STAGES: tuple[Stage, ...] = ("parse", "quantize", "compile")

@@ -319,7 +319,7 @@ def _fields_to_patch(issue: Issue, edit: Edit) -> dict[str, str]:
 def _takes_no_comments(refusal: RefusedError) -> bool:
     if refusal.status != HTTPStatus.FORBIDDEN:
         return False
-    return any(words in str(refusal) for words in _NO_MORE_COMMENTS)
+    return any(words in refusal.reason for words in _NO_MORE_COMMENTS)
 
 
 def _same_words(one: str, other: str) -> bool:

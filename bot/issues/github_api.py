@@ -15,13 +15,13 @@ from github import Auth, Github, GithubException
 
 from bot.core.console import warn
 from bot.core.errors import TriageError
+from bot.core.names import LOOPBACK
 
 T = TypeVar("T")
 JsonObject = dict[str, Any]
 
 _MOST_TRIES = 5
 _PAGE_SIZE = 100
-_LOCAL_HOSTS = ("127.0.0.1", "localhost", "::1")
 _QUOTED_CHARACTERS = 300  # of a refusal for which there is no advice
 
 # These times are in seconds.
@@ -45,9 +45,10 @@ class Reply(NamedTuple):
 class RefusedError(TriageError):
     """GitHub refused a request, and would refuse it again."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, reason: str) -> None:
         super().__init__(message)
         self.status = status
+        self.reason = reason  # in GitHub's own words
 
 
 class _TransientError(Exception):
@@ -69,7 +70,7 @@ class _RateLimitError(_TransientError):
 class Api:
     def __init__(self, url: str, token: str, sleep: Callable[[float], None] = time.sleep) -> None:
         self._sleep = sleep
-        if urlsplit(url).hostname in _LOCAL_HOSTS:
+        if urlsplit(url).hostname in LOOPBACK:
             self._backoff_seconds = 0.05
             seconds_between_writes = 0
         else:
@@ -165,7 +166,7 @@ def _classify(error: GithubException, request: str) -> Exception:
     if error.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         return _FaultError(f"status {error.status}")
     advice = _ADVICE.get(error.status) or str(error.data)[:_QUOTED_CHARACTERS]
-    return RefusedError(error.status, f"GitHub refused {request}: {error.status} {message}. {advice}")
+    return RefusedError(error.status, f"GitHub refused {request}: {error.status} {message}. {advice}", message)
 
 
 def _is_rate_limit(status: int, headers: dict[str, str], message: str) -> bool:

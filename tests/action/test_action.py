@@ -13,6 +13,7 @@ from tests.rigs.tools import ROOT, succeeds
 WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
 
 
+@pytest.mark.slow
 def test_the_workflows_keep_an_issue_through_its_life_under_act():
     story = (sys.executable, "-m", "tests.action.nights", tools.conda("act"), tools.wheels(), tools.migraphx())
     succeeds(*tools.namespace(), *story, env={**os.environ, "PYTHONPATH": str(ROOT)})

@@ -110,6 +110,7 @@ def test_a_worker_and_help_import_nothing_heavy():
         assert not (heavy | more) & set(json.loads(subprocess.check_output([sys.executable, "-c", code + listing])))
 
 
+@pytest.mark.slow
 def test_with_no_debian_sources_as_on_ubuntu_the_mirror_is_mmdebstrap_s(tmp_path):
     tools.system("mmdebstrap")
     tools.migraphx()  # skips where Debian's build cannot be had at all

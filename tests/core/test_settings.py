@@ -37,6 +37,7 @@ def test_settings_as_people_save_them(data):
         ("jobs: 2\nlimits:\n  modle-gb: 4", "line 3, limits: unknown key 'modle-gb'. Did you mean 'model-gb'?"),
         ("backends:\n  - migraphx-gp", "line 2, backends: 'migraphx-gp' is not one of .* Did you mean 'migraphx-gpu'"),
         ("issues: {label: 'a,b'}", "line 1, issues.label: 'a,b' is not allowed here"),
+        ('issues: {label: "a,\\x01"}', "line 1, issues.label: .* is not allowed here"),
         ("jobs: 0", "line 1, jobs: Expected a whole number >= 1"),
         ("jobs: 1\njobs: 2", "line 2, jobs: this key is set twice"),
         ("models:\n  - dims: {n: 1}", "line 2, models: this entry needs the key 'match'"),
@@ -44,7 +45,7 @@ def test_settings_as_people_save_them(data):
         ("exclude:\n  - *q8*", "line 2: not valid YAML"),
         ("# " + "x" * 2**20, "settings.yml"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_mistake_is_named_with_its_line_and_key(text, words):
     with pytest.raises(UsageError, match=words):

@@ -69,11 +69,11 @@ def test_each_defect_comes_down_to_a_few_nodes_that_fail_the_same_way(sweep, tri
 
 
 def test_operator_tests_fall_under_the_primitive_at_fault(sweep, operator_tests):
-    results = sweep("onnx-ops:reduce_l1_negative_axes_keep_dims_example*", "onnx-ops:reduce_max_negative*example")
-    # It is a memory bug, so now and then a case spins or gets through.
+    results = sweep("onnx-ops:reduce_l[12]_negative_axes*", "onnx-ops:reduce_max_negative*")
+    # It is a memory bug, so now and then one case spins or gets through, but never all four that are expanded.
     failed = {name: result for name, result in results.items() if result["status"] == "fail"}
     assert {result["title"] for result in failed.values()} == {"Wrong output or crash in Reduce operators"}
-    assert {result["diagnosis"]["operator"] for name, result in failed.items() if "expanded" in name} <= {"ReduceSum"}
+    assert {result["diagnosis"]["operator"] for name, result in failed.items() if "expanded" in name} == {"ReduceSum"}
 
 
 def test_a_reproducer_reads_well(sweep):
@@ -104,6 +104,7 @@ def test_a_diagnosis_out_of_time_costs_no_result(sweep):
     assert (result["blame"], "reproducer" in result) == ("compiler", False)
 
 
+@pytest.mark.slow
 def test_waiting_behind_another_case_is_not_a_diagnosis_s_time(sweep, standin):
     save("a", DEFECTS["cubic"])
     save("b-hang", buried("b = Relu(a)", padding=(100,)))  # larger, so it goes second

@@ -38,6 +38,7 @@ def test_links_lead_somewhere_and_settings_load(page):
             load_settings(Path("settings.yml"))
 
 
+@pytest.mark.slow
 def test_the_readme_s_commands_run(migraphx, operator_tests):
     shutil.copytree(ROOT / ".github", ".github")  # as in a clone, whose settings apply
     tools.succeeds("bash", "-ec", blocks(README, "sh")[1])

@@ -10,6 +10,7 @@ from tests.rigs.tools import succeeds
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.slow
 def test_an_installed_copy_files_an_issue_and_sets_up_a_repository(origin, tmp_path, migraphx):
     clone, pip = tools.checkout(tmp_path / "clone"), ("env/bin/python", "-m", "pip", "--quiet")
     succeeds(sys.executable, "-m", "venv", "env")

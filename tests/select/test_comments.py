@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from bot.core.terms import VERBS
+from bot.publish.replies import HANDLERS
+from bot.select.commands import COMMANDS
 from bot.select.model_names import resolve_name
 from bot.select.syntax import CommandError, find_command
 from tests.rigs.github import BOT
@@ -153,3 +156,7 @@ def test_split_takes_a_fingerprint_out_for_good(story, ask):
         (False, True),
     ]
     assert f"#{second.number}" in said(first)[0]
+
+
+def test_every_verb_has_its_work_and_its_reply():
+    assert tuple(COMMANDS) == tuple(HANDLERS) == VERBS
