@@ -78,13 +78,22 @@ def _change(old: _Side, new: _Side, matches: Mapping[str, Match]) -> str:
         return ""
     if change is not Transition.NO_EVIDENCE:
         return str(change.value)
-    old_counts = old.result is not None and judges_compiler(old.result)
-    new_counts = new.result is not None and judges_compiler(new.result)
-    if old_counts and new_counts:  # one of them is a pass that stopped before the other's failure
+    if _judged(old) and _judged(new):  # one of them is a pass that stopped before the other's failure
         return _NEW if new.fingerprint else _NOT_RUN
-    if old_counts:
+    if _judged(old) or (_ran(old) and not _ran(new)):
         return _NOT_RUN
-    return _NEW if new_counts else ""
+    if _judged(new) or (_ran(new) and not _ran(old)):
+        return _NEW
+    return ""
+
+
+def _judged(side: _Side) -> bool:
+    return side.result is not None and judges_compiler(side.result)
+
+
+def _ran(side: _Side) -> bool:
+    """A failure of the model or its setup is no verdict on the compiler, but is worth a row if it is new or gone."""
+    return side.result is not None and side.result.status != "skip" and side.result.blame != "infrastructure"
 
 
 def _same_failure(old: _Side, new: _Side, matches: Mapping[str, Match]) -> bool:

@@ -16,7 +16,7 @@ MOST_TOP = 5000
 
 # What a model's name starts with, by the kind of its source.
 _NAME_PREFIXES = {"onnx-ops": "onnx-ops/", "hf-export": "export/", "hf": ""}
-# The forms of a name that tell its source. The group is what follows the colon there.
+# The forms of a name that tell its source, the widest last. The group is what follows the colon there.
 _NAME_FORMS = {
     "onnx-ops": re.compile(r"onnx-ops/(.+)"),
     "hf-export": re.compile(r"export/(.+/.+)"),

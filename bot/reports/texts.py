@@ -40,16 +40,16 @@ class Texts:
         return self._templates.render("issue.md", self._view(signature), room)
 
     def closing(self, signature: Signature) -> str:
-        return self._comment("closed.md", self._view(signature))
+        return self.comment("closed.md", self._view(signature))
 
     def reopening(self, signature: Signature) -> str:
-        return self._comment("reopened.md", self._view(signature))
+        return self.comment("reopened.md", self._view(signature))
 
     def withdrawn(self) -> str:
-        return self._comment("withdrawn.md", {})
+        return self.comment("withdrawn.md", {})
 
     def superseded(self, home: Signature) -> str:
-        return self._comment("superseded.md", {"signature": summary(home, self._settings)})
+        return self.comment("superseded.md", {"signature": summary(home, self._settings)})
 
     def dashboard_title(self) -> str:
         return self._title("dashboard-title.txt", {})
@@ -63,15 +63,15 @@ class Texts:
         for model, signatures in homes.items():
             views = [summary(signature, self._settings) for signature in signatures]
             moves.append({"model": model, "signatures": views})
-        return self._comment("split.md", {"moves": moves})
+        return self.comment("split.md", {"moves": moves})
 
     def retest(self, request: Request, incoming: Sequence[Incoming], folders: Sequence[Folder]) -> str:
-        return self._comment("retest.md", retest_view(self._ledger, request, incoming, folders))
+        return self.comment("retest.md", retest_view(self._ledger, request, incoming, folders))
 
     def _view(self, signature: Signature) -> View:
         return issue_view(self._ledger, signature, self._settings, self._state)
 
-    def _comment(self, name: str, variables: View) -> str:
+    def comment(self, name: str, variables: View) -> str:
         return self._templates.render(name, variables, COMMENT_CHARACTERS)
 
     def _title(self, name: str, variables: View) -> str:

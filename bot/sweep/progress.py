@@ -19,6 +19,8 @@ def outcome(result: Result) -> str:
         return f"fail at {result.stage} ({result.blame}): {result.title}"
     if result.status == "skip":
         return f"skip: {result.reason}"
+    if result.stage != "verify":
+        return f"pass, as far as {result.stage}"
     return "pass"
 
 

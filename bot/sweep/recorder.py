@@ -40,10 +40,6 @@ class Recorder:
         self.confirm()
 
     @property
-    def folder(self) -> Folder:
-        return Folder(path=self._writer.path, run=self.run)
-
-    @property
     def unconfirmed(self) -> int:
         return self._writer.count - self.run.confirmed_results
 
@@ -80,7 +76,8 @@ class Recorder:
         with self._lock:
             if self._ended:
                 return
-            keep_for_reuse(self._workspace.result_cache, self.folder, self._to_keep)
+            folder = Folder(path=self._writer.path, run=self.run)
+            keep_for_reuse(self._workspace.result_cache, folder, self._to_keep)
             self._to_keep = []
             self._crashes_in_a_row = 0
             self.run = replace(self.run, health=Health(time=now(), results=self._writer.count))

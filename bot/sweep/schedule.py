@@ -65,7 +65,7 @@ def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Opti
         slots = Slots(workspace.pool, runtimes, settings.jobs)
         tester = _tester(workspace, catalog, cases, options, runtimes=runtimes, slots=slots, recorder=recorder)
         _Sweep(agenda=agenda, tester=tester, slots=slots, recorder=recorder, progress=progress).work()
-        return recorder.folder
+        return Folder.open(options.out)
 
 
 def _new_run(cases: CaseList, options: Options) -> Run:

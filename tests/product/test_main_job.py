@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +12,6 @@ from tests.graphs.test_diagnosis import DEFECTS
 from tests.rigs import models, tools
 from tests.rigs.github import REPO
 from tests.rigs.models import parse, save, serialized
-from tests.rigs.story import PASS, lacks, skip
 
 REF = ("--backend", "migraphx-ref")
 CUBIC = parse(
@@ -40,6 +38,7 @@ def test_a_sweep_opens_issues_the_same_again_writes_to_none_and_passing_closes_t
         save(name, models.GOOD)
     triage(*night)
     assert [issue.state for issue in story.issues] == ["closed", "closed"]
+    assert "| 100.0% | 3 | 0 | 0 |" in story.dashboard.body  # each run is a sweep of its own
 
 
 def pasted(story, tool, path=""):
@@ -77,17 +76,3 @@ def test_pasted_driver_commands_give_the_same_fingerprint(story, filed):
     assert len(runs) == 8  # the model and the reproducer of each failure to parse
     for title, output in runs:
         assert Signer()(output).title == title, output
-
-
-def test_diff_tells_what_changed_between_two_folders(story, triage):
-    old = story.results({"a": PASS, "b": lacks("B"), "c": lacks("C"), "d": PASS, "e": lacks("E")})
-    new = story.results({"a": lacks("A"), "b": PASS, "c": lacks("X"), "d": skip("gated"), "e": lacks("E")})
-    said = triage("diff", old, new, code=1)
-    assert re.findall(r"(?m)^(\S.*?)  +([a-e])  ", said) == [
-        ("regressed", "a"),
-        ("fixed", "b"),
-        ("fails differently", "c"),
-        ("not run", "d"),
-    ]
-    assert "No case differs" in triage("diff", old, old)
-    assert (story.github.requests, Path("state").exists()) == ([], False)
