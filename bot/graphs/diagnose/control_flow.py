@@ -6,18 +6,39 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
+from bot.graphs.diagnose.editing import copy_of, fixed_value_info, names_of, rename, with_graph
+from bot.graphs.diagnose.evaluation import evaluate, reevaluate
 from bot.graphs.diagnose.narrow import minimize
-from bot.graphs.diagnose.specimen import Specimen, evaluate, frozen, reevaluate, rename, with_graph
+from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.diagnose.trials import TrialRunner
 from bot.graphs.inputs.graph import ancestors, attribute, captured, fed_inputs, reads, subgraphs
 from bot.graphs.inputs.reference import RefusedError
 
+# In the inputs of a Loop and of its body, a count and a condition come before the carried values.
+_LOOP_CONTROL_INPUTS = 2
+# In the outputs of its body, only the condition does.
+_LOOP_CONTROL_OUTPUTS = 1
 
-def hoist(specimen: Specimen, node: NodeProto, body: GraphProto) -> Specimen | None:
-    """A subgraph as a model of its own, fed what it gets on its first pass."""
-    graph = GraphProto(name=body.name, node=body.node, initializer=body.initializer, output=body.output)
+
+def bodies(specimen: Specimen) -> Iterator[Specimen]:
+    """Yield each subgraph that the reference can run as a model of its own."""
+    for node in specimen.nodes:
+        for body in subgraphs(node):
+            hoisted = _hoist(specimen, node, body)
+            if hoisted is not None:
+                yield hoisted
+
+
+def _hoist(specimen: Specimen, node: NodeProto, body: GraphProto) -> Specimen | None:
+    """Make a subgraph a model of its own, fed what it gets on its first pass."""
+    graph = GraphProto(
+        name=body.name,
+        node=body.node,
+        initializer=body.initializer,
+        output=body.output,
+    )
     arguments = _first_arguments(specimen, node)
-    feeds = {item.name: data for item, data in zip(fed_inputs(body), arguments, strict=False)}
+    feeds = dict(zip(names_of(fed_inputs(body)), arguments, strict=False))
     for name in captured(body):
         if name in specimen.weights:
             graph.initializer.append(specimen.weights[name])
@@ -25,141 +46,189 @@ def hoist(specimen: Specimen, node: NodeProto, body: GraphProto) -> Specimen | N
             graph.initializer.append(numpy_helper.from_array(specimen.values[name], name))
         else:
             feeds[name] = specimen.values[name]
-    graph.input.extend(frozen(name, data) for name, data in feeds.items())
-    for item in graph.output:
-        item.ClearField("type")
+    for name, data in feeds.items():
+        graph.input.append(fixed_value_info(name, data))
+    for output in graph.output:
+        output.ClearField("type")
     try:
-        inner = evaluate(with_graph(specimen.model, graph), feeds, specimen.folder)
+        hoisted = evaluate(with_graph(specimen.model, graph), feeds, specimen.folder)
     except RefusedError:
         return None
-    for item in inner.model.graph.output:
-        item.CopyFrom(frozen(item.name, inner.value(item.name)))
-    return inner
+    for output in hoisted.model.graph.output:
+        output.CopyFrom(fixed_value_info(output.name, hoisted.value(output.name)))
+    return hoisted
 
 
 def _first_arguments(specimen: Specimen, node: NodeProto) -> list[Any]:
     if node.op_type == "Loop":
-        return [np.array(0, np.int64), np.array(True), *map(specimen.value, node.input[2:])]
+        iteration = np.array(0, np.int64)
+        condition = np.array(True)
+        carried = map(specimen.value, node.input[_LOOP_CONTROL_INPUTS:])
+        return [iteration, condition, *carried]
     if node.op_type == "Scan":
-        values, scanned = [specimen.value(name) for name in node.input if name], attribute(node, "num_scan_inputs")
-        axes = attribute(node, "scan_input_axes", [0] * scanned)
-        return [
-            *values[:-scanned],
-            *(np.asarray(data.take(0, axis)) for data, axis in zip(values[-scanned:], axes, strict=True)),
-        ]
+        values = [specimen.value(name) for name in node.input if name]
+        scanned_count = attribute(node, "num_scan_inputs")
+        axes = attribute(node, "scan_input_axes", [0] * scanned_count)
+        arguments = values[:-scanned_count]
+        for data, axis in zip(values[-scanned_count:], axes, strict=True):
+            first_slice = data.take(0, axis)
+            arguments.append(np.asarray(first_slice))
+        return arguments
     return []
 
 
-def bodies(specimen: Specimen) -> Iterator[Specimen]:
-    for node in specimen.nodes:
-        for body in subgraphs(node):
-            if inner := hoist(specimen, node, body):
-                yield inner
-
-
-def hollow(specimen: Specimen, bench: TrialRunner) -> Specimen:
-    """Where the failure needs the If or Loop itself: one output if one will do, and as little inside as will do."""
+def simplify_control_flow(specimen: Specimen, trials: TrialRunner) -> Specimen:
+    """Where the failure needs the If or Loop itself, leave it as few outputs and inner nodes as still fail."""
     for position, node in enumerate(specimen.nodes):
-        if not subgraphs(node):
-            continue
-        for keep in _output_choices(node):
-            if bench.fails(candidate := _with_outputs(specimen, position, keep)):
-                assert candidate
-                specimen = candidate
-                break
-        for which in range(len(subgraphs(node))):
-            specimen = _empty_body(specimen, position, which, bench)
+        specimen = _with_fewer_outputs(specimen, position, _output_choices(node), trials)
+        for body_index in range(len(subgraphs(node))):
+            specimen = _with_smaller_body(specimen, position, body_index, trials)
     return specimen
 
 
 def _output_choices(node: NodeProto) -> list[list[int]]:
+    """The outputs to try keeping: each alone, and then each scan output of a Loop with all the carried values."""
     count = len(node.output)
-    if node.op_type not in ("If", "Loop") or count == 1:
+    if node.op_type not in ("If", "Loop") or not subgraphs(node) or count == 1:
         return []
-    singles = [[index] for index in range(count)]
-    carried = list(range(len(node.input) - 2)) if node.op_type == "Loop" else []
-    return singles + [[*carried, index] for index in range(len(carried), count) if carried]
+    choices = [[index] for index in range(count)]
+    carried_count = len(node.input) - _LOOP_CONTROL_INPUTS
+    if node.op_type == "Loop" and carried_count > 0:
+        for index in range(carried_count, count):
+            choices.append([*range(carried_count), index])
+    return choices
 
 
-def _copy(specimen: Specimen, position: int) -> tuple[ModelProto, NodeProto]:
-    model = ModelProto()
-    model.CopyFrom(specimen.model)
-    return model, model.graph.node[position]
+def _with_fewer_outputs(specimen: Specimen, position: int, choices: list[list[int]], trials: TrialRunner) -> Specimen:
+    for kept in choices:
+        candidate = _with_outputs(specimen, position, kept)
+        if candidate is not None and trials.fails(candidate):
+            return candidate
+    return specimen
 
 
-def _keep(items: Any, positions: list[int]) -> None:
-    for position in reversed(range(len(items))):
-        if position not in positions:
-            del items[position]
-
-
-def _with_outputs(specimen: Specimen, position: int, keep: list[int]) -> Specimen | None:
-    model, node = _copy(specimen, position)
-    dropped = {name for index, name in enumerate(node.output) if index not in keep}
-    if any(dropped.intersection(reads(other)) for other in model.graph.node):
-        return None
-    loop = node.op_type == "Loop"
+def _with_outputs(specimen: Specimen, position: int, kept: list[int]) -> Specimen | None:
+    """Keep only these outputs of the node at `position`. Returns None if another node reads one of the rest."""
+    model = copy_of(specimen.model)
+    graph = model.graph
+    node = graph.node[position]
+    dropped = {name for index, name in enumerate(node.output) if index not in kept}
+    for other in graph.node:
+        if dropped.intersection(reads(other)):
+            return None
     for body in subgraphs(node):
-        _keep(body.output, [0, *(index + 1 for index in keep)] if loop else keep)
-        if loop:  # a value that is no longer carried keeps its first value
-            gone = {item.name: node.input[at] for at, item in enumerate(body.input) if at >= 2 and at - 2 not in keep}
-            for inner in body.node:
-                rename(inner, gone)
-            for items in (body.input, node.input):
-                _keep(items, [0, 1, *(index + 2 for index in keep)])
-    _keep(node.output, keep)
-    _keep(model.graph.output, [at for at, item in enumerate(model.graph.output) if item.name not in dropped])
-    return _tidied(model, specimen.values, specimen)
+        if node.op_type == "Loop":
+            _keep_loop_values(node, body, kept)
+        else:
+            _keep_only(body.output, kept)
+    _keep_only(node.output, kept)
+    remaining = [index for index, output in enumerate(graph.output) if output.name not in dropped]
+    _keep_only(graph.output, remaining)
+    return _pruned(model, specimen.values, specimen)
 
 
-def _empty_body(specimen: Specimen, position: int, which: int, bench: TrialRunner) -> Specimen:
-    original = specimen.nodes[position]
-    inner = hoist(specimen, original, subgraphs(original)[which])
-    if inner is None:
+def _keep_loop_values(loop: NodeProto, body: GraphProto, kept: list[int]) -> None:
+    """Make the body produce only the Loop's `kept` outputs. A value that is no longer carried keeps its first value."""
+    kept_inputs = _after_controls(kept, _LOOP_CONTROL_INPUTS)
+    _keep_only(body.output, _after_controls(kept, _LOOP_CONTROL_OUTPUTS))
+    first_values = {}
+    for index, item in enumerate(body.input):
+        if index not in kept_inputs:
+            first_values[item.name] = loop.input[index]
+    for node in body.node:
+        rename(node, first_values)
+    _keep_only(body.input, kept_inputs)
+    _keep_only(loop.input, kept_inputs)
+
+
+def _after_controls(kept: list[int], control_count: int) -> list[int]:
+    """The positions to keep in a list that starts with this many control values, which always stay."""
+    shifted = [index + control_count for index in kept]
+    return [*range(control_count), *shifted]
+
+
+def _with_smaller_body(specimen: Specimen, position: int, body_index: int, trials: TrialRunner) -> Specimen:
+    node = specimen.nodes[position]
+    hoisted = _hoist(specimen, node, subgraphs(node)[body_index])
+    if hoisted is None:
         return specimen
-    best = specimen
+    smallest = specimen
 
     def fails(kept: list[int]) -> bool:
-        nonlocal best
-        model, node = _copy(specimen, position)
-        body, values = subgraphs(node)[which], dict(specimen.values)
-        lost = {
-            name for at, item in enumerate(body.node) if at not in kept for name in item.output if name in inner.values
-        }
-        names = {name: f"given_{position}_{which}_{index}" for index, name in enumerate(sorted(lost))}
-        _keep(body.node, kept)
-        for item in body.node:
-            rename(item, names)
-        body.node.extend(helper.make_node("Identity", [names[o.name]], [o.name]) for o in body.output if o.name in lost)
-        needed = set(captured(body))
-        for old, new in names.items():
-            if new in needed and old in inner.constants:
-                model.graph.initializer.append(numpy_helper.from_array(inner.values[old], new))
-            elif new in needed:
-                values[new] = inner.values[old]
-                model.graph.input.append(frozen(new, values[new]))
-        candidate = _tidied(model, values, specimen)
-        if candidate is None or not bench.fails(candidate):
+        nonlocal smallest
+        candidate = _with_body_nodes(specimen, position, body_index, kept, hoisted)
+        if candidate is None or not trials.fails(candidate):
             return False
-        best = candidate
+        smallest = candidate
         return True
 
-    minimize(list(range(len(inner.nodes))), fails, least=0)
-    return best
+    every_node = list(range(len(hoisted.nodes)))
+    minimize(every_node, fails, least=0)
+    return smallest
 
 
-def _tidied(model: ModelProto, values: dict[str, Any], origin: Specimen) -> Specimen | None:
-    """Without what no output needs any more, and run through the reference again."""
+def _with_body_nodes(
+    specimen: Specimen,
+    position: int,
+    body_index: int,
+    kept: list[int],
+    hoisted: Specimen,
+) -> Specimen | None:
+    """Keep only these nodes of one body. What the rest produced on the first pass is given from outside."""
+    model = copy_of(specimen.model)
+    body = subgraphs(model.graph.node[position])[body_index]
+    lost: set[str] = set()
+    for index, node in enumerate(body.node):
+        if index not in kept:
+            lost.update(name for name in node.output if name in hoisted.values)
+    given_names = {name: f"given_{position}_{body_index}_{index}" for index, name in enumerate(sorted(lost))}
+
+    _keep_only(body.node, kept)
+    for node in body.node:
+        rename(node, given_names)
+    for name in names_of(body.output):
+        if name in lost:
+            body.node.append(helper.make_node("Identity", [given_names[name]], [name]))
+
+    needed = set(captured(body))
+    values = dict(specimen.values)
+    for old, new in given_names.items():
+        if new not in needed:
+            continue
+        data = hoisted.values[old]
+        if old in hoisted.constants:
+            model.graph.initializer.append(numpy_helper.from_array(data, new))
+        else:
+            values[new] = data
+            model.graph.input.append(fixed_value_info(new, data))
+    return _pruned(model, values, specimen)
+
+
+def _pruned(model: ModelProto, values: dict[str, Any], origin: Specimen) -> Specimen | None:
+    """Remove what no output needs any more, and run the model through the reference again."""
     graph = model.graph
-    for body in [body for node in graph.node for body in subgraphs(node)]:
-        _keep(body.node, ancestors(body.node, [item.name for item in body.output]))
-        _drop_unread(body.initializer, body)
-        del body.value_info[:]
+    for node in graph.node:
+        for body in subgraphs(node):
+            _keep_only(body.node, ancestors(body.node, names_of(body.output)))
+            _drop_unread(body.initializer, body)
+            del body.value_info[:]
     _drop_unread(graph.initializer, graph)
     _drop_unread(graph.input, graph)
-    return reevaluate(model, values, origin.folder) if graph.output else None
+    if not graph.output:
+        return None
+    return reevaluate(model, values, origin.folder)
 
 
 def _drop_unread(items: Any, graph: GraphProto) -> None:
-    read = {name for node in graph.node for name in reads(node)} | {item.name for item in graph.output}
-    _keep(items, [position for position, item in enumerate(items) if item.name in read])
+    read = set(names_of(graph.output))
+    for node in graph.node:
+        read.update(reads(node))
+    positions = [position for position, item in enumerate(items) if item.name in read]
+    _keep_only(items, positions)
+
+
+def _keep_only(items: Any, positions: list[int]) -> None:
+    """Delete all other entries from a repeated field of a message."""
+    for position in reversed(range(len(items))):
+        if position not in positions:
+            del items[position]

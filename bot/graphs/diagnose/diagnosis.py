@@ -3,168 +3,190 @@
 import itertools
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
 
-import numpy as np
-import onnx
-from onnx import AttributeProto, NodeProto, helper
+from msgspec.structs import replace
+from onnx import NodeProto
 
 from bot.core.graph_jobs import Diagnose, Trial, TrialRequest
 from bot.core.prepared import Traced
 from bot.core.records import Diagnosis
-from bot.graphs.diagnose.control_flow import bodies, hollow
+from bot.graphs.diagnose.control_flow import bodies, simplify_control_flow
+from bot.graphs.diagnose.describe import describe_node
+from bot.graphs.diagnose.evaluation import evaluate
 from bot.graphs.diagnose.false_alarms import amplifies_rounding, first_excuse
-from bot.graphs.diagnose.narrow import Isolation, narrow
-from bot.graphs.diagnose.shrink import shrink, with_short_names
-from bot.graphs.diagnose.specimen import Specimen, evaluate
+from bot.graphs.diagnose.isolation import Isolation
+from bot.graphs.diagnose.narrow import narrow
+from bot.graphs.diagnose.reproducer import LARGEST_REPRODUCER, with_short_names, write_reproducer
+from bot.graphs.diagnose.shrink import shrink
+from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.diagnose.trials import OutOfTimeError, TrialRunner
 from bot.graphs.inputs.bundles import read_bundle
-from bot.graphs.inputs.graph import subgraphs, walk
+from bot.graphs.inputs.graph import subgraphs
 from bot.graphs.inputs.reference import RefusedError
-from bot.graphs.inputs.shipped import DataSet, write_set
 from bot.graphs.inputs.survey import open_model
 
-LARGEST_REPRODUCER = 2**20
-_MOST_NODES = 10  # if more than these are needed to go wrong together, no one of them is at fault
-_LONGEST_TEXT = 3000
+_MOST_NODES = 10  # If more nodes than this are needed to go wrong together, no one of them is at fault.
+_NODES_PER_UNJUDGED = 10  # Rounding is blamed only if at most one node in this many could not be run on its own.
+_LONGEST_OPERATOR = 100
+_LONGEST_DESCRIPTION = 2000
 
 
 def diagnose(job: Diagnose, ask: Callable[[TrialRequest], Trial], checkpoint: Callable[[Traced], None]) -> Traced:
     """`checkpoint` is given each better finding, so that running out of time or crashing loses none."""
-    doctor = _Diagnosing(job, TrialRunner(job, ask), checkpoint)
+    search = _Search(job, TrialRunner(job, ask), checkpoint)
     with suppress(OutOfTimeError, RefusedError):
-        doctor.run()
-    return doctor.best
+        search.run()
+    return search.best
 
 
-class _Diagnosing:
-    def __init__(self, job: Diagnose, bench: TrialRunner, checkpoint: Callable[[Traced], None]) -> None:
-        self._job, self._bench, self._checkpoint = job, bench, checkpoint
-        self._folders = (Path(job.scratch, f"reproducer-{number}") for number in itertools.count())
+class _Search:
+    """The search for one failure's cause. `best` holds what it has found so far."""
+
+    def __init__(self, job: Diagnose, trials: TrialRunner, checkpoint: Callable[[Traced], None]) -> None:
+        self._job = job
+        self._trials = trials
+        self._checkpoint = checkpoint
+        self._reproducer_numbers = itertools.count()
         self.best = Traced()
 
     def run(self) -> None:
-        job, bench, path = self._job, self._bench, self._job.model
-        model, data = open_model(path), read_bundle(job.data)[job.data_set]
-        specimen = _specimen(model, data, path.parent, job.specification)
-        if bench.symptom == "wrong" and not job.made_up and not job.specification:
-            trial = bench.run(specimen)
-            if trial.judged and not trial.wrong:
-                self.best = Traced(false_alarm="stale data")
-                return
-        found = self._locate(specimen, job.outputs)
-        if found is None:
+        whole = _whole_model(self._job)
+        if self._shipped_outputs_are_stale(whole):
+            self.best = Traced(false_alarm="stale data")
             return
-        self._keep(found)
-        while inner := self._inside(found):
-            self._keep(found := inner)
-        if any(map(subgraphs, found.nodes)):
-            self._keep(found := hollow(found, bench))
-        for smaller in shrink(found, bench):
-            self._keep(found := smaller)
-        if found.size <= LARGEST_REPRODUCER and (readable := with_short_names(found)) and bench.fails(readable):
-            self._keep(readable)
+        failing = self._locate(whole)
+        if failing is not None:
+            self._record(failing)
+            self._reduce(failing)
 
-    def _locate(self, specimen: Specimen, outputs: list[str]) -> Specimen | None:
-        bench = self._bench
-        working = [position for position, node in enumerate(specimen.nodes) if node.op_type != "Constant"]
-        if bench.symptom == "error":
-            return narrow(specimen, bench, self._job.message)
-        if len(specimen.nodes) == 1 and not self._job.may_be_rounding:
-            return specimen
-        isolation = Isolation(specimen, bench, outputs)
-        if alone := isolation.first():
+    def _shipped_outputs_are_stale(self, whole: Specimen) -> bool:
+        """Whether the backend agrees with the reference, and differs only from the model's own test data."""
+        job = self._job
+        if job.symptom != "wrong" or job.made_up or job.specification:
+            return False
+        trial = self._trials.run(whole)
+        return trial.judged and not trial.wrong
+
+    def _locate(self, whole: Specimen) -> Specimen | None:
+        """Find the node or the few nodes at fault. If this shows a false alarm, `best` says so."""
+        job = self._job
+        if job.symptom == "error":
+            return narrow(whole, self._trials, job.message)
+        if len(whole.nodes) == 1 and not job.may_be_rounding:
+            return whole
+        isolation = Isolation(whole, self._trials, job.outputs)
+        alone = isolation.first_failing_node()
+        if alone is not None:
             return alone
-        if self._job.may_be_rounding:
-            if isolation.unjudged * 10 <= len(working):
-                self.best = Traced(false_alarm="rounding")
-            return None
-        found = narrow(specimen, bench, "")
-        few = found if found and len(found.nodes) <= _MOST_NODES else None
-        if bench.symptom == "wrong" and (why := first_excuse(found or specimen)):
-            self.best = Traced(false_alarm="excused", excuse=why)
-        elif bench.symptom == "wrong" and few and amplifies_rounding(few):
+        if not job.may_be_rounding:
+            return self._locate_group(whole)
+        if isolation.unjudged * _NODES_PER_UNJUDGED <= len(_computing_nodes(whole)):
             self.best = Traced(false_alarm="rounding")
-        return None if self.best.false_alarm else few
+        return None
 
-    def _inside(self, specimen: Specimen) -> Specimen | None:
-        """The failure again, from a subgraph's nodes with no If or Loop around them."""
+    def _locate_group(self, whole: Specimen) -> Specimen | None:
+        """No node fails by itself, so look for a few that fail together."""
+        group = narrow(whole, self._trials, message="")
+        is_wrong_output = self._job.symptom == "wrong"
+        if is_wrong_output:
+            excuse = first_excuse(group or whole)
+            if excuse:
+                self.best = Traced(false_alarm="excused", excuse=excuse)
+                return None
+        if group is None or len(group.nodes) > _MOST_NODES:
+            return None
+        if is_wrong_output and amplifies_rounding(group):
+            self.best = Traced(false_alarm="rounding")
+            return None
+        return group
+
+    def _reduce(self, failing: Specimen) -> None:
+        """Make the failing piece smaller and easier to read, and record each step."""
+        while inner := self._locate_in_subgraphs(failing):
+            failing = inner
+            self._record(failing)
+        if any(map(subgraphs, failing.nodes)):
+            failing = simplify_control_flow(failing, self._trials)
+            self._record(failing)
+        for smaller in shrink(failing, self._trials):
+            failing = smaller
+            self._record(failing)
+        if failing.size > LARGEST_REPRODUCER:
+            return
+        readable = with_short_names(failing)
+        if readable is not None and self._trials.fails(readable):
+            self._record(readable)
+
+    def _locate_in_subgraphs(self, specimen: Specimen) -> Specimen | None:
+        """Find the failure again in a subgraph's nodes, with no If or Loop around them."""
         for body in bodies(specimen):
             if not body.nodes:
                 continue
-            if self._bench.symptom == "error":
-                found = narrow(body, self._bench, self._job.message)
+            if self._job.symptom == "error":
+                failing = narrow(body, self._trials, self._job.message)
             else:
-                found = Isolation(body, self._bench, []).first()
-            if found:
-                return found
+                failing = Isolation(body, self._trials, outputs=[]).first_failing_node()
+            if failing is not None:
+                return failing
         return None
 
-    def _keep(self, specimen: Specimen) -> None:
-        node = [node for node in specimen.nodes if node.op_type != "Constant" or len(specimen.nodes) == 1][-1]
-        facts: dict[str, Any] = {"operator": node.op_type[:100], "node": _describe(specimen, node)[:2000]}
+    def _record(self, failing: Specimen) -> None:
+        """Make this the best finding. It is reported before the trial for its values, which may run out of time."""
+        node = _node_at_fault(failing)
+        diagnosis = Diagnosis(
+            operator=node.op_type[:_LONGEST_OPERATOR],
+            node=describe_node(failing, node)[:_LONGEST_DESCRIPTION],
+        )
         folder = ""
-        if specimen.size <= LARGEST_REPRODUCER:
-            model = specimen.self_contained()
-            for inner in walk(model.graph.node):
-                for field in ("name", "doc_string", "metadata_props"):
-                    inner.ClearField(field)
-            place = next(self._folders)
-            write_set(model.graph, place, specimen.data)
-            onnx.save(model, place / "model.onnx")
-            text = onnx.printer.to_text(model) if model.ByteSize() <= _LONGEST_TEXT else ""
-            size = sum(file.stat().st_size for file in place.rglob("*.*"))
-            facts |= {
-                "nodes": len(list(walk(model.graph.node))),
-                "size": size,
-                "text": text * (len(text) <= _LONGEST_TEXT),
-            }
-            folder = str(place)
-        self._report(Traced(Diagnosis(**facts), folder=folder))
-        if self._bench.symptom == "wrong" and (wrong := self._bench.run(specimen).wrong):
-            self._report(Traced(Diagnosis(**facts, values=wrong[0].description[:2000]), folder=folder))
+        if failing.size <= LARGEST_REPRODUCER:
+            path = self._job.scratch / f"reproducer-{next(self._reproducer_numbers)}"
+            reproducer = write_reproducer(failing, path)
+            diagnosis = replace(
+                diagnosis,
+                nodes=reproducer.nodes,
+                size=reproducer.size,
+                text=reproducer.text,
+            )
+            folder = str(path)
+        self._report(Traced(diagnosis=diagnosis, folder=folder))
+        if self._job.symptom != "wrong":
+            return
+        findings = self._trials.run(failing).wrong
+        if findings:
+            diagnosis = replace(diagnosis, values=findings[0].description[:_LONGEST_DESCRIPTION])
+            self._report(Traced(diagnosis=diagnosis, folder=folder))
 
     def _report(self, traced: Traced) -> None:
         self.best = traced
         self._checkpoint(traced)
 
 
-def _specimen(model: onnx.ModelProto, data: DataSet, folder: Path, specification: bool) -> Specimen:
+def _whole_model(job: Diagnose) -> Specimen:
     """ONNX's operator tests are the specification: their outputs outrank any reference's, and need none."""
-    if specification and len(model.graph.node) == 1:
-        return Specimen(model, {**data.inputs, **data.outputs}, folder)
+    model = open_model(job.model)
+    folder = job.model.parent
+    data = read_bundle(job.data)[job.data_set]
+    as_given = Specimen(model=model, values=data.inputs | data.outputs, folder=folder)
+    node_count = len(model.graph.node)
+    if job.specification and node_count == 1:
+        return as_given
     try:
-        specimen = evaluate(model, data.inputs, folder)
+        evaluated = evaluate(model, data.inputs, folder)
     except RefusedError:
-        if len(model.graph.node) > 1 or not data.outputs:
+        if node_count > 1 or not data.outputs:
             raise
-        return Specimen(model, {**data.inputs, **data.outputs}, folder)
-    return Specimen(model, specimen.values | data.outputs, folder) if specification else specimen
+        return as_given
+    if job.specification:
+        return Specimen(model=model, values=evaluated.values | data.outputs, folder=folder)
+    return evaluated
 
 
-def _describe(specimen: Specimen, node: NodeProto) -> str:
-    def tensor(name: str) -> str:
-        data = specimen.value(name) if name in specimen.values or name in specimen.weights else None
-        if not isinstance(data, np.ndarray):
-            return "none" if data is None else f"a sequence of {len(data)}"
-        shown = f" = {data.tolist()}" if data.size <= 6 and data.dtype.kind in "iub" else ""
-        return f"{'constant ' * (name in specimen.constants)}{data.dtype.name}{list(data.shape)}{shown}"
+def _computing_nodes(specimen: Specimen) -> list[NodeProto]:
+    return [node for node in specimen.nodes if node.op_type != "Constant"]
 
-    def setting(item: AttributeProto) -> str:
-        if item.type in (AttributeProto.GRAPH, AttributeProto.TENSOR):
-            return f"{item.name}=…"
-        value = helper.get_attribute_value(item)
-        shown = (
-            value.decode(errors="replace")
-            if isinstance(value, bytes)
-            else f"{value:g}"
-            if isinstance(value, float)
-            else value
-        )
-        return f"{item.name}={str(shown)[:80]}"
 
-    lines = [f"{node.op_type}({', '.join(map(setting, node.attribute))})"]
-    lines += [f"  input {index}: {tensor(name)}" for index, name in enumerate(node.input) if name]
-    lines += [f"  output {index}: {tensor(name)}" for index, name in enumerate(node.output) if name]
-    return "\n".join(lines)
+def _node_at_fault(failing: Specimen) -> NodeProto:
+    """The only node, or else the last that is no Constant."""
+    if len(failing.nodes) == 1:
+        return failing.nodes[0]
+    return _computing_nodes(failing)[-1]

@@ -1,96 +1,159 @@
 """Making tensors smaller, together with the attributes and shape constants that describe them."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
-from onnx import AttributeProto, ModelProto, TensorProto, ValueInfoProto, numpy_helper
+from onnx import AttributeProto, ModelProto, numpy_helper
 
-from bot.graphs.diagnose.specimen import Specimen, reevaluate
+from bot.graphs.diagnose.evaluation import reevaluate
+from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.diagnose.trials import TrialRunner
-from bot.graphs.inputs.graph import all_graphs, all_nodes, all_tensors, subgraphs
+from bot.graphs.inputs.graph import all_graphs, all_nodes, all_tensors
 from bot.tensors.values import Array
 
-SMALL_ENOUGH = 2048
-_LONGEST_NAME = 20
-_SIZED = {"hidden_size", "group", "num_groups", "num_heads", "kv_num_heads", "K", "N", "split", "shape", "output_shape",
-          "kernel_shape", "qkv_hidden_sizes", "ends", "block_size"}  # fmt: skip
+_SMALL_ENOUGH_BYTES = 2048
+_SMALLEST_DIMENSION = 2
+_LONGEST_SHAPE = 8  # A list of integers that is no longer than this is taken for a shape.
+_SIZE_ATTRIBUTES = {
+    "K",
+    "N",
+    "block_size",
+    "ends",
+    "group",
+    "hidden_size",
+    "kernel_shape",
+    "kv_num_heads",
+    "num_groups",
+    "num_heads",
+    "output_shape",
+    "qkv_hidden_sizes",
+    "shape",
+    "split",
+}
 
 
-def shrink(specimen: Specimen, bench: TrialRunner) -> Iterator[Specimen]:
-    """Ever smaller specimens that still fail."""
-    tried = set()
-    while specimen.size > SMALL_ENOUGH:
-        for mapping, wrap in _options(specimen):
-            if (key := (tuple(mapping.items()), wrap)) not in tried:
-                tried.add(key)
-                candidate = _resized(specimen, mapping, wrap)
-                if candidate and candidate.size < specimen.size and bench.fails(candidate):
-                    yield (specimen := candidate)
-                    break
-        else:
+@dataclass(frozen=True)
+class _Resize:
+    """One way to make a model smaller."""
+
+    new_sizes: dict[int, int]  # by the old size of a dimension
+    # If set, integers are taken for indices into a table that shrinks. If not, short lists of them are shapes.
+    wraps_indices: bool
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self.new_sizes.items()), self.wraps_indices))
+
+    def size(self, old: int) -> int:
+        return self.new_sizes.get(old, old)
+
+    def sizes(self, old: Iterable[int]) -> list[int]:
+        return [self.size(size) for size in old]
+
+
+def shrink(specimen: Specimen, trials: TrialRunner) -> Iterator[Specimen]:
+    """Yield ever smaller specimens that still fail."""
+    tried: set[_Resize] = set()
+    while specimen.size > _SMALL_ENOUGH_BYTES:
+        smaller = _first_smaller_failure(specimen, trials, tried)
+        if smaller is None:
             return
+        specimen = smaller
+        yield specimen
 
 
-def with_short_names(specimen: Specimen) -> Specimen | None:
-    """Exporters' names can be a line long each. Nothing if they are short, or if subgraphs share them."""
-    model = ModelProto()
-    model.CopyFrom(specimen.model)
-    graph = model.graph
-    made = [name for node in graph.node for name in node.output if name]
-    kinds = {"x": [item.name for item in graph.input], "w": [item.name for item in graph.initializer], "y": made}
-    names = {old: f"{letter}{index}" for letter, group in kinds.items() for index, old in enumerate(group)}
-    if any(map(subgraphs, graph.node)) or max(map(len, names)) <= _LONGEST_NAME:
-        return None
-    del graph.value_info[:]
-    named: list[ValueInfoProto | TensorProto] = [*graph.input, *graph.initializer, *graph.output]
-    for item in named:
-        item.name = names.get(item.name, item.name)
-    for side in (side for node in graph.node for side in (node.input, node.output)):
-        side[:] = [names.get(name, name) for name in side]
-    values = {new: specimen.values[old] for old, new in names.items() if old in specimen.values}
-    return Specimen(model, values, specimen.folder)
+def _first_smaller_failure(specimen: Specimen, trials: TrialRunner, tried: set[_Resize]) -> Specimen | None:
+    for resize in _resizes(specimen):
+        if resize in tried:
+            continue
+        tried.add(resize)
+        candidate = _resized(specimen, resize)
+        if candidate is None or candidate.size >= specimen.size:
+            continue
+        if trials.fails(candidate):
+            return candidate
+    return None
 
 
-def _options(specimen: Specimen) -> Iterator[tuple[dict[int, int], bool]]:
-    """Equal sizes change together. So may multiples, such as an LSTM's four gates."""
-    arrays = [data for data in specimen.values.values() if isinstance(data, np.ndarray)]
-    shapes = [*(array.shape for array in arrays), *(tuple(tensor.dims) for tensor in all_tensors(specimen.model))]
-    sizes = sorted({size for shape in shapes for size in shape if size > 2}, reverse=True)
+def _resizes(specimen: Specimen) -> Iterator[_Resize]:
+    """Dimensions of equal size change together. So may their multiples, such as an LSTM's four gates."""
+    sizes = _sizes_largest_first(specimen)
     for size in sizes:
         multiples = [other for other in sizes if other % size == 0]
-        for target in dict.fromkeys(target for target in (2, 4, 16, size // 2) if 1 < target < size):
-            for mapping in ({size: target}, {other: other // size * target for other in multiples}):
-                yield mapping, False
-                yield mapping, True
+        for target in _targets(size):
+            alone = {size: target}
+            with_multiples = {other: other // size * target for other in multiples}
+            for new_sizes in (alone, with_multiples):
+                yield _Resize(new_sizes=new_sizes, wraps_indices=False)
+                yield _Resize(new_sizes=new_sizes, wraps_indices=True)
 
 
-def _slice(array: Array, mapping: Mapping[int, int], wrap: bool) -> Array:
-    """`wrap` takes integers for indices into a table that shrinks. Else short integer lists are shapes."""
-    smaller = np.array(array[tuple(slice(mapping.get(size, size)) for size in array.shape)])
-    if smaller.dtype in (np.int32, np.int64):
-        if wrap:
-            return np.asarray(np.where(smaller > 0, smaller % min(mapping.values()), smaller), smaller.dtype)
-        if array.ndim <= 1 and array.size <= 8:
-            mapped = [mapping.get(value, value) for value in array.ravel().tolist()]
-            return np.array(mapped, array.dtype).reshape(array.shape)
+def _sizes_largest_first(specimen: Specimen) -> list[int]:
+    """The sizes of the dimensions that can still shrink."""
+    sizes: set[int] = set()
+    for data in specimen.values.values():
+        if isinstance(data, np.ndarray):
+            sizes.update(data.shape)
+    for tensor in all_tensors(specimen.model):
+        sizes.update(tensor.dims)
+    shrinkable = [size for size in sizes if size > _SMALLEST_DIMENSION]
+    return sorted(shrinkable, reverse=True)
+
+
+def _targets(size: int) -> list[int]:
+    """The sizes to try in place of `size`: a few small ones, and then its half."""
+    targets = []
+    for target in (2, 4, 16, size // 2):
+        if _SMALLEST_DIMENSION <= target < size and target not in targets:
+            targets.append(target)
+    return targets
+
+
+def _resized(specimen: Specimen, resize: _Resize) -> Specimen | None:
+    model = specimen.self_contained()
+    for tensor in all_tensors(model):
+        smaller = _resized_array(numpy_helper.to_array(tensor), resize)
+        tensor.CopyFrom(numpy_helper.from_array(smaller, tensor.name))
+    _resize_attributes(model, resize)
+    _resize_subgraph_declarations(model, resize)
+    feeds = {}
+    for name, data in specimen.data.inputs.items():
+        if isinstance(data, np.ndarray):
+            data = _resized_array(data, resize)
+        feeds[name] = data
+    return reevaluate(model, feeds, specimen.folder)
+
+
+def _resized_array(array: Array, resize: _Resize) -> Array:
+    corner = tuple(slice(size) for size in resize.sizes(array.shape))
+    smaller = np.array(array[corner])
+    if smaller.dtype not in (np.int32, np.int64):
+        return smaller
+    if resize.wraps_indices:
+        table_size = min(resize.new_sizes.values())
+        wrapped = np.where(smaller > 0, smaller % table_size, smaller)
+        return np.asarray(wrapped, smaller.dtype)
+    is_shape = array.ndim <= 1 and array.size <= _LONGEST_SHAPE
+    if is_shape:
+        sizes = resize.sizes(array.ravel().tolist())
+        return np.array(sizes, array.dtype).reshape(array.shape)
     return smaller
 
 
-def _resized(specimen: Specimen, mapping: Mapping[int, int], wrap: bool) -> Specimen | None:
-    model = specimen.self_contained()
-    for tensor in all_tensors(model):
-        tensor.CopyFrom(numpy_helper.from_array(_slice(numpy_helper.to_array(tensor), mapping, wrap), tensor.name))
-    for item in (item for node in all_nodes(model) for item in node.attribute if item.name in _SIZED):
-        if item.type == AttributeProto.INT:
-            item.i = mapping.get(item.i, item.i)
-        item.ints[:] = [mapping.get(value, value) for value in item.ints]
+def _resize_attributes(model: ModelProto, resize: _Resize) -> None:
+    for node in all_nodes(model):
+        for attribute in node.attribute:
+            if attribute.name not in _SIZE_ATTRIBUTES:
+                continue
+            if attribute.type == AttributeProto.INT:
+                attribute.i = resize.size(attribute.i)
+            attribute.ints[:] = resize.sizes(attribute.ints)
+
+
+def _resize_subgraph_declarations(model: ModelProto, resize: _Resize) -> None:
+    """The main graph is left out, because `reevaluate` declares its inputs and outputs anew."""
     for graph in all_graphs(model.graph)[1:]:
-        for dim in (dim for value in (*graph.input, *graph.output) for dim in value.type.tensor_type.shape.dim):
-            if dim.dim_value in mapping:
-                dim.dim_value = mapping[dim.dim_value]
-    feeds: dict[str, Any] = {
-        name: _slice(data, mapping, wrap) if isinstance(data, np.ndarray) else data
-        for name, data in specimen.data.inputs.items()
-    }
-    return reevaluate(model, feeds, specimen.folder)
+        for value in (*graph.input, *graph.output):
+            for dimension in value.type.tensor_type.shape.dim:
+                if dimension.dim_value in resize.new_sizes:
+                    dimension.dim_value = resize.size(dimension.dim_value)

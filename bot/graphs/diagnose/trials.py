@@ -5,64 +5,100 @@ from collections.abc import Callable
 
 import ml_dtypes
 import numpy as np
-from onnx import numpy_helper
+from onnx import ModelProto, numpy_helper
 
 from bot.core.graph_jobs import Diagnose, Trial, TrialRequest
-from bot.graphs.diagnose.specimen import Specimen, reevaluate
+from bot.core.terms import Precision
+from bot.graphs.diagnose.evaluation import reevaluate
+from bot.graphs.diagnose.overflow import FP16_MAX
+from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.inputs.bundles import write_bundle
 from bot.graphs.inputs.graph import all_tensors
 
+_BF16_MAX = 3.38e38
+_HANGS_PER_BUDGET = 16  # A hang uses up whatever time it is given, so each trial gets only a share of the budget.
+
 
 class OutOfTimeError(Exception):
-    """The diagnosis ends with what it has."""
+    """The time budget is spent. The diagnosis ends with what it has."""
 
 
 class TrialRunner:
     def __init__(self, job: Diagnose, ask: Callable[[TrialRequest], Trial]) -> None:
-        self._job, self._ask, self._folder = job, ask, job.scratch / "trial"
+        self._job = job
+        self._ask = ask
+        self._folder = job.scratch / "trial"
         self._deadline = time.monotonic() + job.seconds
         self.symptom = job.symptom
 
     def run(self, specimen: Specimen) -> Trial:
-        if (left := self._deadline - time.monotonic()) <= 0:
+        seconds = self._deadline - time.monotonic()
+        if seconds <= 0:
             raise OutOfTimeError
-        write_bundle(self._folder, specimen.model.graph, [specimen.data], self._job.made_up)
-        (self._folder / "model.onnx").write_bytes(specimen.model.SerializeToString())
-        for name in {
-            entry.value for t in all_tensors(specimen.model) for entry in t.external_data if entry.key == "location"
-        }:
-            if not (link := self._folder / name).exists():
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(specimen.folder / name)
-        # A hang uses up whatever time it is given.
-        seconds = min(left, self._job.seconds / 16) if self.symptom == "hang" else left
+        if self.symptom == "hang":
+            seconds = min(seconds, self._job.seconds / _HANGS_PER_BUDGET)
+        self._write(specimen)
         trial = self._ask(TrialRequest(folder=self._folder, seconds=seconds))
         self._deadline += trial.waited
         return trial
 
-    def shows(self, trial: Trial) -> bool:
-        """Whether this is the failure being traced. One memory bug is a crash and a wrong output by turns."""
+    def _write(self, specimen: Specimen) -> None:
+        """Put the model and its data in the trial's folder, with links to its external weights."""
+        model = specimen.model
+        write_bundle(self._folder, model.graph, [specimen.data], self._job.made_up)
+        (self._folder / "model.onnx").write_bytes(model.SerializeToString())
+        for name in _weight_files(model):
+            link = self._folder / name
+            if not link.exists():
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(specimen.folder / name)
+
+    def shows_failure(self, trial: Trial) -> bool:
+        """Whether a trial failed in the way that is being traced."""
         if self.symptom == "error":
             return trial.fingerprint == self._job.fingerprint
-        return trial.symptom == "hang" if self.symptom == "hang" else trial.symptom in ("crash", "wrong")
+        if self.symptom == "hang":
+            return trial.symptom == "hang"
+        # One memory bug may crash in one run and give a wrong output in the next.
+        return trial.symptom in ("crash", "wrong")
 
-    def fails(self, specimen: Specimen | None) -> bool:
-        return specimen is not None and bool(specimen.model.graph.output) and self.shows(self.run(specimen))
+    def fails(self, specimen: Specimen) -> bool:
+        if not specimen.model.graph.output:
+            return False
+        return self.shows_failure(self.run(specimen))
 
-    def fair(self, specimen: Specimen) -> Specimen:
-        """In a 16-bit sweep, round what goes in first, so that the reference starts from what the backend sees."""
-        if self._job.precision == "fp32" or self.symptom != "wrong":
+    def with_rounded_inputs(self, specimen: Specimen) -> Specimen:
+        """In a 16-bit sweep, round inputs and weights, so that the reference starts from what the backend sees."""
+        precision = self._job.precision
+        if precision == "fp32" or self.symptom != "wrong":
             return specimen
-        narrow = np.float16 if self._job.precision == "fp16" else ml_dtypes.bfloat16
-        limit = 65504.0 if narrow is np.float16 else 3.38e38
-
-        def rounded(data: object) -> object:
-            if not isinstance(data, np.ndarray) or data.dtype != np.float32:
-                return data
-            return np.asarray(np.where(np.isfinite(data), data.clip(-limit, limit), data).astype(narrow), np.float32)
-
         model = specimen.self_contained()
         for tensor in model.graph.initializer:
-            tensor.CopyFrom(numpy_helper.from_array(np.asarray(rounded(numpy_helper.to_array(tensor))), tensor.name))
-        feeds = {name: rounded(data) for name, data in specimen.data.inputs.items()}
+            weight = _rounded(numpy_helper.to_array(tensor), precision)
+            tensor.CopyFrom(numpy_helper.from_array(np.asarray(weight), tensor.name))
+        feeds = {name: _rounded(data, precision) for name, data in specimen.data.inputs.items()}
         return reevaluate(model, feeds, specimen.folder) or specimen
+
+
+def _weight_files(model: ModelProto) -> set[str]:
+    names = set()
+    for tensor in all_tensors(model):
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                names.add(entry.value)
+    return names
+
+
+def _rounded(data: object, precision: Precision) -> object:
+    """Round a float32 tensor to values that the 16-bit type can hold. Anything else stays as it is."""
+    if not isinstance(data, np.ndarray) or data.dtype != np.float32:
+        return data
+    short_type: type[np.generic]
+    if precision == "fp16":
+        short_type = np.float16
+        largest = float(FP16_MAX)
+    else:
+        short_type = ml_dtypes.bfloat16
+        largest = _BF16_MAX
+    clipped = np.where(np.isfinite(data), data.clip(-largest, largest), data)
+    return np.asarray(clipped.astype(short_type), np.float32)
