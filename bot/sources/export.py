@@ -18,23 +18,39 @@ from bot.sources.hub import Repository
 
 # optimum-onnx pins a transformers that needs an older huggingface_hub than ours, and diffusers must suit that.
 REQUIREMENTS = ("optimum-onnx[onnxruntime]==0.1.0", "diffusers<0.36", "accelerate", "pillow", "timm", "sentencepiece")
-_SECONDS = 3600
-_INSTALLER = re.compile(r"PIP_\w+|(?i:(?:https?|no)_proxy)|SSL_CERT_\w+|\w+_CA_BUNDLE")
+_COMMAND_SECONDS = 3600
+_LONGEST_OUTPUT = 2500
+_INSTALLER_VARIABLES = re.compile(r"PIP_\w+|(?i:(?:https?|no)_proxy)|SSL_CERT_\w+|\w+_CA_BUNDLE")
 _PRCTL = ctypes.CDLL(None).prctl
+_PR_SET_PDEATHSIG = 1
+
+_WANTED_SUFFIXES = (".json", ".txt", ".model", ".safetensors", ".spm")
+# These are other formats and training logs, second copies of the weights, and paths that leave the folder.
+_UNWANTED_FILE = re.compile(r"(?i)^(onnx|openvino|coreml|runs)/|\.(fp16|non_ema)\.|(^|/)\.\.(/|$)")
+
+# The Hub's tasks that optimum knows by another name.
+_OPTIMUM_TASKS = {
+    "translation": "text2text-generation",
+    "summarization": "text2text-generation",
+    "": "feature-extraction",
+    "sentence-similarity": "feature-extraction",
+    "image-feature-extraction": "feature-extraction",
+    "text-ranking": "feature-extraction",
+}
+_GENERATING_ARCHITECTURE = re.compile(r"ForConditionalGeneration|VisionEncoderDecoder")
 
 
 def wanted_files(repository: Repository) -> list[str]:
-    """Configs, vocabularies and safetensors. Never code, and never a pickle, which is code."""
-    return [
-        name
-        for name in repository.files
-        if name.endswith((".json", ".txt", ".model", ".safetensors", ".spm"))
-        and not re.search(r"(?i)^(onnx|openvino|coreml|runs)/|\.(fp16|non_ema)\.|(^|/)\.\.(/|$)", name)
-    ]
+    """Choose configs, vocabularies and safetensors. Never choose code, or a pickle, which is code."""
+    return [name for name in repository.files if name.endswith(_WANTED_SUFFIXES) and not _UNWANTED_FILE.search(name)]
+
+
+def _die_with_parent() -> None:
+    _PRCTL(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def _run(command: Sequence[str], env: dict[str, str], cwd: Path) -> str:
-    """The end of its output if it failed, else nothing."""
+    """Run a command. Returns the end of its output if it failed, and nothing if it worked."""
     try:
         done = subprocess.run(
             command,
@@ -43,37 +59,45 @@ def _run(command: Sequence[str], env: dict[str, str], cwd: Path) -> str:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            timeout=_SECONDS,
-            preexec_fn=lambda: _PRCTL(1, signal.SIGKILL),  # PR_SET_PDEATHSIG: it dies with us
+            timeout=_COMMAND_SECONDS,
+            preexec_fn=_die_with_parent,
             check=False,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
-    return (done.stdout.decode(errors="replace")[-2500:] or f"exit status {done.returncode}") if done.returncode else ""
+    if done.returncode == 0:
+        return ""
+    output = done.stdout.decode(errors="replace")
+    return output[-_LONGEST_OUTPUT:] or f"exit status {done.returncode}"
 
 
 def exporter_python(workspace: Workspace) -> str:
-    if workspace.settings.export_python:
-        return str(Path(workspace.settings.export_python).expanduser().absolute())
+    """Return a Python that has optimum: the one in the settings, or else our own, which is installed on first use."""
+    configured = workspace.settings.export_python
+    if configured:
+        return str(Path(configured).expanduser().absolute())
     home = workspace.cache / "export-environment"
-    python, stamp = str(home / "bin/python"), home / "requirements.txt"
+    python = home / "bin/python"
+    stamp = home / "requirements.txt"
     with locked(workspace.cache / "export-environment.lock"):
-        if not (stamp.exists() and stamp.read_text().split() == list(REQUIREMENTS) and Path(python).exists()):
-            for command in (
-                [sys.executable, "-m", "venv", "--clear", str(home)],
-                [python, "-m", "pip", "install", *REQUIREMENTS],
-            ):
-                if failure := _run(command, child_environment(_INSTALLER), workspace.scratch.path):
-                    detail = f"{failure}\nInstall optimum-onnx yourself, and name its Python in export-python."
-                    raise ModelError("The exporter could not be installed", detail, blame="infrastructure")
+        is_current = stamp.exists() and stamp.read_text().split() == list(REQUIREMENTS)
+        if not is_current or not python.exists():
+            _install_step(workspace, [sys.executable, "-m", "venv", "--clear", str(home)])
+            _install_step(workspace, [str(python), "-m", "pip", "install", *REQUIREMENTS])
             stamp.write_text("\n".join(REQUIREMENTS))
-    return python
+    return str(python)
+
+
+def _install_step(workspace: Workspace, command: Sequence[str]) -> None:
+    failure = _run(command, child_environment(_INSTALLER_VARIABLES), workspace.scratch.path)
+    if failure:
+        detail = f"{failure}\nInstall optimum-onnx yourself, and name its Python in export-python."
+        raise ModelError("The exporter could not be installed", detail, blame="infrastructure")
 
 
 def export(workspace: Workspace, repository: Repository, snapshot: Path, out: Path) -> None:
-    """Offline, with no token, and without --trust-remote-code."""
+    """Run the exporter offline, with no token, and without --trust-remote-code."""
     for config in snapshot.rglob("config.json"):
-        # A backbone's first weights would be downloaded, only to be replaced by the checkpoint's.
         config.write_bytes(_without_pretrained_backbone(config.read_bytes()))
     command = [
         exporter_python(workspace),
@@ -84,35 +108,39 @@ def export(workspace: Workspace, repository: Repository, snapshot: Path, out: Pa
         "onnx",
         "--model",
         str(snapshot),
+        "--task",
+        _task(repository, snapshot),
+        str(out),
     ]
+    scratch = workspace.scratch.path
     env = {
         **child_environment(),
         "HF_HUB_OFFLINE": "1",
-        "HF_HOME": str(workspace.scratch.path / "hf"),
-        "TMPDIR": str(workspace.scratch.path),
+        "HF_HOME": str(scratch / "hf"),
+        "TMPDIR": str(scratch),
     }
-    if failure := _run([*command, "--task", _task(repository, snapshot), str(out)], env, workspace.scratch.path):
+    failure = _run(command, env, scratch)
+    if failure:
         raise ModelError("optimum could not export the model", failure, blame="model")
 
 
 def _without_pretrained_backbone(text: bytes) -> bytes:
+    """A backbone's first weights would be downloaded, only to be replaced by the checkpoint's."""
     with suppress(ValueError, RecursionError):
-        if isinstance(config := json.loads(text), dict) and config.get("backbone"):
-            return json.dumps({**config, "use_pretrained_backbone": False}).encode()
+        config = json.loads(text)
+        if isinstance(config, dict) and config.get("backbone"):
+            config["use_pretrained_backbone"] = False
+            return json.dumps(config).encode()
     return text
 
 
 def _task(repository: Repository, snapshot: Path) -> str:
     """optimum asks the Hub for the task, which it cannot do for a folder. Decoders get their key/value cache."""
     config = snapshot / "config.json"
-    text = config.read_text(errors="replace") if config.is_file() else ""
-    task = {"translation": "text2text-generation", "summarization": "text2text-generation"}.get(
-        repository.task, repository.task
-    )
-    task = (
-        task
-        if task not in ("", "sentence-similarity", "image-feature-extraction", "text-ranking")
-        else "feature-extraction"
-    )
-    generates = task.endswith("-generation") or re.search(r"ForConditionalGeneration|VisionEncoderDecoder", text)
-    return f"{task}-with-past" if generates else task
+    config_text = ""
+    if config.is_file():
+        config_text = config.read_text(errors="replace")
+    task = _OPTIMUM_TASKS.get(repository.task, repository.task)
+    if task.endswith("-generation") or _GENERATING_ARCHITECTURE.search(config_text):
+        return f"{task}-with-past"
+    return task

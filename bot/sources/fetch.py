@@ -1,33 +1,26 @@
 """From a model to its files on disk, which stay there for as long as they are held."""
 
-import posixpath
-import re
-import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from urllib.parse import quote, urlsplit
 
 import msgspec
 from msgspec.structs import replace
 
-from bot.core.console import human_size
-from bot.core.errors import ModelError, disk_full, is_disk_full
-from bot.core.files import inside, tree_files, tree_size, write_tree
-from bot.core.graph_jobs import ListWeights
-from bot.core.locks import locked
+from bot.core.errors import ModelError
+from bot.core.files import GB, inside, tree_files, write_tree
 from bot.core.model_files import config_paths
-from bot.core.names import Source, is_archive, parse_source
+from bot.core.names import Source, is_archive, is_hub_commit, parse_source
 from bot.core.prepared import Prepared
 from bot.core.records import Job, Model, digest
 from bot.process.workspace import Workspace
-from bot.sources import export
+from bot.sources import export, hub_models
 from bot.sources.catalog import Catalog
-from bot.sources.hub import Repository
-from bot.sources.store import Store
-
-_COMPLETE = ".complete"  # holds the model's path, once everything that it needs is there
+from bot.sources.contents import file_hash, weight_names
+from bot.sources.downloads import Downloader, check_model_size
+from bot.sources.store import Store, Stored
 
 
 @dataclass(frozen=True)
@@ -40,183 +33,157 @@ class Fetched:
     surroundings: str = ""
     weights: tuple[str, ...] = ()
     configs: tuple[Path, ...] = ()
-    prepared: Prepared | None = None  # an operator test comes prepared, in its own folder
+    prepared: Prepared | None = None  # An operator test comes prepared, in its own folder.
 
 
 class Fetcher:
     def __init__(self, workspace: Workspace, catalog: Catalog) -> None:
-        self._workspace, self._catalog, limits = workspace, catalog, workspace.settings.limits
-        self._store = Store(workspace.cache / "models", int(limits.disk_gb * 2**30), workspace.pool.stopping)
-        self._largest = limits.model_gb * 2**30
+        self._workspace = workspace
+        self._catalog = catalog
+        self._store = Store(
+            root=workspace.cache / "models",
+            budget=int(workspace.settings.limits.disk_gb * GB),
+            stopping=workspace.pool.stopping,
+        )
+        self._downloader = Downloader(workspace, catalog, self._store)
 
     def expand(self, model: Model) -> list[Model]:
-        """The files of a repository that `select` could not list, or of an export."""
+        """List the files of a repository that `select` could not list, or of an export."""
         source = parse_source(model.source)
-        if source.kind not in ("hf", "hf-export") or (source.file and re.fullmatch("[0-9a-f]{40}", model.revision)):
+        is_pinned_file = bool(source.file) and is_hub_commit(model.revision)
+        if not source.on_hub or is_pinned_file:
             return [model]
-        models = self._catalog.pinned(Source(source.kind, source.target, source.file, model.revision))
-        if source.kind == "hf" or source.file:
-            return models
-        whole = models[0]
-        key = digest("export", source.target, whole.revision, export.REQUIREMENTS)
-        if not (listing := self._workspace.result_cache.get(key)):
-            with self._exported(source, whole.revision) as folder:
-                files = {
-                    path.relative_to(folder).as_posix(): path.stat().st_size for path in sorted(folder.rglob("*.onnx"))
-                }
-            self._workspace.result_cache.put(key, listing := msgspec.json.encode(files))
-        return [
-            replace(whole, name=f"{whole.name}/{file}", source=f"{whole.source}/{file}", size=size)
-            for file, size in msgspec.json.decode(listing, type=dict[str, int]).items()
-        ]
+        at_revision = Source(
+            kind=source.kind,
+            target=source.target,
+            file=source.file,
+            revision=model.revision,
+        )
+        models = hub_models.pinned(self._catalog.hub, at_revision)
+        is_whole_export = source.kind == "hf-export" and not source.file
+        if is_whole_export:
+            return self._exported_models(source, whole=models[0])
+        return models
+
+    def _exported_models(self, source: Source, whole: Model) -> list[Model]:
+        models = []
+        for file, size in self._exported_sizes(source, whole.revision).items():
+            model = replace(
+                whole,
+                name=f"{whole.name}/{file}",
+                source=f"{whole.source}/{file}",
+                size=size,
+            )
+            models.append(model)
+        return models
+
+    def _exported_sizes(self, source: Source, revision: str) -> dict[str, int]:
+        """The size of each ONNX file of an export. This is cached, so that listing them again needs no export."""
+        cache = self._workspace.result_cache
+        key = digest("export", source.target, revision, export.REQUIREMENTS)
+        encoded = cache.get(key)
+        if encoded:
+            return msgspec.json.decode(encoded, type=dict[str, int])
+        sizes = {}
+        with self._hold_export(source, revision) as stored:
+            for path in sorted(stored.path.rglob("*.onnx")):
+                name = path.relative_to(stored.path).as_posix()
+                sizes[name] = path.stat().st_size
+        cache.put(key, msgspec.json.encode(sizes))
+        return sizes
 
     @contextmanager
     def fetch(self, job: Job) -> Iterator[Fetched]:
-        model, source = job.model, parse_source(job.model.source)
-        self._check_size(model.size)
+        model = job.model
+        source = parse_source(model.source)
+        check_model_size(self._workspace, model.size)
         if source.kind == "onnx-ops":
-            if (test := self._catalog.operator_tests().get(source.target)) is None:
-                raise ModelError("This version of onnx has no such test", reason="gone")
-            yield Fetched(
-                model, self._catalog.tests_folder / source.target / "model.onnx", test.digest, prepared=test.prepared
-            )
+            yield self._operator_test(model, source.target)
         elif source.kind == "reproducer":
             with self._workspace.scratch.folder() as folder:
                 write_tree(folder, job.files)
-                yield self._survey(model, folder / "model.onnx", folder)
+                yield self._describe(model, folder / "model.onnx", root=folder)
         elif source.kind == "hf-export":
-            with self._exported(source, model.revision) as folder:
-                yield self._survey(model, folder / source.file, folder)
+            with self._hold_export(source, model.revision) as stored:
+                yield self._describe(model, stored.path / source.file, root=stored.path)
         elif source.kind == "path" and not is_archive(source.target):
             path = Path(source.target).absolute()
-            yield self._survey(model, path, path.parent.parent)
+            yield self._describe(model, path, root=path.parent.parent)
         else:
-            revision = model.revision if source.kind != "path" else self._survey_file(Path(source.target))
-            with self._filled(model.name, revision, lambda folder: self._bring(source, model, folder)) as (
-                folder,
-                path,
-            ):
-                yield self._survey(model, path, folder)
+            with self._hold_download(source, model) as stored:
+                yield self._describe(model, stored.path, root=stored.folder)
 
-    def _check_size(self, size: int) -> None:
-        if size > self._largest:
-            raise ModelError(f"At {human_size(size)} it is over limits.model-gb", reason="too-large")
+    def _operator_test(self, model: Model, name: str) -> Fetched:
+        test = self._catalog.operator_tests().get(name)
+        if test is None:
+            raise ModelError("This version of onnx has no such test", reason="gone")
+        return Fetched(
+            model=model,
+            path=self._catalog.tests_folder / name / "model.onnx",
+            digest=test.digest,
+            prepared=test.prepared,
+        )
 
-    @contextmanager
-    def _filled(self, name: str, revision: str, fill: Callable[[Path], Path]) -> Iterator[tuple[Path, Path]]:
-        """A folder of the store, filled unless it is complete. With no revision, nothing says that it still is."""
-        with self._store.hold(name, revision) as folder:
-            if not revision or not (folder / _COMPLETE).exists():
-                with self._store.growing, locked(folder / ".lock"):
-                    if not revision or not (folder / _COMPLETE).exists():
-                        self._fill(folder, fill)
-            yield folder / "files", folder / (folder / _COMPLETE).read_text()
+    def _hold_export(self, source: Source, revision: str) -> AbstractContextManager[Stored]:
+        return self._store.hold(
+            name=f"export/{source.target}",
+            revision=digest(revision, export.REQUIREMENTS),
+            fill=partial(self._downloader.from_export, source, revision),
+        )
 
-    def _fill(self, folder: Path, fill: Callable[[Path], Path]) -> None:
-        try:
-            shutil.rmtree(folder / "files", ignore_errors=True)
-            (folder / "files").mkdir()
-            (folder / _COMPLETE).write_text(str(fill(folder / "files").relative_to(folder)))
-        except BaseException as error:
-            shutil.rmtree(folder / "files", ignore_errors=True)
-            (folder / _COMPLETE).unlink(missing_ok=True)
-            if is_disk_full(error):
-                raise disk_full(folder.parent) from error
-            raise
-
-    def _room(self, files: Path, more: int) -> None:
-        self._check_size(tree_size(files) + more)
-        self._store.make_room(files.parent, more)
+    def _hold_download(self, source: Source, model: Model) -> AbstractContextManager[Stored]:
+        revision = model.revision
+        if source.kind == "path":
+            revision = self._hash(Path(source.target))
+        return self._store.hold(
+            name=model.name,
+            revision=revision,
+            fill=partial(self._bring, source, model),
+        )
 
     def _bring(self, source: Source, model: Model, folder: Path) -> Path:
-        from bot.sources import web
-
-        def room(more: int) -> None:
-            self._room(folder, more)
-
+        """Put the model's files in `folder`, and return the path of the model itself."""
         if source.kind == "path":
-            return web.unpack(Path(source.target), folder, room)
+            return self._downloader.from_archive(Path(source.target), folder)
         if source.kind == "hf":
-            repository = self._catalog.hub.repository(source.target, model.revision)
-            if source.file not in repository.files:
-                raise ModelError("The repository no longer has this file", reason="gone")
-            path = folder / source.file
-            near = {file.relative_to(folder).as_posix() for file in config_paths(path, folder)}
-            data = posixpath.join(posixpath.dirname(source.file), "test_data_set_")
-            self._download(
-                repository, [source.file, *(n for n in repository.files if n in near or n.startswith(data))], folder
-            )
-        else:
-            url = urlsplit(source.target)
-            path = folder / ("model.tar.gz" if is_archive(url.path) else "model.onnx")
-            web.download(source.target, path, room)
-        if is_archive(path.name):
-            unpacked = web.unpack(path, folder / "unpacked", room)
-            path.unlink()
-            return unpacked
-        weights = self._weights(path, self._survey_file(path))
-        if source.kind == "hf":
-            names = [posixpath.join(posixpath.dirname(source.file), name) for name in weights]
-            self._download(repository, [name for name in names if name in repository.files], folder)
-        for name in weights if source.kind == "url" else ():
-            beside = url._replace(path=posixpath.join(posixpath.dirname(url.path), quote(name))).geturl()
-            try:
-                web.download(beside, folder / name, room)
-            except ModelError as error:
-                if error.reason != "gone":  # a missing file is the model's fault, which preparing it will say
-                    raise
-        return path
+            return self._downloader.from_hub(source, model.revision, folder)
+        return self._downloader.from_url(source.target, folder)
 
-    def _download(self, repository: Repository, names: list[str], folder: Path) -> None:
-        names = [name for name in names if inside(folder, name)]
-        if names:
-            self._room(folder, sum(self._catalog.hub.size(repository, name) for name in names))
-        for name in names:
-            self._catalog.hub.download(repository, name, folder)
-
-    @contextmanager
-    def _exported(self, source: Source, revision: str) -> Iterator[Path]:
-        def fill(folder: Path) -> Path:
-            repository = self._catalog.hub.repository(source.target, revision)
-            names = export.wanted_files(repository)
-            if not any(name.endswith(".safetensors") for name in names):
-                raise ModelError(
-                    "The repository has no safetensors weights", "Pickles are never loaded.", blame="model"
-                )
-            self._download(repository, names, folder / "snapshot")
-            self._room(folder, tree_size(folder))
-            export.export(self._workspace, repository, folder / "snapshot", folder / "onnx")
-            shutil.rmtree(folder / "snapshot")
-            self._store.make_room(folder.parent, 0)
-            return folder / "onnx"
-
-        with self._filled(f"export/{source.target}", digest(revision, export.REQUIREMENTS), fill) as (_, folder):
-            yield folder
-
-    def _survey_file(self, path: Path) -> str:
-        try:
-            return self._workspace.result_cache.hash_file(path)
-        except (FileNotFoundError, NotADirectoryError) as error:
-            raise ModelError("The file is no longer there", reason="gone") from error
-        except OSError as error:
-            raise ModelError("The file cannot be read", f"{path}: {error.strerror}", blame="infrastructure") from error
-
-    def _weights(self, path: Path, content: str) -> list[str]:
-        key = digest("weights", content)
-        if not (known := self._workspace.result_cache.get(key)):
-            self._workspace.result_cache.put(
-                key, known := msgspec.json.encode(self._workspace.graphs.run(ListWeights(model=path)))
-            )
-        return msgspec.json.decode(known, type=list[str])
-
-    def _survey(self, model: Model, path: Path, root: Path) -> Fetched:
-        content = self._survey_file(path)
-        weights = self._weights(path, content)
-        files = [file for name in weights if (file := inside(path.parent, name)) and file.is_file()]
-        self._check_size(size := sum(file.stat().st_size for file in (path, *files)))
-        whole = digest(content, list(map(self._survey_file, files)))
+    def _describe(self, model: Model, path: Path, root: Path) -> Fetched:
+        """Measure and hash the model at `path`. Its config files are looked for no higher than `root`."""
+        model_hash = self._hash(path)
+        weights = weight_names(self._workspace, path, model_hash)
+        weight_files = _existing_files(path.parent, weights)
+        size = sum(file.stat().st_size for file in (path, *weight_files))
+        check_model_size(self._workspace, size)
+        weight_hashes = [self._hash(file) for file in weight_files]
+        whole_digest = digest(model_hash, weight_hashes)
         configs = [file for file in config_paths(path, root) if file.is_file()]
-        data = [file for folder in sorted(path.parent.glob("test_data_set_*")) for file in tree_files(folder)]
-        surroundings = digest([(file.name, self._survey_file(file)) for file in (*configs, *data)])
-        model = replace(model, revision=model.revision or whole, size=size)
-        return Fetched(model, path, whole, surroundings, tuple(weights), tuple(configs))
+        surroundings = [*configs, *_test_data_files(path.parent)]
+        return Fetched(
+            model=replace(model, revision=model.revision or whole_digest, size=size),
+            path=path,
+            digest=whole_digest,
+            surroundings=digest([(file.name, self._hash(file)) for file in surroundings]),
+            weights=tuple(weights),
+            configs=tuple(configs),
+        )
+
+    def _hash(self, path: Path) -> str:
+        return file_hash(self._workspace, path)
+
+
+def _existing_files(folder: Path, names: list[str]) -> list[Path]:
+    files = []
+    for name in names:
+        file = inside(folder, name)
+        if file is not None and file.is_file():
+            files.append(file)
+    return files
+
+
+def _test_data_files(folder: Path) -> list[Path]:
+    files = []
+    for data_set in sorted(folder.glob("test_data_set_*")):
+        files += tree_files(data_set)
+    return files

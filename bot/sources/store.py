@@ -1,89 +1,144 @@
-"""Downloads, kept under a disk budget. Only folders that this class made are ever removed."""
+"""Downloads, kept under a disk budget. Only folders that the store made are ever removed."""
 
 import fcntl
 import os
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from bot.core.console import human_size
-from bot.core.errors import CancelledError, ModelError, disk_full
+from bot.core.errors import CancelledError, ModelError, disk_full, is_disk_full
 from bot.core.files import MB, tree_size
-from bot.core.locks import try_lock
+from bot.core.locks import locked, try_lock
 from bot.core.records import digest
 
+Fill = Callable[[Path], Path]  # fills an empty folder, and returns the path of the model in it
+
 _HEADROOM = 64 * MB
+_POLL_SECONDS = 0.1
+# An entry is the store's folder for one revision of one model. It holds these two.
+_FILES = "files"
+_COMPLETE = ".complete"  # This holds the model's path, once everything that it needs is there.
+
+
+class Stored(NamedTuple):
+    folder: Path  # the folder that was filled
+    path: Path  # what filling it returned
 
 
 class Store:
-    """A folder in use is locked, so that neither this sweep nor another on the machine evicts it."""
+    """An entry in use is locked, so that neither this sweep nor another on the machine evicts it."""
 
     def __init__(self, root: Path, budget: int, stopping: threading.Event) -> None:
-        self._root, self._budget, self._stopping = root, budget, stopping
-        # One model grows at a time. Two that each held half the budget and waited for more would wait for ever.
-        self.growing = threading.Lock()
+        self._root = root
+        self._budget = budget
+        self._stopping = stopping
+        # One entry grows at a time. Two that each held half the budget and waited for more would wait for ever.
+        self._growing = threading.Lock()
 
     @contextmanager
-    def hold(self, *key: str) -> Iterator[Path]:
-        folder = self._root / digest(*key)
-        while True:
-            folder.mkdir(parents=True, exist_ok=True)
-            try:
-                descriptor = os.open(folder, os.O_RDONLY)
-            except FileNotFoundError:
-                continue
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_SH)
-                if os.fstat(descriptor).st_nlink:  # else it was evicted while we waited
-                    os.utime(folder)
-                    yield folder
-                    return
-            finally:
-                os.close(descriptor)
+    def hold(self, name: str, revision: str, fill: Fill) -> Iterator[Stored]:
+        """Keep a model's entry from being evicted, and fill it first unless it is complete."""
+        entry = self._root / digest(name, revision)
+        with _in_use(entry):
+            if _needs_filling(entry, revision):
+                with self._growing, locked(entry / ".lock"):
+                    if _needs_filling(entry, revision):  # Another may have filled it while we waited.
+                        _fill_entry(entry, fill)
+            relative_path = (entry / _COMPLETE).read_text()
+            yield Stored(folder=entry / _FILES, path=entry / relative_path)
 
-    def make_room(self, folder: Path, more: int) -> None:
-        """Evict, oldest first, until `more` bytes fit in `folder`. Waits for models that are being tested."""
-        if tree_size(folder) + more > self._budget:
+    def make_room(self, entry: Path, more: int) -> None:
+        """Evict, oldest first, until `more` bytes fit in `entry`. This waits for models that are being tested."""
+        if tree_size(entry) + more > self._budget:
             raise ModelError(f"It is larger than limits.disk-gb, {human_size(self._budget)}", reason="too-large")
         while True:
-            sizes = self._sizes()
-            busy = False
-            for other in [other for other in sizes if other != folder]:
-                if self._fits(sum(sizes.values()), more):
+            sizes = self._sizes_oldest_first()
+            used = sum(sizes.values())
+            worth_waiting = False
+            for other, size in sizes.items():
+                if other == entry:
+                    continue
+                if self._fits(used, more):
                     return
-                if self._evict(other):
-                    del sizes[other]
-                else:
-                    busy = busy or sizes[other] > 0
-            if self._fits(sum(sizes.values()), more):
+                if _evict(other):
+                    used -= size
+                elif size > 0:
+                    worth_waiting = True
+            if self._fits(used, more):
                 return
-            if not busy:
+            if not worth_waiting:
                 raise disk_full(self._root)
-            if self._stopping.wait(0.1):
+            if self._stopping.wait(_POLL_SECONDS):
                 raise CancelledError
 
-    def _sizes(self) -> dict[Path, int]:
+    def _sizes_oldest_first(self) -> dict[Path, int]:
         try:
-            return {
-                folder: tree_size(folder) for folder in sorted(self._root.iterdir(), key=lambda p: p.stat().st_mtime)
-            }
-        except FileNotFoundError:  # another sweep evicted something just now
-            return self._sizes()
+            entries = sorted(self._root.iterdir(), key=lambda entry: entry.stat().st_mtime)
+            return {entry: tree_size(entry) for entry in entries}
+        except FileNotFoundError:  # Another sweep evicted something just now.
+            return self._sizes_oldest_first()
 
     def _fits(self, used: int, more: int) -> bool:
-        return used + more <= self._budget and more + _HEADROOM <= shutil.disk_usage(self._root).free
+        if used + more > self._budget:
+            return False
+        return more + _HEADROOM <= shutil.disk_usage(self._root).free
 
-    @staticmethod
-    def _evict(folder: Path) -> bool:
+
+@contextmanager
+def _in_use(entry: Path) -> Iterator[None]:
+    """Make the entry if need be, hold a shared lock on it, and mark it as the newest."""
+    while True:
+        entry.mkdir(parents=True, exist_ok=True)
         try:
-            descriptor = os.open(folder, os.O_RDONLY)
+            descriptor = os.open(entry, os.O_RDONLY)
         except FileNotFoundError:
-            return True
+            continue
         try:
-            if free := try_lock(descriptor):
-                shutil.rmtree(folder, ignore_errors=True)
-            return free
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+            evicted_while_waiting = os.fstat(descriptor).st_nlink == 0
+            if not evicted_while_waiting:
+                os.utime(entry)
+                yield
+                return
         finally:
             os.close(descriptor)
+
+
+def _needs_filling(entry: Path, revision: str) -> bool:
+    """With no revision, nothing says that a complete entry is still current."""
+    return not revision or not (entry / _COMPLETE).exists()
+
+
+def _fill_entry(entry: Path, fill: Fill) -> None:
+    files = entry / _FILES
+    marker = entry / _COMPLETE
+    try:
+        shutil.rmtree(files, ignore_errors=True)
+        files.mkdir()
+        path = fill(files)
+        marker.write_text(str(path.relative_to(entry)))
+    except BaseException as error:
+        shutil.rmtree(files, ignore_errors=True)
+        marker.unlink(missing_ok=True)
+        if is_disk_full(error):
+            raise disk_full(entry.parent) from error
+        raise
+
+
+def _evict(entry: Path) -> bool:
+    """Remove an entry unless it is in use, and say whether it is gone."""
+    try:
+        descriptor = os.open(entry, os.O_RDONLY)
+    except FileNotFoundError:
+        return True
+    try:
+        if not try_lock(descriptor):
+            return False
+        shutil.rmtree(entry, ignore_errors=True)
+        return True
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,30 @@
+"""What a model's files hold: their hashes, and the names of its external weights. Both are cached."""
+
+from pathlib import Path
+
+import msgspec
+
+from bot.core.errors import ModelError
+from bot.core.graph_jobs import ListWeights
+from bot.core.records import digest
+from bot.process.workspace import Workspace
+
+
+def file_hash(workspace: Workspace, path: Path) -> str:
+    try:
+        return workspace.result_cache.hash_file(path)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise ModelError("The file is no longer there", reason="gone") from error
+    except OSError as error:
+        raise ModelError("The file cannot be read", f"{path}: {error.strerror}", blame="infrastructure") from error
+
+
+def weight_names(workspace: Workspace, path: Path, model_hash: str) -> list[str]:
+    """The paths of the model's external weights, from its own folder."""
+    key = digest("weights", model_hash)
+    encoded = workspace.result_cache.get(key)
+    if not encoded:
+        names = workspace.graphs.run(ListWeights(model=path))
+        encoded = msgspec.json.encode(names)
+        workspace.result_cache.put(key, encoded)
+    return msgspec.json.decode(encoded, type=list[str])

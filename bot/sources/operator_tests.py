@@ -1,0 +1,91 @@
+"""ONNX's operator tests. The onnx wheel holds only the code that builds them, so they are built once and kept."""
+
+import shutil
+import threading
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+
+from bot.core.config import matches
+from bot.core.config_file import did_you_mean
+from bot.core.errors import ModelError, TriageError, UsageError
+from bot.core.files import GB
+from bot.core.graph_jobs import WriteOperatorTests
+from bot.core.locks import locked
+from bot.core.names import Source
+from bot.core.own_code import preparing_code_digest
+from bot.core.prepared import OperatorTest
+from bot.core.records import Model
+from bot.process.workspace import Workspace
+
+_BUILD_SECONDS = 900
+_BUILD_MEMORY_BYTES = 8 * GB
+
+
+class OperatorTests:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._lock = threading.Lock()
+        self._index: dict[str, OperatorTest] = {}
+
+    @cached_property
+    def folder(self) -> Path:
+        return self._workspace.cache / "onnx-ops" / f"{version('onnx')}-{preparing_code_digest()}"
+
+    def index(self) -> dict[str, OperatorTest]:
+        """Return every test by its name, after building them if the cache has none."""
+        with self._lock:
+            if not self._index:
+                self._index = self._load_index()
+        return self._index
+
+    def _load_index(self) -> dict[str, OperatorTest]:
+        path = self.folder / "index.json"
+        with locked(self._workspace.cache / "onnx-ops.lock"):
+            if not path.exists():
+                self._build()
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, OperatorTest])
+
+    def _build(self) -> None:
+        draft = self._workspace.scratch.path / "onnx-ops"
+        try:
+            self._workspace.graphs.run(
+                WriteOperatorTests(folder=draft),
+                seconds=_BUILD_SECONDS,
+                memory_bytes=_BUILD_MEMORY_BYTES,
+            )
+        except ModelError as error:
+            raise TriageError(f"Could not build ONNX's operator tests. Reinstall onnx.\n{error.detail}") from error
+        all_versions = self.folder.parent
+        shutil.rmtree(all_versions, ignore_errors=True)
+        all_versions.mkdir()
+        draft.rename(self.folder)
+
+    def models(self, pattern: str) -> list[Model]:
+        tests = self.index()
+        names = _matching_names(pattern, tests)
+        if not names:
+            raise UsageError(f"No operator test matches {pattern!r}.{did_you_mean(pattern, tests)}")
+        revision = f"onnx-{version('onnx')}"
+        models = []
+        for name in sorted(names):
+            source = Source(kind="onnx-ops", target=name)
+            model = Model(
+                name=source.name,
+                source=source.text,
+                revision=revision,
+                size=tests[name].size,
+            )
+            models.append(model)
+        return models
+
+
+def _matching_names(pattern: str, tests: dict[str, OperatorTest]) -> list[str]:
+    """A pattern may leave out the `test_` that every name starts with. No pattern stands for all tests."""
+    if pattern in tests:
+        return [pattern]
+    if not pattern:
+        return list(tests)
+    return [name for name in tests if matches(name, pattern) or matches(name, f"test_{pattern}")]
