@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,15 @@ from bot.backends.jobs import LibraryInfo
 from bot.core.records import Build, digest
 
 TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
-_VISIBLE = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+_HIP_DEVICE_VARIABLES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")  # HIP obeys the first that is set.
+
+_SONAME = re.compile(r"libmigraphx\.so\.(\d{7,})")
+_VERSION_HEADERS = ("include/migraphx/version.h", "src/include/migraphx/version.h")
+# MIGraphX's "tweak" is the last part of its version: a short commit, or `git describe` output that ends in one.
+_TWEAK = re.compile(r'MIGRAPHX_VERSION_TWEAK "([^"]*)"')
+_COMMIT_IN_TWEAK = re.compile(r"(?:^|-g)([0-9a-f]{7,40})(?:-dirty)?$")
+_ROCM_VERSION = re.compile(r"([\d.]+)")
+_FOLDERS_SEARCHED = 4  # how far above a library the files that were installed with it may be
 
 
 class Gpu(NamedTuple):
@@ -24,55 +32,110 @@ class Gpu(NamedTuple):
 
 
 def find_gpus(topology: Path = TOPOLOGY, environ: Mapping[str, str] = os.environ) -> list[Gpu]:
-    """The visible GPUs that are like the first, from the kernel's list, so that none is touched."""
+    """List the visible GPUs that are like the first. This reads the kernel's list, so that none is touched."""
     gpus: list[Gpu] = []
     by_uuid = {}
-    for node in sorted(topology.glob("[0-9]*"), key=lambda path: int(path.name)):
-        try:
-            properties = dict(re.findall(r"(\w+) (\d+)", (node / "properties").read_text()))
-        except OSError:  # a container may not read the GPUs that it was not given, and ROCm skips them too
+    for properties in _node_properties(topology):
+        target_version = int(properties.get("gfx_target_version", 0))
+        if not target_version:  # This node is a CPU.
             continue
-        if version := int(properties.get("gfx_target_version", 0)):
-            gpus.append(Gpu(str(len(gpus)), f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"))
-            by_uuid[f"GPU-{int(properties.get('unique_id', 0)):016x}"] = gpus[-1]
-    for chosen in (environ.get("ROCR_VISIBLE_DEVICES"), next(filter(None, map(environ.get, _VISIBLE)), None)):
-        if chosen:
-            known = {**{str(index): gpu for index, gpu in enumerate(gpus)}, **by_uuid}
-            gpus = [known[item] for item in chosen.replace(" ", "").split(",") if item in known]
+        gpu = Gpu(device=str(len(gpus)), arch=_arch_name(target_version))
+        gpus.append(gpu)
+        unique_id = int(properties.get("unique_id", 0))
+        by_uuid[f"GPU-{unique_id:016x}"] = gpu
+    for device_list in _device_lists(environ):
+        by_index = {str(index): gpu for index, gpu in enumerate(gpus)}
+        known = by_index | by_uuid
+        devices = device_list.replace(" ", "").split(",")
+        gpus = [known[device] for device in devices if device in known]
     return [gpu for gpu in gpus if gpu.arch == gpus[0].arch]
 
 
-def identify(
-    told: LibraryInfo, files: Sequence[str], hash_file: Callable[[Path], str], commit: str, arch: str
-) -> Build:
-    """The C library has no version call, so its soname and the header installed with it tell.
+def _node_properties(topology: Path) -> Iterator[dict[str, str]]:
+    nodes = sorted(topology.glob("[0-9]*"), key=lambda path: int(path.name))
+    for node in nodes:
+        try:
+            text = (node / "properties").read_text()
+        except OSError:  # A container may not read the GPUs that it was not given, and ROCm skips them too.
+            continue
+        yield dict(re.findall(r"(\w+) (\d+)", text))
 
-    `files` are the loaded libraries that are under test.
+
+def _arch_name(target_version: int) -> str:
+    """The kernel's 90010 is gfx90a."""
+    major, rest = divmod(target_version, 10_000)
+    minor, stepping = divmod(rest, 100)
+    return f"gfx{major}{minor:x}{stepping:x}"
+
+
+def _device_lists(environ: Mapping[str, str]) -> Iterator[str]:
+    """ROCr chooses among the GPUs first, and HIP then chooses among those that are left."""
+    if devices := environ.get("ROCR_VISIBLE_DEVICES"):
+        yield devices
+    for variable in _HIP_DEVICE_VARIABLES:
+        if devices := environ.get(variable):
+            yield devices
+            return
+
+
+def identify(
+    told: LibraryInfo,
+    files: Sequence[str],
+    hash_file: Callable[[Path], str],
+    commit: str,
+    arch: str,
+) -> Build:
+    """Work out which build a worker loaded. `files` are the loaded libraries that are under test.
+
+    The C library has no version call, so its soname and the header installed with it tell.
     """
-    paths = [Path(file) for file in files if Path(file).exists()]
-    version, tweak = told.version, told.commit
-    for path in paths:
-        if number := re.match(r"libmigraphx\.so\.(\d{7,})", path.name):
-            code = int(number[1])
-            version = f"{code // 10**6}.{code // 1000 % 1000}.{code % 1000}"
-            headers = ("include/migraphx/version.h", "src/include/migraphx/version.h")
-            tweak = tweak or _read_near(path, headers, r'MIGRAPHX_VERSION_TWEAK "([^"]*)"')
-    # The tweak is a short commit, or `git describe` output that ends in one.
-    found = re.search(r"(?:^|-g)([0-9a-f]{7,40})(?:-dirty)?$", tweak)
-    hip = next((path for path in paths if path.name.startswith("libamdhip")), None)
+    libraries = [Path(file) for file in files if Path(file).exists()]
+    version = told.version
+    tweak = told.commit
+    for library in libraries:
+        soname = _SONAME.match(library.name)
+        if not soname:
+            continue
+        version = _dotted_version(int(soname[1]))
+        if not tweak:
+            tweak = _read_near(library, _VERSION_HEADERS, _TWEAK)
     return Build(
         name=told.name,
         version=version,
-        commit=commit or (found[1] if found else ""),
+        commit=commit or _commit_in(tweak),
         arch=arch,
-        rocm=_read_near(hip, (".info/version",), r"([\d.]+)") if hip and arch else "",
-        libraries=digest(sorted(hash_file(path) for path in paths)),
+        rocm=_rocm_version(libraries) if arch else "",
+        libraries=digest(sorted(map(hash_file, libraries))),
     )
 
 
-def _read_near(library: Path, names: Sequence[str], pattern: str) -> str:
-    for folder in library.parents[:4]:
+def _dotted_version(soname_number: int) -> str:
+    """A soname's 2012000 is version 2.12.0."""
+    major, rest = divmod(soname_number, 1_000_000)
+    minor, patch = divmod(rest, 1000)
+    return f"{major}.{minor}.{patch}"
+
+
+def _commit_in(tweak: str) -> str:
+    found = _COMMIT_IN_TWEAK.search(tweak)
+    return found[1] if found else ""
+
+
+def _rocm_version(libraries: Sequence[Path]) -> str:
+    for library in libraries:
+        if library.name.startswith("libamdhip"):
+            return _read_near(library, (".info/version",), _ROCM_VERSION)
+    return ""
+
+
+def _read_near(library: Path, names: Sequence[str], pattern: re.Pattern[str]) -> str:
+    """Search files of these names in the folders above a library, and return the pattern's group."""
+    for folder in library.parents[:_FOLDERS_SEARCHED]:
         for name in names:
-            if (folder / name).is_file() and (found := re.search(pattern, (folder / name).read_text(errors="replace"))):
+            file = folder / name
+            if not file.is_file():
+                continue
+            found = pattern.search(file.read_text(errors="replace"))
+            if found:
                 return found[1]
     return ""
