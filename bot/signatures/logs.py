@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -17,9 +18,15 @@ from bot.signatures.extract import clean, lines_with
 from bot.signatures.fingerprint import OPERATOR_LINE, Signer
 from bot.signatures.grammars import GRAMMARS
 
-_CHUNK, _OVERLAP = 2 * MB, 4000
+_CHUNK_BYTES = 2 * MB
+_OVERLAP = 4000  # Each chunk is searched with this many characters of the one before, so that no line is missed.
+_LINES_PER_NEEDLE = 20
 _LONGEST_ROW = 64 * MB
 _NEEDLES = tuple(dict.fromkeys([*(grammar.needle for grammar in GRAMMARS), OPERATOR_LINE]))
+
+_EXCERPT_LINES = 6  # from the line that names the cause
+_MOST_OWN_LINES = 6
+_LONGEST_OWN_LINE = 500
 
 
 class _Row(msgspec.Struct):
@@ -27,71 +34,137 @@ class _Row(msgspec.Struct):
     log: str
 
 
+class _Line(NamedTuple):
+    """These sort in the order of the log."""
+
+    chunk_number: int
+    end: int
+    text: str
+
+
+class _NotableLines:
+    """The first few and the last few lines that hold each needle, which is a text that a grammar looks for."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, list[_Line]] = {needle: [] for needle in _NEEDLES}
+        self._last: dict[str, deque[_Line]] = {needle: deque(maxlen=_LINES_PER_NEEDLE) for needle in _NEEDLES}
+
+    def search(self, chunk: str, chunk_number: int) -> None:
+        for needle in _NEEDLES:
+            for text, end in islice(lines_with(chunk, needle), _LINES_PER_NEEDLE):
+                next_chunk_has_all_of_it = end >= len(chunk) and len(text) <= _OVERLAP // 2
+                if not next_chunk_has_all_of_it:
+                    self._add(needle, _Line(chunk_number=chunk_number, end=end, text=text))
+
+    def _add(self, needle: str, line: _Line) -> None:
+        if len(self._first[needle]) < _LINES_PER_NEEDLE:
+            self._first[needle].append(line)
+        else:
+            self._last[needle].append(line)
+
+    def in_order(self) -> list[str]:
+        lines: set[_Line] = set()
+        for needle in _NEEDLES:
+            lines.update(self._first[needle])
+            lines.update(self._last[needle])
+        return [line.text for line in sorted(lines)]
+
+
 def read_log(path: Path) -> str:
-    """A whole log if it is small. Else its start, its end, and the lines between that a grammar may know."""
+    """Read all of a small log. Of a large one, read its start, its end, and the lines that a grammar may know."""
     with path.open("rb") as stream:
-        data = stream.read(_CHUNK)
+        data = stream.read(_CHUNK_BYTES)
         decoder = codecs.getincrementaldecoder(log_encoding(data))("replace")
-        head = previous = decoder.decode(data, final=len(data) < _CHUNK)
-        first: dict[str, list[tuple[int, int, str]]] = {needle: [] for needle in _NEEDLES}
-        last: dict[str, deque[tuple[int, int, str]]] = {needle: deque(maxlen=20) for needle in _NEEDLES}
-        chunks, tail = 0, ""
-        while data := stream.read(_CHUNK):
-            chunks += 1
-            tail = previous = clean(previous[-_OVERLAP:] + decoder.decode(data))
-            for needle in _NEEDLES:
-                for line, end in islice(lines_with(tail, needle), 20):
-                    if end < len(tail) or len(line) > _OVERLAP // 2:  # else the next chunk has all of the line
-                        (first[needle] if len(first[needle]) < 20 else last[needle]).append((chunks, end, line))
-    if not chunks:
+        head = decoder.decode(data, final=len(data) < _CHUNK_BYTES)
+        notable = _NotableLines()
+        chunk = head
+        chunk_number = 0
+        while data := stream.read(_CHUNK_BYTES):
+            chunk_number += 1
+            chunk = clean(chunk[-_OVERLAP:] + decoder.decode(data))
+            notable.search(chunk, chunk_number)
+    if chunk_number == 0:
         return head
-    kept = sorted({line for lines in (*first.values(), *last.values()) for line in lines})
-    return "\n".join([head[: -_OVERLAP // 2], *(line for _, _, line in kept), tail])
+    start = head[: -_OVERLAP // 2]
+    return "\n".join([start, *notable.in_order(), chunk])
 
 
 def read_logs(path: Path) -> Iterator[tuple[str, str]]:
-    """(id, log) for a text file, each row of a .jsonl file, or each file under a folder."""
+    """Yield an id and a log for a text file, for each row of a .jsonl file, or for each file under a folder."""
     try:
-        if (path / "results.jsonl").is_file() and (path / "logs").is_dir():
+        is_results_folder = (path / "results.jsonl").is_file() and (path / "logs").is_dir()
+        if is_results_folder:
             path = path / "logs"
         if path.is_dir():
-            for file in sorted(path.rglob("*")):
-                if file.is_file() and not any(part.startswith(".") for part in file.relative_to(path).parts):
-                    yield from read_logs(file)
+            for file in _visible_files(path):
+                yield from read_logs(file)
         elif path.suffix.lower() in (".jsonl", ".ndjson"):
-            yield from _rows(path)
+            for row in _rows(path):
+                yield str(row.id), row.log
         else:
             yield str(path), read_log(path)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Give log files, folders or .jsonl files.") from error
 
 
-def _rows(path: Path) -> Iterator[tuple[str, str]]:
-    decode = msgspec.json.Decoder(_Row).decode
+def _visible_files(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.rglob("*")):
+        if not path.is_file():
+            continue
+        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if not is_hidden:
+            yield path
+
+
+def _rows(path: Path) -> Iterator[_Row]:
+    decoder = msgspec.json.Decoder(_Row)
     with path.open("rb") as raw:
         text = io.TextIOWrapper(raw, log_encoding(raw.peek()), errors="replace")
-        for number, line in enumerate(iter(lambda: text.readline(_LONGEST_ROW), ""), 1):
+        number = 0
+        while line := text.readline(_LONGEST_ROW):
+            number += 1
             if len(line) == _LONGEST_ROW:
                 raise UsageError(f"{path}, line {number}: over {_LONGEST_ROW // MB} MB. Give that log as a file.")
+            if line.isspace():
+                continue
             try:
-                row = decode(line)
+                row = decoder.decode(line)
             except msgspec.DecodeError as error:
-                if line.isspace():
-                    continue
-                raise UsageError(
-                    f'{path}, line {number}: {error}. Each line must be {{"id": ..., "log": ...}}.'
-                ) from error
-            yield str(row.id), row.log
+                advice = 'Each line must be {"id": ..., "log": ...}.'
+                raise UsageError(f"{path}, line {number}: {error}. {advice}") from error
+            yield row
 
 
 def excerpt(log: str, signer: Signer, limit: int = 2500) -> str:
-    """The few lines worth keeping as a sample. They give the fingerprint that the whole log gives."""
+    """Pick the few lines worth keeping as a sample. They give the fingerprint that the whole log gives."""
     lines = [line.rstrip() for line in clean(log).splitlines() if line.strip()]
-    picked = signer.explain(log).cause.line
-    at = next((index for index in reversed(range(len(lines))) if picked and picked in lines[index]), len(lines) - 1)
-    own = [line[:500] for line in lines[at + 6 :] if line.startswith(OWN_LINE)][-6:]
-    before = [line for line in lines[max(at - 1, 0) : max(at, 0)] if line.startswith("terminate called")]
-    near = "\n".join([*before, *lines[max(at, 0) : at + 6], *own])
-    if len(near) <= limit and signer(near) == signer(log):
-        return near
-    return "\n".join([picked, *(line[:500] for line in lines[-6:] if line.startswith(OWN_LINE) and line != picked)])
+    cause = signer.explain(log).cause.line
+    with_context = "\n".join(_lines_around(cause, lines))
+    if len(with_context) <= limit and signer(with_context) == signer(log):
+        return with_context
+    last_lines = [line for line in lines[-_MOST_OWN_LINES:] if line != cause]
+    return "\n".join([cause, *_own_lines(last_lines)])
+
+
+def _lines_around(cause: str, lines: list[str]) -> list[str]:
+    """The cause with the lines that follow it, and the last lines that the bot itself wrote after those."""
+    start = _position_of(cause, lines)
+    end = start + _EXCERPT_LINES
+    # For an uncaught C++ exception, the line before names its type.
+    if start > 0 and lines[start - 1].startswith("terminate called"):
+        start -= 1
+    own_lines = _own_lines(lines[end:])
+    return lines[start:end] + own_lines[-_MOST_OWN_LINES:]
+
+
+def _position_of(cause: str, lines: list[str]) -> int:
+    """The last line that holds the cause. If none does, the last line of all."""
+    if cause:
+        for position in reversed(range(len(lines))):
+            if cause in lines[position]:
+                return position
+    return max(len(lines) - 1, 0)
+
+
+def _own_lines(lines: list[str]) -> list[str]:
+    return [line[:_LONGEST_OWN_LINE] for line in lines if line.startswith(OWN_LINE)]
