@@ -24,7 +24,8 @@ def local_models(text: str) -> list[Model]:
 
 
 def _glob_models(pattern: Path, text: str) -> list[Model]:
-    paths = glob.glob(str(pattern), recursive=True)  # noqa: PTH207  (the pattern may be absolute)
+    matched = glob.glob(str(pattern), recursive=True)  # noqa: PTH207  (the pattern may be absolute)
+    paths = [path for path in matched if Path(path).exists()]  # a glob also matches a link that leads nowhere
     if not paths:
         raise UsageError(f"There is no file or folder {public(text)}.{_hint_for_missing(text)}")
     models = []

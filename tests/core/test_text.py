@@ -14,7 +14,7 @@ TEXTS = [
     "# ---------------\n# © 2026®\n",
     "{}",
     "models/café.onnx\n",
-    "“hf:acme/net”\n",
+    "- “hf:acme/net”\n",
     f"{ISSUE}\nMerci, déjà vu…\n",
 ]
 

@@ -162,3 +162,8 @@ def test_real_models_from_the_real_hub(triage, migraphx, real_hub):
     triage("run", *sources, "--backend", "migraphx-ref", "--out", "out")
     assert "title: 'Unknown operator: DynamicQuantizeLSTM'" in Path("out/issues/1.md").read_text()
     assert "| 50.0% | 1 | 1 | 0 |" in Path("out/issues/2.md").read_text()
+
+
+def test_a_link_that_leads_nowhere_is_named(triage):
+    Path("model.onnx").symlink_to("absent.onnx")
+    assert "There is no file or folder model.onnx" in triage("select", "model.onnx", "--out", "cases.json", code=2)
