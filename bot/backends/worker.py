@@ -1,10 +1,9 @@
-"""Runs one case on one backend. Imports only NumPy and that backend, so any Python 3.10+ can host it."""
+"""Runs one case on one backend. It imports only NumPy and that backend, so any Python 3.10+ can host it."""
 
 import importlib
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from bot.backends.jobs import CaseJob, CaseReport
 from bot.backends.protocol import BackendError, HarnessError, Library, Program, UnavailableError
@@ -13,15 +12,17 @@ from bot.core.findings import Finding
 from bot.core.terms import BUILDING_STAGES
 from bot.process.forkserver import Channel, Server
 from bot.process.messages import Json
+from bot.tensors.bundle import Bundle, StoredOutput, StoredSet
 from bot.tensors.compare import Leeway, compare
-from bot.tensors.values import Bundle, Tensor, Value
+from bot.tensors.values import Tensor, Value
 
 
 def main(backend: str, prefix: str) -> None:
     server = Server()
     traits = BACKENDS[backend]
     try:
-        library = importlib.import_module(traits.module).load(traits.target, prefix)
+        module = importlib.import_module(traits.module)
+        library = module.load(traits.target, prefix)
     except (UnavailableError, BackendError) as error:
         server.refuse(str(error) or "the library does not start")
         return
@@ -50,16 +51,17 @@ class _Worker:
         return asdict(report)
 
     def _run(self, job: CaseJob, channel: Channel) -> CaseReport:
+        """Run the data sets in turn, up to the first that gives a wrong output."""
         bundle = Bundle(Path(job.data))
         program: Program | None = None
-        compiled_for = None
+        built_for_shapes = None
         report = CaseReport(ending="done")
-        for number, data_set in enumerate(bundle.index["sets"]):
-            feeds: dict[str, Value] = {name: bundle.value(entry) for name, entry in data_set["inputs"].items()}
+        for number, data_set in enumerate(bundle.index.sets):
+            feeds = bundle.inputs(data_set)
             shapes = _shapes(feeds)
-            if program is None or shapes != compiled_for:
+            if program is None or shapes != built_for_shapes:
                 program = self._build(job, shapes, channel)
-                compiled_for = shapes
+                built_for_shapes = shapes
             if job.until in BUILDING_STAGES:
                 break
             channel.enter("run")
@@ -67,8 +69,13 @@ class _Worker:
             findings: tuple[Finding, ...] = ()
             if job.until == "verify":
                 channel.enter("verify")
-                findings = self._verify(bundle, data_set["outputs"], outputs, job)
-            report = CaseReport(ending="done", findings=findings, data_set=number, notes=tuple(program.notes()))
+                findings = self._verify(bundle, data_set, outputs, job)
+            report = CaseReport(
+                ending="done",
+                findings=findings,
+                data_set=number,
+                notes=tuple(program.notes()),
+            )
             if any(finding.wrong for finding in findings):
                 break
         return report
@@ -89,35 +96,42 @@ class _Worker:
         program.compile()
         return program
 
-    def _verify(self, bundle: Bundle, expected: list[Any], outputs: list[Value], job: CaseJob) -> tuple[Finding, ...]:
-        if len(expected) != len(outputs):
-            return (Finding("count", f"expected {len(expected)} outputs, got {len(outputs)}"),)
+    def _verify(self, bundle: Bundle, data_set: StoredSet, outputs: list[Value], job: CaseJob) -> tuple[Finding, ...]:
+        if len(data_set.outputs) != len(outputs):
+            detail = f"expected {len(data_set.outputs)} outputs, got {len(outputs)}"
+            return (Finding("count", detail),)
         findings = []
-        for entry, actual in zip(expected, outputs, strict=True):
-            finding = compare(bundle.value(entry["value"]), actual, self._leeway(bundle, entry, job))
-            findings.append(replace(finding, output=entry["name"]))
+        for stored, actual in zip(data_set.outputs, outputs, strict=True):
+            expected = bundle.value(stored.value)
+            leeway = self._leeway(bundle, stored, job)
+            finding = compare(expected, actual, leeway)
+            findings.append(replace(finding, output=stored.name))
         return tuple(findings)
 
-    def _leeway(self, bundle: Bundle, entry: Any, job: CaseJob) -> Leeway:
-        facts: dict[str, Any] = entry["facts"]
-        grades = [job.precision, *facts.get("grades", [])]
+    def _leeway(self, bundle: Bundle, output: StoredOutput, job: CaseJob) -> Leeway:
+        facts = output.facts
+        tolerance = max(job.tolerances[rounding] for rounding in (job.precision, *facts.grades))
+        has_less_precision = job.precision != "fp32" or bool(facts.grades)
+        scores = None
+        if output.scores is not None:
+            scores = bundle.tensor(output.scores).numbers()
         return Leeway(
-            tolerance=max(job.tolerances[grade] for grade in grades),
-            made_up=bundle.index["made_up"],
-            random=facts.get("random", False),
-            padded=facts.get("padded", "") if self._traits.pads_outputs else "",
+            tolerance=tolerance,
+            made_up=bundle.index.made_up,
+            random=facts.random,
+            padded=facts.padded if self._traits.pads_outputs else "",
             any_rank=job.any_rank,
-            steps=facts.get("steps", False),
-            inexact=facts.get("floats", False) and grades != ["fp32"],
-            margin=facts.get("margin"),
-            scores=bundle.value(entry["scores"]).numbers() if "scores" in entry else None,
-            axis=facts.get("axis", 0),
-            excuse=facts.get("excuse", ""),
+            steps=facts.steps,
+            inexact=facts.floats and has_less_precision,
+            margin=facts.margin,
+            scores=scores,
+            axis=facts.axis,
+            excuse=facts.excuse,
         )
 
 
 def _shapes(feeds: dict[str, Value]) -> dict[str, list[int]]:
-    """Of the feeds that are tensors with at least one axis."""
+    """The shapes of those feeds that are tensors with at least one axis."""
     shapes = {}
     for name, fed in feeds.items():
         if isinstance(fed, Tensor) and fed.array.ndim:
@@ -128,7 +142,9 @@ def _shapes(feeds: dict[str, Value]) -> dict[str, list[int]]:
 def _loaded_files() -> tuple[str, ...]:
     """The shared libraries that this process really has loaded."""
     files = set()
-    for line in Path("/proc/self/maps").read_text(errors="replace").splitlines():
+    mappings = Path("/proc/self/maps").read_text(errors="replace")
+    for line in mappings.splitlines():
         if "/" in line and ".so" in line:
-            files.add(line[line.index("/") :])
+            path_start = line.index("/")
+            files.add(line[path_start:])
     return tuple(sorted(files))

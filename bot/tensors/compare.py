@@ -1,14 +1,27 @@
-"""Judging one output against the reference. NumPy only, since workers import this."""
+"""Judging one output against the reference. Workers import this module, so it needs only NumPy."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from bot.core.findings import Finding
 from bot.tensors.values import Array, Tensor, Value
 
-_FLOOR = 1e-6  # absolute error that is never held against a backend
-_SPIKE = 50  # one element may be this many tolerances off; RMS alone would lose it in a large tensor
+# MIGraphX pads some outputs to a fixed size. `direct` is such an output, and `after` follows from one.
+Padding = Literal["", "direct", "after"]
+
+_HARMLESS_ERROR = 1e-6  # An absolute error this small is never held against a backend.
+_SPIKE_TOLERANCES = 50  # One element may be this many tolerances off. RMS alone would lose it in a large tensor.
+_MOST_AT_A_BOUNDARY = 0.02  # Only a value that lay at a rounding boundary can fall the other way, and few do.
+# Masks hold the lowest float in place of -inf, and a 16-bit backend has another lowest float.
+_MASK_MAGNITUDE = 1e30
+_MASK_MAGNITUDE_IN_16_BITS = 6e4
+_EXACT_KINDS = "Oc"  # NumPy's kinds for strings and complex numbers
+_SAMPLE_LENGTH = 4
+_LONGEST_SAMPLE_ITEM = 30
+
+_MATCH = Finding("match")
 
 
 @dataclass(frozen=True)
@@ -16,132 +29,232 @@ class Leeway:
     """What the graph says about an output, so that a right answer is not called wrong."""
 
     tolerance: float
-    made_up: bool = False  # the inputs are ours
-    random: bool = False  # it follows from a random operator
-    padded: str = ""  # "direct" or "after": it is, or follows from, an output that MIGraphX pads
-    any_rank: bool = False  # axes of length 1 do not count: they are not what made some values wrong
-    steps: bool = False  # integers rounded from floats: off by one is rounding
-    inexact: bool = False  # integers or booleans that follow from floats of less precision than the reference's
-    margin: float | None = None  # the narrowest lead by which an ArgMax or TopK before it chose
-    scores: Array | None = None  # for such an operator's own indices: what it chose from
-    axis: int = 0
-    excuse: str = ""  # why a right backend may give other values
+    made_up: bool = False  # The inputs are ours, and did not come with the model.
+    random: bool = False  # It follows from a random operator.
+    padded: Padding = ""
+    any_rank: bool = False  # Axes of length 1 do not count, as they are not what made some values wrong.
+    steps: bool = False  # It holds integers rounded from floats, so a difference of one is only rounding.
+    inexact: bool = False  # It follows from floats of less precision than the reference's.
+    margin: float | None = None  # This is the narrowest lead by which an ArgMax, ArgMin or TopK before it chose.
+    scores: Array | None = None  # If it holds such an operator's own indices, these are what it chose from.
+    axis: int = 0  # The operator chose along this axis of the scores.
+    excuse: str = ""  # This says why a right backend may give other values.
 
 
 def compare(expected: Value, actual: Value, leeway: Leeway) -> Finding:
     if leeway.random:
         return Finding("inconclusive", "it follows from a random operator")
+    if isinstance(expected, Tensor) and isinstance(actual, Tensor):
+        with np.errstate(all="ignore"):
+            finding = _compare_arrays(expected.numbers(), actual.numbers(), leeway)
+        return _apply_excuses(finding, leeway)
     if isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
-        findings = [compare(one, other, leeway) for one, other in zip(expected, actual, strict=True)]
-        return next((finding for finding in findings if finding.wrong), Finding("match"))
-    if not isinstance(expected, Tensor) or not isinstance(actual, Tensor):
-        if expected is None and actual is None:
-            return Finding("match")
-        return Finding("count", f"expected {_kind(expected)}, got {_kind(actual)}")
-    with np.errstate(all="ignore"):
-        finding = _compare_arrays(expected.numbers(), actual.numbers(), leeway)
+        return _compare_sequences(expected, actual, leeway)
+    if expected is None and actual is None:
+        return _MATCH
+    return Finding("count", f"expected {_describe(expected)}, got {_describe(actual)}")
+
+
+def _describe(value: Value) -> str:
+    if value is None:
+        return "nothing"
+    if isinstance(value, list):
+        return f"a sequence of {len(value)}"
+    return "a tensor"
+
+
+def _compare_sequences(expected: list[Tensor], actual: list[Tensor], leeway: Leeway) -> Finding:
+    for expected_item, actual_item in zip(expected, actual, strict=True):
+        finding = compare(expected_item, actual_item, leeway)
+        if finding.wrong:
+            return finding
+    return _MATCH
+
+
+def _apply_excuses(finding: Finding, leeway: Leeway) -> Finding:
+    """A difference proves nothing if the graph allows a right backend to make it."""
     if finding.wrong and leeway.padded == "after":
         return Finding("inconclusive", "it follows from an output that MIGraphX pads to a fixed size")
     if finding.kind in ("drift", "zeros") and leeway.excuse:
         return Finding("inconclusive", leeway.excuse)
-    close_call = leeway.margin is not None and leeway.margin <= leeway.tolerance and leeway.scores is None
-    if finding.kind == "drift" and close_call:
+    if finding.kind == "drift" and _follows_a_tie(leeway):
         return Finding("inconclusive", "it follows from a tie in ArgMax, ArgMin or TopK")
     return finding
 
 
-def _kind(value: Value) -> str:
-    return f"a sequence of {len(value)}" if isinstance(value, list) else "nothing" if value is None else "a tensor"
+def _follows_a_tie(leeway: Leeway) -> bool:
+    if leeway.scores is not None:
+        return False  # The operator's own indices have been judged by their scores.
+    return leeway.margin is not None and leeway.margin <= leeway.tolerance
 
 
 def _compare_arrays(expected: Array, actual: Array, leeway: Leeway) -> Finding:
-    scalar = expected.ndim == 0 and actual.shape == (1,)  # MIGraphX has no rank 0
-    if scalar or (leeway.any_rank and expected.squeeze().shape == actual.squeeze().shape):
-        actual = actual.reshape(expected.shape)
-    if leeway.padded == "direct" and actual.ndim == expected.ndim:
-        actual = actual[tuple(slice(size) for size in expected.shape)]
+    actual = _align(expected, actual, leeway)
     if expected.shape != actual.shape:
         return Finding("shape", f"expected shape {list(expected.shape)}, got {list(actual.shape)}")
-    expected, actual = expected.reshape(expected.shape or 1), actual.reshape(actual.shape or 1)
     if expected.size == 0:
-        return Finding("inconclusive", "it is empty for our inputs") if leeway.made_up else Finding("match")
-    if expected.dtype.kind in "Oc" or actual.dtype.kind in "Oc":
-        return _exact(expected, actual)
+        if leeway.made_up:
+            return Finding("inconclusive", "it is empty for our inputs")
+        return _MATCH
+
+    if expected.ndim == 0:
+        expected = expected.reshape(1)
+        actual = actual.reshape(1)
+    if expected.dtype.kind in _EXACT_KINDS or actual.dtype.kind in _EXACT_KINDS:
+        return _compare_exactly(expected, actual)
     if expected.dtype.kind == "f":
-        return _floats(expected.astype(np.float64), actual.astype(np.float64), leeway)
-    return _integers(expected, actual, leeway)
+        return _compare_floats(expected.astype(np.float64), actual.astype(np.float64), leeway)
+    return _compare_integers(expected, actual, leeway)
 
 
-def _exact(expected: Array, actual: Array) -> Finding:
+def _align(expected: Array, actual: Array, leeway: Leeway) -> Array:
+    """The actual array, without those differences of shape that are no fault."""
+    stands_for_a_scalar = expected.ndim == 0 and actual.shape == (1,)  # MIGraphX has no rank 0.
+    only_rank_differs = leeway.any_rank and expected.squeeze().shape == actual.squeeze().shape
+    if stands_for_a_scalar or only_rank_differs:
+        actual = actual.reshape(expected.shape)
+    if leeway.padded == "direct" and actual.ndim == expected.ndim:
+        unpadded = tuple(slice(size) for size in expected.shape)
+        actual = actual[unpadded]
+    return actual
+
+
+def _compare_exactly(expected: Array, actual: Array) -> Finding:
     differs = expected != actual
     if not differs.any():
-        return Finding("match")
-    return Finding("drift", f"{differs.sum()} of {differs.size} values differ; {_sample(expected, actual, differs)}")
+        return _MATCH
+    sample = _sample(expected, actual, differs)
+    return Finding("drift", f"{differs.sum()} of {differs.size} values differ; {sample}")
 
 
-def _integers(expected: Array, actual: Array, leeway: Leeway) -> Finding:
-    finding = _exact(expected, actual.astype(bool) if expected.dtype.kind == "b" else actual)
+def _compare_integers(expected: Array, actual: Array, leeway: Leeway) -> Finding:
+    """Booleans are compared here too."""
+    if expected.dtype.kind == "b":
+        finding = _compare_exactly(expected, actual.astype(bool))
+    else:
+        finding = _compare_exactly(expected, actual)
     if not finding.wrong:
         return finding
+
     if leeway.scores is not None:
-        return Finding("match") if _tied(expected, actual, leeway.scores, leeway) else finding
+        if _chose_as_well(expected, actual, leeway.scores, leeway):
+            return _MATCH
+        return finding
+
     error = np.abs(expected.astype(np.float64) - actual.astype(np.float64))
-    # Only a value that lay at a rounding boundary can fall the other way, and few do.
-    if leeway.steps and error.max() <= 1 and (leeway.inexact or (leeway.made_up and error.mean() <= 0.02)):
-        return Finding("match")
-    if leeway.inexact and expected.dtype.kind != "b" and error.max() <= leeway.tolerance * np.abs(expected).max():
-        return Finding("match")
-    if leeway.inexact and (error > 0).sum() <= max(1, leeway.tolerance * error.size):
-        return Finding("inconclusive", "a few integers differ, and they follow from rounded floats")
-    return finding if actual.any() else Finding("zeros", f"all zeros; {finding.detail}")
+    if _rounded_the_other_way(error, leeway):
+        return _MATCH
+    if leeway.inexact:
+        is_boolean = expected.dtype.kind == "b"
+        if not is_boolean and error.max() <= leeway.tolerance * np.abs(expected).max():
+            return _MATCH
+        few = max(1, leeway.tolerance * error.size)
+        if (error > 0).sum() <= few:
+            return Finding("inconclusive", "a few integers differ, and they follow from rounded floats")
+    if not actual.any():
+        return Finding("zeros", f"all zeros; {finding.detail}")
+    return finding
 
 
-def _tied(expected: Array, actual: Array, scores: Array, leeway: Leeway) -> bool:
-    """Whether the other indices point at scores as good as the reference's choice."""
+def _rounded_the_other_way(error: Array, leeway: Leeway) -> bool:
+    is_off_by_one = leeway.steps and error.max() <= 1
+    if not is_off_by_one:
+        return False
+    if leeway.inexact:
+        return True
+    return leeway.made_up and bool(error.mean() <= _MOST_AT_A_BOUNDARY)
+
+
+def _chose_as_well(expected: Array, actual: Array, scores: Array, leeway: Leeway) -> bool:
+    """Whether the backend's indices point at scores as good as those that the reference chose."""
+    axis = leeway.axis
     shape = list(scores.shape)
-    shape[leeway.axis] = -1
-    theirs, ours = (indices.astype(np.int64).reshape(shape) for indices in (actual, expected))
-    if theirs.min() < 0 or theirs.max() >= scores.shape[leeway.axis]:
+    shape[axis] = -1
+    actual_indices = actual.astype(np.int64).reshape(shape)
+    expected_indices = expected.astype(np.int64).reshape(shape)
+
+    if actual_indices.min() < 0 or actual_indices.max() >= scores.shape[axis]:
         return False
-    if (np.diff(np.sort(theirs, leeway.axis), axis=leeway.axis) == 0).any():
+    gaps = np.diff(np.sort(actual_indices, axis), axis=axis)
+    repeats_an_index = (gaps == 0).any()
+    if repeats_an_index:
         return False
-    picked = [np.take_along_axis(scores.astype(np.float64), indices, leeway.axis) for indices in (theirs, ours)]
-    return bool(np.abs(picked[0] - picked[1]).max() <= leeway.tolerance * np.abs(picked[1]).max())
+
+    scores = scores.astype(np.float64)
+    actual_scores = np.take_along_axis(scores, actual_indices, axis)
+    expected_scores = np.take_along_axis(scores, expected_indices, axis)
+    error = np.abs(actual_scores - expected_scores).max()
+    return bool(error <= leeway.tolerance * np.abs(expected_scores).max())
 
 
-def _floats(expected: Array, actual: Array, leeway: Leeway) -> Finding:
+def _compare_floats(expected: Array, actual: Array, leeway: Leeway) -> Finding:
     finite = np.isfinite(expected)
-    if leeway.made_up and not finite.any():
-        return Finding("inconclusive", "the reference gives no finite value for our inputs")
-    if leeway.made_up and not expected.any() and not actual.any():
-        return Finding("inconclusive", "both sides give all zeros for our inputs")
-    # Masks hold the lowest float in place of -inf, and a 16-bit backend has another lowest float.
-    huge = np.abs(expected) >= 1e30
-    agreed = huge & (np.sign(expected) == np.sign(actual)) & (np.abs(actual) >= (6e4 if leeway.inexact else np.inf))
-    agreed |= ~finite & ((expected == actual) | (np.isnan(expected) & np.isnan(actual)) | leeway.made_up)
-    broken = ~agreed & ~(finite & np.isfinite(actual))
+    if leeway.made_up:
+        if not finite.any():
+            return Finding("inconclusive", "the reference gives no finite value for our inputs")
+        if not expected.any() and not actual.any():
+            return Finding("inconclusive", "both sides give all zeros for our inputs")
+
+    exempt = _masked_on_both_sides(expected, actual, leeway)
+    if leeway.made_up:
+        exempt |= ~finite
+    else:
+        both_nan = np.isnan(expected) & np.isnan(actual)
+        exempt |= ~finite & ((expected == actual) | both_nan)
+
+    both_finite = finite & np.isfinite(actual)
+    broken = ~exempt & ~both_finite
     if broken.any():
         counts = f"{broken.sum()} of {broken.size} values are NaN or infinite on one side only"
         return Finding("non-finite", f"{counts}; {_sample(expected, actual, broken)}")
-    error = np.where(agreed, 0, np.abs(expected - actual))
-    scale = np.abs(np.where(agreed, 0, expected)).max()
-    if error.max() <= _FLOOR:
-        return Finding("match")
-    sample = _sample(expected, actual, error == error.max())
+    return _measure_drift(expected, actual, exempt, leeway.tolerance)
+
+
+def _masked_on_both_sides(expected: Array, actual: Array, leeway: Leeway) -> Array:
+    """Where both sides hold what stands for the same infinity."""
+    least_actual = _MASK_MAGNITUDE_IN_16_BITS if leeway.inexact else np.inf
+    masked: Array = np.abs(expected) >= _MASK_MAGNITUDE
+    masked &= np.abs(actual) >= least_actual
+    masked &= np.sign(expected) == np.sign(actual)
+    return masked
+
+
+def _measure_drift(expected: Array, actual: Array, exempt: Array, tolerance: float) -> Finding:
+    """Errors are measured against the largest expected magnitude. Elements that are `exempt` count for neither."""
+    error = np.where(exempt, 0, np.abs(expected - actual))
+    largest_error = error.max()
+    if largest_error <= _HARMLESS_ERROR:
+        return _MATCH
+    sample = _sample(expected, actual, error == largest_error)
     if not actual.any():
         return Finding("zeros", f"all zeros; {sample}")
-    rms = float(np.sqrt(np.mean(np.square(error / (scale or 1)))))
-    if rms <= leeway.tolerance and error.max() <= _SPIKE * leeway.tolerance * (scale or 1):
+
+    scale = np.abs(np.where(exempt, 0, expected)).max()
+    if scale == 0:
+        scale = 1
+    rms = float(np.sqrt(np.mean(np.square(error / scale))))
+    spike_limit = _SPIKE_TOLERANCES * tolerance * scale
+    if rms <= tolerance and largest_error <= spike_limit:
         return Finding("match", f"RMS error {rms:.2g}")
-    figures = f"RMS error {rms:.3g} of the largest magnitude (limit {leeway.tolerance:g})"
-    return Finding("drift", f"{figures}, largest error {error.max():.3g}; {sample}")
+    figures = f"RMS error {rms:.3g} of the largest magnitude (limit {tolerance:g})"
+    return Finding("drift", f"{figures}, largest error {largest_error:.3g}; {sample}")
 
 
 def _sample(expected: Array, actual: Array, where: Array) -> str:
+    """A few values of each side, from the first element at which `where` is true."""
     first = int(np.argmax(where))
     index = [int(position) for position in np.unravel_index(first, expected.shape)]
-    shown = [
-        ", ".join(f"{item:.6g}" if isinstance(item, float) else str(item)[:30] for item in values.tolist())
-        for values in (expected.flat[first : first + 4], actual.flat[first : first + 4])
-    ]
-    return f"from {index} on, expected [{shown[0]}], got [{shown[1]}]"
+    shown = slice(first, first + _SAMPLE_LENGTH)
+    expected_text = _list_values(expected.flat[shown])
+    actual_text = _list_values(actual.flat[shown])
+    return f"from {index} on, expected [{expected_text}], got [{actual_text}]"
+
+
+def _list_values(values: Array) -> str:
+    texts = []
+    for item in values.tolist():
+        if isinstance(item, float):
+            texts.append(f"{item:.6g}")
+        else:
+            texts.append(str(item)[:_LONGEST_SAMPLE_ITEM])
+    return ", ".join(texts)

@@ -1,11 +1,9 @@
-"""Values as they pass between processes. NumPy only, since workers import this.
+"""Values as they pass between processes. Workers import this module, so it needs only NumPy.
 
 Types that NumPy lacks travel as their bits: bf16 as uint16, 8-bit floats as uint8.
 """
 
-import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,14 +11,27 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-# Exponent bits, bias, and whether the format has no negative zero.
-_FLOAT8 = {
-    "float8_e4m3fn": (4, 7, False),
-    "float8_e4m3fnuz": (4, 8, True),
-    "float8_e5m2": (5, 15, False),
-    "float8_e5m2fnuz": (5, 16, True),
+
+@dataclass(frozen=True, kw_only=True)
+class _Float8Format:
+    exponent_bits: int
+    bias: int
+    has_negative_zero: bool
+
+
+_FLOAT8_FORMATS = {
+    "float8_e4m3fn": _Float8Format(exponent_bits=4, bias=7, has_negative_zero=True),
+    "float8_e4m3fnuz": _Float8Format(exponent_bits=4, bias=8, has_negative_zero=False),
+    "float8_e5m2": _Float8Format(exponent_bits=5, bias=15, has_negative_zero=True),
+    "float8_e5m2fnuz": _Float8Format(exponent_bits=5, bias=16, has_negative_zero=False),
 }
-BITS = {"bfloat16": "uint16", **dict.fromkeys(_FLOAT8, "uint8")}
+_SIGN_BIT = 0x80
+_MAGNITUDE_BITS = 0x7F
+_TEXT_KINDS = "OSU"  # NumPy's kinds for objects, bytes and Unicode
+_ADDED_BY_A_LIBRARY = 2  # what `dtype.isbuiltin` gives for the types of ml_dtypes
+
+# For each type that travels as its bits, the NumPy type that holds them.
+BITS = {"bfloat16": "uint16", **dict.fromkeys(_FLOAT8_FORMATS, "uint8")}
 
 
 @dataclass(frozen=True)
@@ -31,75 +42,62 @@ class Tensor:
     @classmethod
     def of(cls, array: Array) -> "Tensor":
         name = array.dtype.name
-        if array.dtype.kind in "OSU":
-            return cls("string", array.astype(object))
+        if array.dtype.kind in _TEXT_KINDS:
+            return cls(type="string", array=array.astype(object))
         if name in BITS:
-            return cls(name, array.view(BITS[name]))
-        if array.dtype.isbuiltin == 2:  # ml_dtypes' other types fit a wider one exactly
-            return cls(name, array.astype("uint8" if name[0] == "u" else "int8" if name[0] == "i" else "float32"))
-        return cls(name, array)
+            return cls(type=name, array=array.view(BITS[name]))
+        if array.dtype.isbuiltin == _ADDED_BY_A_LIBRARY:
+            return cls(type=name, array=array.astype(_wider_type(name)))
+        return cls(type=name, array=array)
 
     def numbers(self) -> Array:
+        """The values in a type that NumPy can calculate with."""
         if self.type == "bfloat16":
-            return np.asarray(self.array.astype(np.uint32) << np.uint32(16)).view(np.float32)
-        if self.type in _FLOAT8:
-            return np.asarray(_float8_table(self.type)[self.array])
+            # A bf16 value is the upper half of a float32.
+            bits = self.array.astype(np.uint32) << np.uint32(16)
+            return np.asarray(bits).view(np.float32)
+        if self.type in _FLOAT8_FORMATS:
+            table = _float8_table(_FLOAT8_FORMATS[self.type])
+            return np.asarray(table[self.array])
         return self.array
 
 
+# A tensor, a sequence of tensors, or an optional that is empty.
 Value = Tensor | list[Tensor] | None
 
 
-def _float8_table(name: str) -> Array:
-    exponent_bits, bias, unsigned_zero = _FLOAT8[name]
-    mantissa_bits, bits = 7 - exponent_bits, np.arange(256)
-    exponent, mantissa = (bits & 127) >> mantissa_bits, (bits & (2**mantissa_bits - 1)) / 2**mantissa_bits
-    table = np.where(exponent == 0, mantissa * 2.0 ** (1 - bias), (1 + mantissa) * 2.0 ** (exponent - bias))
-    if unsigned_zero:
-        table[128] = np.nan
-    elif exponent_bits == 4:
-        table[[127, 255]] = np.nan
+def _wider_type(name: str) -> str:
+    """A NumPy type that holds every value of one of ml_dtypes' other types exactly."""
+    if name.startswith("u"):
+        return "uint8"
+    if name.startswith("i"):
+        return "int8"
+    return "float32"
+
+
+def _float8_table(layout: _Float8Format) -> Array:
+    """The value of each of the 256 bit patterns."""
+    bits = np.arange(256)
+    mantissa_bits = 7 - layout.exponent_bits
+    mantissa_steps = 2**mantissa_bits
+    exponent = (bits & _MAGNITUDE_BITS) >> mantissa_bits
+    mantissa = (bits % mantissa_steps) / mantissa_steps
+
+    subnormal = mantissa * 2.0 ** (1 - layout.bias)
+    normal = (1 + mantissa) * 2.0 ** (exponent - layout.bias)
+    table = np.where(exponent == 0, subnormal, normal)
+
+    if not layout.has_negative_zero:
+        # The pattern of negative zero is the only NaN.
+        table[_SIGN_BIT] = np.nan
+    elif layout.exponent_bits == 4:
+        # There is no infinity, and the largest pattern of each sign is NaN.
+        table[_MAGNITUDE_BITS] = np.nan
+        table[_SIGN_BIT | _MAGNITUDE_BITS] = np.nan
     else:
-        table = np.where(exponent == 31, np.where(mantissa == 0, np.inf, np.nan), table)
-    return np.asarray(np.where(bits > 127, -table, table), np.float32)
+        # As in IEEE 754, the largest exponent means infinity or NaN.
+        special = np.where(mantissa == 0, np.inf, np.nan)
+        table = np.where(exponent == exponent.max(), special, table)
 
-
-class Writer:
-    """Appends values to one file, and returns for each a description that JSON can hold."""
-
-    def __init__(self, path: Path) -> None:
-        self._stream = path.open("wb")
-
-    def add(self, value: Value) -> Any:
-        if value is None:
-            return None
-        if isinstance(value, list):
-            return [self.add(item) for item in value]
-        entry = {"type": value.type, "shape": list(value.array.shape)}
-        if value.type == "string":
-            texts = [item.decode(errors="replace") if isinstance(item, bytes) else item for item in value.array.flat]
-            return {**entry, "texts": texts}
-        self._stream.write(b"\0" * (-self._stream.tell() % 16))
-        entry |= {"dtype": value.array.dtype.name, "offset": self._stream.tell()}  # type: ignore[dict-item]
-        self._stream.write(value.array.tobytes())
-        return entry
-
-    def close(self) -> None:
-        self._stream.close()
-
-
-class Bundle:
-    """A model's prepared inputs and expected outputs: `data.json` describes what `data.bin` holds."""
-
-    def __init__(self, folder: Path) -> None:
-        self.index: dict[str, Any] = json.loads((folder / "data.json").read_bytes())
-        self._data = bytearray((folder / "data.bin").read_bytes())
-
-    def value(self, entry: Any) -> Any:
-        if entry is None:
-            return None
-        if isinstance(entry, list):
-            return [self.value(item) for item in entry]
-        if "texts" in entry:
-            return Tensor("string", np.array(entry["texts"], dtype=object).reshape(entry["shape"]))
-        return Tensor(entry["type"], np.ndarray(entry["shape"], entry["dtype"], self._data, entry["offset"]))
+    signed = np.where(bits >= _SIGN_BIT, -table, table)
+    return np.asarray(signed, np.float32)

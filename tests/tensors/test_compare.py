@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -6,6 +8,11 @@ from bot.tensors.values import Tensor
 
 RIGHT = np.linspace(-1, 1, 10_000, dtype=np.float32)
 SPIKE = np.where(np.arange(10_000) == 7, RIGHT + 0.07, RIGHT)
+USUAL_LEEWAY = Leeway(tolerance=1e-3)
+
+
+def tensor(values):
+    return Tensor.of(np.array(values))
 
 
 @pytest.mark.parametrize(
@@ -31,12 +38,13 @@ SPIKE = np.where(np.arange(10_000) == 7, RIGHT + 0.07, RIGHT)
     ],
 )
 def test_kinds_of_difference(expected, actual, leeway, kind):
-    tensors = [Tensor.of(np.array(values)) for values in (expected, actual)]
-    assert compare(*tensors, Leeway(**{"tolerance": 1e-3, **leeway})).kind == kind
+    leeway = replace(USUAL_LEEWAY, **leeway)
+    finding = compare(tensor(expected), tensor(actual), leeway)
+    assert finding.kind == kind
 
 
 def test_drift_comes_with_its_figures():
-    finding = compare(Tensor.of(np.array([1.0, 2.0])), Tensor.of(np.array([1.0, 3.0])), Leeway(1e-3))
+    finding = compare(tensor([1.0, 2.0]), tensor([1.0, 3.0]), USUAL_LEEWAY)
     assert finding.detail == (
         "RMS error 0.354 of the largest magnitude (limit 0.001), largest error 1; from [1] on, expected [2], got [3]"
     )

@@ -1,43 +1,66 @@
-"""Writing what a worker needs for one model, and reading it back."""
+"""Writing the bundle that a worker needs for one model, and reading it back."""
 
 from pathlib import Path
 
 import msgspec
 from onnx import GraphProto
 
-from bot.graphs.inputs.facts import output_facts
-from bot.graphs.inputs.graph import from_value, to_value
+from bot.graphs.inputs.facts import GraphFacts
+from bot.graphs.inputs.graph import from_value, to_array, to_value
 from bot.graphs.inputs.shipped import DataSet
-from bot.tensors.values import Bundle, Writer
+from bot.tensors.bundle import INDEX_FILE, Bundle, BundleIndex, BundleWriter, StoredOutput, StoredSet
+from bot.tensors.values import Tensor
 
 
 def write_bundle(folder: Path, graph: GraphProto, sets: list[DataSet], made_up: bool) -> set[str]:
-    """Write what a worker needs. A set's outputs may hold intermediate tensors too. Returns the outputs' grades."""
+    """Write a bundle, and return the grades of its outputs. A set's outputs may hold intermediate tensors too."""
     folder.mkdir(parents=True, exist_ok=True)
-    writer, written, grades = Writer(folder / "data.bin"), [], set()
-    for data in sets:
-        values = {**data.inputs, **data.outputs}
-        facts, outputs = output_facts(graph, values), []
-        for item in graph.output if data.outputs else ():
-            fact = dict(facts[item.name])
-            entry = {"name": item.name, "value": writer.add(to_value(data.outputs[item.name]))}
-            if scores := fact.pop("scores", ""):
-                entry["scores"] = writer.add(to_value(values[scores]))
-            outputs.append({**entry, "facts": fact})
-            grades.update(fact.get("grades", ()))
-        inputs = {name: writer.add(to_value(value)) for name, value in data.inputs.items()}
-        written.append({"inputs": inputs, "outputs": outputs})
+    writer = BundleWriter(folder)
+    stored_sets = [_write_set(writer, graph, data) for data in sets]
     writer.close()
-    (folder / "data.json").write_bytes(msgspec.json.encode({"made_up": made_up, "sets": written}))
+    index = BundleIndex(made_up=made_up, sets=stored_sets)
+    (folder / INDEX_FILE).write_bytes(msgspec.json.encode(index))
+
+    grades: set[str] = set()
+    for stored_set in stored_sets:
+        for output in stored_set.outputs:
+            grades.update(output.facts.grades)
     return grades
+
+
+def _write_set(writer: BundleWriter, graph: GraphProto, data: DataSet) -> StoredSet:
+    known = data.inputs | data.outputs
+    facts = GraphFacts(graph, known)
+    outputs = []
+    if data.outputs:
+        for item in graph.output:
+            value = writer.add(to_value(data.outputs[item.name]))
+            scores = None
+            if scores_name := facts.scores_name(item.name):
+                scores = writer.add_tensor(Tensor.of(to_array(known[scores_name])))
+            output = StoredOutput(
+                name=item.name,
+                value=value,
+                facts=facts.of_output(item),
+                scores=scores,
+            )
+            outputs.append(output)
+
+    inputs = {}
+    for name, fed in data.inputs.items():
+        inputs[name] = writer.add(to_value(fed))
+    return StoredSet(inputs=inputs, outputs=outputs)
 
 
 def read_bundle(folder: Path) -> list[DataSet]:
     bundle = Bundle(folder)
-    return [
-        DataSet(
-            {name: from_value(bundle.value(entry)) for name, entry in data["inputs"].items()},
-            {entry["name"]: from_value(bundle.value(entry["value"])) for entry in data["outputs"]},
-        )
-        for data in bundle.index["sets"]
-    ]
+    return [_read_set(bundle, stored_set) for stored_set in bundle.index.sets]
+
+
+def _read_set(bundle: Bundle, stored_set: StoredSet) -> DataSet:
+    data = DataSet(inputs={}, outputs={})
+    for name, value in bundle.inputs(stored_set).items():
+        data.inputs[name] = from_value(value)
+    for output in stored_set.outputs:
+        data.outputs[output.name] = from_value(bundle.value(output.value))
+    return data

@@ -1,0 +1,177 @@
+"""A bundle holds a model's prepared inputs and expected outputs. Workers import this module, so it needs only NumPy.
+
+It is a folder of two files. `data.bin` holds the arrays, and `data.json` is a `BundleIndex` that describes them.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from bot.tensors.compare import Padding
+from bot.tensors.values import Array, Tensor, Value
+
+INDEX_FILE = "data.json"
+_ARRAYS_FILE = "data.bin"
+_ALIGNMENT = 16  # bytes
+
+# A way in which the model itself rounds. Each has its own tolerance.
+Grade = Literal["bf16", "fp16", "quantized"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredArray:
+    type: str  # as in `Tensor`
+    shape: list[int]
+    dtype: str  # the NumPy type of the stored bytes
+    offset: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredStrings:
+    shape: list[int]
+    texts: list[str]
+
+
+StoredTensor = StoredArray | StoredStrings
+StoredValue = StoredTensor | list[StoredTensor] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputFacts:
+    """What the graph says about one output. A worker makes a `Leeway` of it, which explains the fields they share."""
+
+    grades: list[Grade]
+    floats: bool  # it is a float, or follows from one
+    random: bool
+    padded: Padding
+    steps: bool
+    margin: float | None
+    axis: int
+    excuse: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredOutput:
+    name: str
+    value: StoredValue
+    facts: OutputFacts
+    scores: StoredTensor | None  # for the indices that ArgMax, ArgMin or TopK gives: what it chose from
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredSet:
+    inputs: dict[str, StoredValue]
+    outputs: list[StoredOutput]  # empty if the right outputs are not known
+
+
+@dataclass(frozen=True, kw_only=True)
+class BundleIndex:
+    made_up: bool  # the inputs are ours, and did not come with the model
+    sets: list[StoredSet]
+
+
+class BundleWriter:
+    """Appends values to a bundle's `data.bin`, and returns for each the record that the index needs."""
+
+    def __init__(self, folder: Path) -> None:
+        self._stream = (folder / _ARRAYS_FILE).open("wb")
+
+    def add(self, value: Value) -> StoredValue:
+        if value is None:
+            return None
+        if isinstance(value, list):
+            return [self.add_tensor(item) for item in value]
+        return self.add_tensor(value)
+
+    def add_tensor(self, tensor: Tensor) -> StoredTensor:
+        array = tensor.array
+        if tensor.type == "string":
+            return StoredStrings(shape=list(array.shape), texts=_texts(array))
+        gap = -self._stream.tell() % _ALIGNMENT
+        self._stream.write(bytes(gap))
+        offset = self._stream.tell()
+        self._stream.write(array.tobytes())
+        return StoredArray(
+            type=tensor.type,
+            shape=list(array.shape),
+            dtype=array.dtype.name,
+            offset=offset,
+        )
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def _texts(array: Array) -> list[str]:
+    texts = []
+    for item in array.flat:
+        if isinstance(item, bytes):
+            texts.append(item.decode(errors="replace"))
+        else:
+            texts.append(item)
+    return texts
+
+
+class Bundle:
+    """Reads a bundle, and gives the value that each record of its index describes."""
+
+    def __init__(self, folder: Path) -> None:
+        self.index = _read_index(folder / INDEX_FILE)
+        self._arrays = bytearray((folder / _ARRAYS_FILE).read_bytes())
+
+    def inputs(self, data_set: StoredSet) -> dict[str, Value]:
+        return {name: self.value(stored) for name, stored in data_set.inputs.items()}
+
+    def value(self, stored: StoredValue) -> Value:
+        if stored is None:
+            return None
+        if isinstance(stored, list):
+            return [self.tensor(item) for item in stored]
+        return self.tensor(stored)
+
+    def tensor(self, stored: StoredTensor) -> Tensor:
+        if isinstance(stored, StoredStrings):
+            texts = np.array(stored.texts, dtype=object)
+            return Tensor(type="string", array=texts.reshape(stored.shape))
+        array: Array = np.ndarray(stored.shape, stored.dtype, self._arrays, stored.offset)
+        return Tensor(type=stored.type, array=array)
+
+
+def _read_index(path: Path) -> BundleIndex:
+    """Workers have no msgspec, so the records are rebuilt by hand."""
+    index = json.loads(path.read_bytes())
+    sets = []
+    for data_set in index["sets"]:
+        inputs = {name: _decode_value(entry) for name, entry in data_set["inputs"].items()}
+        outputs = [_decode_output(entry) for entry in data_set["outputs"]]
+        sets.append(StoredSet(inputs=inputs, outputs=outputs))
+    return BundleIndex(made_up=index["made_up"], sets=sets)
+
+
+def _decode_output(entry: Any) -> StoredOutput:
+    scores = None
+    if entry["scores"] is not None:
+        scores = _decode_tensor(entry["scores"])
+    return StoredOutput(
+        name=entry["name"],
+        value=_decode_value(entry["value"]),
+        facts=OutputFacts(**entry["facts"]),
+        scores=scores,
+    )
+
+
+def _decode_value(entry: Any) -> StoredValue:
+    if entry is None:
+        return None
+    if isinstance(entry, list):
+        return [_decode_tensor(item) for item in entry]
+    return _decode_tensor(entry)
+
+
+def _decode_tensor(entry: Any) -> StoredTensor:
+    if "texts" in entry:
+        return StoredStrings(**entry)
+    return StoredArray(**entry)
