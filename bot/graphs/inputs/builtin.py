@@ -2,6 +2,7 @@
 
 import hashlib
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,13 @@ from bot.graphs.inputs.graph import fed_inputs, to_array
 from bot.graphs.inputs.prepare import describe_shipped, package
 from bot.graphs.inputs.shipped import DataSet, write_set
 
+_DIGEST_LENGTH = 16
+_IR_VERSION = 7
+_OPSET = 13
+
 
 def write_operator_tests(folder: Path) -> dict[str, OperatorTest]:
-    np.random.seed(0)  # the tests draw their inputs from NumPy's global generator, as they are imported
+    np.random.seed(0)  # The tests draw their inputs from NumPy's global generator, as they are imported.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         from onnx.backend.test.case.node import collect_testcases
@@ -26,52 +31,78 @@ def write_operator_tests(folder: Path) -> dict[str, OperatorTest]:
     tests = {}
     for case in cases:
         assert case.model and case.data_sets
-        graph, place = case.model.graph, folder / case.name
         inputs, outputs = case.data_sets[0]
-        data = DataSet(_named(fed_inputs(graph), inputs), _named(graph.output, outputs))
-        write_set(graph, place, data)
-        (place / "model.onnx").write_bytes(serialized := case.model.SerializeToString())
-        prepared = package(case.model, place, [data], describe_shipped(graph, data), "shipped")
-        tests[case.name] = OperatorTest(len(serialized), hashlib.sha256(serialized).hexdigest()[:16], prepared)
+        data = DataSet(
+            inputs=_by_name(fed_inputs(case.model.graph), inputs),
+            outputs=_by_name(case.model.graph.output, outputs),
+        )
+        tests[case.name] = _write_operator_test(folder / case.name, case.model, data)
     return tests
 
 
-def _named(items: Any, values: Any) -> dict[str, Any]:
-    return {
-        item.name: value if value is None or isinstance(value, list) else to_array(value)
-        for item, value in zip(items, values, strict=True)
-    }
+def _write_operator_test(folder: Path, model: onnx.ModelProto, data: DataSet) -> OperatorTest:
+    write_set(model.graph, folder, data)
+    serialized = model.SerializeToString()
+    (folder / "model.onnx").write_bytes(serialized)
+    inputs = describe_shipped(model.graph, data)
+    return OperatorTest(
+        size=len(serialized),
+        digest=hashlib.sha256(serialized).hexdigest()[:_DIGEST_LENGTH],
+        prepared=package(model, folder, sets=[data], inputs=inputs, basis="shipped"),
+    )
+
+
+def _by_name(items: Iterable[onnx.ValueInfoProto], values: Iterable[object]) -> dict[str, Any]:
+    named: dict[str, object] = {}
+    for item, value in zip(items, values, strict=True):
+        if value is None or isinstance(value, list):
+            named[item.name] = value
+        else:
+            named[item.name] = to_array(value)
+    return named
 
 
 def _model(graph: onnx.GraphProto) -> onnx.ModelProto:
-    return helper.make_model(graph, ir_version=7, opset_imports=[helper.make_opsetid("", 13)])
+    opset = helper.make_opsetid("", _OPSET)
+    return helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=[opset])
 
 
 def write_known_good(folder: Path) -> None:
-    """A convolution, a pointwise kernel and a matrix product: on a GPU each takes another library."""
+    """Write a convolution, a pointwise kernel and a matrix product. On a GPU, each uses a different library."""
     random = np.random.default_rng(0)
-    image, kernel, weights = (
-        random.standard_normal(s).astype(np.float32) for s in ((1, 3, 4, 4), (4, 3, 1, 1), (4, 5))
-    )
-    expected = np.maximum(np.einsum("nchw,oc->nohw", image, kernel[:, :, 0, 0]), 0) @ weights
+    image = random.standard_normal((1, 3, 4, 4)).astype(np.float32)
+    kernel = random.standard_normal((4, 3, 1, 1)).astype(np.float32)
+    weights = random.standard_normal((4, 5)).astype(np.float32)
+    features = np.einsum("nchw,oc->nohw", image, kernel[:, :, 0, 0])
+    expected = np.maximum(features, 0) @ weights
     graph = helper.make_graph(
-        [
+        nodes=[
             helper.make_node("Conv", ["image", "kernel"], ["features"]),
             helper.make_node("Relu", ["features"], ["active"]),
             helper.make_node("MatMul", ["active", "weights"], ["result"]),
         ],
-        "known_good",
-        [helper.make_tensor_value_info("image", TensorProto.FLOAT, image.shape)],
-        [helper.make_tensor_value_info("result", TensorProto.FLOAT, expected.shape)],
-        [numpy_helper.from_array(kernel, "kernel"), numpy_helper.from_array(weights, "weights")],
+        name="known_good",
+        inputs=[helper.make_tensor_value_info("image", TensorProto.FLOAT, image.shape)],
+        outputs=[helper.make_tensor_value_info("result", TensorProto.FLOAT, expected.shape)],
+        initializer=[
+            numpy_helper.from_array(kernel, "kernel"),
+            numpy_helper.from_array(weights, "weights"),
+        ],
     )
-    package(model := _model(graph), folder, [DataSet({"image": image}, {"result": expected})], [], "shipped")
+    model = _model(graph)
+    data = DataSet(inputs={"image": image}, outputs={"result": expected})
+    package(model, folder, sets=[data], inputs=[], basis="shipped")
     onnx.save(model, folder / "model.onnx")
 
 
 def write_probe(folder: Path, operator: str) -> None:
-    """One bare node. The parser looks its operator up before anything else, and by name alone."""
-    output = helper.make_tensor_value_info("y", TensorProto.FLOAT, [1])
-    model = _model(helper.make_graph([helper.make_node(operator, [], ["y"])], "probe", [], [output]))
-    write_bundle(folder, onnx.GraphProto(), [DataSet({}, {})], made_up=True)
-    onnx.save(model, folder / "model.onnx")
+    """Write a model of one bare node. The parser looks its operator up before anything else, and by name alone."""
+    graph = helper.make_graph(
+        nodes=[helper.make_node(operator, [], ["y"])],
+        name="probe",
+        inputs=[],
+        outputs=[helper.make_tensor_value_info("y", TensorProto.FLOAT, [1])],
+    )
+    no_data = DataSet(inputs={}, outputs={})
+    write_bundle(folder, onnx.GraphProto(), [no_data], made_up=True)
+    onnx.save(_model(graph), folder / "model.onnx")

@@ -13,11 +13,13 @@ RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLik
 
 
 def subgraphs(node: NodeProto) -> list[GraphProto]:
-    return [
-        graph
-        for attribute in node.attribute
-        for graph in ([attribute.g] if attribute.HasField("g") else attribute.graphs)
-    ]
+    graphs = []
+    for item in node.attribute:
+        if item.HasField("g"):
+            graphs.append(item.g)
+        elif item.graphs:
+            graphs.extend(item.graphs)
+    return graphs
 
 
 def walk(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
@@ -29,69 +31,108 @@ def walk(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
 
 
 def all_graphs(graph: GraphProto) -> list[GraphProto]:
-    return [graph, *(inner for node in walk(graph.node) for inner in subgraphs(node))]
+    graphs = [graph]
+    for node in walk(graph.node):
+        graphs += subgraphs(node)
+    return graphs
+
+
+def all_initializers(graph: GraphProto) -> Iterator[TensorProto]:
+    for inner in all_graphs(graph):
+        yield from inner.initializer
 
 
 def all_nodes(model: ModelProto) -> list[NodeProto]:
-    return [*walk(model.graph.node), *(node for function in model.functions for node in walk(function.node))]
+    nodes = list(walk(model.graph.node))
+    for function in model.functions:
+        nodes.extend(walk(function.node))
+    return nodes
 
 
 def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
     nodes = all_nodes(model)
-    graphs = [model.graph, *(graph for node in nodes for graph in subgraphs(node))]
+    graphs = [model.graph]
+    for node in nodes:
+        graphs += subgraphs(node)
     for graph in graphs:
         yield from graph.initializer
-        yield from (part for sparse in graph.sparse_initializer for part in (sparse.values, sparse.indices))
+        for sparse in graph.sparse_initializer:
+            yield sparse.values
+            yield sparse.indices
     for node in nodes:
         for item in node.attribute:
-            yield from [item.t] if item.HasField("t") else item.tensors
+            if item.HasField("t"):
+                yield item.t
+            else:
+                yield from item.tensors
 
 
 def reads(node: NodeProto) -> list[str]:
     """The node's inputs, and what its subgraphs take from outside."""
-    names = [*node.input, *(name for graph in subgraphs(node) for name in captured(graph))]
+    names = list(node.input)
+    for graph in subgraphs(node):
+        names += captured(graph)
     return [name for name in dict.fromkeys(names) if name]
 
 
 def captured(graph: GraphProto) -> list[str]:
-    own = {item.name for item in graph.input} | {tensor.name for tensor in graph.initializer}
-    own |= {name for node in graph.node for name in node.output}
-    used = [*(name for node in graph.node for name in reads(node)), *(item.name for item in graph.output)]
-    return [name for name in dict.fromkeys(used) if name not in own]
+    """The names that a subgraph takes from the graphs around it."""
+    defined = {item.name for item in graph.input}
+    defined.update(tensor.name for tensor in graph.initializer)
+    used = []
+    for node in graph.node:
+        defined.update(node.output)
+        used += reads(node)
+    used += [item.name for item in graph.output]
+    return [name for name in dict.fromkeys(used) if name not in defined]
 
 
 def ancestors(nodes: Sequence[NodeProto], names: Iterable[str]) -> list[int]:
     """Positions of the nodes that `names` depend on, nearest first."""
-    producer = {name: index for index, node in enumerate(nodes) for name in node.output}
-    found: dict[int, None] = {}
+    producer_of = {}
+    for position, node in enumerate(nodes):
+        for name in node.output:
+            producer_of[name] = position
+    found: dict[int, None] = {}  # a set that keeps its order
     queue = list(names)
     for name in queue:
-        if (index := producer.get(name)) is not None and index not in found:
-            found[index] = None
-            queue += reads(nodes[index])
+        producer = producer_of.get(name)
+        if producer is not None and producer not in found:
+            found[producer] = None
+            queue += reads(nodes[producer])
     return list(found)
 
 
 def fed_inputs(graph: GraphProto) -> list[ValueInfoProto]:
-    """Old models list their weights as inputs too."""
-    weights = {tensor.name for tensor in graph.initializer} | {item.values.name for item in graph.sparse_initializer}
+    """The inputs that need a value. Old models list their weights as inputs too."""
+    weights = {tensor.name for tensor in graph.initializer}
+    weights.update(sparse.values.name for sparse in graph.sparse_initializer)
     return [item for item in graph.input if item.name not in weights]
 
 
 def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
-    return next((helper.get_attribute_value(item) for item in node.attribute if item.name == name), default)
+    for item in node.attribute:
+        if item.name == name:
+            return helper.get_attribute_value(item)
+    return default
 
 
 def tensor_type(item: ValueInfoProto) -> onnx.TypeProto.Tensor:
-    """Of a tensor, or of the tensors in a sequence or an optional."""
-    kind = item.type
-    while (field := kind.WhichOneof("value")) in ("sequence_type", "optional_type"):
-        kind = getattr(kind, field).elem_type
-    return kind.tensor_type
+    """The type of a tensor, or of the tensors in a sequence or an optional."""
+    declared = item.type
+    while True:
+        match declared.WhichOneof("value"):
+            case "sequence_type":
+                declared = declared.sequence_type.elem_type
+            case "optional_type":
+                declared = declared.optional_type.elem_type
+            case _:
+                return declared.tensor_type
 
 
 def dtype_of(item: ValueInfoProto) -> np.dtype[Any]:
-    return np.dtype(helper.tensor_dtype_to_np_dtype(tensor_type(item).elem_type or TensorProto.FLOAT))
+    element_type = tensor_type(item).elem_type or TensorProto.FLOAT
+    return np.dtype(helper.tensor_dtype_to_np_dtype(element_type))
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
@@ -107,13 +148,19 @@ def to_value(data: Any) -> Value:
 
 
 def to_array(data: Any) -> Array:
-    return numpy_helper.to_array(data) if isinstance(data, TensorProto) else np.asarray(data)
+    if isinstance(data, TensorProto):
+        return numpy_helper.to_array(data)
+    return np.asarray(data)
 
 
 def from_value(value: Value) -> Any:
-    """Arrays of the true type. Importing onnx has taught NumPy ml_dtypes' names."""
+    """The value as arrays of its true type. NumPy knows the names of ml_dtypes' types, since onnx imports them."""
+    if value is None:
+        return None
     if isinstance(value, list):
         return [from_value(item) for item in value]
-    if value is None or value.type == "string":
-        return value and value.array
-    return value.array.view(value.type) if value.type in BITS else value.array.astype(value.type, copy=False)
+    if value.type == "string":
+        return value.array
+    if value.type in BITS:
+        return value.array.view(value.type)
+    return value.array.astype(value.type, copy=False)

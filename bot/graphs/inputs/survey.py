@@ -1,5 +1,6 @@
 """Opening a model file: what is wrong with it, and which weight files it names."""
 
+import codecs
 from pathlib import Path
 
 import onnx
@@ -10,6 +11,9 @@ from bot.core.files import inside
 from bot.graphs.inputs.graph import all_tensors, tensor_type
 
 _PROTOBUF_LIMIT = 2**31
+_FIRST_IR_VERSION_WITH_OPSETS = 3
+_HEAD_BYTES = 300
+_WEB_PAGE_STARTS = (b"<!doctype", b"<html", b"<?xml", b"<head")
 
 
 def _broken(title: str, detail: str) -> ModelError:
@@ -17,11 +21,13 @@ def _broken(title: str, detail: str) -> ModelError:
 
 
 def _refuse_impostor(path: Path, what: str) -> None:
+    """Refuse what a failed download leaves in a file's place."""
     with path.open("rb") as stream:
-        head = stream.read(300).removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+        head = stream.read(_HEAD_BYTES)
+    head = head.removeprefix(codecs.BOM_UTF8).lstrip().lower()
     if head.startswith(b"version https://git-lfs"):
         raise _broken(f"The {what} is a Git LFS pointer", f"Run `git lfs pull` to get the real {path.name}.")
-    if head.startswith((b"<!doctype", b"<html", b"<?xml", b"<head")):
+    if head.startswith(_WEB_PAGE_STARTS):
         raise _broken(f"The {what} is a web page", f"{path.name} holds HTML. Download it by its raw address.")
 
 
@@ -37,10 +43,13 @@ def open_model(path: Path) -> onnx.ModelProto:
         model = onnx.load(path, format="protobuf", load_external_data=False)
     except DecodeError as error:
         raise _broken("The model file is cut off, or is not ONNX", "Download or export it again.") from error
-    if not model.graph.output or (model.ir_version >= 3 and not model.opset_import):
+    lacks_opset = model.ir_version >= _FIRST_IR_VERSION_WITH_OPSETS and not model.opset_import
+    if not model.graph.output or lacks_opset:
         raise _broken("The model file is cut off, or is not ONNX", "It has no graph outputs, or no opset.")
     for item in model.graph.input:
-        if not isinstance(item.name, str) or tensor_type(item).elem_type not in onnx.TensorProto.DataType.values():
+        has_good_name = isinstance(item.name, str)  # Protobuf gives bytes for a name that is not UTF-8.
+        has_known_type = tensor_type(item).elem_type in onnx.TensorProto.DataType.values()
+        if not has_good_name or not has_known_type:
             raise _broken("The model is not valid ONNX", f"The input {item.name!r} has a bad name or an unknown type.")
     return model
 
@@ -50,29 +59,46 @@ def weight_files(model: onnx.ModelProto, folder: Path) -> dict[str, int]:
     needed: dict[str, int] = {}
     for tensor in all_tensors(model):
         entries = {entry.key: entry.value for entry in tensor.external_data}
-        if tensor.data_location != onnx.TensorProto.EXTERNAL and not entries:  # MIGraphX goes by the entries alone
+        # MIGraphX goes by the entries alone, whatever `data_location` says.
+        is_external = bool(entries) or tensor.data_location == onnx.TensorProto.EXTERNAL
+        if not is_external:
             continue
-        # MIGraphX takes the first entry for the location, whatever its key.
-        for location in {entries.get("location", ""), *(entry.value for entry in tensor.external_data[:1])}:
-            if ".." in Path(location).parts or inside(folder, location) is None:
-                raise _broken(
-                    "A weights path leaves the model's folder",
-                    f"The model names {location!r}. Keep weights beside the model, as real files and not links.",
-                )
-        numbers = [entries.get(key, "0") for key in ("offset", "length")]
-        end = sum(int(number) for number in numbers if number.isdecimal())
+        _refuse_outside(folder, entries.get("location", ""))
+        if entries:
+            # MIGraphX takes the first entry for the location, whatever its key.
+            first_entry = tensor.external_data[0].value
+            if first_entry != entries.get("location"):
+                _refuse_outside(folder, first_entry)
+        end = _byte_count(entries, "offset") + _byte_count(entries, "length")
         name = Path(entries["location"]).as_posix()
         needed[name] = max(needed.get(name, 0), end)
     return needed
 
 
+def _refuse_outside(folder: Path, location: str) -> None:
+    if ".." in Path(location).parts or inside(folder, location) is None:
+        raise _broken(
+            "A weights path leaves the model's folder",
+            f"The model names {location!r}. Keep weights beside the model, as real files and not links.",
+        )
+
+
+def _byte_count(entries: dict[str, str], key: str) -> int:
+    text = entries.get(key, "0")
+    if not text.isdecimal():
+        return 0
+    return int(text)
+
+
 def check_weights(needed: dict[str, int], folder: Path) -> None:
-    for name, size in needed.items():
-        if not (folder / name).is_file():
+    for name, least_size in needed.items():
+        file = folder / name
+        if not file.is_file():
             raise _broken("External weights are missing", f"The model needs {name!r} beside it.")
-        _refuse_impostor(folder / name, "weights file")
-        if (actual := (folder / name).stat().st_size) < size:
-            raise _broken("The weights file is cut off", f"{name!r} has {actual} bytes, and needs {size}.")
+        _refuse_impostor(file, "weights file")
+        size = file.stat().st_size
+        if size < least_size:
+            raise _broken("The weights file is cut off", f"{name!r} has {size} bytes, and needs {least_size}.")
 
 
 def checker_complaint(path: Path) -> str:
@@ -80,6 +106,8 @@ def checker_complaint(path: Path) -> str:
     try:
         onnx.checker.check_model(path)
     except onnx.checker.ValidationError as error:
-        newer_than_checker = "ir_version" in str(error) and "higher" in str(error)
-        return "" if newer_than_checker else str(error)
+        complaint = str(error)
+        is_newer_than_checker = "ir_version" in complaint and "higher" in complaint
+        if not is_newer_than_checker:
+            return complaint
     return ""
