@@ -2,89 +2,148 @@
 
 import json
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from bot.core.errors import UsageError
 from bot.core.files import MB
 from bot.core.text import read_text
+from bot.graphs.inputs.sizes import SizeChoice
 
+# What a free dimension stands for.
+Role = Literal[
+    "batch",
+    "channels",
+    "context",
+    "features",
+    "frames",
+    "head size",
+    "heads",
+    "hidden",
+    "image",
+    "past",
+    "samples",
+    "sequence",
+    "volume",
+    "unknown",
+]
+
+# Dimension names that say only that the dimension is free. The empty name is one of them.
 PLACEHOLDER = re.compile(r"(?i)|\?|-?\d+|none|unk(?:nown)?|dyn(?:amic)?(?:_axes)?|dim|\*")
 
-# Role, and the dimension names that mean it. The first match wins.
-_ROLES = (
-    ("batch", r"batch|^[nb]$|^bs$"),
-    ("head size", r"head_(dim|size)|per_head|d_kv"),
-    ("heads", r"heads"),
-    ("past", r"past|cache|kv_"),
-    ("channels", r"channel|^c$"),
-    ("image", r"height|width|^[hw]$|image_size"),
-    ("samples", r"samples|audio|wave"),
-    ("features", r"feature_size|mel"),
-    ("hidden", r"hidden|embed|d_model"),
-    ("context", r"encoder"),
-    ("sequence", r"seq|len|token|time|frame|phoneme"),
-)
-# Small and realistic sizes. No small size is 1, and they differ, so that a swapped axis shows.
-DEFAULTS = {
-    "batch": (2, 2),
-    "sequence": (4, 128),
-    "past": (3, 32),
-    "context": (6, 64),
-    "image": (32, 224),
-    "volume": (8, 32),
-    "samples": (16, 16000),
-    "frames": (16, 128),
-    "channels": (3, 3),
-    "features": (80, 80),
-    "": (4, 64),
+# The dimension names that mean each role. The first match wins.
+_ROLE_PATTERNS: dict[Role, str] = {
+    "batch": r"batch|^[nb]$|^bs$",
+    "head size": r"head_(dim|size)|per_head|d_kv",
+    "heads": r"heads",
+    "past": r"past|cache|kv_",
+    "channels": r"channel|^c$",
+    "image": r"height|width|^[hw]$|image_size",
+    "samples": r"samples|audio|wave",
+    "features": r"feature_size|mel",
+    "hidden": r"hidden|embed|d_model",
+    "context": r"encoder",
+    "sequence": r"seq|len|token|time|frame|phoneme",
 }
-# Where config files keep each role's size. Roles that the model fixes, whatever sizes are wanted.
-_STRUCTURAL = {
+
+
+@dataclass(frozen=True, kw_only=True)
+class _DefaultSizes:
+    small: int
+    realistic: int
+
+
+# No small size is 1, and they differ, so that a swapped axis shows.
+_DEFAULTS: dict[Role, _DefaultSizes] = {
+    "batch": _DefaultSizes(small=2, realistic=2),
+    "sequence": _DefaultSizes(small=4, realistic=128),
+    "past": _DefaultSizes(small=3, realistic=32),
+    "context": _DefaultSizes(small=6, realistic=64),
+    "image": _DefaultSizes(small=32, realistic=224),
+    "volume": _DefaultSizes(small=8, realistic=32),
+    "samples": _DefaultSizes(small=16, realistic=16000),
+    "frames": _DefaultSizes(small=16, realistic=128),
+    "channels": _DefaultSizes(small=3, realistic=3),
+    "features": _DefaultSizes(small=80, realistic=80),
+    "unknown": _DefaultSizes(small=4, realistic=64),
+}
+
+_QUERY_HEADS_KEYS = ("num_attention_heads", "num_heads", "n_head", "decoder_attention_heads")
+# Where config files keep the sizes that the model fixes, whatever sizes are wanted.
+_STRUCTURAL_KEYS: dict[Role, tuple[str, ...]] = {
     "channels": ("num_channels", "in_channels", "latent_channels"),
-    "heads": ("num_key_value_heads", "num_attention_heads", "num_heads", "n_head", "decoder_attention_heads"),
+    "heads": ("num_key_value_heads", *_QUERY_HEADS_KEYS),
     "head size": ("head_dim", "d_kv"),
     "hidden": ("cross_attention_dim", "hidden_size", "d_model", "n_embd"),
     "features": ("num_mel_bins", "feature_size"),
 }
-_USUAL = {
+# Where they keep the sizes that the model is usually run with.
+_USUAL_KEYS: dict[Role, tuple[str, ...]] = {
     "image": ("image_size", "sample_size", "crop_size", "size", "height", "shortest_edge"),
     "frames": ("nb_max_frames",),
     "samples": ("sampling_rate", "sample_rate"),
 }
+_LARGEST_CONFIG_FILE = 4 * MB
+_LARGEST_CONFIG_NUMBER = 1_000_000
+_CONFIG_DEPTH = 2
 
 
-def role_of_name(name: str) -> str:
-    return next((role for role, pattern in _ROLES if re.search(pattern, name.lower())), "")
+def role_of_names(names: Iterable[str]) -> Role:
+    """The role that the first telling name suggests."""
+    for name in names:
+        for role, pattern in _ROLE_PATTERNS.items():
+            if re.search(pattern, name.lower()):
+                return role
+    return "unknown"
 
 
-class Config:
+def default_size(role: Role, *, realistic: bool) -> int:
+    sizes = _DEFAULTS.get(role, _DEFAULTS["unknown"])
+    return sizes.realistic if realistic else sizes.small
+
+
+class RepositoryConfig:
     """The whole numbers in a repository's config files. They are data, and only ever hints."""
 
-    def __init__(self, paths: list[Path]) -> None:
-        self.numbers: dict[str, int] = {}
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._numbers: dict[str, int] = {}
         for path in paths:
             try:
-                self._collect(json.loads(read_text(path, "a config file", 4 * MB)), 2)
+                text = read_text(path, "a config file", _LARGEST_CONFIG_FILE)
+                self._collect(json.loads(text), _CONFIG_DEPTH)
             except (UsageError, ValueError, RecursionError):
                 continue
 
-    def _collect(self, data: Any, depth: int) -> None:
-        if isinstance(data, dict) and depth:
-            for key, value in sorted(data.items(), key=lambda item: isinstance(item[1], dict)):
-                if type(value) is int and 0 < value <= 1_000_000:
-                    self.numbers.setdefault(key, value)
-                self._collect(value, depth - 1)
+    def structural_size(self, role: Role) -> SizeChoice | None:
+        stated = self._first_of(_STRUCTURAL_KEYS.get(role, ()))
+        if stated is None and role == "head size":
+            return self._derived_head_size()
+        return stated
 
-    def _first(self, keys: tuple[str, ...]) -> tuple[int, str] | None:
-        return next(((self.numbers[key], f"config: {key}") for key in keys if key in self.numbers), None)
+    def usual_size(self, role: Role) -> SizeChoice | None:
+        return self._first_of(_USUAL_KEYS.get(role, ()))
 
-    def structural(self, role: str) -> tuple[int, str] | None:
-        hidden, heads = self._first(_STRUCTURAL["hidden"]), self._first(_STRUCTURAL["heads"][1:])
-        derived = (
-            (hidden[0] // heads[0], "config: width over heads") if role == "head size" and hidden and heads else None
-        )
-        return self._first(_STRUCTURAL.get(role, ())) or derived
+    def _collect(self, section: object, depth: int) -> None:
+        """The first number under each key is kept, and a section's own numbers come before its subsections'."""
+        if not isinstance(section, dict) or not depth:
+            return
+        for key, value in section.items():
+            if type(value) is int and 0 < value <= _LARGEST_CONFIG_NUMBER:
+                self._numbers.setdefault(key, value)
+        for value in section.values():
+            self._collect(value, depth - 1)
 
-    def usual(self, role: str) -> tuple[int, str] | None:
-        return self._first(_USUAL.get(role, ()))
+    def _first_of(self, keys: tuple[str, ...]) -> SizeChoice | None:
+        for key in keys:
+            if key in self._numbers:
+                return SizeChoice(size=self._numbers[key], origin=f"config: {key}")
+        return None
+
+    def _derived_head_size(self) -> SizeChoice | None:
+        hidden = self._first_of(_STRUCTURAL_KEYS["hidden"])
+        heads = self._first_of(_QUERY_HEADS_KEYS)
+        if hidden is None or heads is None:
+            return None
+        return SizeChoice(size=hidden.size // heads.size, origin="config: width over heads")

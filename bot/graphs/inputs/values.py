@@ -2,170 +2,221 @@
 
 import re
 import zlib
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from onnx import GraphProto, ValueInfoProto
+from numpy.typing import ArrayLike
+from onnx import ValueInfoProto
 
 from bot.core.errors import ModelError
-from bot.graphs.inputs.graph import attribute, dtype_of, is_float, walk
-from bot.graphs.inputs.trace import Shape, small_constants
+from bot.graphs.inputs.graph import dtype_of, is_float
+from bot.graphs.inputs.uses import Use
 from bot.tensors.values import Array
 
-_CARRYING = {
-    "Add", "Cast", "Clip", "Concat", "Expand", "Flatten", "Gather", "Identity", "Max", "Min", "Mul", "ReduceMax",
-    "Reshape", "Slice", "Split", "Squeeze", "Sub", "Tile", "Transpose", "Unsqueeze", "Where",
-}  # fmt: skip
-_MEASURING = {"Range", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "LSTM", "GRU", "RNN", "ReverseSequence"}
-_LEAST_MAP = 16  # the side of a feature map whose size is free
-# What the search may try in place of an input's first style.
-ALTERNATIVES = {
+# How an input's values are made up. results.jsonl gives these words as the input's `values`.
+Style = Literal[
+    "boxes",
+    "bytes",
+    "flat shape",
+    "image size",
+    "indices",
+    "lengths",
+    "normal",
+    "ones",
+    "positions",
+    "positive",
+    "sampling rate",
+    "timestep",
+    "words",
+    "zeros",
+]
+ElementKind = Literal["float", "bool", "integer", "other"]
+
+# What the search may try in place of an input's first style, likeliest first.
+OTHER_STYLES: dict[ElementKind, tuple[Style, ...]] = {
     "integer": ("zeros", "ones", "lengths", "positions", "sampling rate", "flat shape"),
     "bool": ("zeros", "ones"),
     "float": ("positive", "ones"),
+    "other": (),
 }
-# By an input's name. The first match wins.
-_NAMED = (
-    ("bool", r"use_cache|training", "zeros"),
-    ("any", r"padding_mask", "zeros"),
-    ("any", r"mask", "ones"),
-    ("integer", r"position|pos_id", "positions"),
-    ("any", r"box|(^|_)rois?$", "boxes"),
-    ("any", r"^sr$|sampl(e|ing)_rate", "sampling rate"),
-    ("any", r"timestep|^t$", "timestep"),
-    ("integer", r"(^|_)(len|lens|length|lengths)($|_)", "lengths"),
-    ("integer", r"sizes?$|shape$", "image size"),
-    ("float", r"speed|scale|temperature|ratio|sigma|guidance", "ones"),
+
+
+@dataclass(frozen=True, kw_only=True)
+class _NameRule:
+    pattern: str
+    style: Style
+    only_for: ElementKind | None = None
+
+
+# The style that an input's name suggests. The first match wins.
+_NAME_RULES = (
+    _NameRule(pattern=r"use_cache|training", style="zeros", only_for="bool"),
+    _NameRule(pattern=r"padding_mask", style="zeros"),
+    _NameRule(pattern=r"mask", style="ones"),
+    _NameRule(pattern=r"position|pos_id", style="positions", only_for="integer"),
+    _NameRule(pattern=r"box|(^|_)rois?$", style="boxes"),
+    _NameRule(pattern=r"^sr$|sampl(e|ing)_rate", style="sampling rate"),
+    _NameRule(pattern=r"timestep|^t$", style="timestep"),
+    _NameRule(pattern=r"(^|_)(len|lens|length|lengths)($|_)", style="lengths", only_for="integer"),
+    _NameRule(pattern=r"sizes?$|shape$", style="image size", only_for="integer"),
+    _NameRule(pattern=r"speed|scale|temperature|ratio|sigma|guidance", style="ones", only_for="float"),
 )
+_BOX_COORDINATES = 4
+_INTEGER_BOX_LIMIT = 1000
+_BYTE_LIMIT = 128  # Values below this fit both int8 and uint8.
+_SAMPLING_RATE = 16000
+_TIMESTEP = 500
+_DEFAULT_IMAGE_SIDE = 32
 
 
-@dataclass
-class Use:
-    table: int | None = None  # the fewest rows of any table that it indexes
-    measures: bool = False  # it is compared with positions, as a length is
-    boxes: float = 0  # it holds boxes, whose corners lie below this
-
-
-@dataclass(frozen=True)
-class Context:
+@dataclass(frozen=True, kw_only=True)
+class RelatedSizes:
     """Sizes of other inputs that values may have to agree with."""
 
     length: int
-    past: int
-    image: int
+    past: int  # 0 if the model has no cache
+    image: int  # 0 if the model has no image of free size
 
 
-def find_uses(graph: GraphProto, shapes: Mapping[str, Shape]) -> dict[str, Use]:
-    """Follow each integer input to the tables that it indexes."""
-    uses = {item.name: Use() for item in graph.input}
-    # By tensor: the inputs that it carries, and what was added to each.
-    carried = {item.name: {item.name: 0} for item in graph.input if dtype_of(item).kind in "iu"}
-    constants = small_constants(graph)
-
-    def indexes(tensor: str, rows: object) -> None:
-        for name, offset in carried.get(tensor, {}).items():
-            limit = max(rows - offset, 1) if isinstance(rows, int) else 2
-            uses[name].table = min(uses[name].table or limit, limit)
-
-    for node in walk(graph.node):
-        kind, inputs = node.op_type, [*node.input, *[""] * 8]
-        if kind in ("Gather", "GatherElements", "GatherBlockQuantized") and (table := shapes.get(inputs[0])):
-            indexes(inputs[1], table[attribute(node, "axis", 0) % len(table)])
-        elif kind == "OneHot":
-            indexes(inputs[0], constants.get(inputs[1], [None])[0])
-        elif kind.endswith("EmbedLayerNormalization"):
-            for ids, rows in ((0, 2), (1, 4)):
-                indexes(inputs[ids], (shapes.get(inputs[rows]) or [None])[0])
-        elif kind == "RoiAlign":
-            image = shapes.get(inputs[0]) or [None]
-            indexes(inputs[2], image[0] if isinstance(image[0], int) else 1)
-            side = min((side for side in image[2:] if isinstance(side, int)), default=_LEAST_MAP)
-            uses.get(inputs[1], Use()).boxes = side / (attribute(node, "spatial_scale") or 1)
-        elif kind == "NonMaxSuppression" and inputs[0] in uses:
-            uses[inputs[0]].boxes = 1
-        elif kind in _MEASURING:
-            for name in {name for tensor in node.input for name in carried.get(tensor, {})}:
-                uses[name].measures = True
-        if kind in _CARRYING:
-            added = max(max(constants.get(name) or [0]) for name in node.input) if kind == "Add" else 0
-            sources = node.input[:1] if kind in ("Gather", "Reshape", "Expand", "Slice", "Tile") else node.input
-            passed = {name: offset + added for source in sources for name, offset in carried.get(source, {}).items()}
-            carried |= dict.fromkeys(node.output, passed)
-    return uses
-
-
-def kind_of(item: ValueInfoProto) -> str:
+def element_kind(item: ValueInfoProto) -> ElementKind:
     dtype = dtype_of(item)
-    return (
-        "float" if is_float(dtype) else "bool" if dtype.kind == "b" else "integer" if "int" in dtype.name else "other"
-    )
+    if is_float(dtype):
+        return "float"
+    if dtype.kind == "b":
+        return "bool"
+    if "int" in dtype.name:
+        return "integer"
+    return "other"
 
 
-def first_style(item: ValueInfoProto, shape: tuple[int, ...], use: Use) -> str:
-    kind, single = kind_of(item), int(np.prod(shape)) == 1
+def first_style(item: ValueInfoProto, shape: tuple[int, ...], use: Use) -> Style:
+    kind = element_kind(item)
     if kind == "other":
-        return "words" if dtype_of(item).kind == "O" else "ones"
-    if use.boxes and shape[-1:] == (4,):
+        holds_strings = dtype_of(item).kind == "O"
+        return "words" if holds_strings else "ones"
+    if use.box_limit and _fits_boxes(shape):
         return "boxes"
-    for wanted, pattern, style in _NAMED:
-        if (
-            wanted in ("any", kind)
-            and re.search(pattern, item.name.lower())
-            and (style != "boxes" or shape[-1:] == (4,))
-        ):
-            return style
+    if named := _style_by_name(item.name, kind, shape):
+        return named
+    if kind == "integer":
+        return _integer_style(item, shape, use)
+    is_single = int(np.prod(shape)) == 1
     if kind == "float":
-        return "ones" if single else "normal"
-    if kind == "bool":
-        return "zeros" if single else "ones"
-    if use.table:
-        return "boxes" if len(shape) == 3 and shape[-1] == 4 else "indices"
+        return "ones" if is_single else "normal"
+    return "zeros" if is_single else "ones"
+
+
+def _fits_boxes(shape: tuple[int, ...]) -> bool:
+    return bool(shape) and shape[-1] == _BOX_COORDINATES
+
+
+def _style_by_name(name: str, kind: ElementKind, shape: tuple[int, ...]) -> Style | None:
+    for rule in _NAME_RULES:
+        if rule.only_for not in (None, kind):
+            continue
+        if rule.style == "boxes" and not _fits_boxes(shape):
+            continue
+        if re.search(rule.pattern, name.lower()):
+            return rule.style
+    return None
+
+
+def _integer_style(item: ValueInfoProto, shape: tuple[int, ...], use: Use) -> Style:
+    if use.table_rows:
+        if len(shape) == 3 and _fits_boxes(shape):
+            return "boxes"
+        return "indices"
     if dtype_of(item).itemsize == 1:
         return "bytes"
-    return "lengths" if use.measures and len(shape) <= 1 else "ones"
+    if use.is_length and len(shape) <= 1:
+        return "lengths"
+    return "ones"
 
 
-def make(item: ValueInfoProto, shape: tuple[int, ...], style: str, use: Use, context: Context) -> Array:
+def make(item: ValueInfoProto, shape: tuple[int, ...], style: Style, use: Use, related: RelatedSizes) -> Array:
     """The same name, shape and style always give the same values."""
-    random, dtype = np.random.default_rng(zlib.crc32(item.name.encode())), dtype_of(item)
-    fills = {
-        "zeros": 0,
-        "ones": 1,
-        "lengths": context.length,
-        "sampling rate": 16000,
-        "timestep": min(use.table or 501, 501) - 1,
-        "image size": context.image or 32,
-        "words": "word",
-    }
-    data: Any
-    if style in fills:
-        data = np.full(shape, fills[style])
-    elif style == "positions":
-        data = np.broadcast_to(np.arange(shape[-1]) if shape else 0, shape) + context.past
-        data = data % use.table if use.table else data
-    elif style == "boxes":  # x0 <= x1 and y0 <= y1, so that widths and heights index tables too
-        corners = random.random((*shape[:-1], 2, 2)) * (
-            (use.boxes or 1) if is_float(dtype) else min(use.table or 1000, 1000)
-        )
-        data = np.sort(corners, axis=-2).reshape(shape)
-    elif style == "flat shape":  # any tensor can be reshaped to it
-        data = np.ones(shape)
-        data.flat[-1:] = -1
-    elif style == "indices":
-        data = random.integers(0, min(use.table or 2, np.iinfo(dtype).max), shape)
-    elif style == "bytes":
-        data = random.integers(0, 128 if dtype.kind in "iu" else 2, shape)
-    else:
-        data = random.uniform(0.1, 1, shape) if style == "positive" else random.standard_normal(shape)
+    random = np.random.default_rng(zlib.crc32(item.name.encode()))
+    dtype = dtype_of(item)
+    data: ArrayLike
+    match style:
+        case "normal":
+            data = random.standard_normal(shape)
+        case "positive":
+            data = random.uniform(0.1, 1, shape)
+        case "indices":
+            limit = min(use.table_rows or 2, np.iinfo(dtype).max)
+            data = random.integers(0, limit, shape)
+        case "bytes":
+            # NumPy does not count ml_dtypes' integers as integers, and they have fewer bits.
+            limit = _BYTE_LIMIT if dtype.kind in "iu" else 2
+            data = random.integers(0, limit, shape)
+        case "boxes":
+            data = _boxes(random, shape, _box_limit(item, use))
+        case "positions":
+            data = _positions(shape, use, start=related.past)
+        case "flat shape":
+            data = _flat_shape(shape)
+        case "zeros":
+            data = np.full(shape, 0)
+        case "ones":
+            data = np.full(shape, 1)
+        case "lengths":
+            data = np.full(shape, related.length)
+        case "sampling rate":
+            data = np.full(shape, _SAMPLING_RATE)
+        case "timestep":
+            data = np.full(shape, _timestep(use))
+        case "image size":
+            data = np.full(shape, related.image or _DEFAULT_IMAGE_SIDE)
+        case "words":
+            data = np.full(shape, "word")
     return np.asarray(data).astype(dtype)
+
+
+def _box_limit(item: ValueInfoProto, use: Use) -> float:
+    if is_float(dtype_of(item)):
+        return use.box_limit or 1
+    if use.table_rows:
+        return min(use.table_rows, _INTEGER_BOX_LIMIT)
+    return _INTEGER_BOX_LIMIT
+
+
+def _boxes(random: np.random.Generator, shape: tuple[int, ...], limit: float) -> Array:
+    """Each box has x0 <= x1 and y0 <= y1, so that its width and height can index tables too."""
+    corners = random.random((*shape[:-1], 2, 2)) * limit
+    return np.sort(corners, axis=-2).reshape(shape)
+
+
+def _positions(shape: tuple[int, ...], use: Use, *, start: int) -> Array:
+    """Values that count up along the last axis."""
+    positions = np.full(shape, start)
+    if shape:
+        positions += np.arange(shape[-1])
+    if use.table_rows:
+        positions %= use.table_rows
+    return positions
+
+
+def _flat_shape(shape: tuple[int, ...]) -> Array:
+    """The values [1, ..., 1, -1], to which any tensor can be reshaped."""
+    data = np.ones(shape)
+    data.flat[-1:] = -1
+    return data
+
+
+def _timestep(use: Use) -> int:
+    if use.table_rows:
+        return min(use.table_rows - 1, _TIMESTEP)
+    return _TIMESTEP
 
 
 def from_settings(item: ValueInfoProto, shape: tuple[int, ...], value: Any) -> Array:
     try:
         data = np.array(value, dtype_of(item))
-        return data.reshape(shape) if data.size == np.prod(shape) else np.broadcast_to(data, shape).copy()
+        if data.size == np.prod(shape):
+            return data.reshape(shape)
+        return np.broadcast_to(data, shape).copy()
     except (ValueError, TypeError, OverflowError) as error:
         detail = f"The value for {item.name!r} must be one {dtype_of(item)}, or fill the shape {list(shape)}."
         raise ModelError("A value in the settings does not fit its input", detail, blame="setup") from error

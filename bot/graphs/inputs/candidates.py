@@ -1,0 +1,131 @@
+"""A candidate is one choice of sizes and styles for a model's inputs. This module turns it into arrays."""
+
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from onnx import GraphProto
+
+from bot.core.records import Input, Override
+from bot.graphs.inputs import values
+from bot.graphs.inputs.conventions import Role
+from bot.graphs.inputs.dimensions import Dimensions, Sizes
+from bot.graphs.inputs.graph import dtype_of
+from bot.graphs.inputs.uses import find_uses
+from bot.graphs.inputs.values import RelatedSizes, Style
+
+LONGEST_INPUT_NAME = 1000
+
+# Where an input's values come from.
+Source = Literal["settings", "test data", "made up"]
+
+# The roles that an input of lengths may refer to, likeliest first.
+_LENGTH_ROLES: tuple[Role, ...] = ("sequence", "samples", "frames", "unknown")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    sizes: Sizes
+    styles: dict[str, Style]  # by the input's name
+
+    @property
+    def key(self) -> Hashable:
+        """Candidates with the same key give the same inputs."""
+        sizes = tuple(sorted(self.sizes.items()))
+        styles = tuple(self.styles.items())
+        return sizes, styles
+
+
+class InputMaker:
+    """`shipped` holds the inputs that came with the model."""
+
+    def __init__(
+        self,
+        graph: GraphProto,
+        dimensions: Dimensions,
+        *,
+        override: Override,
+        shipped: Mapping[str, Any],
+    ) -> None:
+        self.dimensions = dimensions
+        self._override = override
+        self._shipped = shipped
+        self._uses = find_uses(graph, dimensions.demands.shapes)
+
+    def first_candidate(self) -> Candidate:
+        sizes = self.dimensions.first_sizes()
+        styles = {}
+        for name, item in self.dimensions.inputs.items():
+            shape = self.dimensions.shape(name, sizes)
+            styles[name] = values.first_style(item, shape, self._uses[name])
+        return Candidate(sizes=sizes, styles=styles)
+
+    def count_elements(self, candidate: Candidate) -> int:
+        count = 0
+        for name in self.dimensions.inputs:
+            count += math.prod(self.dimensions.shape(name, candidate.sizes))
+        return count
+
+    def source(self, name: str, candidate: Candidate) -> Source:
+        if name in self._override.values:
+            return "settings"
+        shipped_shape = getattr(self._shipped.get(name), "shape", None)
+        if shipped_shape == self.dimensions.shape(name, candidate.sizes):
+            return "test data"
+        return "made up"
+
+    def feeds(self, candidate: Candidate) -> dict[str, Any]:
+        related = RelatedSizes(
+            length=self._main_length(candidate.sizes),
+            past=self.dimensions.size_of_role("past", candidate.sizes),
+            image=self.dimensions.size_of_role("image", candidate.sizes),
+        )
+        feeds: dict[str, Any] = {}
+        for name, item in self.dimensions.inputs.items():
+            shape = self.dimensions.shape(name, candidate.sizes)
+            match self.source(name, candidate):
+                case "settings":
+                    data = values.from_settings(item, shape, self._override.values[name])
+                case "test data":
+                    data = self._shipped[name]
+                case "made up":
+                    data = values.make(item, shape, candidate.styles[name], self._uses[name], related)
+            if item.type.HasField("sequence_type"):
+                feeds[name] = [data, data]
+            else:
+                feeds[name] = data
+        return feeds
+
+    def describe(self, candidate: Candidate) -> list[Input]:
+        inputs = []
+        for name, item in self.dimensions.inputs.items():
+            described = Input(
+                name=name[:LONGEST_INPUT_NAME],
+                type=dtype_of(item).name,
+                shape=self.dimensions.shape(name, candidate.sizes),
+                origins=self.dimensions.origins(name, candidate.sizes),
+                values=self._describe_values(name, candidate),
+            )
+            inputs.append(described)
+        return inputs
+
+    def _describe_values(self, name: str, candidate: Candidate) -> str:
+        source = self.source(name, candidate)
+        if source != "made up":
+            return source
+        style = candidate.styles[name]
+        if style == "indices":
+            return f"indices below {self._uses[name].table_rows}"
+        return style
+
+    def _main_length(self, sizes: Sizes) -> int:
+        """The length that an input of lengths most likely refers to."""
+        for role in _LENGTH_ROLES:
+            if length := self.dimensions.size_of_role(role, sizes):
+                return length
+        for name in self.dimensions.inputs:
+            shape = self.dimensions.shape(name, sizes)
+            if len(shape) > 1 and shape[1]:
+                return shape[1]
+        return 1
