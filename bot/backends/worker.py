@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from bot.backends.jobs import CaseJob, CaseReport
@@ -48,7 +48,7 @@ class _Worker:
             report = CaseReport(ending="harness", detail=str(error))
         if job.identify:
             report = replace(report, library=self._library.describe(), loaded_files=_loaded_files())
-        return asdict(report)
+        return report
 
     def _run(self, job: CaseJob, channel: Channel) -> CaseReport:
         """Run the data sets in turn, up to the first that gives a wrong output."""

@@ -70,7 +70,7 @@ class Server:
             while line := self._requests.readline():
                 limits, job = Message.decode(line).body
                 outcome = self._run(handler, job, JobLimits(**limits))
-                self._reply(Message(Topic.OUTCOME, vars(outcome)))
+                self._reply(Message(Topic.OUTCOME, outcome))
         os._exit(0)
 
     def _reply(self, message: Message) -> None:

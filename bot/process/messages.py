@@ -25,7 +25,7 @@ class Message(NamedTuple):
     body: Json = None
 
     def encode(self) -> bytes:
-        return json.dumps(self).encode() + b"\n"
+        return json.dumps(self, default=vars).encode() + b"\n"  # a dataclass goes as its fields
 
     @classmethod
     def decode(cls, line: bytes) -> "Message":

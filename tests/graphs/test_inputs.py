@@ -105,3 +105,8 @@ def test_scalars_booleans_and_values_from_the_settings(sweep):
     assert [item["values"] for item in result["inputs"]] == ["positive", "ones", "zeros", "sampling rate"]
     wrong = sweep("models", settings={"models": [{"match": "*", "values": {"x": [1, 2]}}]})["scalars"]
     assert (wrong["blame"], wrong["title"]) == ("setup", "A value in the settings does not fit its input")
+
+
+def test_a_shape_with_more_axes_than_the_test_data_is_a_matter_of_setup(triage, operator_tests):
+    said = triage("repro", "onnx-ops:neg", "--backend", "ort-cpu", "--shape", "x=2,2,2,2", code=1)
+    assert "Found no inputs that the reference accepts" in said

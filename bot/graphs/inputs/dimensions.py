@@ -261,7 +261,7 @@ class Dimensions:
         sizes = []
         for axis in variable.axes:
             shape = getattr(self._shipped.get(axis.input), "shape", None)
-            if shape is not None:
+            if shape is not None and axis.position < len(shape):  # the settings may give it more axes
                 sizes.append(shape[axis.position])
         return sizes
 
