@@ -35,6 +35,7 @@ class _Row(NamedTuple):
     model: str
     backend: str
     precision: str
+    arch: str
     old: str
     new: str
 
@@ -43,6 +44,9 @@ def main(arguments: Namespace) -> int:
     signer = Signer(load_settings(arguments.config).rules)
     before = _read(arguments.old, signer)
     after = _read(arguments.new, signer)
+    if _has_one_gpu(before) and _has_one_gpu(after):  # so that one GPU can be compared with another
+        before = _on_any_gpu(before)
+        after = _on_any_gpu(after)
     matches = assign(side.fingerprint for side in (*before.values(), *after.values()) if side.fingerprint)
     cases = sorted(before.keys() | after.keys())
     rows = []
@@ -56,19 +60,38 @@ def main(arguments: Namespace) -> int:
     if arguments.json:
         sys.stdout.writelines(json_line(row._asdict()) for row in rows)
     else:
-        say(f"{table(_Row._fields, rows)}\n" if rows else "No case differs.")
+        say(f"{_table(rows)}\n" if rows else "No case differs.")
         totals = ", ".join(f"{counts[change]} {change}" for change in _WORST_FIRST)
         say(f"{totals}, of {len(cases)} cases.")
     return 1 if counts[_REGRESSED] else 0
 
 
 def _read(path: Path, signer: Signer) -> dict[CaseKey, _Side]:
-    sides = {}
+    """Where a case ran twice, as in a shard that was run again, the later result stands."""
+    sides: dict[CaseKey, _Side] = {}
     for folder in find_folders([path]):
         for result in folder.model_results():
+            known = sides.get(result.case, _Side()).result
+            if known and known.time > result.time:
+                continue
             fingerprint = signer(folder.log(result)) if result.status == "fail" else None
-            sides[result.case.on_any_gpu()] = _Side(result, fingerprint)
+            sides[result.case] = _Side(result, fingerprint)
     return sides
+
+
+def _has_one_gpu(sides: Mapping[CaseKey, _Side]) -> bool:
+    """For each backend."""
+    lanes = {case.lane for case in sides}
+    return len(lanes) == len({lane.backend for lane in lanes})
+
+
+def _on_any_gpu(sides: Mapping[CaseKey, _Side]) -> dict[CaseKey, _Side]:
+    return {case.on_any_gpu(): side for case, side in sides.items()}
+
+
+def _table(rows: list[_Row]) -> str:
+    columns = [name for name in _Row._fields if name != "arch" or any(row.arch for row in rows)]
+    return table(columns, [[getattr(row, name) for name in columns] for row in rows])
 
 
 def _change(old: _Side, new: _Side, matches: Mapping[str, Match]) -> str:
@@ -115,6 +138,7 @@ def _row(change: str, case: CaseKey, old: Result | None, new: Result | None) -> 
         model=case.model,
         backend=case.variant.backend,
         precision=case.variant.precision,
+        arch=case.arch,
         old=_said(old),
         new=now,
     )

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
 from bot.cli.clients import github, issues_url, open_state, read_cases, settings_of
@@ -13,8 +12,9 @@ from bot.issues.plan import Act
 from bot.issues.protocol import Tracker
 from bot.publish.publisher import Published, Publisher
 from bot.reports import workflow
+from bot.reports.notices import intake_notices
 from bot.reports.page import write_report
-from bot.results.folder import Folder, find_folders
+from bot.results.folder import find_folders
 
 
 def main(arguments: Namespace) -> int:
@@ -25,7 +25,7 @@ def main(arguments: Namespace) -> int:
     tracker = tracker_of(arguments, settings, issues)
     with open_state(arguments, settings, issues / ".state") as state:
         published = Publisher(settings, state, tracker).publish(folders, request, dry_run=arguments.dry_run)
-    return tell(published, arguments, settings, tracker=tracker, folders=folders, report=arguments.report)
+    return tell(published, arguments, settings, tracker=tracker, report=arguments.report)
 
 
 def tracker_of(arguments: Namespace, settings: Settings, issues: Path) -> Tracker:
@@ -40,11 +40,16 @@ def tell(
     settings: Settings,
     *,
     tracker: Tracker,
-    folders: Sequence[Folder],
     report: Path | None,
 ) -> int:
     """Say what was published: on the console, in the report and to the workflow. Returns the exit code."""
+    folders = published.folders
+    notices = intake_notices(published.intake)
     say(f"\n{_changes_table(published, dry_run=arguments.dry_run)}")
+    for notice in notices:
+        say(notice)
+    if relabelled := published.plan.relabel:
+        say(_relabelling(len(relabelled), published.plan.relabel_later, dry_run=arguments.dry_run))
     if published.plan.waiting:
         say(f"Waiting on the dashboard: {plural(len(published.plan.waiting), 'signature')}.")
     if not arguments.dry_run:
@@ -59,7 +64,7 @@ def tell(
         reopened=acts[Act.REOPEN],
         regressions=published.regressions,
     )
-    workflow.summarize(settings.issues.templates, folders, published.done)
+    workflow.summarize(settings.issues.templates, folders, published.done, notices)
     if published.regressions:
         say(f"Regressions: {plural(published.regressions, 'case')}.")
     return 1 if arguments.fail_on_regression and published.regressions else 0
@@ -74,6 +79,14 @@ def _changes_table(published: Published, *, dry_run: bool) -> str:
         rows.append((change.act.value, issue, change.signature, change.title))
     tense = "would" if dry_run else "did"
     return table((tense, "issue", "signature", "title"), rows)
+
+
+def _relabelling(count: int, later: int, *, dry_run: bool) -> str:
+    verb = "Would give" if dry_run else "Gave"
+    text = f"{verb} the new label to {plural(count, 'issue')}."
+    if later:
+        text += f" Later runs give it to {later:,} more."
+    return text
 
 
 def _dashboard_place(published: Published, arguments: Namespace, tracker: Tracker) -> str:

@@ -1,6 +1,7 @@
 """What identifies a case. A new axis is a new field of `Variant`."""
 
 import re
+from functools import cache
 from typing import NamedTuple, cast
 
 from bot.core.backends import BACKENDS, Backend
@@ -20,9 +21,25 @@ class Variant(NamedTuple):
         return f"{self.backend} {self.precision}"
 
     @classmethod
+    @cache  # so that a large ledger's keys share a few objects
     def parse(cls, text: str) -> "Variant":
         backend, _, precision = text.partition(" ")
         return cls(backend=backend, precision=cast(Precision, precision))
+
+
+class Lane(NamedTuple):
+    """What one kind of runner can say anything about."""
+
+    backend: Backend
+    arch: str
+
+    def __str__(self) -> str:
+        return f"{self.backend} {self.arch}".rstrip()
+
+    @classmethod
+    def parse(cls, text: str) -> "Lane":
+        backend, _, arch = text.partition(" ")
+        return cls(backend=backend, arch=arch)
 
 
 class CaseKey(tuple[str, Variant, str]):
@@ -50,6 +67,13 @@ class CaseKey(tuple[str, Variant, str]):
     @property
     def arch(self) -> str:
         return self[2]
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.variant.backend, self.arch)
+
+    def in_lane(self, lane: Lane) -> "CaseKey":
+        return CaseKey(self.model, self.variant._replace(backend=lane.backend), lane.arch)
 
     def on_any_gpu(self) -> "CaseKey":
         return CaseKey(self.model, self.variant)

@@ -98,7 +98,8 @@ class Issues(Section, frozen=True):
     clean_sweeps: Annotated[Count, about("Clean sweeps before an issue closes.")] = 1
     flaky_clean_sweeps: Annotated[Count, about("More clean sweeps, on top of those, for a flaky signature.")] = 4
     unnamed_sweeps: Annotated[Count, about("Sweeps before a failure with no known operator is filed.")] = 3
-    retire_sweeps: Annotated[Count, about("Sweeps without evidence before a case is retired.")] = 14
+    retire_sweeps: Annotated[Count, about("Sweeps of its lane without evidence before a case is retired.")] = 14
+    retire_lane_days: Annotated[Count, about("Days without a sweep before a lane's cases are retired.")] = 90
     bot_accounts: Annotated[list[str], about("Markers count only in issues by these accounts.")] = msgspec.field(
         default_factory=lambda: ["github-actions[bot]"]
     )

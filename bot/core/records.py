@@ -3,12 +3,13 @@
 import hashlib
 import re
 from datetime import datetime, timezone
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from bot.core.backends import Backend
-from bot.core.cases import CaseKey, Variant
+from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.files import Files
 from bot.core.terms import FORMAT, Blame, Precision, Stage, Status, Verb
 
@@ -32,6 +33,13 @@ def digest(*parts: object) -> str:
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     """Immutable, checked on reading, and written without the fields that hold their default."""
+
+
+@lru_cache(maxsize=1000)
+def _release(version: str) -> tuple[int, ...]:
+    """Three numbers, or none if the version has none."""
+    numbers = [int(number) for number in re.findall(r"\d{1,9}", version)]
+    return (*numbers, 0, 0)[:3] if numbers else ()
 
 
 class Build(Record, frozen=True):
@@ -60,8 +68,7 @@ class Build(Record, frozen=True):
     @property
     def release(self) -> tuple[int, ...]:
         """The version as numbers, for telling older from newer."""
-        numbers = re.findall(r"\d{1,9}", self.version)
-        return tuple(map(int, numbers[:3]))
+        return _release(self.version)
 
 
 class Model(Record, frozen=True):
@@ -157,6 +164,10 @@ class Result(Record, frozen=True):
         return CaseKey(self.model, self.variant, self.build.arch)
 
     @property
+    def lane(self) -> Lane:
+        return Lane(self.backend, self.build.arch)
+
+    @property
     def is_reproducer(self) -> bool:
         return self.model.startswith(REPRODUCER)
 
@@ -201,10 +212,11 @@ class Asked(Record, frozen=True):
     title: Text = ""
     fingerprint: str = ""
     signature: str = ""
+    arch: Text = ""
 
     @property
     def case(self) -> CaseKey:
-        return CaseKey(self.model, Variant(self.backend, self.precision))
+        return CaseKey(self.model, Variant(self.backend, self.precision), self.arch)
 
 
 class Request(Record, frozen=True):
@@ -253,6 +265,7 @@ class Run(msgspec.Struct, frozen=True):
     shard: Text = "1/1"
     retest: bool = False
     url: Text = ""
+    attempt: Text = ""  # of the workflow's run, which "Re-run failed jobs" raises
     bot: Text = ""
     builds: dict[str, Build] = {}
     health: Health | None = None

@@ -1,5 +1,7 @@
 """The JSON of our stored formats."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import msgspec
@@ -36,15 +38,32 @@ def decode(data: bytes | str, kind: type[T]) -> T:
     return msgspec.json.decode(data, type=kind, dec_hook=_from_text)
 
 
-def decode_stored(data: bytes | str, kind: type[T], where: object) -> T:
-    """Decode something that states its format. A newer one is refused before its fields are looked at."""
+def decoder(kind: Any) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(kind, dec_hook=_from_text)
+
+
+@contextmanager
+def naming_damage(where: object) -> Iterator[None]:
     try:
-        version = decode(data, _Versioned).format
-        if version > FORMAT:
-            raise NewerFormatError(
-                f"{where} has format {version}, from a newer migraphx-triage; this one reads up to {FORMAT}. "
-                "It was left untouched. Upgrade migraphx-triage."
-            )
-        return decode(data, kind)
+        yield
     except NOT_JSON as error:
         raise UsageError(f"{where} is damaged: {error}. Restore it, or make it again.") from error
+
+
+def stated_format(data: bytes | str, where: object, newest: int = FORMAT) -> int:
+    """A format that is newer than this release knows is refused."""
+    with naming_damage(where):
+        version = decode(data, _Versioned).format
+    if version > newest:
+        raise NewerFormatError(
+            f"{where} has format {version}, from a newer migraphx-triage; this one reads up to {newest}. "
+            "It was left untouched. Upgrade migraphx-triage."
+        )
+    return version
+
+
+def decode_stored(data: bytes | str, kind: type[T], where: object) -> T:
+    """Decode something that states its format, which is checked before its fields are looked at."""
+    stated_format(data, where)
+    with naming_damage(where):
+        return decode(data, kind)

@@ -18,7 +18,8 @@ VERBS: tuple[Verb, ...] = get_args(Verb)
 # The stages in which a backend builds its program, and needs no input values yet.
 BUILDING_STAGES: tuple[Stage, ...] = ("parse", "quantize", "compile")
 
-FORMAT = 1  # of cases.json, results.jsonl, run.json, the ledger and the issue marker
+FORMAT = 1  # of cases.json, results.jsonl, run.json and the issue marker
+LEDGER_FORMAT = 2
 OWN_LINE = "migraphx-triage: "  # starts each line that the bot adds to a log
 DOING: dict[Stage, str] = {
     "fetch": "fetching",

@@ -7,6 +7,9 @@ from bot.issues.marker import Marker
 from bot.issues.protocol import Issue
 from bot.ledger.records import Signature
 
+# The first release closed an issue that was this full without a word of that in its marker.
+_TOO_FULL_FOR_FORMAT_1 = 59_000
+
 
 @dataclass(frozen=True, kw_only=True)
 class Backlog:
@@ -22,8 +25,14 @@ class Backlog:
             return None
         return markers.read(issue.body, trusted=True)
 
+    def marker_of(self, signature: Signature, issue: Issue) -> Marker | None:
+        """The signature's marker, which the ledger holds if the issue has no room for it."""
+        return markers.read(signature.unwritten or issue.body, signature.id)
+
     def closed_by_bot(self, issue: Issue, marker: Marker | None) -> bool:
         if issue.open or marker is None:
             return False
+        if issue.closed_by in self.accounts and len(issue.body) >= _TOO_FULL_FOR_FORMAT_1:
+            return True
         same_reason = marker.closed == (issue.reason or "completed")
         return same_reason and (not issue.closed_by or issue.closed_by in self.accounts)

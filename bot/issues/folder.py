@@ -42,6 +42,9 @@ class FolderTracker:
         self.folder = folder
         self._highest_number = 0
 
+    def was_named(self, name: str) -> bool:
+        return False
+
     def accounts(self) -> set[str]:
         return {_ACCOUNT}
 

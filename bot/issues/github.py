@@ -14,6 +14,7 @@ from bot.core.records import LONG_AGO
 from bot.issues.github_api import Api, JsonObject, RefusedError
 from bot.issues.protocol import Edit, Issue
 
+_KIND = "github:"
 _MOST_SINGLE_READS = 30  # past this many unlisted issues, listing by author is cheaper
 _WRITING_ROLES = ("admin", "maintain", "write")
 _NO_MORE_COMMENTS = ("locked", "2500 comments")  # GitHub's words for why an issue takes no comment
@@ -31,13 +32,21 @@ class GitHubTracker:
     limits_new_issues = True
 
     def __init__(self, api: Api, repository: str, settings: Issues) -> None:
-        self.name = f"github:{repository.lower()}"
+        self.name = _KIND + repository.lower()
         self._api = api
         self._repository = repository
         self._settings = settings
         self._issues_url = f"/repos/{repository}/issues"
         self._discovered_accounts: set[str] = set()  # the bot turned out to post as these
         self._highest_number = 0  # of the issues and pull requests seen so far
+
+    def was_named(self, name: str) -> bool:
+        """GitHub redirects a renamed repository's old name."""
+        try:
+            repository = self._api.call("GET", f"/repos/{name.removeprefix(_KIND)}")
+        except RefusedError:
+            return False
+        return str(repository["full_name"]).lower() == self._current_repository_name.lower()
 
     def accounts(self) -> set[str]:
         configured = {login.lower() for login in self._settings.bot_accounts}
@@ -161,10 +170,11 @@ class GitHubTracker:
     def _is_in_another_repository(self, data: JsonObject) -> bool:
         url: str = data.get("repository_url", "")
         repository = url.lower().rpartition("/repos/")[2]
-        if not repository or repository == self._repository.lower():
-            return False
-        # A renamed repository redirects too, and its issues are still ours.
-        return repository != self._current_repository_name.lower()
+        return bool(repository) and not self._is_this_repository(repository)
+
+    def _is_this_repository(self, name: str) -> bool:
+        """A renamed repository redirects too, and its issues are still ours."""
+        return name.lower() == self._repository.lower() or name.lower() == self._current_repository_name.lower()
 
     @cached_property
     def _current_repository_name(self) -> str:
@@ -259,7 +269,7 @@ class GitHubTracker:
         original = _original_of(_nested(reply, "data", "repository", "issue"))
         if not original:
             return None
-        if original["repository"]["nameWithOwner"].lower() != self._repository.lower():
+        if not self._is_this_repository(original["repository"]["nameWithOwner"]):
             return None
         return int(original["number"])
 

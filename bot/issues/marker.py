@@ -20,6 +20,7 @@ class Marker(Record, frozen=True):
     format: int
     signature: str
     facts: str = ""  # a hash of what the block says, less what may change without being news
+    older: str = ""  # a hash of what it says about older builds, which is kept up in a closed issue too
     title: str = ""  # a hash of the title that the bot last set; any other is a person's
     labels: tuple[str, ...] = ()  # that the bot has added once, and so never adds again
     revision: int = field(default=0, name="turn")  # how often the bot has closed or reopened it

@@ -51,7 +51,7 @@ class People:
         """Asking costs a request, so a person's close with another reason is asked about only once."""
         if issue.open or issue.transferred:
             return False
-        if self.backlog.closed_by_bot(issue, markers.read(issue.body, signature.id)):
+        if self.backlog.closed_by_bot(issue, self.backlog.marker_of(signature, issue)):
             return False
         return issue.reason == "duplicate" or signature.close_checked != issue.closed_at
 
@@ -68,6 +68,7 @@ class People:
             identity.merge(signature, target)
             return True
         signature.issue = number
+        signature.unwritten = ""
         if markers.read(issue.body, signature.id):  # the bot was here before, and has lost what it knew
             signature.forgotten = self.settings.retire_sweeps
         return True

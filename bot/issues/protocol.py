@@ -36,6 +36,9 @@ class Tracker(Protocol):
     name: str  # the ledger keeps it, since issue numbers mean nothing in another tracker
     limits_new_issues: bool  # whether the setting issues.max-new applies
 
+    def was_named(self, name: str) -> bool:
+        """Return whether `name` is an earlier name of this very tracker."""
+
     def accounts(self) -> set[str]:
         """Return the logins, in lower case, whose markers are trusted."""
 

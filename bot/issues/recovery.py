@@ -1,12 +1,11 @@
 """Bringing the ledger in line with the issues: forgetting deleted ones, and learning from markers what it lost."""
 
 from bot.core.config import Issues
-from bot.core.records import Build
 from bot.issues.backlog import Backlog
 from bot.issues.marker import DASHBOARD, Marker
 from bot.issues.protocol import Issue
 from bot.issues.snapshot import Snapshot, unpack
-from bot.ledger import evidence, identity
+from bot.ledger import builds, identity, lanes
 from bot.ledger.records import Ledger, Sample, Signature
 from bot.signatures.fingerprint import Fingerprint, Signer
 
@@ -25,24 +24,34 @@ def recover(ledger: Ledger, backlog: Backlog, settings: Issues, signer: Signer) 
             continue
         snapshot = unpack(marker.snapshot)
         signature = _restored(marker.signature, issue, snapshot, settings)
-        _allow_for_later_sweeps(signature, snapshot, dashboard)
         if not issue.open and not backlog.closed_by_bot(issue, marker):
             signature.forgotten = settings.retire_sweeps  # its block has not been kept up since
         ledger.signatures[signature.id] = signature
         ledger.builds = snapshot.builds | ledger.builds
+        _allow_for_later_sweeps(ledger, signature, dashboard)
         ledger.recovered = was_lost and not dashboard.builds
         restored.append(signature)
     for name, (number, title) in dashboard.transferred.items():
-        if name not in ledger.signatures:
-            backlog.issues[number] = Issue(number=number, title=title, body="", author="", transferred=True)
-            ledger.signatures[name] = _restored(name, backlog.issues[number], Snapshot(), settings)
+        _remember_transfer(ledger, backlog, name, Issue(number, title, body="", author="", transferred=True), settings)
     identity.sign_again(ledger, restored, signer)
+    if restored:
+        builds.give_rebuilds_one_place(ledger)
+        lanes.assume_in_use(ledger)
+
+
+def _remember_transfer(ledger: Ledger, backlog: Backlog, name: str, issue: Issue, settings: Issues) -> None:
+    if name not in ledger.signatures:
+        ledger.signatures[name] = _restored(name, issue, Snapshot(), settings)
+    signature = ledger.signatures[name]
+    signature.issue = signature.issue or issue.number
+    backlog.issues.setdefault(issue.number, issue)
 
 
 def _forget_deleted(ledger: Ledger, backlog: Backlog) -> None:
     for signature in ledger.live():
         if signature.issue not in backlog.issues:
             signature.issue = None
+            signature.unwritten = ""
     if ledger.dashboard not in backlog.issues:
         ledger.dashboard = None
 
@@ -85,18 +94,16 @@ def _restored(name: str, issue: Issue, snapshot: Snapshot, settings: Issues) -> 
     return signature
 
 
-def _allow_for_later_sweeps(signature: Signature, snapshot: Snapshot, dashboard: Snapshot) -> None:
+def _allow_for_later_sweeps(ledger: Ledger, signature: Signature, dashboard: Snapshot) -> None:
     """A case may have gone on failing, with no edit to its issue, until the last sweep and on its newest build."""
-    for sighting in evidence.showing(signature):
+    newest: dict[tuple[str, str], str] = {}  # by library and GPU
+    for case, sighting in signature.sightings.items():
+        if not sighting.is_failing:
+            continue
         sighting.time = max(sighting.time, dashboard.time)
-        if known := snapshot.builds.get(sighting.build):
-            sighting.floor = _newer_build(dashboard, known.build) or sighting.floor
-
-
-def _newer_build(dashboard: Snapshot, build: Build) -> str:
-    """The id of the newest build for the same GPU, if that is newer than this one."""
-    newer = {}
-    for key, known in dashboard.builds.items():
-        if known.build.arch == build.arch and evidence.older(build, known.build):
-            newer[key] = known.build.release
-    return max(newer, key=newer.__getitem__, default="")
+        kind = (ledger.build(sighting.build).name, case.arch)
+        if kind not in newest:
+            alike = [key for key, known in dashboard.builds.items() if (known.build.name, known.build.arch) == kind]
+            newest[kind] = builds.newest(ledger, alike) or ""
+        if builds.is_older(ledger, sighting.newest_build, than=newest[kind]):
+            sighting.floor = newest[kind]

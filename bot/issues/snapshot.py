@@ -65,13 +65,17 @@ def of_dashboard(ledger: Ledger, transferred: Collection[int]) -> str:
 
     It also remembers transferred issues, which no listing shows.
     """
-    oldest_first = sorted(ledger.builds.items(), key=lambda pair: pair[1].first_seen)
+    last_heard = {key: heard.time for heard_on in ledger.lanes.values() for key, heard in heard_on.items()}
+    stalest_first = sorted(
+        ledger.builds, key=lambda key: (last_heard.get(key, LONG_AGO), ledger.builds[key].first_seen)
+    )
+    builds = {key: ledger.builds[key] for key in stalest_first[-_MOST_BUILDS:]}
     moved = {}
     for signature in ledger.live():
         if signature.issue and signature.issue in transferred:
             moved[signature.id] = (signature.issue, signature.title)
     last_sweep = ledger.sweeps[-1].time if ledger.sweeps else LONG_AGO
-    return pack(Snapshot(builds=dict(oldest_first[-_MOST_BUILDS:]), time=last_sweep, transferred=moved))
+    return pack(Snapshot(builds=builds, time=last_sweep, transferred=moved))
 
 
 def _without_progress(signature: Signature, sighting: Sighting, settings: Issues) -> Sighting:
@@ -98,17 +102,19 @@ def _pack_part(
     """With the first `most` cases. What keeps the issue open and is left out is owed its full wait."""
     kept = dict(sightings[:most])
     left_out_failing = any(sighting.is_failing for _, sighting in sightings[most:])
-    owes_wait = left_out_failing or evidence.only_reproducer_holds(signature)
+    owes_wait = left_out_failing or evidence.only_reproducer_holds(ledger, signature)
     part = replace(
         signature,
         sightings=kept,
         samples=dict(list(signature.samples.items())[: most + 1]),
         forgotten=settings.retire_sweeps if owes_wait else signature.forgotten,
+        older={},
+        unwritten="",
         reproducer=None,
         diagnosis=None,
     )
     named = {signature.founder.build}
     for sighting in kept.values():
-        named.update((sighting.build, sighting.cleared_on), sighting.regression or ())
+        named.update((sighting.build, sighting.floor, sighting.cleared_on), sighting.regression or ())
     builds = {key: ledger.builds[key] for key in sorted(named) if key in ledger.builds}
     return pack(Snapshot(builds=builds, signature=part))

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from bot.ledger.incoming import Incoming
 from bot.ledger.records import MOST_HISTORY, CaseRecord, CaseState, Signature
-from bot.results.transition import Transition, transition
+from bot.results.transition import Transition, got_past, judges_compiler, transition
 
 LONGEST_TITLE = 200
 
@@ -12,18 +12,31 @@ LONGEST_TITLE = 200
 def recorded(record: CaseRecord | None, item: Incoming, shown: Signature | None) -> CaseRecord:
     result = item.result
     state = _state(item, shown)
+    verdict = record.verdict if record else None
     if record is None:
         record = CaseRecord(model=result.model, backend=result.backend, precision=result.precision, last=state)
     seconds = round(sum(result.seconds.values()), 2)
-    record = replace(record, last=state, run=item.run, seconds=seconds or record.seconds)
-    if not record.history or record.history[-1].gist != state.gist:
+    record = replace(record, last=state, run=item.run, seconds=seconds or record.seconds, held=None)
+    stands = _takes_the_place_of(verdict, state)
+    if not stands:
+        record.held = verdict
+    is_early_pass = state.status == "pass" and not stands
+    is_new_state = not record.history or record.history[-1].gist != state.gist
+    if is_new_state and not is_early_pass:
         record.history = [*record.history, state][-MOST_HISTORY:]
-    if result.status == "pass":
+    if stands and state.status == "pass":
         record.last_good = state
         record.first_bad = None
-    elif result.blame == "compiler":
+    elif stands:
         record.first_bad = record.first_bad or state
     return record
+
+
+def _takes_the_place_of(verdict: CaseState | None, state: CaseState) -> bool:
+    """A pass that stopped early does not replace a verdict that came from further on."""
+    if not judges_compiler(state):
+        return False
+    return verdict is None or state.status == "fail" or got_past(state, verdict.stage)
 
 
 def _state(item: Incoming, shown: Signature | None) -> CaseState:

@@ -1,24 +1,14 @@
 """When a result shows that a case no longer has a signature, and when a whole signature is gone. Pure."""
 
+from collections.abc import Iterator
+
+from bot.core.cases import Lane
 from bot.core.config import Issues
-from bot.core.records import LONG_AGO, Build, Result
+from bot.core.records import Result
+from bot.ledger import builds
+from bot.ledger.incoming import Incoming
 from bot.ledger.records import Ledger, Sighting, Signature
 from bot.results.transition import got_past
-
-
-def older(build: Build, than: Build) -> bool:
-    comparable = build.name == than.name and bool(build.release and than.release)
-    return comparable and build.release < than.release
-
-
-def precedes(ledger: Ledger, build: Build, key: str) -> bool:
-    """Whether it is older than that known build. Of two commits with one version, the one seen first is."""
-    than = ledger.build(key)
-    other_commit = build.commit and than.commit and build.commit != than.commit
-    if build.release == than.release and other_commit:
-        known = ledger.builds.get(build.id)
-        return known is not None and LONG_AGO < known.first_seen < ledger.builds[key].first_seen
-    return older(build, than)
 
 
 def is_named_now(signature: Signature, shown: Signature | None) -> bool:
@@ -26,11 +16,12 @@ def is_named_now(signature: Signature, shown: Signature | None) -> bool:
     return signature.kind == "unnamed" and shown is not None and shown.names_operator
 
 
-def clears(ledger: Ledger, signature: Signature, sighting: Sighting, result: Result, shown: Signature | None) -> bool:
+def clears(ledger: Ledger, signature: Signature, sighting: Sighting, item: Incoming, shown: Signature | None) -> bool:
     """Whether a result of the sighting's own case, which does not show the signature, is evidence against it."""
+    result = item.result
     if result.reused or (result.flaky and result.status != "fail"):
         return False
-    if precedes(ledger, result.build, sighting.floor or sighting.build):
+    if builds.is_older(ledger, item.build, than=sighting.newest_build):
         return False
     if is_named_now(signature, shown) or got_past(result, sighting.stage):
         return True
@@ -38,7 +29,7 @@ def clears(ledger: Ledger, signature: Signature, sighting: Sighting, result: Res
     if not fails_there or result.blame in ("infrastructure", "setup"):
         return False
     # Another failure at the same stage may only have come first, so something else must show the old one gone.
-    reproducer_passes = signature.reproducer is not None and signature.reproducer.passes_on == result.build.id
+    reproducer_passes = signature.reproducer is not None and signature.reproducer.passes_on == item.build
     return reproducer_passes or _has_the_operator_now(signature, sighting, result)
 
 
@@ -88,35 +79,45 @@ def showing(signature: Signature) -> list[Sighting]:
     return [sighting for sighting in signature.sightings.values() if sighting.is_failing]
 
 
-def reproducer_holds(signature: Signature) -> bool:
-    """Whether its stored reproducer failed when last run, and no case has been cleared on another build since."""
+def in_lane(signature: Signature, lane: Lane) -> Iterator[Sighting]:
+    return (sighting for case, sighting in signature.sightings.items() if case.lane == lane)
+
+
+def reproducer_holds(ledger: Ledger, signature: Signature) -> bool:
+    """Whether its stored reproducer failed when last run, and its lane has given no newer evidence without it."""
     reproducer = signature.reproducer
     if not reproducer or not reproducer.fails_on:
         return False
-    for sighting in signature.sightings.values():
+    for sighting in in_lane(signature, reproducer.lane):
+        if not sighting.cleared_on or sighting.cleared_on == reproducer.fails_on:
+            continue
+        if builds.is_older(ledger, reproducer.fails_on, than=sighting.cleared_on):
+            return False
         cleared_since = sighting.cleared_at > reproducer.time and sighting.sweep != reproducer.sweep
-        if cleared_since and sighting.backend == reproducer.backend and sighting.cleared_on != reproducer.fails_on:
+        if cleared_since and not builds.is_older(ledger, sighting.cleared_on, than=reproducer.fails_on):
             return False
     return True
 
 
-def only_reproducer_holds(signature: Signature) -> bool:
-    return reproducer_holds(signature) and not showing(signature)
+def only_reproducer_holds(ledger: Ledger, signature: Signature) -> bool:
+    return not showing(signature) and reproducer_holds(ledger, signature)
 
 
-def gone(signature: Signature, settings: Issues) -> bool:
+def gone(ledger: Ledger, signature: Signature, settings: Issues) -> bool:
     all_cases_known = bool(signature.sightings) and not signature.forgotten
-    return all_cases_known and not pending(signature, settings) and not reproducer_holds(signature)
+    return all_cases_known and not pending(signature, settings) and not reproducer_holds(ledger, signature)
 
 
 def alive(ledger: Ledger, settings: Issues) -> list[Signature]:
-    return [signature for signature in ledger.live() if not gone(signature, settings)]
+    return [signature for signature in ledger.live() if not gone(ledger, signature, settings)]
 
 
-def fixed_in(ledger: Ledger, signature: Signature, settings: Issues) -> Build | None:
-    """For a signature that is gone, the oldest build on which a case was seen to be really fixed."""
-    if not gone(signature, settings):
-        return None
-    fixed = [sighting for sighting in signature.sightings.values() if sighting.outcome in ("passes", "further")]
-    builds = [ledger.build(sighting.cleared_on) for sighting in fixed]
-    return min(builds, key=lambda build: build.release, default=None)
+def fixed_in(ledger: Ledger, signature: Signature, lane: Lane) -> str | None:
+    """If no case of the lane shows the signature, the oldest build on which one was seen to be really fixed."""
+    fixed = set()
+    for sighting in in_lane(signature, lane):
+        if sighting.is_failing:
+            return None
+        if sighting.outcome in ("passes", "further"):
+            fixed.add(sighting.cleared_on)
+    return builds.oldest(ledger, fixed)

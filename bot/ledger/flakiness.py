@@ -3,21 +3,23 @@
 from itertools import pairwise
 
 from bot.core.records import Result
+from bot.ledger import builds, evidence
 from bot.ledger.case_records import last_fair_pass
 from bot.ledger.incoming import Incoming
-from bot.ledger.records import CaseRecord, Sighting, Signature
+from bot.ledger.records import CaseRecord, Ledger, Sighting, Signature
 
 _RETURNS_BY_CHANCE = 2
 
 
-def failure_is_flaky(signature: Signature, item: Incoming, record: CaseRecord) -> bool:
-    """`record` has taken in this failure."""
+def failure_is_flaky(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRecord) -> bool:
+    """`record` has taken in this failure, and `signature` has not yet."""
     assert item.fingerprint
     result = item.result
     if result.flaky:
         return True
     good = last_fair_pass(record)
     passed_on_this_build = good is not None and good.build == (record.first_bad or record.last).build
+    passed_on_this_build |= _returns_to_same_build(ledger, signature.sightings.get(result.case), item)
     if item.fingerprint.silent:
         # On nightly builds no two runs share a build, so only its returning tells.
         return passed_on_this_build or _returns(record, signature) >= _RETURNS_BY_CHANCE
@@ -34,6 +36,14 @@ def vanished_unchanged(signature: Signature, sighting: Sighting, result: Result)
     """Whether a silent failure went away on the very build that showed it. `sighting` has been cleared by `result`."""
     same_build = sighting.cleared_on == sighting.build and bool(result.build.libraries)
     return signature.silent and same_build and sighting.outcome in ("passes", "further")
+
+
+def _returns_to_same_build(ledger: Ledger, sighting: Sighting | None, item: Incoming) -> bool:
+    """Whether the case fails again on the very build that showed it, after passing on a rebuild of that commit."""
+    if sighting is None or sighting.outcome not in ("passes", "further") or sighting.build != item.build:
+        return False
+    same_commit = builds.same_commit(item.result.build, ledger.build(sighting.cleared_on))
+    return same_commit and not evidence.changed(sighting, item.result)
 
 
 def _returns(record: CaseRecord, signature: Signature) -> int:

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 import socket
 import subprocess
 import threading
@@ -13,9 +14,11 @@ from pathlib import Path
 
 from bot.core.console import warn
 from bot.core.errors import TriageError
+from bot.core.files import Files
 from bot.core.names import public
 from bot.ledger.records import Ledger
 from bot.ledger.state import FolderState, Reproducers
+from bot.ledger.storage import HEAD_FILE, PARTS_FOLDER
 
 _LEASE_SECONDS = 180  # a lease that is not renewed for this long belongs to a publisher that was killed
 _RENEWAL_SECONDS = _LEASE_SECONDS / 3
@@ -23,6 +26,9 @@ _LONGEST_WAIT_SECONDS = 3600
 _SHORTEST_POLL_SECONDS = 0.2
 _LONGEST_POLL_SECONDS = 15
 _MOST_REFUSALS = 5  # losing a race for the lease looks like being refused, but it does not happen again and again
+
+_MOST_COMMITS = 10
+_OUR_FILES = {HEAD_FILE, PARTS_FOLDER, "reproducers", "README.md"}  # a branch with any other is someone's work too
 
 _GIT_TIMEOUT_SECONDS = 600
 _QUOTED_CHARACTERS = 600  # of git's error output
@@ -60,6 +66,8 @@ class GitState:
             self._web_page = public(url).rstrip("/").removesuffix(".git")
 
         self._branch = branch
+        self._branch_ref = f"refs/heads/{branch}"
+        self._may_force_push = True
         self._head = ""  # the branch's commit as last loaded or saved
         self._work = work
         self._files = FolderState(work)
@@ -73,7 +81,7 @@ class GitState:
         self._git("init", "--quiet")
 
     def load(self) -> Ledger:
-        self._head = self._fetch(f"refs/heads/{self._branch}")
+        self._head = self._fetch(self._branch_ref)
         if self._head:
             self._git("checkout", "--quiet", "--force", "--detach", self._head)
         return self._files.load()
@@ -87,16 +95,46 @@ class GitState:
     def _commit_and_push(self) -> None:
         self._git("add", "--all", "--force")
         tree = self._git("write-tree")
-        parent_flags = []
-        if self._head:
-            if tree == self._git("rev-parse", f"{self._head}^{{tree}}"):
-                return
-            parent_flags = ["-p", self._head]
-        commit = self._git("commit-tree", tree, "-m", "Update the ledger", *parent_flags)
-        self._git("push", "--quiet", "--", self._url, f"{commit}:refs/heads/{self._branch}")
+        if not self._head:
+            self._push(self._commit(tree, depth=1))
+            return
+        if tree == self._git("rev-parse", f"{self._head}^{{tree}}"):
+            return
+        depth = self._depth()
+        if depth >= _MOST_COMMITS and self._start_history_again(tree):
+            return
+        self._push(self._commit(tree, depth=depth + 1, parent=self._head))
+
+    def _commit(self, tree: str, *, depth: int, parent: str = "") -> str:
+        """The checkout is shallow, so each commit says how long its history is."""
+        parent_flags = ["-p", parent] if parent else []
+        return self._git("commit-tree", tree, "-m", "Update the ledger", "-m", f"Depth: {depth}", *parent_flags)
+
+    def _depth(self) -> int:
+        message = self._git("show", "--no-patch", "--format=%B", self._head)
+        stated = re.search(r"(?m)^Depth: (\d{1,9})$", message)
+        return int(stated[1]) if stated else 1
+
+    def _push(self, commit: str) -> None:
+        self._git("push", "--quiet", "--", self._url, f"{commit}:{self._branch_ref}")
         self._head = commit
 
-    def reproducer(self, signature: str) -> dict[str, bytes]:
+    def _start_history_again(self, tree: str) -> bool:
+        """Replace the branch by one commit of this tree, as every clone would otherwise grow for ever."""
+        holds_only_ours = set(self._git("ls-tree", "--name-only", tree).splitlines()) <= _OUR_FILES
+        if not holds_only_ours or not self._may_force_push:
+            return False
+        commit = self._commit(tree, depth=1)
+        only_if_unchanged = f"--force-with-lease={self._branch_ref}:{self._head}"
+        push = self._try_git("push", "--quiet", only_if_unchanged, "--", self._url, f"{commit}:{self._branch_ref}")
+        if push.returncode != 0:
+            self._may_force_push = False
+            warn(f"The history of the branch {self._branch} keeps growing. Allow force pushes to it, to bound it.")
+            return False
+        self._head = commit
+        return True
+
+    def reproducer(self, signature: str) -> Files:
         return self._files.reproducer(signature)
 
     def link(self, signature: str) -> str:

@@ -49,6 +49,7 @@ def merge(source: Signature, target: Signature) -> None:
         other = target.sightings.get(case)
         if other is None or sighting.time > other.time:
             target.sightings[case] = sighting
+    target.older = source.older | target.older
     target.flaky |= source.flaky
     target.forgotten = max(target.forgotten, source.forgotten)
     if source.reproducer and _has_better_reproducer(source, than=target):
@@ -57,6 +58,7 @@ def merge(source: Signature, target: Signature) -> None:
         target.diagnosis = source.diagnosis
     source.samples = {}
     source.sightings = {}
+    source.older = {}
     source.reproducer = None
     source.merged_into = target.id
 

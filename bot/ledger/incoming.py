@@ -1,11 +1,15 @@
 """Results as the ledger takes them in: with fingerprints, and with their files read only if they are needed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
 
 from bot.core.config import Settings
 from bot.core.files import Files
-from bot.core.records import Build, Result
+from bot.core.records import Result, Run
 from bot.ledger.records import Sample
+from bot.ledger.sharing import Sharer
 from bot.results.folder import Folder
 from bot.signatures.fingerprint import Fingerprint, Signer
 from bot.signatures.logs import excerpt
@@ -40,16 +44,40 @@ class Incoming:
         return self.folder.reproducer(self.result)
 
 
-def read_incoming(folder: Folder, settings: Settings, signer: Signer) -> list[Incoming]:
+@dataclass(kw_only=True)
+class IncomingRun:
+    folder: Folder
+    run: Run
+    items: list[Incoming]
+
+    @property
+    def until(self) -> datetime:
+        """Its last sign of life."""
+        times = (item.result.time for item in self.items)
+        return max(self.run.finished or self.run.started, max(times, default=self.run.started))
+
+
+def read_runs(folders: Iterable[Folder], settings: Settings, signer: Signer) -> list[IncomingRun]:
+    """Oldest first. Of two copies of one run, as from before and after it was resumed, the later is taken."""
+    runs: dict[str, IncomingRun] = {}
+    for folder in folders:
+        run = IncomingRun(folder=folder, run=folder.run, items=_read(folder, settings, signer))
+        other = runs.get(folder.run.id)
+        if other is None or other.until <= run.until:
+            runs[folder.run.id] = run
+    return sorted(runs.values(), key=lambda run: run.run.started)
+
+
+def _read(folder: Folder, settings: Settings, signer: Signer) -> list[Incoming]:
     """Fingerprints are made afresh from the logs, whatever the sweep thought of them."""
     filed_blames = {"compiler", *settings.issues.blames}
-    build_ids: dict[Build, str] = {}
-    incoming = []
+    build_id = cache(lambda build: build.id)
+    share = Sharer()
+    items = []
     for result in folder.results():
-        if result.build not in build_ids:
-            build_ids[result.build] = result.build.id
         fingerprint = None
         if result.status == "fail" and result.blame in filed_blames:
-            fingerprint = signer(folder.log(result))
-        incoming.append(Incoming(result=result, folder=folder, build=build_ids[result.build], fingerprint=fingerprint))
-    return incoming
+            fingerprint = share(signer(folder.log(result)))
+        result = share.fields(result, "build", "inputs", "revision", "title", "evidence", "missing_operators")
+        items.append(Incoming(result=result, folder=folder, build=build_id(result.build), fingerprint=fingerprint))
+    return items

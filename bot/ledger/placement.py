@@ -12,7 +12,7 @@ from bot.signatures.fingerprint import Signer
 Sighted = Mapping[CaseKey, Sequence[Signature]]  # the signatures that each case has ever shown
 
 
-def sighted_signatures(ledger: Ledger) -> Sighted:
+def sighted_signatures(ledger: Ledger) -> dict[CaseKey, list[Signature]]:
     sighted = defaultdict(list)
     for signature in ledger.live():
         for case in signature.sightings:

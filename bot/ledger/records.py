@@ -6,13 +6,15 @@ from typing import Literal
 import msgspec
 
 from bot.core.backends import Backend
-from bot.core.cases import CaseKey, Variant
+from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.records import LONG_AGO, Build, Diagnosis, Input, Model, Override, Record, Time
-from bot.core.terms import FORMAT, Blame, Precision, Stage, Status
+from bot.core.terms import LEDGER_FORMAT, Blame, Precision, Stage, Status
+from bot.results.tally import Tally
+from bot.results.transition import judges_compiler
 from bot.signatures.fingerprint import Fingerprint, FingerprintKind
 
 MOST_HISTORY = 8
-MOST_SWEEPS = 120
+MOST_SWEEPS = 120  # of each lane
 # What became of a case that showed a signature. Empty: it shows it still, or nothing has shown otherwise.
 Fate = Literal["", "passes", "further", "changed", "moved", "retired"]
 
@@ -50,6 +52,15 @@ class CaseRecord(Entry):
     history: list[CaseState] = []  # the first result of each state, oldest first
     last_good: CaseState | None = None
     first_bad: CaseState | None = None
+    held: CaseState | None = None  # the standing verdict, while `last` is a result that says less
+    older_pass: str = ""  # a build older than the verdict's, on which it passes
+
+    @property
+    def verdict(self) -> CaseState | None:
+        """What is known of the compiler on this case."""
+        if self.held is None and judges_compiler(self.last):
+            return self.last
+        return self.held
 
     @property
     def variant(self) -> Variant:
@@ -90,8 +101,20 @@ class Sighting(Entry):
         return Variant(self.backend, self.precision)
 
     @property
+    def newest_build(self) -> str:
+        """The newest on which it showed the signature, or may have."""
+        return self.floor or self.build
+
+    @property
     def is_failing(self) -> bool:
         return not self.outcome
+
+
+class OlderFailure(Record, frozen=True):
+    """A case shows a signature on an older build than the one that decides. That is shown, and changes nothing."""
+
+    build: str
+    time: Time
 
 
 class Sample(Entry):
@@ -123,6 +146,10 @@ class Reproducer(Entry):
     def variant(self) -> Variant:
         return Variant(self.backend, self.precision)
 
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.backend, self.arch)
+
 
 class Signature(Entry):
     id: str
@@ -130,6 +157,7 @@ class Signature(Entry):
     blame: Blame
     samples: dict[str, Sample] = {}  # by fingerprint id; the first is the founder
     sightings: dict[CaseKey, Sighting] = {}
+    older: dict[CaseKey, OlderFailure] = {}
     issue: int | None = None
     merged_into: str = ""
     merged_by_person: bool = msgspec.field(default=False, name="folded")
@@ -141,6 +169,7 @@ class Signature(Entry):
     reproducer: Reproducer | None = None
     forgotten: int = 0  # sweeps still to wait for cases that were lost with a ledger
     announced: str = ""  # the tag of a comment whose closing or reopening has not been carried out
+    unwritten: str = ""  # its issue's marker, while people's text leaves no room for it there
 
     @property
     def founder(self) -> Sample:
@@ -167,33 +196,86 @@ class Signature(Entry):
         return self.id
 
 
+class Count(Entry):
+    """The results of one run in one lane and precision, on one build."""
+
+    backend: Backend
+    precision: Precision
+    tally: Tally
+    arch: str = ""
+    build: str = ""
+    behind: bool = False  # the lane had run a newer build by then
+    passed_until: Stage | None = None  # the last stage of its furthest pass
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.backend, self.arch)
+
+
+class RunRecord(Entry):
+    """One shard of a sweep."""
+
+    id: str
+    shard: str
+    started: Time
+    until: Time  # its last sign of life
+    attempt: str = ""
+    trouble: str = ""  # why it did not finish
+    lanes: list[str] = []
+    builds: list[str] = []  # their labels
+    counts: list[Count] = []
+    first_cases: list[str] = []  # hashes, by which another run of the same work is known
+
+
 class SweepRecord(Entry):
     id: str
     time: Time
     url: str = ""
-    runs: list[str] = []
-    shards: list[str] = []
     loose: bool = False  # its shards were not given one list
-    builds: list[str] = []
-    counts: dict[str, dict[str, int]] = {}  # by variant, then by the names of `sweeps.stored_counts`
+    runs: list[RunRecord] = []
+    replaced: list[str] = []  # the runs that a later one took the place of
+    pooled: list[str] = []  # the runs that format 1 counted together; their records have no id
     changes: dict[str, int] = {}  # regressed, fixed, fails differently
     changed: list[tuple[str, str]] = []  # the first few, as (change, case)
-    trouble: list[str] = []
-    counted: bool = False  # against the cases that it gave no evidence for
+    counted: list[str] = []  # the lanes in which it has counted against the cases that it gave no evidence for
+
+    @property
+    def lanes(self) -> set[Lane]:
+        return {Lane.parse(lane) for run in self.runs for lane in run.lanes}
 
 
 class KnownBuild(Entry):
     build: Build
-    first_seen: Time
+    first_seen: Time  # its commit, on any GPU and in any rebuild; LONG_AGO if that is not known
+    doubted: bool = False  # so far only results with doubtful times have named it
+
+
+class Heard(Entry):
+    """When a lane last reported on a build, by the publisher's clock and by the ledger's count of sweeps."""
+
+    time: Time
+    sweep: int
+
+
+class Links(Entry):
+    """The ledger's issue numbers in a tracker other than its present one."""
+
+    dashboard: int | None = None
+    accounts: list[str] = []
+    issues: dict[str, int] = {}  # by signature
 
 
 class Ledger(msgspec.Struct):
-    format: int = FORMAT
+    format: int = LEDGER_FORMAT
     rules: str = ""  # the version of ours, and a hash of the user's
     tracker: str = ""  # whose issue numbers these are
     dashboard: int | None = None
     accounts: list[str] = []  # under which the bot has filed issues
+    other_trackers: dict[str, Links] = {}
     recovered: bool = False  # rebuilt from markers, so it cannot yet tell a new build from one that it forgot
+    sweep_count: int = 0
+    lanes: dict[str, dict[str, Heard]] = {}  # the builds that each lane still runs
+    clamped: dict[str, Time] = {}  # the time that each run from the future was given
     sweeps: list[SweepRecord] = []
     builds: dict[str, KnownBuild] = {}
     signatures: dict[str, Signature] = {}

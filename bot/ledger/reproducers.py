@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from bot.core.files import Files
 from bot.core.records import Result, digest
 from bot.core.terms import is_before
-from bot.ledger import identity
+from bot.ledger import evidence, identity, lanes
 from bot.ledger.incoming import Incoming
 from bot.ledger.records import Ledger, Reproducer, Signature
 
@@ -16,7 +16,7 @@ def after_run(ledger: Ledger, signature: Signature, item: Incoming, sweep: str) 
     """The signature's reproducer, after this result of running it."""
     stored = signature.reproducer
     result = item.result
-    if stored is None or not _is_run_of(stored, result):
+    if stored is None or not _is_run_of(stored, result) or _is_on_older_build(ledger, signature, stored, item):
         return stored
     ran = replace(stored, fails_on="", passes_on="", time=result.time, sweep=sweep, missed=0)
     if result.blame == "compiler" and _shows(ledger, signature, item):
@@ -33,6 +33,14 @@ def _is_run_of(stored: Reproducer, result: Result) -> bool:
     """Whether it is a new, fresh run of these very files, in the case that they were cut from."""
     same_case = result.variant == stored.variant and result.build.arch == stored.arch
     return same_case and result.revision == stored.digest and result.time > stored.time and not result.reused
+
+
+def _is_on_older_build(ledger: Ledger, signature: Signature, stored: Reproducer, item: Incoming) -> bool:
+    """Than any on which the reproducer, or a case of its lane, has spoken for or against the signature."""
+    known = {stored.fails_on, stored.passes_on}
+    for sighting in evidence.in_lane(signature, stored.lane):
+        known.update((sighting.build, sighting.cleared_on))
+    return lanes.is_outranked(ledger, stored.lane, item.build, by=known)
 
 
 def _shows(ledger: Ledger, signature: Signature, item: Incoming) -> bool:

@@ -1,10 +1,14 @@
 """Retiring the cases that can give no evidence, so that the rest decide."""
 
+from collections import defaultdict
+from functools import cache
 from typing import Literal
 
+from bot.core.cases import Lane
 from bot.core.config import Issues, Settings
-from bot.ledger import evidence
-from bot.ledger.records import Ledger, Sighting
+from bot.core.terms import STAGES, Stage, is_before
+from bot.ledger import builds, evidence, lanes, sweeps
+from bot.ledger.records import Ledger, Reproducer, Sighting, Signature, SweepRecord
 
 
 def retire(sighting: Sighting, why: Literal["gone", "excluded", "no evidence"]) -> None:
@@ -12,20 +16,86 @@ def retire(sighting: Sighting, why: Literal["gone", "excluded", "no evidence"]) 
     sighting.detail = why
 
 
-def count_missed(ledger: Ledger, sweep: str, settings: Issues) -> None:
-    """A whole sweep that tested something, and said nothing of a case, brings that case nearer to retirement."""
+def count_missed(ledger: Ledger, record: SweepRecord, lane: Lane, settings: Issues) -> None:
+    """A whole sweep of a lane, which said nothing of a case there, brings that case nearer to retirement."""
+    came_late = any(other.time > record.time and _leads(other, lane) for other in ledger.sweeps)
+    if str(lane) in record.counted or came_late or not sweeps.is_whole_in(record, lane):
+        return
+    record.counted.append(str(lane))
+    reach = _Reach(ledger, record, lane)
     for signature in ledger.live():
-        signature.forgotten = max(signature.forgotten - 1, 0)
-        for sighting in evidence.pending(signature, settings):
-            if sighting.sweep != sweep:
-                sighting.missed += 1
-            if sighting.missed >= settings.retire_sweeps:
+        if signature.forgotten and _waits_in(signature, lane) and _leads(record, lane):
+            signature.forgotten -= 1
+        for sighting in evidence.in_lane(signature, lane):
+            was_left_out = sighting.sweep != record.id and not evidence.settled(signature, sighting, settings)
+            if was_left_out and reach.covers(sighting.newest_build, sighting.stage):
+                _miss_case(sighting, settings)
+        stored = signature.reproducer
+        if stored is None or not stored.fails_on or stored.lane != lane:
+            continue
+        if stored.sweep != record.id and reach.covers(stored.fails_on, stored.stage):
+            _miss_reproducer(stored, settings)
+
+
+def _miss_case(sighting: Sighting, settings: Issues) -> None:
+    sighting.missed += 1
+    if sighting.missed >= settings.retire_sweeps:
+        retire(sighting, "no evidence")
+
+
+def _miss_reproducer(stored: Reproducer, settings: Issues) -> None:
+    stored.missed += 1
+    if stored.missed >= settings.retire_sweeps:
+        stored.fails_on = ""
+
+
+class _Reach:
+    """What a sweep could have given evidence for in one lane."""
+
+    def __init__(self, ledger: Ledger, record: SweepRecord, lane: Lane) -> None:
+        self._ledger = ledger
+        self._builds_by_shard: dict[str, set[str]] = defaultdict(set)
+        passed_until = []
+        for run in record.runs:
+            for count in run.counts:
+                if count.lane != lane:
+                    continue
+                self._builds_by_shard[run.shard].add(count.build)
+                if count.passed_until:
+                    passed_until.append(count.passed_until)
+        self._until: Stage = max(passed_until, key=STAGES.index, default="verify")
+
+    def covers(self, build: str, stage: Stage) -> bool:
+        """It could have given none if it was stopped before the stage, or any shard ran only on older builds."""
+        for swept in self._builds_by_shard.values():
+            if all(builds.is_older(self._ledger, own, than=build) for own in swept):
+                return False
+        return not is_before(self._until, stage)
+
+
+def _leads(record: SweepRecord, lane: Lane) -> bool:
+    """Whether it swept the lane on the newest build of the time."""
+    return any(count.lane == lane and not count.behind for run in record.runs for count in run.counts)
+
+
+def _waits_in(signature: Signature, lane: Lane) -> bool:
+    """The wait for forgotten cases is counted in one of the signature's lanes, so that more GPUs do not shorten it."""
+    return lane == min((case.lane for case in signature.sightings), default=lane)
+
+
+def retire_abandoned(ledger: Ledger, settings: Issues) -> None:
+    """A lane that has fallen silent, or gone back to older builds for good, will give no more evidence."""
+    still_runs = cache(lambda lane, build: lanes.still_runs(ledger, lane, build))
+    for signature in ledger.live():
+        for case, sighting in signature.sightings.items():
+            if not evidence.settled(signature, sighting, settings) and not still_runs(case.lane, sighting.newest_build):
                 retire(sighting, "no evidence")
         stored = signature.reproducer
-        if stored and stored.fails_on and stored.sweep != sweep:
-            stored.missed += 1
-            if stored.missed >= settings.retire_sweeps:
-                stored.fails_on = ""
+        if stored and stored.fails_on and not still_runs(stored.lane, stored.fails_on):
+            stored.fails_on = ""
+        own_lanes = {case.lane for case in signature.sightings} if signature.forgotten else ()
+        if own_lanes and not lanes.builds_of(ledger, min(own_lanes)):
+            signature.forgotten = 0
 
 
 def retire_excluded(ledger: Ledger, settings: Settings) -> None:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from bot.core.config import Issues
-from bot.ledger import evidence
+from bot.ledger import builds, evidence
 from bot.ledger.case_records import LONGEST_TITLE, last_fair_pass
 from bot.ledger.incoming import Incoming
 from bot.ledger.records import CaseRecord, Fate, Ledger, Sighting, Signature
@@ -46,7 +46,7 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
 def _regression(ledger: Ledger, record: CaseRecord, still_failing: Sighting | None) -> tuple[str, str] | None:
     good = last_fair_pass(record)
     bad = record.first_bad or record.last
-    if good and good.build != bad.build and not evidence.older(ledger.build(bad.build), ledger.build(good.build)):
+    if good and good.build != bad.build and not builds.is_older(ledger, bad.build, than=good.build):
         return good.build, bad.build
     return still_failing.regression if still_failing else None
 
@@ -54,8 +54,8 @@ def _regression(ledger: Ledger, record: CaseRecord, still_failing: Sighting | No
 def _floor(ledger: Ledger, item: Incoming, still_failing: Sighting | None) -> str:
     if still_failing is None:
         return ""
-    newest = still_failing.floor or still_failing.build
-    return newest if evidence.precedes(ledger, item.result.build, newest) else ""
+    newest = still_failing.newest_build
+    return newest if builds.is_older(ledger, item.build, than=newest) else ""
 
 
 def cleared(

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Protocol
 
 from bot.core.errors import UsageError
-from bot.core.files import Files, read_tree, write_atomically, write_tree
+from bot.core.files import Files, read_tree, write_tree
 from bot.core.locks import locked
 from bot.ledger.records import Ledger
-from bot.ledger.storage import dumps, loads
+from bot.ledger.storage import read_ledger, write_ledger
 
 Reproducers = Mapping[str, Files]  # by signature
 
@@ -48,14 +48,13 @@ class FolderState:
             yield
 
     def load(self) -> Ledger:
-        file = self.folder / "ledger.json"
-        return loads(file.read_bytes(), self.folder) if file.exists() else Ledger()
+        return read_ledger(self.folder)
 
     def save(self, ledger: Ledger, reproducers: Reproducers) -> None:
         for signature, files in reproducers.items():
             shutil.rmtree(self.folder / "reproducers" / signature, ignore_errors=True)
             write_tree(self.folder / "reproducers" / signature, files)
-        write_atomically(self.folder / "ledger.json", dumps(ledger))
+        write_ledger(self.folder, ledger)
 
     def reproducer(self, signature: str) -> Files:
         return read_tree(self.folder / "reproducers" / signature)

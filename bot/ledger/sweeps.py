@@ -1,89 +1,137 @@
-"""The ledger's record of each sweep: which runs are its shards, their counts, and what changed."""
+"""The ledger's record of each sweep: which runs are its shards, which shards it lacks, and what changed."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import timedelta
 
-from bot.core.cases import CaseKey, Variant
-from bot.core.records import Run
-from bot.ledger.incoming import Incoming
-from bot.ledger.records import MOST_SWEEPS, CaseState, Ledger, SweepRecord
-from bot.results.tally import Tally, tally_by
-from bot.results.transition import Transition, judges_compiler, transition
+from bot.core.cases import CaseKey, Lane
+from bot.ledger import runs
+from bot.ledger.incoming import IncomingRun
+from bot.ledger.records import CaseState, Ledger, RunRecord, SweepRecord
+from bot.results.folder import Folder
+from bot.results.transition import Transition, transition
 
+ONE_NIGHT = timedelta(hours=20)
 _MOST_CHANGES = 30
-_ONE_NIGHT = timedelta(hours=20)
 
 
-def record_of(ledger: Ledger, run: Run) -> SweepRecord:
-    """The record of the sweep that this run is a shard of. It is added to the ledger if it is new."""
-    record = _find(ledger, run)
+def knows(ledger: Ledger, run: str) -> bool:
+    return any(_has_run(record, run) for record in ledger.sweeps)
+
+
+def counted_folders(ledger: Ledger, incoming: Iterable[IncomingRun]) -> list[Folder]:
+    """Those of the runs, less the ones that a later run of the same shard has replaced."""
+    replaced = {run for record in ledger.sweeps for run in record.replaced}
+    return [run.folder for run in incoming if run.run.id not in replaced]
+
+
+def add_run(ledger: Ledger, incoming: IncomingRun) -> SweepRecord:
+    """Count the run in its sweep, which is added to the ledger if it is new. Returns the sweep's record."""
+    new = runs.record_of(ledger, incoming)
+    record = _find(ledger, incoming, new)
     if record is None:
+        run = incoming.run
         record = SweepRecord(id=run.sweep, time=run.started, url=run.url, loose=run.sweep == run.id)
         ledger.sweeps.append(record)
         ledger.sweeps.sort(key=lambda sweep: sweep.time)
-        del ledger.sweeps[:-MOST_SWEEPS]
-    record.shards = sorted({*record.shards, run.shard})
+        ledger.sweep_count += 1
+    _put(ledger, record, new)
     return record
 
 
-def _find(ledger: Ledger, run: Run) -> SweepRecord | None:
+def _put(ledger: Ledger, record: SweepRecord, new: RunRecord) -> None:
+    if new.id in record.replaced or new.id in record.pooled:
+        return
+    for position, known in enumerate(record.runs):
+        if known.id == new.id:  # it was resumed, or is being published again
+            if _went_on(new, known):
+                record.runs[position] = new
+            return
+    record.runs.append(new)
+    record.runs.sort(key=lambda run: run.started)
+    for earlier in tuple(record.runs):
+        later = [run for run in record.runs if run.started >= earlier.started and run is not earlier]
+        if earlier.id and any(runs.replaces(ledger, run, earlier) for run in later):
+            record.runs.remove(earlier)
+            record.replaced.append(earlier.id)
+
+
+def _went_on(new: RunRecord, known: RunRecord) -> bool:
+    """Times alone do not tell, since a clamped run has only one."""
+    has_finished = bool(known.trouble) and not new.trouble
+    return has_finished or (new.until, _total(new)) > (known.until, _total(known))
+
+
+def _total(run: RunRecord) -> int:
+    return sum(count.tally.total for count in run.counts)
+
+
+def _has_run(record: SweepRecord, run: str) -> bool:
+    return run in record.replaced or run in record.pooled or any(known.id == run for known in record.runs)
+
+
+def _find(ledger: Ledger, incoming: IncomingRun, new: RunRecord) -> SweepRecord | None:
+    run = incoming.run
     for record in ledger.sweeps:
-        if record.id == run.sweep or run.id in record.runs:
+        if record.id == run.sweep or _has_run(record, run.id):
             return record
     if run.sweep != run.id:
         return None
-    # Shards that were not given one list have no id in common, and go by their numbers and times.
-    for record in reversed(ledger.sweeps):
-        same_night = abs(run.started - record.time) < _ONE_NIGHT
-        if record.loose and same_night and run.shard in missing_shards(record):
-            return record
-    return None
+    # Shards that were not given one list have no id in common. Their workflow, numbers, lanes and times tell.
+    loose = [record for record in reversed(ledger.sweeps) if record.loose]
+    tonight = [record for record in loose if abs(run.started - record.time) < ONE_NIGHT]
+    candidates = [record for record in loose if run.url and record.url == run.url]
+    for lane in runs.lanes_of(incoming):
+        candidates += [record for record in tonight if new.shard in _missing(_finished_in(record, lane))]
+    candidates += [record for record in tonight if new.shard in _missing(record.runs)]
+    candidates += [record for record in tonight if _takes_up_a_shard(ledger, record, new)]
+    return next(iter(candidates), None)
+
+
+def _takes_up_a_shard(ledger: Ledger, record: SweepRecord, new: RunRecord) -> bool:
+    """Whether it runs a shard again that did not finish. A run that is not sharded is a sweep by itself."""
+    unfinished = [run for run in record.runs if run.trouble and run.shard != "1/1"]
+    return any(runs.replaces(ledger, new, run) for run in unfinished)
+
+
+def _finished_in(record: SweepRecord, lane: Lane) -> list[RunRecord]:
+    return [run for run in record.runs if str(lane) in run.lanes and not run.trouble]
+
+
+def _missing(present: Iterable[RunRecord]) -> list[str]:
+    """The shards that these runs' own numbers call for, and that none of them is."""
+    shards = {run.shard for run in present}
+    totals = {shard.rpartition("/")[2] for shard in shards}
+    missing = []
+    for total in sorted(int(total) for total in totals if total.isdecimal() and len(total) <= 4):
+        missing += [f"{index}/{total}" for index in range(1, total + 1) if f"{index}/{total}" not in shards]
+    return missing
 
 
 def missing_shards(record: SweepRecord) -> list[str]:
-    total = record.shards[0].rpartition("/")[2] if record.shards else ""
-    if not total.isdecimal() or len(total) > 4:
-        return []
-    expected = (f"{index}/{int(total)}" for index in range(1, int(total) + 1))
-    return [shard for shard in expected if shard not in record.shards]
+    """Runners of several kinds may share one set of shards. If two ran the same shard, each kind has a whole set."""
+    missing = _missing(record.runs)
+    by_lane: dict[str, list[RunRecord]] = defaultdict(list)
+    for run in record.runs:
+        for lane in run.lanes:
+            by_lane[lane].append(run)
+    if len({run.shard for run in record.runs}) == len(record.runs):
+        return missing
+    reported_apart = {*missing, *(run.shard for run in record.runs if not run.lanes)}
+    for lane, its_runs in sorted(by_lane.items()):
+        missing += [f"{shard} on {lane}" for shard in _missing(its_runs) if shard not in reported_apart]
+    return missing
 
 
-def count(record: SweepRecord, runs: Sequence[Run], incoming: Iterable[Incoming]) -> None:
-    """Add the runs that it does not have yet."""
-    new = {run.id: run for run in runs if run.id not in record.runs}
-    record.runs += sorted(new)
-    for run in new.values():
-        if run.trouble or run.state != "done":
-            record.trouble.append(run.trouble[:500] or f"Shard {run.shard[:20]} was killed.")
-    results = [item.result for item in incoming if item.run in new and not item.result.is_reproducer]
-    builds = {result.build for result in results}
-    record.builds = sorted({*record.builds, *(build.label for build in builds)})
-    earlier = tallies(record)
-    for variant, tally in tally_by(results, lambda result: result.variant).items():
-        record.counts[str(variant)] = stored_counts(tally + earlier.get(variant, Tally()))
+def is_whole_in(record: SweepRecord, lane: Lane) -> bool:
+    """Whether every shard ran to its end in this lane."""
+    finished = _finished_in(record, lane)
+    broke_off = any(run.trouble and str(lane) in run.lanes for run in record.runs)
+    return bool(finished) and not broke_off and not _missing(finished)
 
 
-def stored_counts(tally: Tally) -> dict[str, int]:
-    counts = {"pass": tally.passed, "fail": tally.failed, "skip": tally.skipped, "other": tally.other}
-    return {name: count for name, count in counts.items() if count}
-
-
-def tallies(record: SweepRecord) -> dict[Variant, Tally]:
-    return {
-        Variant.parse(variant): Tally(
-            passed=counts.get("pass", 0),
-            failed=counts.get("fail", 0),
-            skipped=counts.get("skip", 0),
-            other=counts.get("other", 0),
-        )
-        for variant, counts in record.counts.items()
-    }
-
-
-def note_change(record: SweepRecord, case: CaseKey, history: Sequence[CaseState]) -> None:
-    """`history` ends with the case's new state."""
-    after = history[-1]
-    before = next(filter(judges_compiler, reversed(history[:-1])), None)
+def note_change(record: SweepRecord, case: CaseKey, before: CaseState | None, after: CaseState) -> None:
+    """`before` is the case's verdict until now."""
     if before is None:
         return
     change = transition(before, after, same_failure=before.gist == after.gist)

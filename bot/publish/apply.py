@@ -15,10 +15,12 @@ from bot.issues.backlog import Backlog
 from bot.issues.marker import DASHBOARD, Marker
 from bot.issues.plan import Act, Change, Plan
 from bot.issues.protocol import Edit, Issue, Tracker
+from bot.ledger.intake import Intake
 from bot.ledger.records import Ledger, Signature
 from bot.reports.texts import BODY_CHARACTERS, Texts
 
 _LEAST_ROOM = 300
+_GITHUB_S_LIMIT = 65_536  # characters, which the bot uses up only where people's text leaves it no choice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,36 +58,43 @@ class Applier:
             if not signature.announced:
                 continue
             issue = self.backlog.issue_of(signature)
-            if issue and not issue.transferred and _was_cut_short(signature, issue):
+            if issue and not issue.transferred and _was_cut_short(signature, self.backlog.marker_of(signature, issue)):
                 self.tracker.comment(issue.number, signature.announced, self.texts.withdrawn())
             signature.announced = ""
 
-    def dashboard(self, plan: Plan) -> None:
+    def relabel(self, plan: Plan) -> None:
+        for number in plan.relabel:
+            issue = self.tracker.get(number)
+            if issue and not issue.transferred:  # a write would follow it to its new repository
+                self.tracker.add_labels(number, [self.settings.label])
+
+    def dashboard(self, plan: Plan, intake: Intake) -> None:
         issue = self.backlog.issues.get(self.ledger.dashboard or 0)
         old = markers.read(issue.body if issue else "", DASHBOARD) or markers.new_marker(DASHBOARD)
-        render = partial(self.texts.dashboard, plan, self.backlog)
-        transferred = {number for number, other in self.backlog.issues.items() if other.transferred}
+        render = partial(self.texts.dashboard, plan, self.backlog, intake)
+        transferred = sorted(number for number, other in self.backlog.issues.items() if other.transferred)
         marker = replace(
             old,
-            facts=digest(render(BODY_CHARACTERS)),
+            facts=digest(render(BODY_CHARACTERS), transferred),
+            labels=old.labels if plan.relabel_later else (self.settings.label,),
             snapshot=snapshots.of_dashboard(self.ledger, transferred),
         )
         content = _Content(marker=marker, title=self.texts.dashboard_title(), render=render)
         if issue is None or issue.transferred:
             self.ledger.dashboard = self._create(content, ())
-        elif marker.facts != old.facts:
+        elif marker.facts != old.facts or marker.labels != old.labels:
             self._edit(issue, content, opened=issue.open)
 
     def _content(self, signature: Signature, marker: Marker, change: Change) -> _Content:
         snapshot = snapshots.of_signature(self.ledger, signature, self.settings)
         return _Content(
-            marker=replace(marker, facts=change.facts, closed=change.reason, snapshot=snapshot),
+            marker=replace(marker, facts=change.facts, older=change.older, closed=change.reason, snapshot=snapshot),
             title=self.texts.title(signature),
             render=partial(self.texts.issue, signature),
         )
 
     def _change(self, signature: Signature, planned: Issue, change: Change) -> int | None:
-        marker = markers.read(planned.body, signature.id) or markers.new_marker(signature.id)
+        marker = self.backlog.marker_of(signature, planned) or markers.new_marker(signature.id)
         content = self._content(signature, marker, change)
         changes_state = change.act is not Act.UPDATE
         new_labels = [label for label in change.labels if label not in marker.labels]
@@ -101,7 +110,9 @@ class Applier:
             revision=marker.revision + changes_state,
         )
         content = _Content(marker=marker, title=content.title, render=content.render)
-        number = self._edit(planned, content, opened=change.act is not Act.CLOSE)
+        number = self._edit(planned, content, opened=planned.open != changes_state)
+        if number:
+            signature.unwritten = _unwritten(marker, self.backlog.issues[number])
         if changes_state:
             signature.announced = ""
         return number
@@ -146,12 +157,19 @@ def _announcement_tag(signature: Signature, act: Act, marker: Marker) -> str:
     return markers.comment_tag(f"{signature.id}-{act.value}-{marker.revision}")
 
 
-def _was_cut_short(signature: Signature, issue: Issue) -> bool:
+def _was_cut_short(signature: Signature, marker: Marker | None) -> bool:
     """Whether the marker is still as it was when the signature's comment was posted."""
-    marker = markers.read(issue.body, signature.id)
     if marker is None:
         return False
     return signature.announced in (_announcement_tag(signature, act, marker) for act in (Act.CLOSE, Act.REOPEN))
+
+
+def _unwritten(marker: Marker, issue: Issue) -> str:
+    """The marker's block, for the ledger to keep, if the issue does not hold it after the edit."""
+    written = markers.read(issue.body, marker.signature)
+    if written and written.facts == marker.facts and written.revision == marker.revision:
+        return ""
+    return markers.block(replace(marker, snapshot=""), "")
 
 
 def _is_as_planned(issue: Issue | None, planned: Issue) -> bool:
@@ -179,10 +197,12 @@ def _edit_of(planned: Issue, content: _Content, opened: bool, issue: Issue) -> E
 
 
 def _body(old: str, marker: Marker, render: Callable[[int], str]) -> str | None:
-    """The old body with a new block, if need be without the snapshot. None if even that does not fit."""
+    """The old body with a new block: if need be without the snapshot, or with no text. None if no block fits."""
     before, after = markers.around(old, marker.signature)
-    for fitted in (marker, replace(marker, snapshot="")):
-        room = BODY_CHARACTERS - len(before + markers.block(fitted, "") + after)
+    bare = replace(marker, snapshot="")
+    for fitted, limit in ((marker, BODY_CHARACTERS), (marker, _GITHUB_S_LIMIT), (bare, _GITHUB_S_LIMIT)):
+        room = limit - len(before + markers.block(fitted, "") + after)
         if room >= _LEAST_ROOM:
             return before + markers.block(fitted, render(room)) + after
-    return None
+    body = before + markers.block(bare, "") + after
+    return body if len(body) <= max(_GITHUB_S_LIMIT, len(old)) else None

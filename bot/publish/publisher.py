@@ -3,22 +3,21 @@
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from datetime import timedelta
 
 from bot.core.config import Settings
-from bot.core.console import warn
-from bot.core.records import Request, now
+from bot.core.records import Request
 from bot.issues.backlog import Backlog
 from bot.issues.people import People
 from bot.issues.plan import Act, Change, Plan, make_plan
 from bot.issues.protocol import Tracker
 from bot.issues.recovery import recover
-from bot.ledger.incoming import Incoming, read_incoming
+from bot.issues.trackers import switch_to
+from bot.ledger.incoming import IncomingRun, read_runs
+from bot.ledger.intake import Intake
 from bot.ledger.loading import load_ledger
-from bot.ledger.pruning import prune
 from bot.ledger.records import Ledger
-from bot.ledger.retirement import retire_excluded
-from bot.ledger.state import Reproducers, State
+from bot.ledger.state import State
+from bot.ledger.sweeps import counted_folders
 from bot.ledger.update import update
 from bot.publish.apply import Applier
 from bot.publish.replies import HANDLERS, Answering, post_reply
@@ -34,6 +33,8 @@ class Published:
     ledger: Ledger
     plan: Plan
     done: Done
+    intake: Intake
+    folders: list[Folder]  # less those that a later run of their shard has replaced
     regressions: int  # cases of these results that used to pass
 
 
@@ -45,44 +46,37 @@ class Publisher:
         self._signer = Signer(settings.rules)
 
     def publish(self, folders: Sequence[Folder], request: Request | None = None, *, dry_run: bool = False) -> Published:
-        by_run = {folder.run.id: read_incoming(folder, self._settings, self._signer) for folder in folders}
-        incoming = [item for items in by_run.values() for item in items]
+        runs = read_runs(folders, self._settings, self._signer)
         with nullcontext() if dry_run else self._state.lock():
             ledger = load_ledger(self._state, self._settings)
             texts = Texts(ledger, self._settings.issues, self._state)
-            self._leave_other_tracker(ledger)
+            switch_to(ledger, self._tracker)
             thorough = ledger.dashboard is None
             backlog = self._read_backlog(ledger, thorough=thorough)
-            _warn_of_the_future(ledger)
-            reproducers = update(ledger, folders, by_run, self._settings, self._signer)
-            retire_excluded(ledger, self._settings)
-            prune(ledger)
+            intake = update(ledger, runs, self._settings, self._signer)
             if self._settings.issues.ties:  # a tie may name a signature that was created just now
                 self._follow_people(ledger, backlog)
             if request and (change_ledger := HANDLERS[request.command].change_ledger):
                 change_ledger(request, ledger)
             plan = self._plan(ledger, backlog, texts)
-            if _creates_an_issue(ledger, plan) and not thorough:  # the quick listing may have missed that issue
+            if _needs_every_issue(ledger, plan) and not thorough:
                 backlog = self._read_backlog(ledger, thorough=True)
                 plan = self._plan(ledger, backlog, texts)
             if dry_run:
                 done: Done = [(change, change.issue) for change in plan.changes]
             else:
-                done = self._carry_out(plan, ledger, backlog, texts, reproducers)
+                done = self._carry_out(plan, ledger, backlog, texts, intake)
             if request and not dry_run:
-                answering = Answering(request=request, ledger=ledger, texts=texts, folders=folders, incoming=incoming)
+                answering = Answering(request=request, ledger=ledger, texts=texts, runs=runs)
                 post_reply(self._tracker, request.issue, request.comment, HANDLERS[request.command].reply(answering))
-        return Published(ledger=ledger, plan=plan, done=done, regressions=_regressions(ledger, incoming))
-
-    def _leave_other_tracker(self, ledger: Ledger) -> None:
-        """Another tracker's numbers would name strangers' issues here."""
-        if ledger.tracker == self._tracker.name:
-            return
-        for signature in ledger.signatures.values():
-            signature.issue = None
-        ledger.tracker = self._tracker.name
-        ledger.dashboard = None
-        ledger.accounts = []
+        return Published(
+            ledger=ledger,
+            plan=plan,
+            done=done,
+            intake=intake,
+            folders=counted_folders(ledger, runs),
+            regressions=_regressions(ledger, runs),
+        )
 
     def _read_backlog(self, ledger: Ledger, *, thorough: bool) -> Backlog:
         """Read the issues, and bring the ledger in line with them."""
@@ -102,9 +96,9 @@ class Publisher:
         most_new = settings.max_new if self._tracker.limits_new_issues else None
         return make_plan(ledger, backlog, settings, most_new=most_new, style=texts.style)
 
-    def _carry_out(self, plan: Plan, ledger: Ledger, backlog: Backlog, texts: Texts, reproducers: Reproducers) -> Done:
+    def _carry_out(self, plan: Plan, ledger: Ledger, backlog: Backlog, texts: Texts, intake: Intake) -> Done:
         # Saved first, so that no result is lost if GitHub fails, and so that links to reproducers work.
-        self._state.save(ledger, reproducers)
+        self._state.save(ledger, intake.reproducers)
         applier = Applier(
             ledger=ledger,
             backlog=backlog,
@@ -118,25 +112,22 @@ class Publisher:
                 if number := applier.apply(change):
                     done.append((change, number))
             applier.withdraw()
-            applier.dashboard(plan)
+            applier.relabel(plan)
+            applier.dashboard(plan, intake)
         finally:
             self._state.save(ledger, {})
         return done
 
 
-def _warn_of_the_future(ledger: Ledger) -> None:
-    tomorrow = now() + timedelta(days=1)
-    if any(record.last.time > tomorrow for record in ledger.cases.values()):
-        warn("The ledger holds results from the future, which override any before them. Check the runners' clocks.")
+def _needs_every_issue(ledger: Ledger, plan: Plan) -> bool:
+    """The quick listing goes by the label, and may miss an issue that the plan would create again or must relabel."""
+    creates_one = ledger.dashboard is None or any(change.act is Act.OPEN for change in plan.changes)
+    return creates_one or bool(plan.relabel)
 
 
-def _creates_an_issue(ledger: Ledger, plan: Plan) -> bool:
-    return ledger.dashboard is None or any(change.act is Act.OPEN for change in plan.changes)
-
-
-def _regressions(ledger: Ledger, incoming: Iterable[Incoming]) -> int:
+def _regressions(ledger: Ledger, runs: Iterable[IncomingRun]) -> int:
     regressed = set()
     for signature in ledger.live():
         regressed |= {case for case, seen in signature.sightings.items() if seen.regression and seen.is_failing}
-    failed = (item.result.case for item in incoming if item.result.status == "fail")
+    failed = (item.result.case for run in runs for item in run.items if item.result.status == "fail")
     return len(regressed.intersection(failed))

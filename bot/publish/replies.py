@@ -8,10 +8,9 @@ from bot.core.terms import Verb
 from bot.issues import marker as markers
 from bot.issues.protocol import Tracker
 from bot.ledger import identity
-from bot.ledger.incoming import Incoming
+from bot.ledger.incoming import IncomingRun
 from bot.ledger.records import Ledger, Signature
 from bot.reports.texts import Texts
-from bot.results.folder import Folder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,8 +18,7 @@ class Answering:
     request: Request
     ledger: Ledger
     texts: Texts
-    folders: Sequence[Folder]
-    incoming: Sequence[Incoming]
+    runs: Sequence[IncomingRun]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +34,7 @@ def post_reply(tracker: Tracker, number: int, comment: int, text: str) -> None:
 
 
 def _retest_reply(answering: Answering) -> str:
-    return answering.texts.retest(answering.request, answering.incoming, answering.folders)
+    return answering.texts.retest(answering.request, answering.runs)
 
 
 def _asked_models(request: Request) -> list[str]:

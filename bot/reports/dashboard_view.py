@@ -1,39 +1,57 @@
 """The variables of the dashboard's template."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from bot.core.config import Issues
 from bot.issues.backlog import Backlog
 from bot.issues.plan import Plan
-from bot.ledger import evidence, sweeps
+from bot.ledger import evidence, standings, sweeps
+from bot.ledger.intake import Ignored, Intake
 from bot.ledger.records import Ledger, Signature, SweepRecord
-from bot.reports.views import View, ranked, rates
+from bot.reports.notices import intake_notices
+from bot.reports.views import View, older_builds, ranked, standing_view
 from bot.results.transition import judges_compiler
 
 
-def dashboard_view(ledger: Ledger, plan: Plan, backlog: Backlog, settings: Issues) -> View:
-    last = ledger.sweeps[-1] if ledger.sweeps else None
+def dashboard_view(ledger: Ledger, plan: Plan, backlog: Backlog, intake: Intake, settings: Issues) -> View:
+    latest = standings.latest(ledger)
+    tonight = standings.tonight(ledger, latest)
     signatures = {view["id"]: view for view in ranked(ledger, settings)}
     listed_apart = {*plan.silenced, *plan.waiting}
     return {
-        "sweep": last and _sweep(last),
+        "sweep": _sweep(ledger, tonight) if tonight else None,
+        "lanes": [standing_view(ledger, standing) for standing in latest],
+        "notices": intake_notices(intake, [Ignored.STALE]),
         "signatures": [view for name, view in signatures.items() if view["issue"] and name not in listed_apart],
         "waiting": [signatures[name] | {"why": why} for name, why in plan.waiting.items()],
         "silenced": [signatures[name] | _silenced(ledger.signatures[name], backlog) for name in plan.silenced],
-        "troubles": _troubles(ledger, last) if last else [],
+        "older": _only_on_older_builds(ledger),
+        "troubles": _troubles(ledger, tonight),
     }
 
 
-def _sweep(record: SweepRecord) -> View:
+def _sweep(ledger: Ledger, tonight: Sequence[SweepRecord]) -> View:
+    """The last sweep. What changed and what went wrong is that of the whole night, so that no lane hides another."""
+    last = tonight[-1]
+    changes: Counter[str] = Counter()
+    changed = []
+    trouble = []
+    missing_shards = []
+    for record in tonight:
+        changes.update(record.changes)
+        changed += [{"change": change, "case": case} for change, case in record.changed]
+        trouble += [run.trouble for run in record.runs if run.trouble]
+        missing_shards += sweeps.missing_shards(record)
     return {
-        "time": f"{record.time:%Y-%m-%d %H:%M:%S} UTC",
-        "url": record.url,
-        "builds": record.builds,
-        "rates": rates(sweeps.tallies(record)),
-        "changes": Counter(record.changes).most_common(),
-        "changed": [{"change": change, "case": case} for change, case in record.changed],
-        "trouble": record.trouble,
-        "missing_shards": sweeps.missing_shards(record),
+        "time": f"{last.time:%Y-%m-%d %H:%M:%S} UTC",
+        "url": last.url,
+        "builds": sorted({label for run in last.runs for label in run.builds}),
+        "rates": [standing_view(ledger, standing) for standing in standings.of_sweep(ledger, last)],
+        "changes": changes.most_common(),
+        "changed": changed,
+        "trouble": trouble,
+        "missing_shards": missing_shards,
     }
 
 
@@ -45,13 +63,23 @@ def _silenced(signature: Signature, backlog: Backlog) -> View:
     return {"reason": reason or "completed", "new": sorted(new)}
 
 
-def _troubles(ledger: Ledger, last: SweepRecord) -> list[View]:
-    """The skips and the failures of the last sweep that are not the compiler's, commonest first."""
+def _only_on_older_builds(ledger: Ledger) -> list[View]:
+    views = []
+    for signature in ledger.live():
+        if signature.older and not evidence.showing(signature):
+            about = {"id": signature.id, "title": signature.title, "issue": signature.issue}
+            views += [about | view for view in older_builds(ledger, signature)]
+    return sorted(views, key=lambda view: (-view["cases"], view["title"], view["version"]))
+
+
+def _troubles(ledger: Ledger, tonight: Sequence[SweepRecord]) -> list[View]:
+    """The night's skips, and its failures that are not the compiler's, commonest first."""
+    since = {lane: record.time for record in tonight for lane in record.lanes}
     models: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for record in ledger.cases.values():
+    for case, record in ledger.cases.items():
         state = record.last
-        if state.time >= last.time and not judges_compiler(state):
-            models[state.blame or "skip", state.title].append(record.model)
+        if not judges_compiler(state) and case.lane in since and state.time >= since[case.lane]:
+            models[state.blame or "skip", state.title].append(case.model)
     commonest_first = sorted(models.items(), key=lambda pair: (-len(pair[1]), pair[0]))
     return [
         {"blame": blame, "title": title, "cases": len(names), "model": min(names)}

@@ -5,15 +5,17 @@ import re
 from collections.abc import Sequence
 from urllib.parse import quote
 
+from bot.core.cases import CaseKey
 from bot.core.config import Issues
 from bot.core.console import human_size
 from bot.core.records import Build, Diagnosis, Input, Model
 from bot.ledger import evidence
+from bot.ledger.elsewhere import passing_places
 from bot.ledger.records import Ledger, Sighting, Signature
 from bot.ledger.state import State
 from bot.reports import commands
 from bot.reports.escape import shell
-from bot.reports.views import View, shape_text, summary
+from bot.reports.views import View, older_builds, shape_text, summary
 
 _SHOWN_SHAPES = 3
 _LONGEST_COMMAND = 12_000
@@ -23,7 +25,9 @@ _PLACE_IN_SOURCE = re.compile(r"(?:^|/)(?P<file>src/(?!.*/src/)(?!.*\.\.)[\w./-]
 
 
 def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: State) -> View:
-    cases = sorted(signature.sightings.values(), key=_failing_and_smallest_first)
+    in_order = sorted(signature.sightings.items(), key=lambda pair: _failing_and_smallest_first(*pair))
+    cases = [sighting for _, sighting in in_order]
+    passes = passing_places(ledger, signature)
     shown = [sighting for sighting in cases if sighting.is_failing] or cases
     cleared = [sighting for sighting in cases if sighting.cleared_on and sighting.outcome != "retired"]
     founder = signature.founder
@@ -36,20 +40,21 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
         "builds": sorted({ledger.build(sighting.build).label for sighting in shown}),
         "cleared_on": sorted({ledger.build(sighting.cleared_on).label for sighting in cleared}),
         "regression": _regression(ledger, shown, settings),
-        "cases": [_case(ledger, sighting) for sighting in cases],
+        "cases": [_case(ledger, sighting, passes.get(case, [])) for case, sighting in in_order],
+        "older": older_builds(ledger, signature),
         "diagnosis": _diagnosis(signature.diagnosis),
         "reproducer": _reproducer(signature, state),
-        "reproducer_holds": evidence.only_reproducer_holds(signature),
+        "reproducer_holds": evidence.only_reproducer_holds(ledger, signature),
         "sweeps_needed": evidence.sweeps_needed(signature, settings),
         "example": _example(signature, cases[0]) if cases else None,
     }
 
 
-def _failing_and_smallest_first(sighting: Sighting) -> tuple[object, ...]:
-    return not sighting.is_failing, sighting.model.size or math.inf, sighting.model.name, sighting.variant
+def _failing_and_smallest_first(case: CaseKey, sighting: Sighting) -> tuple[object, ...]:
+    return not sighting.is_failing, sighting.model.size or math.inf, case
 
 
-def _case(ledger: Ledger, sighting: Sighting) -> View:
+def _case(ledger: Ledger, sighting: Sighting, passes_on: list[str]) -> View:
     view = {
         "model": sighting.model.name,
         "url": _model_url(sighting.model),
@@ -62,6 +67,7 @@ def _case(ledger: Ledger, sighting: Sighting) -> View:
         "outcome": sighting.outcome,
         "detail": sighting.detail,
         "next_issue": None,
+        "passes_on": passes_on,
     }
     if moved_to := ledger.resolve(sighting.detail):
         return view | {"detail": moved_to.title, "next_issue": moved_to.issue}

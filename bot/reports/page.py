@@ -14,13 +14,14 @@ from bot.core.config import Settings
 from bot.core.files import shipped, write_atomically
 from bot.core.records import Build, Input, Result
 from bot.core.terms import STAGES, Stage
-from bot.ledger import sweeps
+from bot.ledger import standings
 from bot.ledger.records import Ledger, SweepRecord
 from bot.reports import commands, views
 from bot.reports.escape import shell
 from bot.reports.views import View
 from bot.results.folder import Folder
 from bot.results.tally import Tally
+from bot.signatures.fingerprint import Signer
 
 _LOG_CHARACTERS = 4000
 _MOST_INPUTS = 12
@@ -33,7 +34,7 @@ def write_report(
     settings: Settings,
     issues_url: str = "",
 ) -> None:
-    table = _Table(ledger)
+    table = _Table(ledger, Signer(settings.rules))
     for folder in folders:
         for result in folder.model_results():
             table.add(folder, result)
@@ -42,7 +43,7 @@ def write_report(
         "time": f"{started:%Y-%m-%d %H:%M} UTC",
         "builds": sorted({build.label for build in table.builds}),
         "trouble": [folder.run.trouble for folder in folders if folder.run.trouble],
-        "history": list(map(_point_in_history, ledger.sweeps)),
+        "history": [_point_in_history(ledger, record) for record in ledger.sweeps],
         "totals": views.counts(sum(table.by_stage.values(), Tally())),
         "stages": [_stage(stage, table.by_stage[stage]) for stage in STAGES],
         "signatures": [view for view in views.ranked(ledger, settings.issues) if view["id"] in table.signatures],
@@ -53,8 +54,11 @@ def write_report(
     write_atomically(path, _render(data).encode())
 
 
-def _point_in_history(record: SweepRecord) -> View:
-    return {"time": f"{record.time:%Y-%m-%d %H:%M}", "rates": views.rates(sweeps.tallies(record))}
+def _point_in_history(ledger: Ledger, record: SweepRecord) -> View:
+    """A sweep of an older build is no step in the trend."""
+    leading = [standing for standing in standings.of_sweep(ledger, record) if not standing.behind]
+    rates = [views.rate(standing.lane, standing.precision, standing.tally) for standing in leading]
+    return {"time": f"{record.time:%Y-%m-%d %H:%M}", "rates": rates}
 
 
 def _stage(stage: Stage, ended_there: Tally) -> tuple[Stage, int, int, int]:
@@ -64,8 +68,10 @@ def _stage(stage: Stage, ended_there: Tally) -> tuple[Stage, int, int, int]:
 class _Table:
     """A row for each case, and what the rows add up to."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, signer: Signer) -> None:
         self._ledger = ledger
+        self._signer = signer
+        self._owners = ledger.owners()
         self.rows: list[View] = []
         self.logs: dict[str, int] = {}  # each once, with its position
         self.signatures: set[str] = set()
@@ -89,9 +95,9 @@ class _Table:
 
     def _failure(self, folder: Folder, result: Result) -> View:
         log = folder.log(result)
+        signature = self._signature_of(folder, result, log)
         if len(log) > _LOG_CHARACTERS:
             log = f"[the start is in {result.log}]\n{log[-_LOG_CHARACTERS:]}"
-        signature = self._signature_of(result)
         self.signatures.add(signature)
         return {
             "blame": result.blame,
@@ -101,12 +107,13 @@ class _Table:
             "commands": _commands(result),
         }
 
-    def _signature_of(self, result: Result) -> str:
+    def _signature_of(self, folder: Folder, result: Result, log: str) -> str:
+        """The ledger has a record of the case's last result, and none of one on an older build."""
         record = self._ledger.cases.get(result.case)
-        if record is None or record.last.time != result.time:
-            return ""
-        signature = self._ledger.resolve(record.last.signature)
-        return signature.id if signature else ""
+        if record and record.run == folder.run.id:
+            signature = self._ledger.resolve(record.last.signature)
+            return signature.id if signature else ""
+        return self._owners.get(self._signer(log).id, "")
 
 
 def _details(result: Result) -> View:

@@ -1,16 +1,17 @@
 """The variables of the reply to `/retest`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from bot.core.cases import CaseKey
 from bot.core.records import Asked, Request, Result
 from bot.core.terms import Blame, Stage, Status
-from bot.ledger import evidence, identity
+from bot.ledger import evidence, identity, older_builds
 from bot.ledger.case_records import LONGEST_TITLE
-from bot.ledger.incoming import Incoming
+from bot.ledger.incoming import Incoming, IncomingRun
 from bot.ledger.records import Ledger, Signature
 from bot.reports.views import View
-from bot.results.folder import Folder
 from bot.results.transition import Transition, transition
 
 _VERDICTS = {
@@ -27,40 +28,80 @@ class _Before(NamedTuple):
     blame: Blame | None
 
 
-def retest_view(ledger: Ledger, request: Request, incoming: Sequence[Incoming], folders: Sequence[Folder]) -> View:
-    by_case = {item.result.case.on_any_gpu(): item for item in incoming}
+def retest_view(ledger: Ledger, request: Request, incoming: Sequence[IncomingRun]) -> View:
+    items = [item for run in incoming for item in run.items if not item.result.is_reproducer]
+    runs = [run.run for run in incoming]
     signature = ledger.tracked_in(request.issue)
-    runs = [folder.run for folder in folders]
     return {
-        "cases": [_case(ledger, asked, by_case.get(asked.case)) for asked in request.cases],
-        "builds": sorted({item.result.build.label for item in incoming if not item.result.is_reproducer}),
+        "cases": _cases(ledger, request, items),
+        "builds": sorted({item.result.build.label for item in items}),
         "trial": request.is_trial,
         "died": not runs or any(run.state != "done" for run in runs),
         "trouble": [run.trouble for run in runs if run.trouble],
-        "reproducer_holds": signature is not None and evidence.only_reproducer_holds(signature),
+        "reproducer_holds": signature is not None and evidence.only_reproducer_holds(ledger, signature),
         "url": next((run.url for run in runs if run.url), ""),
     }
 
 
-def _case(ledger: Ledger, asked: Asked, item: Incoming | None) -> View:
+def _cases(ledger: Ledger, request: Request, items: Sequence[Incoming]) -> list[View]:
+    """A row for each GPU that ran a case, and for each other on which it was failing."""
+    asked_on: dict[CaseKey, dict[str, Asked]] = defaultdict(dict)
+    for asked in request.cases:
+        asked_on[asked.case.on_any_gpu()][asked.arch] = asked
+    ran_on: dict[CaseKey, dict[str, Incoming]] = defaultdict(dict)
+    for item in items:
+        ran_on[item.result.case.on_any_gpu()][item.result.build.arch] = item
+    views = []
+    for case, by_arch in asked_on.items():
+        ran = ran_on[case]
+        unknown = Asked(model=case.model, backend=case.variant.backend, precision=case.variant.precision)
+        on_any = by_arch.get("", unknown)  # a list that an earlier release wrote names no GPU
+        views += [_ran(ledger, by_arch.get(arch, on_any), item) for arch, item in ran.items()]
+        for arch, asked in by_arch.items():
+            still_open = arch and arch not in ran and asked.status == "fail"
+            if still_open or not ran:
+                views.append(_asked(ledger, asked) | {"other_gpu": bool(ran)})
+    return views
+
+
+def _asked(ledger: Ledger, asked: Asked) -> View:
+    """The row of a case that has not run."""
     before = ledger.resolve(asked.signature)
-    view = {
+    return {
         "model": asked.model,
         "backend": asked.backend,
         "precision": asked.precision,
+        "arch": asked.arch,
         "before": {"status": asked.status or "", "title": before.title if before else asked.title},
+        "after": {"status": "", "title": "", "issue": None},
+        "verdict": "not-run",
+        "older": False,
+        "other_gpu": False,
     }
-    if item is None:
-        return view | {"after": {"status": "", "title": "", "issue": None}, "verdict": "not-run"}
+
+
+def _ran(ledger: Ledger, asked: Asked, item: Incoming) -> View:
+    result = item.result
     after = _signature_shown(ledger, item)
-    return view | {"after": _after(item.result, after), "verdict": _verdict(asked, item.result, before, after)}
+    on_older_build = _is_on_older_build(ledger, item, after)
+    return _asked(ledger, asked) | {
+        "arch": result.build.arch,
+        "after": _after(result, after),
+        "verdict": _verdict(asked, result, ledger.resolve(asked.signature), after, on_older_build=on_older_build),
+        "older": on_older_build,
+    }
+
+
+def _is_on_older_build(ledger: Ledger, item: Incoming, shown: Signature | None) -> bool:
+    noted = shown.older.get(item.result.case) if shown else None
+    return (noted is not None and noted.build == item.build) or older_builds.is_superseded(ledger, item, ())
 
 
 def _signature_shown(ledger: Ledger, item: Incoming) -> Signature | None:
     if item.fingerprint is None:
         return None
     record = ledger.cases.get(item.result.case)
-    if record and not item.result.trial:
+    if record and record.run == item.run:
         return ledger.resolve(record.last.signature)
     return ledger.resolve(identity.signature_id_of(ledger, item.fingerprint))
 
@@ -72,7 +113,9 @@ def _after(result: Result, signature: Signature | None) -> View:
     return {"status": result.status, "title": title, "issue": None}
 
 
-def _verdict(asked: Asked, result: Result, before: Signature | None, after: Signature | None) -> str:
+def _verdict(
+    asked: Asked, result: Result, before: Signature | None, after: Signature | None, *, on_older_build: bool
+) -> str:
     """The transition, in the words that templates know."""
     if result.status == "skip" or result.blame in ("infrastructure", "setup"):
         return "not-run"
@@ -83,7 +126,7 @@ def _verdict(asked: Asked, result: Result, before: Signature | None, after: Sign
     if before or after:
         same_failure = before is after
     change = transition(_before(asked), result, same_failure=same_failure)
-    if change is Transition.NO_EVIDENCE:
+    if change is Transition.NO_EVIDENCE or (on_older_build and change is not Transition.SAME):
         return "passes" if result.status == "pass" else "fails"
     if change is Transition.FIXED and sighting and evidence.changed(sighting, result):
         return "changed"

@@ -8,7 +8,8 @@ from bot.core.config import Issues
 from bot.core.records import Request
 from bot.issues.backlog import Backlog
 from bot.issues.plan import Plan
-from bot.ledger.incoming import Incoming
+from bot.ledger.incoming import IncomingRun
+from bot.ledger.intake import Intake
 from bot.ledger.records import Ledger, Signature
 from bot.ledger.state import State
 from bot.reports import escape
@@ -17,7 +18,6 @@ from bot.reports.issue_view import issue_view
 from bot.reports.retest_view import retest_view
 from bot.reports.templates import Templates
 from bot.reports.views import View, summary
-from bot.results.folder import Folder
 
 # GitHub refuses 65,536 characters or 262,144 bytes. This many fit both.
 BODY_CHARACTERS = 60_000
@@ -54,8 +54,8 @@ class Texts:
     def dashboard_title(self) -> str:
         return self._title("dashboard-title.txt", {})
 
-    def dashboard(self, plan: Plan, backlog: Backlog, room: int) -> str:
-        view = dashboard_view(self._ledger, plan, backlog, self._settings)
+    def dashboard(self, plan: Plan, backlog: Backlog, intake: Intake, room: int) -> str:
+        view = dashboard_view(self._ledger, plan, backlog, intake, self._settings)
         return self._templates.render("dashboard.md", view, room)
 
     def split(self, homes: Mapping[str, Sequence[Signature]]) -> str:
@@ -65,8 +65,8 @@ class Texts:
             moves.append({"model": model, "signatures": views})
         return self.comment("split.md", {"moves": moves})
 
-    def retest(self, request: Request, incoming: Sequence[Incoming], folders: Sequence[Folder]) -> str:
-        return self.comment("retest.md", retest_view(self._ledger, request, incoming, folders))
+    def retest(self, request: Request, runs: Sequence[IncomingRun]) -> str:
+        return self.comment("retest.md", retest_view(self._ledger, request, runs))
 
     def _view(self, signature: Signature) -> View:
         return issue_view(self._ledger, signature, self._settings, self._state)

@@ -1,14 +1,16 @@
 """The ledger as plain values for templates: the parts that several share. docs/templates.md lists the variables."""
 
-from collections.abc import Mapping
+from collections import defaultdict
 from typing import Any
 
-from bot.core.cases import Variant
+from bot.core.cases import CaseKey, Lane
 from bot.core.config import Issues
-from bot.core.records import Input
+from bot.core.records import Build, Input
+from bot.core.terms import Precision
 from bot.ledger import evidence
 from bot.ledger.impact import impact
 from bot.ledger.records import Ledger, Signature
+from bot.ledger.standings import Standing
 from bot.results.tally import Tally
 
 View = dict[str, Any]
@@ -52,5 +54,38 @@ def counts(tally: Tally) -> View:
     }
 
 
-def rates(tallies: Mapping[Variant, Tally]) -> list[View]:
-    return [variant._asdict() | counts(tally) for variant, tally in sorted(tallies.items())]
+def rate(lane: Lane, precision: Precision, tally: Tally) -> View:
+    return {"backend": lane.backend, "arch": lane.arch, "precision": precision, **counts(tally)}
+
+
+def standing_view(ledger: Ledger, standing: Standing) -> View:
+    swept_builds = {ledger.build(key) for key in standing.builds if key}
+    return rate(standing.lane, standing.precision, standing.tally) | {
+        "older": standing.behind,
+        "versions": sorted({short_name(build) for build in swept_builds}),
+        "date": f"{standing.sweep.time:%Y-%m-%d}",
+        "url": standing.sweep.url,
+    }
+
+
+def short_name(build: Build) -> str:
+    version = build.version or "unknown version"
+    return f"{version} ({build.commit[:12]})" if build.commit else version
+
+
+def older_builds(ledger: Ledger, signature: Signature) -> list[View]:
+    """The older builds on which the signature still shows, by version, newest first."""
+    by_version: dict[str, list[CaseKey]] = defaultdict(list)
+    for case, failure in signature.older.items():
+        by_version[ledger.build(failure.build).version].append(case)
+    views = []
+    for version, cases in by_version.items():
+        swept_builds = {ledger.build(signature.older[case].build) for case in cases}
+        view = {
+            "version": version or "an unknown version",
+            "builds": sorted({build.label for build in swept_builds}),
+            "cases": len(cases),
+            "models": sorted({case.model for case in cases}),
+        }
+        views.append((next(iter(swept_builds)).release, view))
+    return [view for _, view in sorted(views, key=lambda pair: pair[0], reverse=True)]

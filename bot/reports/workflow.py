@@ -22,16 +22,22 @@ def set_outputs(**values: object) -> None:
         _append("GITHUB_OUTPUT", _output_line(name, value))
 
 
-def summarize(templates: str, folders: Sequence[Folder], done: Sequence[tuple[Change, int | None]] = ()) -> None:
+def summarize(
+    templates: str,
+    folders: Sequence[Folder],
+    done: Sequence[tuple[Change, int | None]] = (),
+    notices: Sequence[str] = (),
+) -> None:
     if not (os.environ.get("GITHUB_OUTPUT") or os.environ.get("GITHUB_STEP_SUMMARY")):
         return
     results = chain.from_iterable(folder.results() for folder in folders)
-    tallies = tally_by(results, lambda result: result.variant)
+    tallies = tally_by(results, lambda result: (result.lane, result.precision))
     total = sum(tallies.values(), Tally())
     set_outputs(passed=total.passed, failed=total.failed + total.other, skipped=total.skipped)
     variables = {
-        "rates": views.rates(tallies),
+        "rates": [views.rate(*key, tallies[key]) for key in sorted(tallies)],
         "failures": _failures(folders),
+        "notices": list(notices),
         "changes": [{"act": change.act.value, "issue": number, "title": change.title} for change, number in done],
     }
     text = Templates(templates).render("summary.md", variables, _SUMMARY_CHARACTERS)

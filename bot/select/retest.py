@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from bot.core.backends import BEST_FIRST
 from bot.core.cases import CaseKey, Variant
 from bot.core.records import Asked, Job, Model
-from bot.ledger import evidence
+from bot.ledger import evidence, lanes
 from bot.ledger.records import CaseRecord, Signature
 from bot.select.context import Context
 from bot.select.model_names import resolve_name
@@ -29,6 +29,7 @@ class _Retest:
         self._settings = context.settings
         self._command = command
         self._signature = signature
+        self._lanes = lanes.in_use(context.ledger)
         self._in_issue = _variants_in_issue(context, signature)
         self._records: dict[str, dict[Variant, CaseRecord]] = defaultdict(dict)  # the latest, on whichever GPU
         for record in sorted(context.ledger.cases.values(), key=lambda record: record.last.time):
@@ -36,7 +37,10 @@ class _Retest:
 
     def work(self) -> Work:
         jobs = [Job(model=model, cases=self._variants(model.name), fresh=True) for model in self._models()]
-        asked = [self._asked(CaseKey(job.model.name, variant)) for job in jobs for variant in job.cases or ()]
+        asked = []
+        for job in jobs:
+            for variant in job.cases or ():
+                asked += self._asked(job.model.name, variant)
         if not self._command.dims and not self._command.shapes:
             jobs += self._context.reproducer_jobs(self._closable({job.model.name for job in jobs}))
         return Work(asked=asked, jobs=jobs, dims=self._command.dims, shapes=self._command.shapes)
@@ -87,26 +91,29 @@ class _Retest:
         backends = self._settings.backends or in_ledger[-1:] or BEST_FIRST[:1]
         return list(map(Variant._make, product(backends, self._settings.precisions)))
 
-    def _asked(self, case: CaseKey) -> Asked:
-        asked = Asked(model=case.model, backend=case.variant.backend, precision=case.variant.precision)
-        if record := self._records.get(case.model, {}).get(case.variant):
-            last = record.last
+    def _asked(self, name: str, variant: Variant) -> list[Asked]:
+        """The case as it stands on each GPU that has run it, since any of them may take the job."""
+        cases = (CaseKey(name, variant, lane.arch) for lane in self._lanes if lane.backend == variant.backend)
+        known = [asked for asked in map(self._standing, cases) if asked.status]
+        return known or [self._standing(CaseKey(name, variant))]
+
+    def _standing(self, case: CaseKey) -> Asked:
+        variant = case.variant
+        asked = Asked(model=case.model, backend=variant.backend, precision=variant.precision, arch=case.arch)
+        if record := self._context.ledger.cases.get(case):
+            state = record.verdict or record.last
             return replace(
                 asked,
-                status=last.status,
-                stage=last.stage,
-                blame=last.blame,
-                title=last.title,
-                signature=last.signature,
+                status=state.status,
+                stage=state.stage,
+                blame=state.blame,
+                title=state.title,
+                signature=state.signature,
             )
         signature = self._signature
-        if signature is None:
-            return asked
-        for key, sighting in signature.sightings.items():
-            if sighting.is_failing and key.on_any_gpu() == case:
-                return replace(
-                    asked, status="fail", stage=sighting.stage, title=signature.title, signature=signature.id
-                )
+        sighting = signature.sightings.get(case) if signature else None
+        if signature and sighting and sighting.is_failing:
+            return replace(asked, status="fail", stage=sighting.stage, title=signature.title, signature=signature.id)
         return asked
 
     def _closable(self, names: set[str]) -> list[Signature]:

@@ -78,6 +78,7 @@ def _new_run(cases: CaseList, options: Options) -> Run:
         shard=f"{index}/{count}",
         retest=cases.request is not None,
         url=_workflow_url(),
+        attempt=os.environ.get("GITHUB_RUN_ATTEMPT", ""),
         bot=__version__,
     )
 

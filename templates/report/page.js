@@ -59,8 +59,8 @@ function showHistory() {
   if (sweeps.length > 1) chart.append(shape("text", { x: 42, y: 190 }, sweeps[0].time));
   const series = new Map();
   sweeps.forEach((sweep, index) => {
-    for (const { backend, precision, rate } of sweep.rates.filter((item) => item.rate !== null)) {
-      const name = `${backend} ${precision}`;
+    for (const { backend, precision, arch, rate } of sweep.rates.filter((item) => item.rate !== null)) {
+      const name = `${backend} ${precision} ${arch}`.trim();
       series.set(name, [...(series.get(name) ?? []), [index, rate]]);
     }
   });

@@ -2,7 +2,7 @@ import json
 import re
 from pathlib import Path
 
-from tests.rigs.story import PASS, crash, lacks, skip
+from tests.rigs.story import PASS, build, crash, lacks, skip
 
 BROKEN = {**lacks("x"), "blame": "model"}
 
@@ -36,3 +36,17 @@ def test_a_pass_counts_only_as_far_as_it_ran(story, triage):
     whole = story.results({"a": crash("Relu")})
     assert re.search(r"(?m)^new +a .* pass, as far as parse", triage("diff", early, whole))
     assert changes(triage("diff", "--json", whole, early)) == {"a": "not run"}
+
+
+def test_each_gpu_is_compared_with_itself(story, triage):
+    def night(on_gfx942):
+        return [("a", {**on_gfx942, "build": build()}), ("a", {**PASS, "build": build(arch="gfx1100")})]
+
+    old, new = story.results(night(PASS)), story.results(night(crash("Conv")))
+    assert re.search(r"(?m)^regressed +a +migraphx-gpu +fp32 +gfx942 ", triage("diff", old, new, code=1))
+    assert json.loads(triage("diff", "--json", old, new, code=1))["arch"] == "gfx942"
+
+
+def test_one_gpu_can_be_compared_with_another(story, triage):
+    old, new = story.results({"a": PASS}), story.results({"a": crash("Conv")}, build(arch="gfx1100"))
+    assert changes(triage("diff", "--json", old, new, code=1)) == {"a": "regressed"}

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.rigs.github import BOT
 from tests.rigs.story import PASS, build, lacks
 
 
@@ -159,3 +160,70 @@ def test_a_newer_marker_in_a_person_s_issue_stops_nothing(story):
     story.github.close_issue(story.issue("Foo"), "duplicate", duplicate_of=theirs.number)
     story.sweep({"a": lacks("Foo"), "b": lacks("Bar")})
     assert story.issue("Bar").state == "open"
+
+
+@pytest.mark.parametrize("length", [60_000, 65_000, "all of it"])
+@pytest.mark.parametrize("lose_ledger", [False, True])
+def test_an_issue_that_they_filled_up_still_closes_and_reopens(story, issue, length, lose_ledger):
+    theirs = "x" * (65_536 if length == "all of it" else min(length, 65_535 - len(issue.body)))
+    issue.body = theirs if length == "all of it" else f"{issue.body}\n{theirs}"
+    states = []
+    for outcome in (PASS, lacks("Foo"), PASS, lacks("Foo")):
+        story.sweep({"a": outcome}, build(15 + len(states) // 2))
+        states.append(issue.state)
+        if lose_ledger and length != "all of it":
+            story.lose_ledger()
+    assert states[:2] + states[3:] == ["closed", "open", "open"]
+    assert len({comment.body.partition("\n")[0] for comment in issue.comments}) == len(issue.comments) >= 2
+    assert (theirs in issue.body, len(story.issues)) == (True, 2)
+
+
+def test_a_full_issue_that_the_first_release_closed_reopens(story, issue):
+    issue.body += "x" * 60_000
+    story.github.close_issue(issue, by=BOT)
+    story.sweep({"a": lacks("Foo")})
+    assert issue.state == "open"
+
+
+@pytest.mark.parametrize("fate", ["transferred", "hidden"])
+@pytest.mark.parametrize("event", ["renamed", "renamed, and the old name taken", "published to a folder"])
+def test_a_transfer_is_remembered_across_a_change_of_tracker(story, issue, triage, fate, event):
+    issue.fate = fate
+    night = {"a": lacks("Foo"), "z": lacks("Zed")}
+    if event == "published to a folder":
+        triage("publish", story.results(night), "--state", story.state)
+    else:
+        story.github.rename("acme/renamed", redirects=event == "renamed")
+    story.sweep(night)
+    assert len(story.github.issues) == 3
+    assert "transferred" in story.dashboard.body
+
+
+def test_another_repository_s_numbers_are_not_taken_for_this_one_s(story, issue):
+    story.github.rename("acme/other", redirects=False)
+    story.github.issues.clear()
+    theirs = [story.github.file(f"Theirs {number}", "Their words") for number in range(3)]
+    story.sweep({"a": lacks("Foo")})
+    assert ([item.body for item in theirs], len(story.issues)) == (["Their words"] * 3, 2)
+
+
+@pytest.mark.parametrize("lose_ledger", [False, True])
+def test_a_changed_label_reaches_every_issue_once(story, issue, lose_ledger):
+    story.sweep({"z": PASS}, build(15))
+    if lose_ledger:
+        story.lose_ledger()
+    story.configure({"label": "nightly"})
+    story.sweep({"a": lacks("Foo")}, build(15))
+    assert [item.labels for item in story.github.issues.values()] == [["migraphx-triage", "nightly"]] * 3
+    issue.labels.remove("nightly")
+    story.sweep({"a": lacks("Foo")}, build(15))
+    assert issue.labels == ["migraphx-triage"]
+
+
+def test_many_issues_get_a_changed_label_over_several_runs(story, issue, monkeypatch, capsys):
+    monkeypatch.setattr("bot.issues.plan._MOST_RELABELLED", 2)
+    story.configure({"label": "nightly"})
+    story.sweep({})
+    assert "to 2 issues. Later runs give it to 1 more" in capsys.readouterr().out
+    story.sweep({})
+    assert all("nightly" in item.labels for item in story.github.issues.values())

@@ -76,7 +76,7 @@ def test_another_shard_says_nothing_of_this_case(story):
     assert story.issue("Foo").state == "open"
     story.publish(story.results({"b": PASS}, build(15), sweep="night"))
     assert story.issue("Foo").state == "closed"
-    assert story.ledger.sweeps[-1].counts == {"migraphx-gpu fp32": {"pass": 2}}
+    assert "| 100.0% | 2 | 0 | 0 |" in story.dashboard.body
 
 
 def test_an_older_result_never_overrides_a_newer_one(story):

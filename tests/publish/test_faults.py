@@ -57,7 +57,7 @@ def test_a_lost_ledger_makes_no_duplicate_and_no_false_close(story, listing):
 
 def test_a_ledger_from_a_newer_release_is_refused_untouched(story, capsys):
     story.state.mkdir()
-    (story.state / "ledger.json").write_text(newer := '{"format": 2, "cases": "another shape"}')
+    (story.state / "ledger.json").write_text(newer := '{"format": 3, "cases": "another shape"}')
     assert story.command("publish", story.results({"a": lacks("Foo")})) == 2
     assert "Upgrade migraphx-triage" in capsys.readouterr().err
     assert ((story.state / "ledger.json").read_text(), story.github.writes) == (newer, [])
@@ -74,7 +74,7 @@ def _on_branch(story, path):
 
 def test_the_ledger_and_reproducers_live_on_a_branch(story, triage):
     triage("publish", story.results({"a": reduced(lacks("Foo"))}), "--repo", REPO)
-    (name,) = json.loads(_on_branch(story, "ledger.json"))["signatures"]
+    (name,) = story.clone().signatures
     assert _on_branch(story, f"reproducers/{name}/model.onnx") == "onnx"
     assert f"/{REPO}/tree/triage-state/reproducers/{name})" in story.issue("Foo").body
 
@@ -83,7 +83,7 @@ def test_publishers_at_once_take_turns(story):
     folders = [story.results({f"m{index}": lacks("Foo"), f"n{index}": lacks(f"Op{index}")}) for index in range(3)]
     assert [process.wait(120) for process in list(map(_publisher, folders))] == [0, 0, 0]
     assert len(story.github.issues) == 5
-    assert len(json.loads(_on_branch(story, "ledger.json"))["cases"]) == 6
+    assert len(story.clone().cases) == 6
 
 
 def test_a_publisher_killed_after_its_write_landed_is_taken_over(story):

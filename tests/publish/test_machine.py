@@ -5,9 +5,17 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from bot.core.config import Settings
 from bot.core.errors import TriageError
@@ -159,5 +167,6 @@ def _operator(issue):
     return issue.body.partition("Unknown operator: ")[2][:3]
 
 
-TestTriage = Triage.TestCase
-TestTriage.settings = settings(max_examples=40, stateful_step_count=14)
+@pytest.mark.parametrize("examples", [6, pytest.param(40, marks=pytest.mark.slow)])
+def test_one_runner_with_people_and_faults(examples):
+    run_state_machine_as_test(Triage, settings=settings(max_examples=examples, stateful_step_count=14))

@@ -55,6 +55,7 @@ class GitHub(Server):
         self.permissions = {"maintainer": "write", "owner": "admin", "stranger": "read"}
         self.unlisted = set()  # numbers that lists do not show yet
         self.label_filter_works = True
+        self.repo, self.old_names = REPO, []
         self.real_time, self._time = False, datetime(2026, 1, 1, tzinfo=timezone.utc)
         self._git_root, self._comment_ids, self._lock = git_root, iter(range(1000, 10**9)), threading.RLock()
         if git_root:
@@ -71,6 +72,9 @@ class GitHub(Server):
     def now(self):
         self._time += timedelta(minutes=1)
         return datetime.now(timezone.utc) if self.real_time else self._time
+
+    def wait(self, **time):
+        self._time += timedelta(**time)
 
     def fail_once(self, verb, pattern, reply=BAD_GATEWAY, *, landed=False):
         def fault(request, serve):
@@ -104,6 +108,11 @@ class GitHub(Server):
         issue.state, issue.reason, issue.closed_by, issue.duplicate_of = "closed", reason, by, duplicate_of
         issue.closed_at = f"{self.now():%Y-%m-%dT%H:%M:%SZ}"
 
+    def rename(self, name, *, redirects=True):
+        """The old name stops redirecting once someone else takes it."""
+        self.old_names += [self.repo] * redirects
+        self.repo = name
+
     def reopen(self, issue):
         issue.state, issue.reason, issue.closed_at, issue.duplicate_of = "open", "reopened", None, None
 
@@ -122,13 +131,17 @@ class GitHub(Server):
             return Reply(403, {"message": "Resource not accessible by integration"})
         if request.path == "/graphql":
             other = self.issues[request.json["variables"]["number"]].duplicate_of
-            canonical = other and {"number": other, "repository": {"nameWithOwner": REPO}}
+            canonical = other and {"number": other, "repository": {"nameWithOwner": self.repo}}
             return Reply(200, {"data": {"repository": {"issue": {"duplicateOf": canonical}}}})
         if moved := re.fullmatch(r"/repos/acme/elsewhere/issues/(\d+)", request.path):
             data = self._json(self.issues[int(moved[1])])
             return Reply(200, {**data, "repository_url": f"{self.url}/repos/acme/elsewhere"})
+        for name in self.old_names:
+            if old := re.fullmatch(rf"/repos/{name}(/.*|)", request.path):
+                query = f"?{urlencode(request.query)}" * bool(request.query)
+                return Reply(301, {}, {"Location": f"{self.url}/repos/{self.repo}{old[1]}{query}"})
         for pattern, handler in (
-            (r"GET ", lambda _: Reply(200, {"full_name": REPO})),
+            (r"GET ", lambda _: Reply(200, {"full_name": self.repo})),
             (r"GET /issues", self._list),
             (r"POST /issues", self._create),
             (r"GET /collaborators/([^/]+)/permission", self._permission),
@@ -136,7 +149,7 @@ class GitHub(Server):
             (r"POST /issues/comments/(\d+)/reactions", self._react),
             (r"\w+ /issues/(\d+)(/comments|/labels|)", self._on_issue),
         ):
-            if found := re.fullmatch(pattern, f"{request.verb} {request.path.removeprefix(f'/repos/{REPO}')}"):
+            if found := re.fullmatch(pattern, f"{request.verb} {request.path.removeprefix(f'/repos/{self.repo}')}"):
                 return handler(request, *found.groups())
         return _NOT_FOUND
 
@@ -152,7 +165,7 @@ class GitHub(Server):
             "closed_by": issue.closed_by and {"login": issue.closed_by},
             "labels": [{"name": name} for name in issue.labels],
             "locked": issue.locked,
-            "repository_url": f"{self.url}/repos/{REPO}",
+            "repository_url": f"{self.url}/repos/{self.repo}",
             **({"pull_request": {}} if issue.pull_request else {}),
         }
 

@@ -1,6 +1,8 @@
 """Telling stories over several sweeps: results folders written by hand, and published through the command line."""
 
 import json
+import shutil
+import subprocess
 from pathlib import Path
 
 from bot.cli.main import main
@@ -82,12 +84,12 @@ class Story:
     def configure(self, issues=None, **settings):
         (self.folder / "settings.yml").write_text(json.dumps({"issues": issues or {}, **settings}))
 
-    def results(self, outcomes, built=None, **run):
+    def results(self, outcomes, built=None, when=None, **run):
         self._count += 1
-        return write_results(self.folder / f"run-{self._count}", outcomes, self.github.now(), built, run)
+        return write_results(self.folder / f"run-{self._count}", outcomes, when or self.github.now(), built, run)
 
     def command(self, *words):
-        where = ("--repo", REPO, "--state", self.state, "--config", self.folder / "settings.yml")
+        where = ("--repo", self.github.repo, "--state", self.state, "--config", self.folder / "settings.yml")
         return main([str(word) for word in (*words, *where)])
 
     def publish(self, *words):
@@ -99,6 +101,16 @@ class Story:
     @property
     def ledger(self):
         return FolderState(self.state).load()
+
+    def clone(self):
+        """The ledger on the branch, in a fresh clone."""
+        shutil.rmtree(self.folder / "clone", ignore_errors=True)
+        subprocess.run(["git", "clone", "-q", "-b", "triage-state", self.remote, self.folder / "clone"], check=True)
+        return FolderState(self.folder / "clone").load()
+
+    @property
+    def remote(self):
+        return self.folder / f"git/{REPO}.git"
 
     def lose_ledger(self):
         (self.state / "ledger.json").unlink(missing_ok=True)

@@ -160,3 +160,24 @@ def test_split_takes_a_fingerprint_out_for_good(story, ask):
 
 def test_every_verb_has_its_work_and_its_reply():
     assert tuple(COMMANDS) == tuple(HANDLERS) == VERBS
+
+
+def test_a_retest_compares_each_gpu_with_itself_and_names_the_one_that_did_not_run(story, ask):
+    story.sweep({"a": lacks("Foo")}, build(arch="gfx1100"))
+    story.sweep({"a": PASS})
+    issue = story.issue("Foo")
+    ask(issue, "/retest")
+    story.publish(story.results({"a": PASS}, retest=True), "--cases", "cases.json")
+    (reply,) = said(issue)
+    assert "| migraphx-gpu, gfx942 | fp32 | passes | passes | same |" in reply
+    assert "gfx1100 | fp32 | `Unknown operator: Foo` | – | not run: the runner has another GPU |" in reply  # noqa: RUF001
+    assert issue.state == "open"
+
+
+def test_a_retest_that_fails_on_an_older_build_is_no_regression(story, ask):
+    story.sweep({"a": lacks("Foo")})
+    story.sweep({"a": PASS}, build(15))
+    issue = story.issue("Foo")
+    ask(issue, "/retest")
+    story.publish(story.results({"a": lacks("Foo")}, retest=True), "--cases", "cases.json")
+    assert (issue.state, "| fails, but on an older build" in said(issue)[-1]) == ("closed", True)

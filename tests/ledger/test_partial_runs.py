@@ -1,0 +1,98 @@
+"""Runs that stopped early, were killed, or were run again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.rigs.story import PASS, build, crash, fail, lacks, write_results
+
+OUTAGE = {**fail("The Hub does not answer", "fetch"), "blame": "infrastructure"}
+
+
+@pytest.mark.parametrize("until", ["inputs", "parse"])
+def test_a_pass_that_stopped_early_is_no_fix_and_hides_neither_a_fix_nor_a_regression(story, until):
+    early = {**PASS, "stage": until}
+    story.sweep({"a": crash("Conv")}, build(14))
+    story.sweep({"a": early}, build(15))
+    assert (story.issue("Conv").state, "No case changed" in story.dashboard.body) == ("open", True)
+    story.sweep({"a": PASS}, build(15))
+    assert (story.issue("Conv").state, "Fixed (1)" in story.dashboard.body) == ("closed", True)
+    story.sweep({"a": early}, build(16))
+    assert story.command("publish", story.results({"a": crash("Conv")}, build(16)), "--fail-on-regression") == 1
+    assert "Regressed (1)" in story.dashboard.body
+
+
+def test_sweeps_that_stop_early_retire_nothing_and_make_nothing_flaky(story):
+    story.configure({"retire-sweeps": 2})
+    for _ in range(3):
+        story.sweep({"a": crash("Conv")})
+        for _ in range(2):
+            story.sweep({"a": {**PASS, "stage": "parse"}})
+    issue = story.issue("Conv")
+    assert (issue.state, issue.labels, issue.comments) == ("open", ["migraphx-triage"], [])
+
+
+FIRST, SECOND = {"a": PASS, "b": PASS}, {"c": PASS, "d": lacks("Foo")}
+
+
+@pytest.mark.parametrize("ended", [{}, {"state": "running"}, {"state": "stopped", "trouble": "The disk is full"}])
+@pytest.mark.parametrize("order", ["in turn", "the later first", "together"])
+def test_a_later_run_of_a_shard_replaces_the_earlier(story, ended, order, monkeypatch):
+    monkeypatch.setenv("GITHUB_OUTPUT", "outputs")
+    first = story.results(FIRST, sweep="night", shard="1/2")
+    earlier = story.results({"c": PASS, "d": OUTAGE}, sweep="night", shard="2/2", **ended)
+    again = story.results(SECOND, sweep="night", shard="2/2")
+    publishes = {
+        "in turn": [(first, earlier), (first, again)],
+        "the later first": [(first, again), (earlier,)],
+        "together": [(first, earlier, again)],
+    }
+    for folders in publishes[order]:
+        story.publish(*folders)
+    assert "| 75.0% | 3 | 1 | 0 | 0 |" in story.dashboard.body
+    assert "did not finish" not in story.dashboard.body
+    assert order != "together" or "passed=3\nfailed=1\n" in Path("outputs").read_text()
+
+
+@pytest.mark.parametrize("said", [{"url": "https://example.invalid/runs/1"}, {"state": "running"}])
+def test_so_does_one_that_had_no_list_in_common(story, said):
+    story.publish(
+        story.results(FIRST, shard="1/2", url=said.get("url", "")), story.results(SECOND, shard="2/2", **said)
+    )
+    story.publish(story.results(SECOND, shard="2/2", url=said.get("url", "")))
+    assert "| 75.0% | 3 | 1 | 0 | 0 |" in story.dashboard.body
+    assert len(story.ledger.sweeps) == 1
+
+
+def test_a_runner_that_could_not_start_is_replaced_by_the_next_attempt_and_not_by_its_neighbour(story):
+    dead = story.results({}, sweep="night", attempt="1", state="sick", trouble="No device")
+    story.publish(dead, story.results(FIRST, sweep="night", attempt="1"))
+    assert "No device" in story.dashboard.body
+    story.sweep(FIRST, build(arch="gfx1100"), sweep="night", attempt="2")
+    assert "No device" not in story.dashboard.body
+
+
+def test_a_run_that_was_killed_published_resumed_and_published_counts_once_and_whole(story):
+    killed = story.results(FIRST, state="running")
+    story.publish(killed)
+    assert "was killed" in story.dashboard.body
+    resumed = Path(shutil.copytree(killed, "resumed"))
+    rest = write_results(Path("rest"), {"c": PASS}, story.github.now())
+    with (resumed / "results.jsonl").open("a") as stream:
+        stream.write((rest / "results.jsonl").read_text())
+    (resumed / "run.json").write_text(json.dumps({**json.loads((killed / "run.json").read_text()), "state": "done"}))
+    for folders in ([resumed], [killed], [resumed, killed]):
+        story.publish(*folders)
+        assert "was killed" not in story.dashboard.body
+        assert "| 100.0% | 3 | 0 | 0 | 0 |" in story.dashboard.body
+
+
+def test_every_surface_has_one_pass_rate(story, monkeypatch):
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
+    night = {"a": PASS, "b": lacks("Foo"), "c": OUTAGE, "d": {**OUTAGE, "blame": "model"}}
+    story.publish(story.results(night), "--report", "report.html")
+    for text in (story.dashboard.body, Path("summary.md").read_text()):
+        assert "| 50.0% | 1 | 1 | 0 | 2 |" in text
+    assert Path("report.html").read_text().count('"passed":1,"failed":1,"skipped":0,"other":2,"rate":50.0') == 2
