@@ -5,16 +5,20 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from bot.backends.jobs import CaseJob, CaseReport
 from bot.backends.protocol import BackendError, HarnessError, Library, Program, UnavailableError
 from bot.core.backends import BACKENDS, Traits
 from bot.core.findings import Finding
 from bot.core.terms import BUILDING_STAGES
 from bot.process.forkserver import Channel, Server
-from bot.process.messages import Json
+from bot.process.messages import Json, Message, Topic
 from bot.tensors.bundle import Bundle, StoredOutput, StoredSet
 from bot.tensors.compare import Leeway, compare
 from bot.tensors.values import Tensor, Value
+
+_WARM_UP_ROUNDS = 8
 
 
 def main(backend: str, prefix: str) -> None:
@@ -26,7 +30,17 @@ def main(backend: str, prefix: str) -> None:
     except (UnavailableError, BackendError) as error:
         server.refuse(str(error) or "the library does not start")
         return
+    _warm_up()
     server.serve(_Worker(traits, library).handle)
+
+
+def _warm_up() -> None:
+    """NumPy and Python set up each operation on its first uses. Done here, that is not done again in every child."""
+    for dtype in ("float32", "int64") * _WARM_UP_ROUNDS:
+        expected = Tensor.of(np.arange(4, dtype=dtype))
+        for actual in (expected, Tensor.of(expected.array + 1)):
+            finding = compare(expected, actual, Leeway(tolerance=0))
+            Message(Topic.REPORT, CaseReport(ending="done", findings=(replace(finding, output=""),))).encode()
 
 
 class _Worker:

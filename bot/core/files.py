@@ -48,10 +48,20 @@ def inside(folder: Path, relative: str) -> Path | None:
     if not relative or "\0" in relative or relative.startswith("/"):
         return None
     path = folder / relative
+    if _leads_straight_down(os.fspath(folder), relative):  # the usual case, and far cheaper to tell
+        return path
     root = os.path.realpath(folder).rstrip("/")
     if not os.path.realpath(path).startswith(f"{root}/"):
         return None
     return path
+
+
+def _leads_straight_down(folder: str, relative: str) -> bool:
+    for part in relative.split("/"):
+        folder = f"{folder}/{part}"
+        if part in ("", ".", "..") or os.path.islink(folder):  # noqa: PTH114  (a Path costs more than the check)
+            return False
+    return True
 
 
 def shipped(relative: str) -> Path:
