@@ -82,21 +82,16 @@ def migraphx(tmp_path):
     (tmp_path / "cache/migraphx").symlink_to(tools.migraphx())
 
 
-def _shared_cache_folder(name, tmp_path, tmp_path_factory):
-    """Starts a test's cache with a folder that an earlier test built, or else keeps the one that this test builds."""
-    shared = tmp_path_factory.getbasetemp() / name
-    own = tmp_path / "cache" / name
-    if shared.exists():
-        shutil.copytree(shared, own, copy_function=os.link)
-    yield
-    if own.exists() and not shared.exists():
-        shutil.copytree(own, shared, copy_function=os.link)
-
-
 @pytest.fixture
 def operator_tests(tmp_path, tmp_path_factory):
     """ONNX's operator tests take a while to build, so tests in one process share them."""
-    yield from _shared_cache_folder("onnx-ops", tmp_path, tmp_path_factory)
+    (shared := tmp_path_factory.getbasetemp() / "onnx-ops").mkdir(exist_ok=True)
+    copy = partial(shutil.copytree, copy_function=os.link, dirs_exist_ok=True)
+    copy(shared, tmp_path / "cache/onnx-ops")
+    known = any(shared.iterdir())
+    yield
+    if not known:
+        copy(tmp_path / "cache/onnx-ops", shared)
 
 
 @pytest.fixture

@@ -11,13 +11,14 @@ GB = 2**30
 Files = dict[str, bytes]  # a small folder's contents, by relative path
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, *pieces: bytes | bytearray) -> None:
     if path.is_dir():
         raise UsageError(f"{path} is a folder, and a file is to be written there. Give a file's name.")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        draft.write_bytes(data)
+        with draft.open("wb") as stream:
+            stream.writelines(pieces)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

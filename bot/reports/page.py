@@ -25,6 +25,7 @@ from bot.signatures.fingerprint import Signer
 
 _LOG_CHARACTERS = 4000
 _MOST_INPUTS = 12
+_PLACE_OF_DATA = "<the data>"
 
 
 def write_report(
@@ -48,10 +49,11 @@ def write_report(
         "stages": [_stage(stage, table.by_stage[stage]) for stage in STAGES],
         "signatures": [view for view in views.ranked(ledger, settings.issues) if view["id"] in table.signatures],
         "issues": issues_url,
-        "rows": table.rows,
         "logs": list(table.logs),
     }
-    write_atomically(path, _render(data).encode())
+    before_data, after_data = _render(data["time"])
+    fields = _script_safe(data).removesuffix(b"}")
+    write_atomically(path, before_data, fields, b',"rows":[', table.rows, b"]}", after_data)
 
 
 def _point_in_history(ledger: Ledger, record: SweepRecord) -> View:
@@ -72,7 +74,7 @@ class _Table:
         self._ledger = ledger
         self._signer = signer
         self._owners = ledger.owners()
-        self.rows: list[View] = []
+        self.rows = bytearray()  # as JSON, since a large sweep's rows would take ten times the memory as objects
         self.logs: dict[str, int] = {}  # each once, with its position
         self.signatures: set[str] = set()
         self.builds: set[Build] = set()
@@ -91,7 +93,9 @@ class _Table:
             row |= _details(result)
         if result.status == "fail":
             row |= self._failure(folder, result)
-        self.rows.append(row)
+        if self.rows:
+            self.rows += b","
+        self.rows += _script_safe(row)
 
     def _failure(self, folder: Folder, result: Result) -> View:
         log = folder.log(result)
@@ -136,18 +140,25 @@ def _commands(result: Result) -> list[str]:
     return texts
 
 
-def _render(data: View) -> str:
+def _script_safe(value: object) -> bytes:
+    """JSON in which no text can end the script element."""
+    return msgspec.json.encode(value).replace(b"<", b"\\u003c")
+
+
+def _render(time: object) -> tuple[bytes, bytes]:
+    """The page before its data, and after."""
     script = _shipped_text("page.js")
     script_hash = hashlib.sha256(script.encode()).digest()
-    data_text = msgspec.json.encode(data).decode()
     template = jinja2.Environment(autoescape=True).from_string(_shipped_text("page.html"))
-    return template.render(
-        time=data["time"],
+    page = template.render(
+        time=time,
         style=Markup(_shipped_text("page.css")),
         script=Markup(script),
         script_hash=base64.b64encode(script_hash).decode(),
-        data=Markup(data_text.replace("<", "\\u003c")),  # so that no text can end the script element
+        data=Markup(_PLACE_OF_DATA),
     )
+    before, after = page.encode().split(_PLACE_OF_DATA.encode())
+    return before, after
 
 
 def _shipped_text(name: str) -> str:
