@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tests.rigs import tools
 from tests.rigs.github import GitHub
@@ -44,6 +45,22 @@ def _apart(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     (tmp_path / "cache").mkdir()
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _compiled_templates():
+    """A story publishes many times in one process, and compiling the same templates would take most of its time."""
+    compile_template = ImmutableSandboxedEnvironment.compile
+    compiled = {}
+
+    def compile_once(environment, source, *more):
+        if (source, *more) not in compiled:
+            compiled[(source, *more)] = compile_template(environment, source, *more)
+        return compiled[(source, *more)]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ImmutableSandboxedEnvironment, "compile", compile_once)
+        yield
 
 
 @pytest.fixture

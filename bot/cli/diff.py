@@ -67,12 +67,12 @@ def main(arguments: Namespace) -> int:
 
 
 def _read(path: Path, signer: Signer) -> dict[CaseKey, _Side]:
-    """Where a case ran twice, as in a shard that was run again, the later result stands."""
+    """Where a case ran twice, the result on the newer version stands, or else the later one."""
     sides: dict[CaseKey, _Side] = {}
     for folder in find_folders([path]):
         for result in folder.model_results():
             known = sides.get(result.case, _Side()).result
-            if known and known.time > result.time:
+            if known and (known.build.release, known.time) > (result.build.release, result.time):
                 continue
             fingerprint = signer(folder.log(result)) if result.status == "fail" else None
             sides[result.case] = _Side(result, fingerprint)

@@ -10,7 +10,7 @@ from bot.issues.backlog import Backlog
 from bot.issues.labels import to_relabel
 from bot.issues.marker import Marker
 from bot.issues.protocol import Issue
-from bot.ledger import evidence
+from bot.ledger import builds, evidence
 from bot.ledger.elsewhere import passing_places
 from bot.ledger.impact import Impact, impact
 from bot.ledger.records import Ledger, Signature
@@ -152,9 +152,10 @@ def _should_reopen(ledger: Ledger, backlog: Backlog, signature: Signature, issue
         return bool(showing) or evidence.reproducer_holds(ledger, signature)
     if issue.reason not in ("", "completed"):
         return False
-    # A person says that it is fixed, so only a build from after that can prove them wrong.
-    builds = [ledger.builds[sighting.build] for sighting in showing if sighting.build in ledger.builds]
-    return any(known.first_seen > issue.closed_at for known in builds)
+    # A person says that it is fixed, so only a build that is newer than all from before can prove them wrong.
+    from_before = {key for key, known in ledger.builds.items() if known.first_seen <= issue.closed_at}
+    since = {sighting.build for sighting in showing}.intersection(ledger.builds) - from_before
+    return any(not any(builds.is_older(ledger, key, than=old) for old in from_before) for key in since)
 
 
 def _superseded(ledger: Ledger, backlog: Backlog) -> list[Change]:

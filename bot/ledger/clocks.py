@@ -6,12 +6,13 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from bot.core.records import LONG_AGO
 from bot.ledger import sweeps
+from bot.ledger.builds import TICK
 from bot.ledger.incoming import IncomingRun
 from bot.ledger.records import MOST_SWEEPS, CaseRecord, CaseState, Ledger, Signature
 
 _DRIFT = timedelta(hours=1)  # a clock that is ahead by less is corrected without a word
-_TICK = timedelta(microseconds=1)
 
 Correction = Callable[[datetime], datetime]
 
@@ -24,7 +25,7 @@ def correct(ledger: Ledger, runs: Sequence[IncomingRun], published: datetime) ->
     _heal(ledger, published, before_all=_just_before(sound, published), before_new=_just_before(new, published))
     ahead_ids = {run.run.id for run in ahead}
     for position, run in enumerate(runs):
-        latest = published + position * _TICK  # the runs keep their order
+        latest = published + position * TICK  # the runs keep their order
         if run.run.id in ahead_ids:  # it gets the same time however often it is published
             latest = ledger.clamped.setdefault(run.run.id, latest)
         if run.until > latest:
@@ -67,7 +68,7 @@ def _heal(ledger: Ledger, published: datetime, *, before_all: datetime, before_n
             run.until = corrected(run.until)
     ledger.sweeps.sort(key=lambda sweep: sweep.time)
     ledger.clamped = {run: corrected(time) for run, time in ledger.clamped.items()}
-    _heal_builds(ledger, future, before_all)
+    _heal_builds(ledger, future)
 
 
 def _heal_case(record: CaseRecord, corrected: Correction) -> None:
@@ -93,11 +94,9 @@ def _heal_signature(signature: Signature, corrected: Correction) -> None:
         signature.reproducer.time = corrected(signature.reproducer.time)
 
 
-def _heal_builds(ledger: Ledger, future: datetime, before: datetime) -> None:
-    """Those first seen in the future keep their order, right after the last that was seen at a sound time."""
-    times = sorted({known.first_seen for known in ledger.builds.values()})
-    wrong = [time for time in times if time > future]
-    last_sound = max((time for time in times if time <= future), default=before)
-    healed = {time: last_sound + position * _TICK for position, time in enumerate(wrong, 1)}
+def _heal_builds(ledger: Ledger, future: datetime) -> None:
+    """Nothing tells which commits came after one that was first seen in the future, so it loses its place."""
     for known in ledger.builds.values():
-        known.first_seen = healed.get(known.first_seen, known.first_seen)
+        if known.first_seen > future:
+            known.first_seen = LONG_AGO
+            known.doubted = True

@@ -21,7 +21,7 @@ def clears(ledger: Ledger, signature: Signature, sighting: Sighting, item: Incom
     result = item.result
     if result.reused or (result.flaky and result.status != "fail"):
         return False
-    if builds.is_older(ledger, item.build, than=sighting.newest_build):
+    if builds.may_be_older(ledger, item.build, than=sighting.newest_build):
         return False
     if is_named_now(signature, shown) or got_past(result, sighting.stage):
         return True

@@ -19,7 +19,7 @@ def failure_is_flaky(ledger: Ledger, signature: Signature, item: Incoming, recor
         return True
     good = last_fair_pass(record)
     passed_on_this_build = good is not None and good.build == (record.first_bad or record.last).build
-    passed_on_this_build |= _returns_to_same_build(ledger, signature.sightings.get(result.case), item)
+    passed_on_this_build |= _returns_to_same_commit(ledger, signature.sightings.get(result.case), item)
     if item.fingerprint.silent:
         # On nightly builds no two runs share a build, so only its returning tells.
         return passed_on_this_build or _returns(record, signature) >= _RETURNS_BY_CHANCE
@@ -38,9 +38,9 @@ def vanished_unchanged(signature: Signature, sighting: Sighting, result: Result)
     return signature.silent and same_build and sighting.outcome in ("passes", "further")
 
 
-def _returns_to_same_build(ledger: Ledger, sighting: Sighting | None, item: Incoming) -> bool:
-    """Whether the case fails again on the very build that showed it, after passing on a rebuild of that commit."""
-    if sighting is None or sighting.outcome not in ("passes", "further") or sighting.build != item.build:
+def _returns_to_same_commit(ledger: Ledger, sighting: Sighting | None, item: Incoming) -> bool:
+    """Whether the case fails again on the commit that had cleared it, as when runners differ in their ROCm."""
+    if sighting is None or sighting.outcome not in ("passes", "further"):
         return False
     same_commit = builds.same_commit(item.result.build, ledger.build(sighting.cleared_on))
     return same_commit and not evidence.changed(sighting, item.result)

@@ -247,7 +247,7 @@ class SweepRecord(Entry):
 class KnownBuild(Entry):
     build: Build
     first_seen: Time  # its commit, on any GPU and in any rebuild; LONG_AGO if that is not known
-    doubted: bool = False  # so far only results with doubtful times have named it
+    doubted: bool = False  # only results with doubtful times have named it, so `first_seen` is a guess
 
 
 class Heard(Entry):

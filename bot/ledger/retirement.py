@@ -6,7 +6,7 @@ from typing import Literal
 
 from bot.core.cases import Lane
 from bot.core.config import Issues, Settings
-from bot.core.terms import STAGES, Stage, is_before
+from bot.core.terms import STAGES, Precision, Stage, is_before
 from bot.ledger import builds, evidence, lanes, sweeps
 from bot.ledger.records import Ledger, Reproducer, Sighting, Signature, SweepRecord
 
@@ -28,12 +28,12 @@ def count_missed(ledger: Ledger, record: SweepRecord, lane: Lane, settings: Issu
             signature.forgotten -= 1
         for sighting in evidence.in_lane(signature, lane):
             was_left_out = sighting.sweep != record.id and not evidence.settled(signature, sighting, settings)
-            if was_left_out and reach.covers(sighting.newest_build, sighting.stage):
+            if was_left_out and reach.covers(sighting.newest_build, sighting.precision, sighting.stage):
                 _miss_case(sighting, settings)
         stored = signature.reproducer
         if stored is None or not stored.fails_on or stored.lane != lane:
             continue
-        if stored.sweep != record.id and reach.covers(stored.fails_on, stored.stage):
+        if stored.sweep != record.id and reach.covers(stored.fails_on, stored.precision, stored.stage):
             _miss_reproducer(stored, settings)
 
 
@@ -55,22 +55,24 @@ class _Reach:
     def __init__(self, ledger: Ledger, record: SweepRecord, lane: Lane) -> None:
         self._ledger = ledger
         self._builds_by_shard: dict[str, set[str]] = defaultdict(set)
+        self._precisions: set[Precision] = set()
         passed_until = []
         for run in record.runs:
             for count in run.counts:
                 if count.lane != lane:
                     continue
                 self._builds_by_shard[run.shard].add(count.build)
+                self._precisions.add(count.precision)
                 if count.passed_until:
                     passed_until.append(count.passed_until)
         self._until: Stage = max(passed_until, key=STAGES.index, default="verify")
 
-    def covers(self, build: str, stage: Stage) -> bool:
-        """It could have given none if it was stopped before the stage, or any shard ran only on older builds."""
+    def covers(self, build: str, precision: Precision, stage: Stage) -> bool:
+        """It must have run that precision as far as the stage, and no shard only on older builds."""
         for swept in self._builds_by_shard.values():
             if all(builds.is_older(self._ledger, own, than=build) for own in swept):
                 return False
-        return not is_before(self._until, stage)
+        return precision in self._precisions and not is_before(self._until, stage)
 
 
 def _leads(record: SweepRecord, lane: Lane) -> bool:

@@ -1,6 +1,8 @@
 """The ledger's record of one run, and when it takes the place of another. Pure."""
 
 from collections import defaultdict
+from collections.abc import Collection
+from itertools import product
 
 from bot.core.cases import Lane, Variant
 from bot.core.records import Result, digest
@@ -10,11 +12,13 @@ from bot.ledger.incoming import IncomingRun
 from bot.ledger.records import Count, Ledger, RunRecord
 from bot.results.tally import Tally
 
+Swept = Collection[tuple[Lane, str]]  # the lanes and builds of all the runs that are being published
+
 _FIRST_CASES = 16
 _LONGEST_TROUBLE = 500
 
 
-def record_of(ledger: Ledger, incoming: IncomingRun) -> RunRecord:
+def record_of(ledger: Ledger, incoming: IncomingRun, swept: Swept) -> RunRecord:
     """The ledger must know the run's builds."""
     run = incoming.run
     results = [item.result for item in incoming.items if not item.result.is_reproducer]
@@ -30,7 +34,7 @@ def record_of(ledger: Ledger, incoming: IncomingRun) -> RunRecord:
         trouble=trouble,
         lanes=sorted(map(str, lanes_of(incoming))),
         builds=sorted({build.label for build in {result.build for result in results}}),
-        counts=_counts(ledger, incoming),
+        counts=_counts(ledger, incoming, swept),
         first_cases=[digest(str(result.case))[:8] for result in results[:_FIRST_CASES]],
     )
 
@@ -46,37 +50,40 @@ def replaces(ledger: Ledger, later: RunRecord, earlier: RunRecord) -> bool:
 
     Runs of one shard are not the same work if they are for different GPUs, precisions or builds.
     """
-    if later.shard != earlier.shard or (later.attempt and later.attempt == earlier.attempt):
+    same_attempt = bool(later.attempt) and later.attempt == earlier.attempt
+    if later.shard != earlier.shard or same_attempt:
         return False
-    if not earlier.lanes:  # it could not start
-        return bool(earlier.trouble)
-    if not set(later.lanes) & set(earlier.lanes):
+    is_rerun = bool(later.attempt and earlier.attempt)
+    broke_off = bool(earlier.trouble)
+    if earlier.lanes and not set(later.lanes) & set(earlier.lanes):  # in a pool of mixed GPUs, any may take it up
+        return broke_off and is_rerun
+    if not earlier.counts:
+        return broke_off
+    if not broke_off and not set(later.first_cases) & set(earlier.first_cases):
         return False
-    if earlier.trouble:
-        return True
-    same_cases = set(later.first_cases) & set(earlier.first_cases)
-    return bool(same_cases) and _share_a_commit(ledger, later, earlier)
+    # By the time that it is run again, the runner may have moved on to a later commit.
+    same_line = builds.same_version if broke_off or is_rerun else builds.same_commit
+    for ours, theirs in product(later.counts, earlier.counts):
+        same_variant = ours.lane == theirs.lane and ours.precision == theirs.precision
+        if same_variant and same_line(ledger.build(ours.build), ledger.build(theirs.build)):
+            return True
+    return False
 
 
-def _share_a_commit(ledger: Ledger, one: RunRecord, other: RunRecord) -> bool:
-    ours = [ledger.build(count.build) for count in one.counts]
-    theirs = [ledger.build(count.build) for count in other.counts]
-    return any(builds.same_commit(build, their) for build in ours for their in theirs)
-
-
-def _counts(ledger: Ledger, incoming: IncomingRun) -> list[Count]:
+def _counts(ledger: Ledger, incoming: IncomingRun, swept: Swept) -> list[Count]:
     groups: dict[tuple[Variant, str], list[Result]] = defaultdict(list)
     for item in incoming.items:
         if not item.result.is_reproducer:
             groups[item.result.variant, item.build].append(item.result)
-    return [_count(ledger, build, results) for (_, build), results in sorted(groups.items())]
+    return [_count(ledger, build, results, swept) for (_, build), results in sorted(groups.items())]
 
 
-def _count(ledger: Ledger, build: str, results: list[Result]) -> Count:
+def _count(ledger: Ledger, build: str, results: list[Result], swept: Swept) -> Count:
     first = results[0]
     tally = Tally()
     for result in results:
         tally.add(result)
+    known = [*lanes.builds_of(ledger, first.lane), *(other for lane, other in swept if lane == first.lane)]
     passed_stages = {result.stage for result in results if result.status == "pass"}
     return Count(
         backend=first.backend,
@@ -84,6 +91,6 @@ def _count(ledger: Ledger, build: str, results: list[Result]) -> Count:
         tally=tally,
         arch=first.build.arch,
         build=build,
-        behind=lanes.is_outranked(ledger, first.lane, build, by=lanes.builds_of(ledger, first.lane)),
+        behind=any(builds.is_older(ledger, build, than=other) for other in known),
         passed_until=max(passed_stages, key=STAGES.index, default=None),
     )

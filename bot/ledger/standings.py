@@ -1,12 +1,11 @@
 """The pass rates of each lane, and the sweeps that they come from. Pure."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from bot.core.cases import Lane
-from bot.core.terms import Precision
+from bot.core.terms import STAGES, Precision, Stage
 from bot.ledger import builds, lanes
 from bot.ledger.records import Count, Ledger, SweepRecord
 from bot.ledger.sweeps import ONE_NIGHT
@@ -19,19 +18,26 @@ class _Key(NamedTuple):
     lane: Lane
     precision: Precision
     behind: bool
+    stopped_after: Stage | Literal[""]
     version: tuple[int, ...]  # of an older build, so that each release has a standing of its own
 
 
 @dataclass(kw_only=True)
 class Standing:
-    """One sweep's results in one lane and precision. Those on older builds stand apart."""
+    """One sweep's results in one lane and precision. Those on older builds, or that stopped early, stand apart."""
 
     lane: Lane
     precision: Precision
     behind: bool
+    stopped_after: Stage | Literal[""]  # with --until
     sweep: SweepRecord
     tally: Tally = field(default_factory=Tally)
     builds: set[str] = field(default_factory=set)
+
+    @property
+    def leads(self) -> bool:
+        """Whether it tells how the lane stands."""
+        return not self.behind and not self.stopped_after
 
 
 def of_sweep(ledger: Ledger, record: SweepRecord) -> list[Standing]:
@@ -41,15 +47,28 @@ def of_sweep(ledger: Ledger, record: SweepRecord) -> list[Standing]:
 def latest(ledger: Ledger) -> list[Standing]:
     """Of each lane that is in use: its last standing on its newest build, and recent ones on older versions."""
     in_use = set(lanes.in_use(ledger))
-    standings = {}
+    standings: dict[_Key, Standing] = {}
     for record in ledger.sweeps:
         last = ledger.sweeps[-1]
         is_recent = last.time - record.time < _OLDER_BUILDS_SHOWN_FOR
         for key, standing in _by_key(ledger, record).items():
-            is_current = key.lane in in_use and (is_recent or not key.behind)
+            if standing.leads and _is_outranked(ledger, standing, standings.get(key)):
+                standing.behind = True
+                key = key._replace(behind=True, version=ledger.build(min(standing.builds)).release)
+            is_current = key.lane in in_use and (is_recent or standing.leads)
             if is_current or record is last:
                 standings[key] = standing
+            if standing.leads:  # it says more than any earlier sweep that stopped early
+                for stage in STAGES:
+                    standings.pop(key._replace(stopped_after=stage), None)
     return _in_order(standings)
+
+
+def _is_outranked(ledger: Ledger, standing: Standing, earlier: Standing | None) -> bool:
+    """A newer build's sweep may have ended first, and been published last."""
+    if earlier is None:
+        return False
+    return all(lanes.is_outranked(ledger, standing.lane, build, by=earlier.builds) for build in standing.builds)
 
 
 def _in_order(standings: dict[_Key, Standing]) -> list[Standing]:
@@ -57,15 +76,42 @@ def _in_order(standings: dict[_Key, Standing]) -> list[Standing]:
 
 
 def _by_key(ledger: Ledger, record: SweepRecord) -> dict[_Key, Standing]:
+    counts = [(run.shard, count) for run in record.runs for count in run.counts]
     standings: dict[_Key, Standing] = {}
-    for count, behind in _counts(ledger, record):
-        version = ledger.build(count.build).release if behind else ()
-        key = _Key(lane=count.lane, precision=count.precision, behind=behind, version=version)
+    for shard, count in counts:
+        alike = [pair for pair in counts if pair[1].lane == count.lane and pair[1].precision == count.precision]
+        behind = _is_behind(ledger, shard, count, alike)
+        passes = [other.passed_until for _, other in alike if other.passed_until]
+        until: Stage = max(passes, key=STAGES.index, default="verify")
+        key = _Key(
+            lane=count.lane,
+            precision=count.precision,
+            behind=behind,
+            stopped_after="" if until == "verify" else until,
+            version=ledger.build(count.build).release if behind else (),
+        )
         if key not in standings:
-            standings[key] = Standing(lane=key.lane, precision=key.precision, behind=behind, sweep=record)
+            standings[key] = Standing(
+                lane=key.lane,
+                precision=key.precision,
+                behind=behind,
+                stopped_after=key.stopped_after,
+                sweep=record,
+            )
         standings[key].tally += count.tally
         standings[key].builds.add(count.build)
     return standings
+
+
+def _is_behind(ledger: Ledger, shard: str, count: Count, alike: list[tuple[str, Count]]) -> bool:
+    """A shard whose runner was a few commits behind those of the other shards still belongs with them."""
+    newer = [(its_shard, other) for its_shard, other in alike if builds.is_older(ledger, count.build, than=other.build)]
+    build = ledger.build(count.build)
+    if any(
+        its_shard == shard or not builds.same_version(build, ledger.build(other.build)) for its_shard, other in newer
+    ):
+        return True
+    return count.behind and all(other.behind for _, other in newer)
 
 
 def tonight(ledger: Ledger, standings: list[Standing]) -> list[SweepRecord]:
@@ -75,16 +121,7 @@ def tonight(ledger: Ledger, standings: list[Standing]) -> list[SweepRecord]:
     last = ledger.sweeps[-1]
     latest_of_lane = {}
     for standing in sorted(standings, key=lambda standing: standing.sweep.time):
-        if not standing.behind:
+        if standing.leads:
             latest_of_lane[standing.lane] = standing.sweep
     wanted = {id(record) for record in (last, *latest_of_lane.values())}
     return [record for record in ledger.sweeps if id(record) in wanted and last.time - record.time < ONE_NIGHT]
-
-
-def _counts(ledger: Ledger, record: SweepRecord) -> Iterator[tuple[Count, bool]]:
-    """Each with whether it is behind: as it was when published, or behind another run of this sweep."""
-    counts = [count for run in record.runs for count in run.counts]
-    swept = {(count.lane, count.build) for count in counts}
-    for count in counts:
-        peers = (build for lane, build in swept if lane == count.lane)
-        yield count, count.behind or any(builds.is_older(ledger, count.build, than=peer) for peer in peers)

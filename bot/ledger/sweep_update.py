@@ -29,8 +29,12 @@ from bot.signatures.fingerprint import Signer
 
 
 def is_stale(ledger: Ledger, item: Incoming) -> bool:
+    """Whether the ledger has a later result of the case. One on an older build, by only hours, does not count."""
     record = ledger.cases.get(item.result.case)
-    return record is not None and item.result.time < record.last.time
+    if record is None or item.result.time >= record.last.time:
+        return False
+    is_out_of_turn = record.last.time - item.result.time < builds.OUT_OF_TURN
+    return not (is_out_of_turn and builds.is_older(ledger, record.last.build, than=item.build))
 
 
 class SweepUpdate:
@@ -81,7 +85,8 @@ class SweepUpdate:
         result = item.result
         earlier = self._earlier(item)
         # A marker may know of a later result, though the ledger was lost.
-        predates_marker = any(signature.sightings[result.case].time > result.time for signature in earlier)
+        sighted_later = any(signature.sightings[result.case].time > result.time for signature in earlier)
+        predates_marker = sighted_later and result.case not in self._ledger.cases
         if not is_stale(self._ledger, item) and not predates_marker:
             return True
         if older_builds.is_superseded(self._ledger, item, earlier):

@@ -25,9 +25,9 @@ def counted_folders(ledger: Ledger, incoming: Iterable[IncomingRun]) -> list[Fol
     return [run.folder for run in incoming if run.run.id not in replaced]
 
 
-def add_run(ledger: Ledger, incoming: IncomingRun) -> SweepRecord:
+def add_run(ledger: Ledger, incoming: IncomingRun, swept: runs.Swept) -> SweepRecord:
     """Count the run in its sweep, which is added to the ledger if it is new. Returns the sweep's record."""
-    new = runs.record_of(ledger, incoming)
+    new = runs.record_of(ledger, incoming, swept)
     record = _find(ledger, incoming, new)
     if record is None:
         run = incoming.run

@@ -30,9 +30,11 @@ def update(ledger: Ledger, runs: Sequence[IncomingRun], settings: Settings, sign
     intake.clamped = sum(len(run.items) for run in ahead)
     by_id: dict[str, _Sweep] = {}
     for run in runs:
-        was_published = sweeps.knows(ledger, run.run.id)
         _learn_builds(ledger, run)
-        record = None if run.run.retest else sweeps.add_run(ledger, run)
+    swept = {(item.result.lane, item.build) for run in runs for item in run.items}
+    for run in runs:
+        was_published = sweeps.knows(ledger, run.run.id)
+        record = None if run.run.retest else sweeps.add_run(ledger, run, swept)
         sweep = by_id.setdefault(record.id if record else run.run.sweep, _Sweep(record=record))
         sweep.items += _worth_reading(ledger, run, intake, was_published=was_published)
     for name, sweep in by_id.items():
@@ -52,9 +54,12 @@ def _learn_builds(ledger: Ledger, run: IncomingRun) -> None:
     for item in run.items:
         if item.build not in firsts or item.result.time < firsts[item.build].result.time:
             firsts[item.build] = item
-    trust_time = not any(is_stale(ledger, item) for item in run.items)
-    for key, item in sorted(firsts.items(), key=lambda pair: pair[1].result.time):
-        builds.learn(ledger, key, item.result.build, item.result.time, trust_time=trust_time)
+    in_order = sorted(firsts.values(), key=lambda item: item.result.time)
+    for item in in_order:  # in doubt at first, since telling what is stale needs their versions
+        builds.learn(ledger, item.build, item.result.build, item.result.time, trust_time=False)
+    if not any(is_stale(ledger, item) for item in run.items):
+        for item in in_order:
+            builds.learn(ledger, item.build, item.result.build, item.result.time, trust_time=True)
 
 
 def _worth_reading(ledger: Ledger, run: IncomingRun, intake: Intake, *, was_published: bool) -> list[Incoming]:

@@ -7,7 +7,7 @@ from bot.ledger.intake import Ignored, Intake
 
 _WHY = {
     Ignored.STALE: "dated before results that the ledger already has. If they are new, check the runner's clock",
-    Ignored.OLDER_BUILD: "from an older build than the one that decides. Failures there are shown, and change no issue",
+    Ignored.OLDER_BUILD: "from an older build than the one that decides. They are shown, and open or close nothing",
     Ignored.PUBLISHED: "already published",
     Ignored.UNFINISHED: "the cases did not run, or ran on a sick runner",
     Ignored.TRIAL: "they had other dimensions",

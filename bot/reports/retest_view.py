@@ -134,7 +134,7 @@ def _verdict(
 
 
 def _before(asked: Asked) -> _Before | None:
-    """A list that an earlier release wrote has no stage, and its cases are taken to have run to the end."""
+    """A list that an earlier release wrote has no stage or blame. Its cases count as the compiler's whole verdicts."""
     if asked.status is None:
         return None
-    return _Before(status=asked.status, stage=asked.stage or "verify", blame=asked.blame)
+    return _Before(status=asked.status, stage=asked.stage or "verify", blame=asked.blame or "compiler")

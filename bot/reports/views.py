@@ -62,6 +62,7 @@ def standing_view(ledger: Ledger, standing: Standing) -> View:
     swept_builds = {ledger.build(key) for key in standing.builds if key}
     return rate(standing.lane, standing.precision, standing.tally) | {
         "older": standing.behind,
+        "stopped_after": standing.stopped_after,
         "versions": sorted({short_name(build) for build in swept_builds}),
         "date": f"{standing.sweep.time:%Y-%m-%d}",
         "url": standing.sweep.url,
@@ -84,6 +85,7 @@ def older_builds(ledger: Ledger, signature: Signature) -> list[View]:
         view = {
             "version": version or "an unknown version",
             "builds": sorted({build.label for build in swept_builds}),
+            "commits": sorted({build.commit[:12] for build in swept_builds if build.commit}),
             "cases": len(cases),
             "models": sorted({case.model for case in cases}),
         }

@@ -119,11 +119,13 @@ def _start_of(file: Path) -> bytes:
 
 
 def _decode(line: bytes, where: str) -> Result:
-    """Another writer may put null for what it does not know, and may leave out the source."""
+    """Another writer may put null for what it does not know, and may leave out the source and the blame."""
     line = line.removeprefix(codecs.BOM_UTF8)
     if b"null" in line:
         line = _without_nulls(line)
     result = decode_stored(line, Result, where)
+    if result.status == "fail" and result.blame is None:
+        result = replace(result, blame="compiler")
     if result.source:
         return result
     source = source_of(result.model, may_be_on_hub=is_hub_commit(result.revision))

@@ -33,8 +33,7 @@ def judges_compiler(ending: Ending) -> bool:
 
 
 def is_compiler_failure(ending: Ending) -> bool:
-    """A failure that names no blame, as another writer's may, is taken for the compiler's."""
-    return ending.status == "fail" and ending.blame in ("compiler", None)
+    return ending.status == "fail" and ending.blame == "compiler"
 
 
 def got_past(ending: Ending, stage: Stage) -> bool:

@@ -50,3 +50,9 @@ def test_each_gpu_is_compared_with_itself(story, triage):
 def test_one_gpu_can_be_compared_with_another(story, triage):
     old, new = story.results({"a": PASS}), story.results({"a": crash("Conv")}, build(arch="gfx1100"))
     assert changes(triage("diff", "--json", old, new, code=1)) == {"a": "regressed"}
+
+
+def test_in_a_folder_of_two_versions_the_newer_is_compared(story, triage):
+    release = ("a", {**PASS, "build": build(13)})
+    old, new = story.results([("a", PASS), release]), story.results([("a", crash("Conv")), release])
+    assert changes(triage("diff", "--json", old, new, code=1)) == {"a": "regressed"}

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from bot.ledger import evidence
 from tests.rigs.story import PASS, build, crash, lacks, reduced, skip, throw
 
 RELEASE, DEVELOP = build(14), build(15)
@@ -128,7 +129,7 @@ def test_a_failure_that_only_an_older_build_has_is_shown_and_not_filed(story):
     story.sweep({"a": PASS}, DEVELOP)
     story.sweep({"a": lacks("Foo")}, RELEASE)
     assert story.issues == []
-    assert "| `Unknown operator: Foo` | still fails on 2.14.0 | 1 | `a` |" in story.dashboard.body
+    assert "| `Unknown operator: Foo` | fails on 2.14.0 (`1414141414`) | 1 | `a` |" in story.dashboard.body
     story.sweep({"a": lacks("Foo")}, build(16))
     assert story.issue("Foo").labels == ["migraphx-triage", "regression"]
 
@@ -157,8 +158,6 @@ def test_a_release_and_develop_that_share_a_list_are_both_counted(story):
 
 
 def test_many_cases_of_a_fixed_signature_read_its_sightings_once(story, monkeypatch):
-    from bot.ledger import evidence
-
     names = [f"m{index}" for index in range(200)]
     story.sweep(dict.fromkeys(names[:100], lacks("Foo")), RELEASE)
     story.sweep(dict.fromkeys(names[:100], PASS), DEVELOP)
@@ -167,5 +166,34 @@ def test_many_cases_of_a_fixed_signature_read_its_sightings_once(story, monkeypa
     monkeypatch.setattr(evidence, "in_lane", lambda *given: calls.append(given) or in_lane(*given))
     story.sweep(dict.fromkeys(names, lacks("Foo")), RELEASE)
     assert len(calls) <= 2
-    assert "still fails on 2.14.0, an older build, in 200 cases" in story.issue("Foo").body
+    assert "still fails on 2.14.0 (`1414141414`), an older build, in 200 cases" in story.issue("Foo").body
     assert untouched(story.issue("Foo"), "closed", 1)
+
+
+def test_develop_s_first_sweep_counts_though_the_release_finished_later(story):
+    story.sweep({"a": PASS}, RELEASE)
+    develop = story.results({"a": lacks("Foo")}, DEVELOP)
+    story.sweep({"a": PASS}, RELEASE)
+    story.publish(develop)
+    assert story.issue("Foo").labels == ["migraphx-triage", "regression"]
+    assert "| `2.15.0 (1515151515)` |" in story.dashboard.body
+
+
+def test_two_releases_of_rocm_that_disagree_on_each_night_s_commit_do_not_flap(story):
+    for night in range(5):
+        for outcome, rocm in ((PASS, "7.0"), (lacks("Foo"), "6.4")):
+            story.sweep({"a": outcome}, build(15, f"{night}c" * 5, rocm=rocm))
+    assert (story.issue("Foo").state, len(story.issue("Foo").comments)) == ("open", 2)
+
+
+def test_an_older_build_does_not_reopen_what_a_person_closed(story):
+    story.sweep({"a": lacks("Foo")}, DEVELOP)
+    story.github.close_issue(story.issue("Foo"))
+    story.sweep({"a": lacks("Foo"), "z": lacks("Foo")}, RELEASE)
+    assert story.issue("Foo").state == "closed"
+
+
+def test_in_one_publish_the_release_does_not_take_develop_s_row(story):
+    story.publish(story.results({"a": PASS}, DEVELOP), story.results({"a": lacks("Foo")}, RELEASE))
+    assert re.findall(r"\S+%", story.dashboard.body) == ["100.0%", "0.0%"]
+    assert "`2.14.0 (1414141414)` (older)" in story.dashboard.body

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from bot.core.records import now
+from bot.ledger.state import FolderState
 from tests.rigs.story import PASS, build, lacks
 from tests.rigs.tools import ROOT
 
@@ -45,7 +46,7 @@ def test_nights_from_the_future_keep_their_order(story):
     later = (now() + TEN_YEARS + timedelta(days=day) for day in range(3))
     folders = [story.results(night, build(14, commit * 10), when=next(later)) for night, commit in nights]
     story.publish(*reversed(folders))
-    assert (story.issues, "still fails on" in story.dashboard.body) == ([], True)
+    assert (story.issues, "fails on 2.14.0 (`aaaaaaaaaa`)" in story.dashboard.body) == ([], True)
 
 
 @pytest.mark.parametrize("state", ["state", "lost"])
@@ -87,3 +88,22 @@ def test_every_ignored_result_is_counted_with_its_reason(story, capsys):
         ("1", "the cases"),
         ("1", "they had"),
     ]
+
+
+def test_a_pass_on_an_earlier_commit_does_not_clear_a_failure_whose_commit_has_no_sure_place(story):
+    story.sweep({"a": PASS}, build(14, "a" * 10))
+    story.sweep({"a": lacks("Foo")}, build(14, "b" * 10, arch="gfx1100"), when=story.github.now() - TEN_YEARS)
+    story.sweep({"a": PASS}, build(14, "a" * 10, arch="gfx1100"))
+    assert story.issue("Foo").state == "open"
+    story.sweep({"a": PASS}, build(14, "c" * 10, arch="gfx1100"))
+    assert story.issue("Foo").state == "closed"
+
+
+def test_a_commit_that_a_ledger_first_saw_in_the_future_outranks_no_real_one(story):
+    story.sweep({"b": PASS}, build(14, "c" * 10))
+    story.sweep({"a": lacks("Foo")}, build(14, "b" * 10))
+    ledger = story.ledger
+    ledger.builds[story.signature(story.issue("Foo")).founder.build].first_seen += TEN_YEARS
+    FolderState(story.state).save(ledger, {})
+    story.sweep({"a": PASS}, build(14, "c" * 10))
+    assert story.issue("Foo").state == "closed"

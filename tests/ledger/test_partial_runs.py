@@ -1,6 +1,7 @@
 """Runs that stopped early, were killed, or were run again."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -96,3 +97,42 @@ def test_every_surface_has_one_pass_rate(story, monkeypatch):
     for text in (story.dashboard.body, Path("summary.md").read_text()):
         assert "| 50.0% | 1 | 1 | 0 | 2 |" in text
     assert Path("report.html").read_text().count('"passed":1,"failed":1,"skipped":0,"other":2,"rate":50.0') == 2
+
+
+def test_a_sweep_that_stopped_early_has_a_row_of_its_own_until_the_next_whole_one(story):
+    story.sweep({"a": crash("Conv")}, build(14))
+    story.sweep({"a": {**PASS, "stage": "parse"}}, build(15))
+    assert re.findall(r"\S+%[^|]*", story.dashboard.body) == ["0.0% ", "100.0%, only as far as parse "]
+    story.sweep({"a": PASS}, build(15))
+    assert re.findall(r"\S+%[^|]*", story.dashboard.body) == ["100.0% "]
+
+
+def test_sweeps_of_one_precision_retire_nothing_of_another(story):
+    story.configure({"retire-sweeps": 1})
+    story.sweep({"a": lacks("Foo", precision="fp16")})
+    story.sweep({"a": PASS})
+    assert story.issue("Foo").state == "open"
+
+
+@pytest.mark.parametrize(("outcome", "built"), [(PASS, build(13)), ({**PASS, "precision": "fp16"}, build())])
+def test_a_killed_run_is_not_replaced_by_other_work(story, outcome, built):
+    story.sweep({"a": PASS}, sweep="night", state="running")
+    story.sweep({"a": outcome}, built, sweep="night")
+    assert ("was killed" in story.dashboard.body, story.dashboard.body.count("100.0%")) == (True, 2)
+
+
+@pytest.mark.parametrize(
+    ("state", "built", "rows"),
+    [("done", build(14, "b" * 10), ["| 3 | 1 |"]), ("running", build(arch="gfx90a"), ["| 1 | 1 |", "| 2 | 0 |"])],
+)
+def test_a_shard_may_be_run_again_on_a_later_commit_or_another_gpu(story, state, built, rows):
+    story.sweep(FIRST, sweep="night", shard="1/2", attempt="1")
+    story.sweep(SECOND, sweep="night", shard="2/2", attempt="1", state=state)
+    story.sweep(SECOND, built, sweep="night", shard="2/2", attempt="2")
+    assert re.findall(r"% (\| \d+ \| \d+ \|)", story.dashboard.body) == rows
+    assert not re.search("No results came|did not finish", story.dashboard.body)
+
+
+def test_a_failure_that_names_no_blame_is_the_compiler_s_on_every_surface(story):
+    story.sweep({"a": lacks("Foo", blame=None)})
+    assert (story.issue("Foo").state, "| 0.0% | 0 | 1 |" in story.dashboard.body) == ("open", True)

@@ -4,10 +4,16 @@ import subprocess
 
 import pytest
 
+from bot.cli.main import main
 from bot.core.errors import UsageError
 from bot.ledger import storage
 from tests.rigs.github import REPO
 from tests.rigs.story import PASS, build, lacks, reduced
+
+
+@pytest.fixture(autouse=True)
+def _short_history(monkeypatch):
+    monkeypatch.setattr("bot.ledger.git_state._MOST_COMMITS", 3)
 
 
 def git(story, *words):
@@ -15,8 +21,6 @@ def git(story, *words):
 
 
 def nights(story, count):
-    from bot.cli.main import main
-
     for minor in range(count):
         folder = story.results({"a": reduced(lacks("Foo")), "b": PASS}, build(20 + minor))
         assert main(["publish", str(folder), "--repo", REPO]) == 0
@@ -58,18 +62,18 @@ def test_a_missing_or_damaged_part_is_named(story, damage, words):
 
 
 def test_the_branch_s_history_is_bounded_and_the_links_to_reproducers_hold(story):
-    nights(story, 12)
+    nights(story, 5)
     assert int(git(story, "rev-list", "--count", "--all")) <= 3
     link = story.issue("Foo").body.partition("/tree/triage-state/")[2].partition(")")[0]
     assert git(story, "show", f"triage-state:{link}/model.onnx") == "onnx"
-    assert len(story.clone().sweeps) == 12
+    assert len(story.clone().sweeps) == 5
 
 
 def test_a_branch_that_refuses_force_pushes_keeps_its_ledger_and_the_bot_says_so(story, capsys):
     git(story, "config", "receive.denyNonFastForwards", "true")
-    nights(story, 11)
+    nights(story, 4)
     assert "Allow force pushes" in capsys.readouterr().err
-    assert len(story.clone().sweeps) == 11
+    assert len(story.clone().sweeps) == 4
 
 
 def test_a_branch_that_holds_other_work_is_never_rewritten(story, tmp_path):
@@ -79,5 +83,5 @@ def test_a_branch_that_holds_other_work_is_never_rewritten(story, tmp_path):
     person = ["git", "-C", tmp_path / "clone", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for words in (("add", "-A"), ("commit", "-qm", "My notes"), ("push", "-q")):
         subprocess.run([*person, *words], check=True)
-    nights(story, 11)
+    nights(story, 4)
     assert "My notes" in git(story, "log", "triage-state")

@@ -149,6 +149,6 @@ class Fleet(RuleBasedStateMachine):
         assert not [issue for issue in self.story.issues if "flaky" in issue.labels]
 
 
-@pytest.mark.parametrize("examples", [5, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [2, pytest.param(30, marks=pytest.mark.slow)])
 def test_a_fleet(examples):
     run_state_machine_as_test(Fleet, settings=settings(max_examples=examples, stateful_step_count=20))

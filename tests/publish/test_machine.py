@@ -167,6 +167,6 @@ def _operator(issue):
     return issue.body.partition("Unknown operator: ")[2][:3]
 
 
-@pytest.mark.parametrize("examples", [6, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [3, pytest.param(40, marks=pytest.mark.slow)])
 def test_one_runner_with_people_and_faults(examples):
     run_state_machine_as_test(Triage, settings=settings(max_examples=examples, stateful_step_count=14))

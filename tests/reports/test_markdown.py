@@ -93,6 +93,7 @@ def test_no_model_or_log_can_mention_link_or_forge(story):
             assert shown.tags.count("table") == len(re.findall(r"(?m)^\|---", text))
 
 
+@pytest.mark.slow
 def test_ten_thousand_models_fit_and_the_issue_says_what_was_left_out(story):
     names = [f"{'𝓁' * 200}/{index}" for index in range(10_000)]  # noqa: RUF001
     story.sweep(dict.fromkeys(names, lacks("Foo")))
