@@ -29,6 +29,10 @@ add_publishing() {
   [[ ${TRIAGE_FAIL_ON_REGRESSION,,} != true ]] || words+=(--fail-on-regression)
 }
 
+if [[ -z $TRIAGE_CONFIG && ! -e .git && ! -e .github ]]; then
+  echo "::warning::migraphx-triage: nothing is checked out, so no settings are read. Add actions/checkout before it."
+fi
+
 case $TRIAGE_COMMAND in
 run)
   add_sources

@@ -82,6 +82,17 @@ def hub(monkeypatch):
 
 
 @pytest.fixture
+def tls_hub(tmp_path, monkeypatch):
+    """huggingface_hub reads a 401 as "repository not found" only over https."""
+    tools.system("openssl")
+    server = Hub(tmp_path / "hub.pem")
+    monkeypatch.setenv("HF_ENDPOINT", server.url)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "hub.pem"))
+    yield server
+    server.close()
+
+
+@pytest.fixture
 def real_hub(monkeypatch):
     monkeypatch.delenv("HF_ENDPOINT")
     if _HUB_ENDPOINT:

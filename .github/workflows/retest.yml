@@ -31,6 +31,8 @@ jobs:
         uses: ./
         with:
           command: comment
+        env:
+          HF_TOKEN: ${{ secrets.HF_TOKEN }} # optional
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         if: steps.comment.outputs.accepted == 'true'
         with:
@@ -43,7 +45,7 @@ jobs:
     needs: check
     if: needs.check.outputs.accepted == 'true' && needs.check.outputs.models != '0'
     runs-on: [self-hosted, rocm]
-    timeout-minutes: 120
+    timeout-minutes: 360
     permissions:
       contents: read
     steps:
@@ -58,6 +60,8 @@ jobs:
         with:
           command: sweep
           backend: migraphx-gpu
+        env:
+          HF_TOKEN: ${{ secrets.HF_TOKEN }} # optional
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         if: always()
         with:
@@ -74,6 +78,7 @@ jobs:
     permissions:
       contents: write # the ledger's branch
       issues: write # the answer, and what follows from it
+      pull-requests: read # they share their numbers with issues
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:

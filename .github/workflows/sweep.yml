@@ -13,7 +13,8 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:
-      contents: read
+      contents: write # to prove, before the GPU is used, that publishing will work
+      issues: write # the same
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -21,6 +22,9 @@ jobs:
       - uses: ./
         with:
           command: select
+          args: --check
+        env:
+          HF_TOKEN: ${{ secrets.HF_TOKEN }} # optional
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: cases
@@ -51,6 +55,8 @@ jobs:
           command: sweep
           backend: migraphx-gpu
           args: --shard ${{ matrix.shard }}/2
+        env:
+          HF_TOKEN: ${{ secrets.HF_TOKEN }} # optional
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         if: always() # a cancelled or failed sweep keeps its results so far
         with:
@@ -67,12 +73,14 @@ jobs:
     permissions:
       contents: write # the ledger's branch
       issues: write # one issue per signature
+      pull-requests: read # they share their numbers with issues
     # Publishers take turns through the ledger's own lease. A concurrency group would drop waiting runs.
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        continue-on-error: true # with the runner offline there are none, and the dashboard says so
         with:
           pattern: results-*
           path: triage-results

@@ -236,6 +236,7 @@ def _define_select(commands: _Commands) -> None:
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=_SOURCES_HELP)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="where to write the list of cases")
     _add_state_flags(parser, with_issues_dir=False)
+    parser.add_argument("--check", action="store_true", help="first make the checks of `doctor --repo`, as `run` does")
 
 
 def _define_sweep(commands: _Commands) -> None:
@@ -375,7 +376,9 @@ def _define_install_ref(commands: _Commands) -> None:
 
 
 def _define_doctor(commands: _Commands) -> None:
-    parser = _add_command(commands, "doctor", "say what this machine can run, and how to mend what it cannot")
+    parser = _add_command(
+        commands, "doctor", "say what this machine can run and, with --repo, whether publishing works"
+    )
     parser.add_argument(
         "--backend",
         action="append",
@@ -383,3 +386,4 @@ def _define_doctor(commands: _Commands) -> None:
         choices=BACKENDS,
         help="exit 3 unless this one works; repeatable",
     )
+    _add_state_flags(parser, with_issues_dir=False)

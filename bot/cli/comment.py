@@ -64,7 +64,12 @@ def main(arguments: Namespace) -> int:
     if not (written and is_new_on_issue and _is_person(user, settings)):
         say("This is not a person's new command on an issue. Nothing to do.")
         return 0
-    if not tracker.may_write(user.login):
+    try:
+        may_write = tracker.may_write(user.login)
+    except TriageError:
+        tracker.react(event.comment.id, "confused")
+        raise
+    if not may_write:
         say(f"{user.login} has no write permission here. Nothing to do.")
         return 0
     tracker.react(event.comment.id, "eyes")

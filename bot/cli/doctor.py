@@ -1,12 +1,14 @@
-"""`doctor`: the checks that a sweep starts with, for every backend."""
+"""`doctor`: the checks that a sweep starts with, for every backend and for a repository."""
 
 import shutil
 from argparse import Namespace
 from textwrap import indent
 
 from bot.backends.machine import find_gpus
-from bot.cli.clients import settings_of
+from bot.cli.clients import github, open_state, settings_of
+from bot.cli.readiness import Check, checks
 from bot.core.backends import BACKENDS, Backend
+from bot.core.config import Settings
 from bot.core.console import human_size, say
 from bot.core.errors import TriageError
 from bot.process.workspace import Workspace, open_workspace
@@ -21,7 +23,33 @@ def main(arguments: Namespace) -> int:
         _describe_machine(workspace)
         working = {backend for backend in arguments.backend or BACKENDS if _check(workspace, backend)}
     needed = set(arguments.backend or settings.backends)
-    return 0 if working and needed <= working else TriageError.exit_code
+    is_ready = _check_publishing(arguments, settings)
+    return 0 if is_ready and working and needed <= working else TriageError.exit_code
+
+
+def _check_publishing(arguments: Namespace, settings: Settings) -> bool:
+    if not arguments.repo and not arguments.state:
+        return True
+    say("")
+    with open_state(arguments, settings) as state:
+        held = [_holds(check) for check in checks(arguments, settings, state)]
+    if arguments.repo and all(held) and not github(arguments.repo, settings).may_read_pull_requests():
+        say("The token lacks `pull-requests: read`. Grant it, to save requests.")
+    return all(held)
+
+
+def _holds(check: Check) -> bool:
+    try:
+        check.run()
+    except TriageError as error:
+        _say_no(error)
+        return False
+    say(f"yes  {check.claim}")
+    return True
+
+
+def _say_no(error: TriageError) -> None:
+    say(f"no   {indent(str(error), '     ').lstrip()}")
 
 
 def _describe_machine(workspace: Workspace) -> None:
@@ -37,7 +65,7 @@ def _check(workspace: Workspace, backend: Backend) -> bool:
     try:
         runtime = open_runtime(workspace, backend)
     except TriageError as error:
-        say(f"no   {indent(str(error), '     ').lstrip()}")
+        _say_no(error)
         return False
     say(f"yes  {runtime}")
     return True

@@ -7,6 +7,7 @@ from pathlib import Path
 from bot.cli.clients import github, issues_url, open_state, read_cases, settings_of
 from bot.core.config import Settings
 from bot.core.console import plural, say, table
+from bot.core.errors import TriageError
 from bot.issues.folder import FolderTracker
 from bot.issues.plan import Act
 from bot.issues.protocol import Tracker
@@ -20,12 +21,18 @@ from bot.results.folder import find_folders
 def main(arguments: Namespace) -> int:
     settings = settings_of(arguments)
     request = read_cases(arguments.cases).request if arguments.cases else None
-    folders = find_folders(arguments.folders, missing_ok=request is not None)
+    has_tracker = bool(arguments.repo or arguments.issues_dir)
+    none_came = has_tracker and request is None and not find_folders(arguments.folders, missing_ok=True)
+    folders = find_folders(arguments.folders, missing_ok=none_came or request is not None)
     issues = arguments.issues_dir or arguments.folders[0] / "issues"
     tracker = tracker_of(arguments, settings, issues)
     with open_state(arguments, settings, issues / ".state") as state:
         published = Publisher(settings, state, tracker).publish(folders, request, dry_run=arguments.dry_run)
-    return tell(published, arguments, settings, tracker=tracker, report=arguments.report)
+    code = tell(published, arguments, settings, tracker=tracker, report=arguments.report)
+    if none_came:
+        places = ", ".join(map(str, arguments.folders))
+        raise TriageError(f"No sweep came: there is no results.jsonl in {places}. Check the runner and the sweep job.")
+    return code
 
 
 def tracker_of(arguments: Namespace, settings: Settings, issues: Path) -> Tracker:

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from bot.cli.clients import open_state, settings_of, sources_of
 from bot.cli.publish import tell, tracker_of
+from bot.cli.readiness import check_before_sweep
 from bot.cli.select import selecting
 from bot.cli.sweep import run_sweep
 from bot.process.workspace import open_workspace
@@ -21,6 +22,7 @@ def main(arguments: Namespace) -> int:
     tracker = tracker_of(arguments, settings, issues)
     Templates(settings.issues.templates)
     with open_state(arguments, settings, issues / ".state") as state:
+        check_before_sweep(arguments, settings, state, may_write=not arguments.dry_run)
         with open_workspace(settings) as workspace:
             catalog = Catalog(workspace)
             cases = select(selecting(settings, catalog, state), sources)

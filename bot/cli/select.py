@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from bot.cli.clients import open_state, settings_of, sources_of, write_cases
+from bot.cli.readiness import check_before_sweep
 from bot.core.config import Settings
 from bot.core.console import plural, say
 from bot.ledger.loading import load_ledger
@@ -10,7 +11,7 @@ from bot.ledger.state import State
 from bot.process.workspace import open_workspace
 from bot.reports.workflow import set_outputs
 from bot.select.context import Context
-from bot.select.selection import select
+from bot.select.selection import select_for_runners
 from bot.sources.catalog import Catalog
 
 
@@ -18,7 +19,9 @@ def main(arguments: Namespace) -> int:
     settings = settings_of(arguments)
     sources = sources_of(arguments, settings)
     with open_state(arguments, settings) as state, open_workspace(settings) as workspace:
-        cases = select(selecting(settings, Catalog(workspace), state), sources)
+        if arguments.check:
+            check_before_sweep(arguments, settings, state, may_write=True)
+        cases = select_for_runners(selecting(settings, Catalog(workspace), state), sources)
     write_cases(arguments.out, cases)
     say(f"Selected {plural(len(cases.jobs), 'model')} into {arguments.out}.")
     set_outputs(models=len(cases.jobs))
@@ -27,4 +30,5 @@ def main(arguments: Namespace) -> int:
 
 def selecting(settings: Settings, catalog: Catalog, state: State) -> Context:
     ledger = load_ledger(state, settings)
+    catalog.known = ledger.models.values()
     return Context(settings=settings, catalog=catalog, ledger=ledger, read_reproducer=state.reproducer)

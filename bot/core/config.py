@@ -54,6 +54,8 @@ class Limits(Section, frozen=True):
     model_gb: Annotated[Positive, about("Larger models, weights included, are skipped as `too-large`.")] = 10
     disk_gb: Annotated[Positive, about("Downloads kept in the cache. The least recently used go first.")] = 50
     sweep_minutes: Annotated[Positive | None, about("No case starts after this. The rest are `not-run`.")] = None
+    network_seconds: Annotated[Positive, about("How long the Hub, or a model's server, may stay silent.")] = 30
+    download_minutes: Annotated[Positive, about("Time for downloading one file. Past it: `infrastructure`.")] = 30
     diagnose_seconds: Annotated[Positive, about("Time for diagnosing one failure.")] = 120
     diagnose_minutes: Annotated[Positive, about("Time for all the diagnoses of a sweep.")] = 60
 
@@ -99,6 +101,9 @@ class Issues(Section, frozen=True):
     flaky_clean_sweeps: Annotated[Count, about("More clean sweeps, on top of those, for a flaky signature.")] = 4
     unnamed_sweeps: Annotated[Count, about("Sweeps before a failure with no known operator is filed.")] = 3
     retire_sweeps: Annotated[Count, about("Sweeps of its lane without evidence before a case is retired.")] = 14
+    gone_sweeps: Annotated[
+        Count, about("Sweeps that find a model gone, and test others of its source, to retire it.")
+    ] = 3
     retire_lane_days: Annotated[Count, about("Days without a sweep before a lane's cases are retired.")] = 90
     bot_accounts: Annotated[list[str], about("Markers count only in issues by these accounts.")] = msgspec.field(
         default_factory=lambda: ["github-actions[bot]"]

@@ -21,6 +21,10 @@ class NewerFormatError(UsageError):
     """A stored file or marker that a later release wrote."""
 
 
+class OutageError(TriageError):
+    """A server did not answer, or failed. Nothing is wrong with the set-up, and a later try may work."""
+
+
 class SickRunnerError(TriageError):
     """The known-good model failed, so this machine's results mean nothing."""
 
@@ -49,6 +53,11 @@ class ModelError(Exception):
         self.detail = detail
         self.blame = blame
         self.reason = reason
+
+
+def download_too_slow() -> ModelError:
+    advice = "Check the network, or raise limits.download-minutes."
+    return ModelError("The download took longer than limits.download-minutes", advice, blame="infrastructure")
 
 
 def is_disk_full(error: BaseException) -> bool:

@@ -44,9 +44,13 @@ def tree_size(folder: Path) -> int:
     return sum(path.stat().st_size for path in tree_files(folder))
 
 
+def is_relative(text: str) -> bool:
+    return bool(text) and "\0" not in text and not text.startswith("/")
+
+
 def inside(folder: Path, relative: str) -> Path | None:
     """`folder/relative`, or None if `..`, an absolute path or a link takes it out of the folder."""
-    if not relative or "\0" in relative or relative.startswith("/"):
+    if not is_relative(relative):
         return None
     path = folder / relative
     if _leads_straight_down(os.fspath(folder), relative):  # the usual case, and far cheaper to tell

@@ -149,6 +149,19 @@ def source_of(name: str, *, may_be_on_hub: bool = True) -> str:
     return ""
 
 
+def origin_of(name: str, source: str) -> str:
+    """The place that a model comes from, which can fail as a whole: the Hub, a server, onnx or a folder."""
+    kind, _, rest = source.partition(":")
+    if kind in ("hf", "hf-export"):
+        return "hf"
+    if kind == "onnx-ops":
+        return kind
+    if kind.lower() in ("https", "http"):
+        return rest.lstrip("/").partition("/")[0].lower()
+    _, _, under_named_folder = name.partition("/")
+    return source.removesuffix(under_named_folder or name)
+
+
 def name_of(text: str) -> str:
     """The name, or the glob of names, that a source stands for. Text that is no source stays as it is."""
     if page := hub_page(text):

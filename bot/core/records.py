@@ -140,6 +140,7 @@ class Result(Record, frozen=True):
     inputs_digest: Text = ""
     override: Override | None = None
     build: Build = Build()
+    environment: dict[Text, Text] = {}  # the variables that steered the backend
     seconds: dict[str, float] = {}
     flaky: bool = False
     reused: bool = False
@@ -243,6 +244,8 @@ class CaseList(Record, frozen=True):
     jobs: tuple[Job, ...]
     reproduced: tuple[str, ...] = ()  # fingerprints that have a stored reproducer
     request: Request | None = None
+    runner_sources: tuple[Text, ...] = ()  # each runner lists these for itself
+    unlisted: tuple[Text, ...] = ()  # what could not be listed, and why
 
 
 class Health(Record, frozen=True):
@@ -270,6 +273,7 @@ class Run(msgspec.Struct, frozen=True):
     builds: dict[str, Build] = {}
     health: Health | None = None
     trouble: Text = ""
+    unlisted: tuple[Text, ...] = ()  # what could not be listed, and why
 
     @property
     def confirmed_results(self) -> int:

@@ -4,6 +4,7 @@ import hashlib
 import sqlite3
 import threading
 import time
+import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from bot.core.files import MB
 from bot.core.records import digest
 
 _FILE = "memo.sqlite"
+_CHECKSUM_BYTES = 4
 _KEEP_SECONDS = 30 * 86400
 _SETTLED_SECONDS = 2  # a file written this recently could change again under the same time stamp
 
@@ -23,9 +25,14 @@ class ResultCache:
         try:
             self._open()
         except sqlite3.DatabaseError:
-            for file in folder.glob(f"{_FILE}*"):
-                file.unlink()
-            self._open()
+            self._start_again()
+
+    def _start_again(self) -> None:
+        """Replace a damaged file by an empty one."""
+        self._database.close()
+        for file in self._path.parent.glob(f"{_FILE}*"):
+            file.unlink(missing_ok=True)
+        self._open()
 
     def _open(self) -> None:
         self._database = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
@@ -44,25 +51,35 @@ class ResultCache:
 
     def get(self, key: str) -> bytes | None:
         with self._lock:
-            row = self._database.execute("SELECT value FROM memo WHERE key = ?", (key,)).fetchone()
-        return row[0] if row else None
+            try:
+                row = self._database.execute("SELECT value FROM memo WHERE key = ?", (key,)).fetchone()
+            except sqlite3.DatabaseError:
+                self._start_again()
+                return None
+        if not row or not isinstance(row[0], bytes):
+            return None
+        value = row[0][_CHECKSUM_BYTES:]
+        return value if row[0] == _with_checksum(key, value) else None
 
     def put(self, key: str, value: bytes) -> None:
         self.put_all([(key, value)])
 
     def put_all(self, items: Iterable[tuple[str, bytes]]) -> None:
-        rows = ((key, value, time.time()) for key, value in items)
+        rows = ((key, _with_checksum(key, value), time.time()) for key, value in items)
         self._write("REPLACE INTO memo VALUES (?, ?, ?)", rows)
 
     def forget(self, key: str) -> None:
         self._write("DELETE FROM memo WHERE key = ?", [(key,)])
 
     def _write(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
-        try:
-            with self._lock, self._database:
-                self._database.executemany(statement, rows)
-        except sqlite3.OperationalError as error:
-            raise self._cannot_write(error) from error
+        with self._lock:
+            try:
+                with self._database:
+                    self._database.executemany(statement, rows)
+            except sqlite3.OperationalError as error:
+                raise self._cannot_write(error) from error
+            except sqlite3.DatabaseError:
+                self._start_again()
 
     def hash_file(self, path: Path) -> str:
         stat = path.stat()
@@ -80,3 +97,9 @@ class ResultCache:
     def close(self) -> None:
         with self._lock:
             self._database.close()
+
+
+def _with_checksum(key: str, value: bytes) -> bytes:
+    """SQLite does not notice damage inside a value."""
+    checksum = zlib.crc32(key.encode() + value)
+    return checksum.to_bytes(_CHECKSUM_BYTES, "big") + value

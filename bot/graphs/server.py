@@ -52,7 +52,7 @@ def _do(job: jobs.AnyGraphJob, channel: Channel) -> object:
     match job:
         case jobs.ListWeights():
             model = survey.open_model(job.model)
-            return sorted(survey.weight_files(model, job.model.parent))
+            return sorted(survey.weight_files(model, folder=None))
         case jobs.Prepare():
             return prepare(job, checkpoint)
         case jobs.FindOverflow():

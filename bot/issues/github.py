@@ -1,11 +1,10 @@
 """Issues on GitHub."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from http import HTTPStatus
-from itertools import count
 
 from bot.core.config import Issues
 from bot.core.console import warn
@@ -13,6 +12,7 @@ from bot.core.errors import TriageError
 from bot.core.records import LONG_AGO
 from bot.issues.github_api import Api, JsonObject, RefusedError
 from bot.issues.protocol import Edit, Issue
+from bot.issues.unlisted import newest_numbers
 
 _KIND = "github:"
 _MOST_SINGLE_READS = 30  # past this many unlisted issues, listing by author is cheaper
@@ -64,6 +64,7 @@ class GitHubTracker:
         return {user["login"].lower()}
 
     def listing(self, numbers: Collection[int], thorough: bool) -> dict[int, Issue]:
+        self.check_issues_are_on()
         wanted = set(numbers)
         if thorough:
             issues = self._list_by_author()
@@ -114,24 +115,27 @@ class GitHubTracker:
         """Return the issues that are too new for any list to show."""
         for newest_listed in self._api.call("GET", self._issues_url, state="all", per_page=1):
             self._note_number(newest_listed["number"])
-        issues = {issue.number: issue for issue in self._read_past_highest()}
-        for number in issues:
-            self._note_number(number)
-        return issues
+        return {issue.number: issue for issue in self._read_past_highest()}
 
-    def _read_past_highest(self) -> Iterator[Issue]:
+    def _read_past_highest(self) -> list[Issue]:
         """Lists lag behind writes, and reading by number does not."""
-        for number in count(self._highest_number + 1):
-            try:
-                data = self._api.call("GET", self._issue_url(number))
-            except RefusedError as error:
-                if error.status == HTTPStatus.GONE:
-                    continue
-                if error.status == HTTPStatus.NOT_FOUND:
-                    return
-                raise
-            if "pull_request" not in data:
-                yield self._parse_issue(data, requested_number=number)
+        read = cache(self._read_any)
+        numbers = newest_numbers(self._highest_number, lambda number: read(number) is not None)
+        self._note_number(max(numbers, default=0))
+        found = {number: read(number) for number in numbers}
+        return [self._parse_issue(data, requested_number=number) for number, data in found.items() if data]
+
+    def _read_any(self, number: int) -> JsonObject | None:
+        """None if the number is free, and nothing if it is that of a pull request or of a deleted issue."""
+        try:
+            data: JsonObject = self._api.call("GET", self._issue_url(number))
+        except RefusedError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            if error.status in (HTTPStatus.GONE, HTTPStatus.FORBIDDEN):
+                return {}
+            raise
+        return {} if "pull_request" in data else data
 
     def _note_number(self, number: int) -> None:
         self._highest_number = max(self._highest_number, number)
@@ -176,10 +180,38 @@ class GitHubTracker:
         """A renamed repository redirects too, and its issues are still ours."""
         return name.lower() == self._repository.lower() or name.lower() == self._current_repository_name.lower()
 
-    @cached_property
+    @property
     def _current_repository_name(self) -> str:
-        repository = self._api.call("GET", f"/repos/{self._repository}")
-        return str(repository["full_name"])
+        return str(self._about_repository["full_name"])
+
+    @cached_property
+    def _about_repository(self) -> JsonObject:
+        return dict(self._api.call("GET", f"/repos/{self._repository}"))
+
+    def check_issues_are_on(self) -> None:
+        """With issues off, every issue reads as deleted."""
+        if self._about_repository.get("has_issues") is False:
+            raise TriageError(
+                f"{self._repository} has issues turned off, as a fork has at first. "
+                "Turn them on under Settings, General, Features."
+            )
+        if self._about_repository.get("archived"):
+            raise TriageError(f"{self._repository} is archived, so nothing can be written. Unarchive it.")
+
+    def check_may_file(self) -> None:
+        """GitHub checks the permission before the fields, so an issue with no title asks without filing anything."""
+        try:
+            self._api.call("POST", self._issues_url, {})
+        except RefusedError as error:
+            if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:
+                raise
+
+    def may_read_pull_requests(self) -> bool:
+        try:
+            self._api.call("GET", f"/repos/{self._repository}/pulls", per_page=1)
+        except RefusedError:
+            return False
+        return True
 
     def create(self, title: str, body: str, labels: Sequence[str]) -> Issue:
         def attempt(may_have_landed: bool) -> Issue:
@@ -203,7 +235,7 @@ class GitHubTracker:
 
     def _find_created(self, title: str, body: str) -> Issue | None:
         """Look for the issue that a request may have created, though its reply was lost."""
-        candidates = list(self._read_past_highest())
+        candidates = self._read_past_highest()
         candidates += self._list(labels=self._settings.label).values()
         for issue in candidates:
             if issue.title == title and issue.body == body:
@@ -274,11 +306,14 @@ class GitHubTracker:
         return int(original["number"])
 
     def may_write(self, login: str) -> bool:
-        """`author_association` says nothing of a role, so the API is asked. If that fails, the answer is no."""
+        """`author_association` says nothing of a role, so the API is asked. Only its answer can be a no."""
         try:
             access = self._api.call("GET", f"/repos/{self._repository}/collaborators/{login}/permission")
-        except TriageError:
-            return False
+        except TriageError as error:
+            if isinstance(error, RefusedError) and error.status == HTTPStatus.NOT_FOUND:
+                return False
+            problem = f"Could not check the permission of {login}, so the command was not run. Run this job again."
+            raise TriageError(f"{problem}\n{error}") from error
         return access.get("permission") in _WRITING_ROLES or access.get("role_name") in _WRITING_ROLES
 
     def react(self, comment: int, content: str) -> None:

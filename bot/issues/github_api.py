@@ -14,7 +14,7 @@ import requests
 from github import Auth, Github, GithubException
 
 from bot.core.console import warn
-from bot.core.errors import TriageError
+from bot.core.errors import OutageError, TriageError
 from bot.core.names import LOOPBACK
 
 T = TypeVar("T")
@@ -114,7 +114,7 @@ class Api:
     def _wait_or_give_up(self, error: _TransientError, tries: int) -> None:
         seconds = self._seconds_to_wait(error, tries)
         if tries == _MOST_TRIES or seconds > _LONGEST_WAIT:
-            raise TriageError(f"GitHub did not answer: {error}. Nothing is lost; publish again later.") from error
+            raise OutageError(f"GitHub did not answer: {error}. Nothing is lost; publish again later.") from error
         if seconds > _LONGEST_SILENT_WAIT:
             warn(f"GitHub: {error}. Waiting {seconds:.0f} s.")
         self._sleep(seconds)

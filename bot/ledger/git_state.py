@@ -1,10 +1,8 @@
 """The ledger on a branch. Publishers take turns through a lease, a ref that only one of them can create."""
 
-import base64
 import os
 import re
 import socket
-import subprocess
 import threading
 import time
 import uuid
@@ -13,9 +11,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bot.core.console import warn
-from bot.core.errors import TriageError
+from bot.core.errors import OutageError, TriageError
 from bot.core.files import Files
 from bot.core.names import public
+from bot.ledger.git import Git, GitResult
 from bot.ledger.records import Ledger
 from bot.ledger.state import FolderState, Reproducers
 from bot.ledger.storage import HEAD_FILE, PARTS_FOLDER
@@ -29,29 +28,6 @@ _MOST_REFUSALS = 5  # losing a race for the lease looks like being refused, but 
 
 _MOST_COMMITS = 10
 _OUR_FILES = {HEAD_FILE, PARTS_FOLDER, "reproducers", "README.md"}  # a branch with any other is someone's work too
-
-_GIT_TIMEOUT_SECONDS = 600
-_QUOTED_CHARACTERS = 600  # of git's error output
-_GIT_SETTINGS = (
-    "core.symlinks=false",
-    "core.autocrlf=false",
-    "core.hooksPath=/dev/null",
-    "commit.gpgSign=false",
-    "gc.auto=0",
-)
-_AUTHOR = "migraphx-triage"
-_EMAIL = "migraphx-triage@users.noreply.github.com"
-_GIT_VARIABLES = {
-    "GIT_AUTHOR_NAME": _AUTHOR,
-    "GIT_AUTHOR_EMAIL": _EMAIL,
-    "GIT_COMMITTER_NAME": _AUTHOR,
-    "GIT_COMMITTER_EMAIL": _EMAIL,
-    "GIT_TERMINAL_PROMPT": "0",
-    "LC_ALL": "C",  # some of git's messages are parsed, so they must be in English
-}
-_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # these would point git at another checkout
-
-_GitResult = subprocess.CompletedProcess[str]
 
 
 class GitState:
@@ -69,21 +45,20 @@ class GitState:
         self._branch_ref = f"refs/heads/{branch}"
         self._may_force_push = True
         self._head = ""  # the branch's commit as last loaded or saved
-        self._work = work
         self._files = FolderState(work)
-        self._environment = _git_environment(server, token)
+        self._git = Git(self._url, branch, work, server, token)
 
         self._lease_ref = f"refs/locks/{branch}"
         self._lease_commit = ""
         self._lease_lost = False
         self._lease_lock = threading.Lock()  # one thread renews the lease, and another releases it
 
-        self._git("init", "--quiet")
+        self._git.output("init", "--quiet")
 
     def load(self) -> Ledger:
         self._head = self._fetch(self._branch_ref)
         if self._head:
-            self._git("checkout", "--quiet", "--force", "--detach", self._head)
+            self._git.output("checkout", "--quiet", "--force", "--detach", self._head)
         return self._files.load()
 
     def save(self, ledger: Ledger, reproducers: Reproducers) -> None:
@@ -93,12 +68,21 @@ class GitState:
         self._commit_and_push()
 
     def _commit_and_push(self) -> None:
-        self._git("add", "--all", "--force")
-        tree = self._git("write-tree")
+        self._git.output("add", "--all", "--force")
+        tree = self._git.output("write-tree")
+        if not self._head or tree != self._git.output("rev-parse", f"{self._head}^{{tree}}"):
+            self._push_tree(tree)
+
+    def prove_writable(self) -> None:
+        """Push a commit that changes nothing, since a ruleset is applied only to a real push."""
+        with self.lock():
+            self._head = self._fetch(self._branch_ref)
+            tree = self._git.output("rev-parse", f"{self._head}^{{tree}}") if self._head else self._git.output("mktree")
+            self._push_tree(tree)
+
+    def _push_tree(self, tree: str) -> None:
         if not self._head:
             self._push(self._commit(tree, depth=1))
-            return
-        if tree == self._git("rev-parse", f"{self._head}^{{tree}}"):
             return
         depth = self._depth()
         if depth >= _MOST_COMMITS and self._start_history_again(tree):
@@ -108,25 +92,25 @@ class GitState:
     def _commit(self, tree: str, *, depth: int, parent: str = "") -> str:
         """The checkout is shallow, so each commit says how long its history is."""
         parent_flags = ["-p", parent] if parent else []
-        return self._git("commit-tree", tree, "-m", "Update the ledger", "-m", f"Depth: {depth}", *parent_flags)
+        return self._git.output("commit-tree", tree, "-m", "Update the ledger", "-m", f"Depth: {depth}", *parent_flags)
 
     def _depth(self) -> int:
-        message = self._git("show", "--no-patch", "--format=%B", self._head)
+        message = self._git.output("show", "--no-patch", "--format=%B", self._head)
         stated = re.search(r"(?m)^Depth: (\d{1,9})$", message)
         return int(stated[1]) if stated else 1
 
     def _push(self, commit: str) -> None:
-        self._git("push", "--quiet", "--", self._url, f"{commit}:{self._branch_ref}")
+        self._git.output("push", "--quiet", "--", self._url, f"{commit}:{self._branch_ref}")
         self._head = commit
 
     def _start_history_again(self, tree: str) -> bool:
         """Replace the branch by one commit of this tree, as every clone would otherwise grow for ever."""
-        holds_only_ours = set(self._git("ls-tree", "--name-only", tree).splitlines()) <= _OUR_FILES
+        holds_only_ours = set(self._git.output("ls-tree", "--name-only", tree).splitlines()) <= _OUR_FILES
         if not holds_only_ours or not self._may_force_push:
             return False
         commit = self._commit(tree, depth=1)
         only_if_unchanged = f"--force-with-lease={self._branch_ref}:{self._head}"
-        push = self._try_git("push", "--quiet", only_if_unchanged, "--", self._url, f"{commit}:{self._branch_ref}")
+        push = self._git.attempt("push", "--quiet", only_if_unchanged, "--", self._url, f"{commit}:{self._branch_ref}")
         if push.returncode != 0:
             self._may_force_push = False
             warn(f"The history of the branch {self._branch} keeps growing. Allow force pushes to it, to bound it.")
@@ -173,7 +157,7 @@ class GitState:
                     return
                 refusals += 1
                 if refusals >= _MOST_REFUSALS:
-                    raise self._error_for(push)
+                    raise self._git.error_for(push)
             else:
                 refusals = 0
                 if not has_warned:
@@ -184,7 +168,7 @@ class GitState:
 
     def _is_abandoned(self, lease: str) -> bool:
         """A lease is abandoned if it has expired, or if its process was on this machine and has ended."""
-        words = self._git("show", "--no-patch", "--format=%ct %s", lease).split()
+        words = self._git.output("show", "--no-patch", "--format=%ct %s", lease).split()
         committed_at, machine, process_id, *_ = [*words, "", ""]  # a commit that is not ours may have fewer words
         if time.time() - int(committed_at) > _LEASE_SECONDS:
             return True
@@ -198,83 +182,31 @@ class GitState:
                     self._lease_lost = True
                     return
 
-    def _replace_lease(self, expected: str) -> _GitResult:
+    def _replace_lease(self, expected: str) -> GitResult:
         """Put a new lease of ours in place of `expected`, if that is still what is there."""
         with self._lease_lock:
-            empty_tree = self._git("mktree")
+            empty_tree = self._git.output("mktree")
             holder = f"{_machine_id()} {os.getpid()} {uuid.uuid4().hex}"
-            commit = self._git("commit-tree", empty_tree, "-m", holder)
+            commit = self._git.output("commit-tree", empty_tree, "-m", holder)
             only_if_expected = f"--force-with-lease={self._lease_ref}:{expected}"
-            push = self._try_git("push", only_if_expected, "--", self._url, f"{commit}:{self._lease_ref}")
+            push = self._git.attempt("push", only_if_expected, "--", self._url, f"{commit}:{self._lease_ref}")
             if push.returncode == 0:
                 self._lease_commit = commit
             return push
 
     def _release_lease(self) -> None:
-        with self._lease_lock:
+        with self._lease_lock, suppress(OutageError):  # a lease that is left behind soon expires
             only_if_ours = f"--force-with-lease={self._lease_ref}:{self._lease_commit}"
-            self._try_git("push", "--quiet", only_if_ours, "--", self._url, f":{self._lease_ref}")
+            self._git.attempt("push", "--quiet", only_if_ours, "--", self._url, f":{self._lease_ref}")
 
     def _fetch(self, ref: str) -> str:
         """Fetch a ref and return its commit, or the empty string if there is no such ref."""
-        result = self._try_git("fetch", "--quiet", "--depth=1", "--no-tags", "--", self._url, ref)
+        result = self._git.attempt("fetch", "--quiet", "--depth=1", "--no-tags", "--", self._url, ref)
         if result.returncode == 0:
-            return self._git("rev-parse", "FETCH_HEAD")
+            return self._git.output("rev-parse", "FETCH_HEAD")
         if "couldn't find remote ref" in result.stderr:
             return ""
-        raise self._error_for(result)
-
-    def _git(self, *arguments: str) -> str:
-        """Run a git command that must succeed, and return what it prints."""
-        result = self._try_git(*arguments)
-        if result.returncode != 0:
-            raise self._error_for(result)
-        return result.stdout.strip()
-
-    def _try_git(self, *arguments: str) -> _GitResult:
-        command = ["git"]
-        for setting in _GIT_SETTINGS:
-            command += ["-c", setting]
-        command += arguments
-        try:
-            return subprocess.run(
-                command,
-                cwd=self._work,
-                env=self._environment,
-                input="",
-                capture_output=True,
-                text=True,
-                timeout=_GIT_TIMEOUT_SECONDS,
-                check=False,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise TriageError(
-                f"git does not run: {type(error).__name__}. Install git, or give --state a folder."
-            ) from error
-
-    def _error_for(self, result: _GitResult) -> TriageError:
-        public_url = public(self._url)
-        output = result.stderr.strip()[-_QUOTED_CHARACTERS:]
-        cause = output.replace(self._url, public_url)
-        return TriageError(
-            f"Cannot use the ledger's branch {self._branch} at {public_url}:\n{cause}\n"
-            "Check the address, and that the token has `contents: write`. --state also takes a folder."
-        )
-
-
-def _git_environment(server: str, token: str) -> dict[str, str]:
-    environment = dict(os.environ)
-    for name in _REPOSITORY_VARIABLES:
-        environment.pop(name, None)
-    environment |= _GIT_VARIABLES
-    if token:
-        credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-        # The header goes after any settings that the environment already passes to git.
-        index = int(os.environ.get("GIT_CONFIG_COUNT", 0))
-        environment["GIT_CONFIG_COUNT"] = str(index + 1)
-        environment[f"GIT_CONFIG_KEY_{index}"] = f"http.{server}/.extraheader"
-        environment[f"GIT_CONFIG_VALUE_{index}"] = f"Authorization: basic {credentials}"
-    return environment
+        raise self._git.error_for(result)
 
 
 def _pause(seconds_waited: float) -> None:

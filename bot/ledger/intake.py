@@ -21,4 +21,5 @@ class Ignored(Enum):
 class Intake:
     reproducers: dict[str, Files] = field(default_factory=dict)  # to be stored, by signature
     ignored: Counter[Ignored] = field(default_factory=Counter)
+    damaged_lines: int = 0
     clamped: int = 0  # results that were dated far in the future

@@ -82,6 +82,7 @@ class Sighting(Entry):
     inputs: tuple[Input, ...] = ()
     weights: tuple[str, ...] = ()
     override: Override | None = None
+    environment: dict[str, str] = {}
     evidence: str = ""
     missing_operators: tuple[str, ...] = ()
     unproven: bool = False
@@ -94,6 +95,7 @@ class Sighting(Entry):
     cleared_at: Time = LONG_AGO
     clean: int = 0
     missed: int = 0
+    gone: int = 0  # sweeps that found its model gone, and did test others of its source
     sweep: str = ""  # the last that counted as clean or missed
 
     @property
@@ -135,6 +137,7 @@ class Reproducer(Entry):
     stage: Stage
     arch: str
     diagnosis: Diagnosis
+    environment: dict[str, str] = {}
     fails_on: str = ""  # the build on which it last ran, as a stored reproducer, and failed
     passes_on: str = ""
     time: Time = LONG_AGO
@@ -221,6 +224,8 @@ class RunRecord(Entry):
     until: Time  # its last sign of life
     attempt: str = ""
     trouble: str = ""  # why it did not finish
+    unlisted: list[str] = []  # what could not be listed, and why
+    damaged_lines: int = 0  # of its results.jsonl
     lanes: list[str] = []
     builds: list[str] = []  # their labels
     counts: list[Count] = []
@@ -274,6 +279,7 @@ class Ledger(msgspec.Struct):
     other_trackers: dict[str, Links] = {}
     recovered: bool = False  # rebuilt from markers, so it cannot yet tell a new build from one that it forgot
     sweep_count: int = 0
+    no_results: Time | None = None  # when a sweep was last due and none came, unless one has come since
     lanes: dict[str, dict[str, Heard]] = {}  # the builds that each lane still runs
     clamped: dict[str, Time] = {}  # the time that each run from the future was given
     sweeps: list[SweepRecord] = []

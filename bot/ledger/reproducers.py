@@ -76,4 +76,5 @@ def of_result(result: Result, files: Files) -> Reproducer:
         stage=result.stage,
         arch=result.build.arch,
         diagnosis=result.diagnosis,
+        environment=result.environment,
     )

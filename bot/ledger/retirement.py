@@ -1,11 +1,13 @@
 """Retiring the cases that can give no evidence, so that the rest decide."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from functools import cache
 from typing import Literal
 
-from bot.core.cases import Lane
+from bot.core.cases import CaseKey, Lane
 from bot.core.config import Issues, Settings
+from bot.core.names import origin_of
 from bot.core.terms import STAGES, Precision, Stage, is_before
 from bot.ledger import builds, evidence, lanes, sweeps
 from bot.ledger.records import Ledger, Reproducer, Sighting, Signature, SweepRecord
@@ -16,8 +18,11 @@ def retire(sighting: Sighting, why: Literal["gone", "excluded", "no evidence"]) 
     sighting.detail = why
 
 
-def count_missed(ledger: Ledger, record: SweepRecord, lane: Lane, settings: Issues) -> None:
-    """A whole sweep of a lane, which said nothing of a case there, brings that case nearer to retirement."""
+def count_missed(ledger: Ledger, record: SweepRecord, lane: Lane, tested: Collection[str], settings: Issues) -> None:
+    """A whole sweep of a lane, which said nothing of a case there, brings that case nearer to retirement.
+
+    `tested` holds the origins of the models that it did test.
+    """
     came_late = any(other.time > record.time and _leads(other, lane) for other in ledger.sweeps)
     if str(lane) in record.counted or came_late or not sweeps.is_whole_in(record, lane):
         return
@@ -29,7 +34,7 @@ def count_missed(ledger: Ledger, record: SweepRecord, lane: Lane, settings: Issu
         for sighting in evidence.in_lane(signature, lane):
             was_left_out = sighting.sweep != record.id and not evidence.settled(signature, sighting, settings)
             if was_left_out and reach.covers(sighting.newest_build, sighting.precision, sighting.stage):
-                _miss_case(sighting, settings)
+                _miss_case(sighting, _failed_fetch(ledger, record, sighting, lane), tested, settings)
         stored = signature.reproducer
         if stored is None or not stored.fails_on or stored.lane != lane:
             continue
@@ -37,10 +42,25 @@ def count_missed(ledger: Ledger, record: SweepRecord, lane: Lane, settings: Issu
             _miss_reproducer(stored, settings)
 
 
-def _miss_case(sighting: Sighting, settings: Issues) -> None:
+def _failed_fetch(ledger: Ledger, record: SweepRecord, sighting: Sighting, lane: Lane) -> str:
+    """Why this sweep could not get the case's model: a reason or a blame. Empty if it could, or did not try."""
+    case = ledger.cases.get(CaseKey(sighting.model.name, sighting.variant, lane.arch))
+    if case is None or case.last.stage != "fetch" or all(run.id != case.run for run in record.runs):
+        return ""
+    return case.last.blame or case.last.title
+
+
+def _miss_case(sighting: Sighting, failed_fetch: str, tested: Collection[str], settings: Issues) -> None:
+    origin_answers = origin_of(sighting.model.name, sighting.model.source) in tested
+    could_not_look = failed_fetch == "infrastructure" or (failed_fetch in ("gone", "gated") and not origin_answers)
+    if could_not_look:
+        return
     sighting.missed += 1
-    if sighting.missed >= settings.retire_sweeps:
-        retire(sighting, "no evidence")
+    sighting.gone = sighting.gone + 1 if failed_fetch == "gone" else 0
+    if sighting.gone >= settings.gone_sweeps:
+        retire(sighting, "gone")
+    elif sighting.missed >= settings.retire_sweeps:
+        retire(sighting, "gone" if sighting.gone else "no evidence")
 
 
 def _miss_reproducer(stored: Reproducer, settings: Issues) -> None:

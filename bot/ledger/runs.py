@@ -15,6 +15,7 @@ from bot.results.tally import Tally
 Swept = Collection[tuple[Lane, str]]  # the lanes and builds of all the runs that are being published
 
 _FIRST_CASES = 16
+_MOST_UNLISTED = 10
 _LONGEST_TROUBLE = 500
 
 
@@ -32,6 +33,8 @@ def record_of(ledger: Ledger, incoming: IncomingRun, swept: Swept) -> RunRecord:
         until=incoming.until,
         attempt=run.attempt[:20],
         trouble=trouble,
+        unlisted=[notice[:_LONGEST_TROUBLE] for notice in run.unlisted[:_MOST_UNLISTED]],
+        damaged_lines=len(incoming.folder.damaged),
         lanes=sorted(map(str, lanes_of(incoming))),
         builds=sorted({build.label for build in {result.build for result in results}}),
         counts=_counts(ledger, incoming, swept),

@@ -33,6 +33,7 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
         inputs=result.inputs[:_MOST_INPUTS],
         weights=result.weights,
         override=result.override,
+        environment=result.environment,
         evidence=result.evidence,
         missing_operators=result.missing_operators or (),
         unproven=result.unproven,
@@ -83,6 +84,7 @@ def cleared(
         cleared_at=result.time,
         clean=clean,
         missed=0,
+        gone=0,
         sweep=sweep,
     )
 

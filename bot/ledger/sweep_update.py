@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from bot.core.cases import Lane
 from bot.core.config import Settings
-from bot.core.names import public
+from bot.core.names import origin_of, public
 from bot.core.records import REPRODUCER
 from bot.ledger import (
     builds,
@@ -35,6 +35,13 @@ def is_stale(ledger: Ledger, item: Incoming) -> bool:
         return False
     is_out_of_turn = record.last.time - item.result.time < builds.OUT_OF_TURN
     return not (is_out_of_turn and builds.is_older(ledger, record.last.build, than=item.build))
+
+
+def _tested_origins(items: Sequence[Incoming], lane: Lane) -> set[str]:
+    """The places from which this sweep did fetch a model and test it."""
+    results = (item.result for item in items if item.result.lane == lane)
+    fresh = (result for result in results if judges_compiler(result) and not result.reused)
+    return {origin_of(result.model, result.source) for result in fresh}
 
 
 class SweepUpdate:
@@ -73,7 +80,8 @@ class SweepUpdate:
             self._take_case(item, signature)
         if self._record:
             for lane in sorted({item.result.lane for item in cases if judges_compiler(item.result)}):
-                retirement.count_missed(ledger, self._record, lane, self._settings)
+                tested = _tested_origins(cases, lane)
+                retirement.count_missed(ledger, self._record, lane, tested, self._settings)
         if timely:
             ledger.recovered = False
 
@@ -186,9 +194,6 @@ class SweepUpdate:
             sighting.clean = 0
             return True
         if evidence.settled(signature, sighting, settings):
-            return False
-        if result.reason == "gone":
-            retirement.retire(sighting, "gone")
             return False
         if not evidence.clears(self._ledger, signature, sighting, item, shown):
             return False

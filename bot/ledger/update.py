@@ -25,7 +25,7 @@ class _Sweep:
 
 def update(ledger: Ledger, runs: Sequence[IncomingRun], settings: Settings, signer: Signer) -> Intake:
     """Take in the runs, which come oldest first. A second time changes nothing."""
-    intake = Intake()
+    intake = Intake(damaged_lines=sum(len(run.folder.damaged) for run in runs))
     ahead = clocks.correct(ledger, runs, now())
     intake.clamped = sum(len(run.items) for run in ahead)
     by_id: dict[str, _Sweep] = {}
@@ -35,6 +35,8 @@ def update(ledger: Ledger, runs: Sequence[IncomingRun], settings: Settings, sign
     for run in runs:
         was_published = sweeps.knows(ledger, run.run.id)
         record = None if run.run.retest else sweeps.add_run(ledger, run, swept)
+        if record and not was_published:
+            ledger.no_results = None
         sweep = by_id.setdefault(record.id if record else run.run.sweep, _Sweep(record=record))
         sweep.items += _worth_reading(ledger, run, intake, was_published=was_published)
     for name, sweep in by_id.items():

@@ -2,12 +2,15 @@
 
 import os
 import re
+from collections.abc import Mapping
+
+from bot.core.steering import LIBRARY_VARIABLE, is_secret, steering
 
 _PASSED = re.compile(
-    r"PATH|HOME|USER|LANG|LC_\w+|TZ|LD_LIBRARY_PATH|LD_PRELOAD|PYTHON(?:PATH|HOME|USERBASE)|XDG_CACHE_HOME"
-    r"|(?:ROCM|ROCR|ROCBLAS|HIP|HIPBLASLT|HSA|AMD|GPU|MIGRAPHX|MIOPEN|ORT|OMP|OPENBLAS|MALLOC|ASAN|UBSAN)_\w+"
+    r"PATH|HOME|USER|LANG|LC_\w+|TZ|LD_LIBRARY_PATH|LD_PRELOAD|PYTHON(?:PATH|HOME|USERBASE)|XDG_CACHE_HOME|"
+    + LIBRARY_VARIABLE
 )
-_SECRET = re.compile(r"TOKEN|SECRET|PASSWORD|CREDENTIAL|_KEY\b")
+_LONGEST_VALUE = 4000
 _FIXED = {
     "ORT_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -20,6 +23,19 @@ def child_environment(also: re.Pattern[str] | None = None) -> dict[str, str]:
     passed = {}
     for name, value in os.environ.items():
         allowed = _PASSED.fullmatch(name) or (also and also.fullmatch(name))
-        if allowed and not _SECRET.search(name):
+        if allowed and not is_secret(name):
             passed[name] = value
     return passed | _FIXED
+
+
+def worker_environment(added: Mapping[str, str]) -> dict[str, str]:
+    """What a result records of the environment of a worker that was started with the `added` variables."""
+    environment = child_environment() | dict(added)
+    recorded = steering(environment)
+    if preloaded := environment.get("LD_PRELOAD"):
+        recorded["LD_PRELOAD"] = preloaded
+    return {name: _storable(value) for name, value in recorded.items() if _FIXED.get(name) != value}
+
+
+def _storable(value: str) -> str:
+    return value.encode(errors="replace").decode()[:_LONGEST_VALUE]

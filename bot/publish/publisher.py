@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from bot.core.config import Settings
-from bot.core.records import Request
+from bot.core.records import Request, now
 from bot.issues.backlog import Backlog
 from bot.issues.people import People
 from bot.issues.plan import Act, Change, Plan, make_plan
@@ -54,6 +54,8 @@ class Publisher:
             thorough = ledger.dashboard is None
             backlog = self._read_backlog(ledger, thorough=thorough)
             intake = update(ledger, runs, self._settings, self._signer)
+            if not runs and request is None:
+                ledger.no_results = now()
             if self._settings.issues.ties:  # a tie may name a signature that was created just now
                 self._follow_people(ledger, backlog)
             if request and (change_ledger := HANDLERS[request.command].change_ledger):

@@ -9,6 +9,7 @@ from bot.core.cases import Variant
 from bot.core.errors import UsageError
 from bot.core.names import Source, is_archive, parse_source
 from bot.core.records import Input, Model, Result
+from bot.core.steering import steering
 from bot.core.terms import BUILDING_STAGES
 from bot.ledger.records import Reproducer, Sighting
 
@@ -34,13 +35,13 @@ def repro(failure: Failure) -> Words:
             words.append(f"--value={name}={json.dumps(value, separators=(',', ':'))}")
         if override.tolerance:
             words.append(f"--tolerance={override.tolerance:g}")
-    return words
+    return _under(failure.environment, words)
 
 
 def of_reproducer(stored: Reproducer, folder: str) -> Words:
     if BACKENDS[stored.backend].is_migraphx and stored.stage in BUILDING_STAGES:
-        return _driver("compile", f"{folder}/model.onnx", stored.variant)
-    return _repro(folder, stored.variant)
+        return _under(stored.environment, _driver("compile", f"{folder}/model.onnx", stored.variant))
+    return _under(stored.environment, _repro(folder, stored.variant))
 
 
 def driver(failure: Failure, *, thrown_by_migraphx: bool) -> list[Words]:
@@ -55,7 +56,13 @@ def driver(failure: Failure, *, thrown_by_migraphx: bool) -> list[Words]:
     for item in failure.inputs:
         if item.shape and set(item.origins) != {"model"}:
             words += ["--input-dim", f"@{item.name}", *map(str, item.shape)]
-    return [*fetch, words]
+    return [*fetch, _under(failure.environment, words)]
+
+
+def _under(environment: dict[str, str], words: Words) -> Words:
+    """Results are untrusted, so only the libraries' own variables get into a command."""
+    assignments = [f"{name}={value}" for name, value in steering(environment).items()]
+    return ["env", *assignments, *words] if assignments else words
 
 
 def _model(failure: Failure) -> Model:

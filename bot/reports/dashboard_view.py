@@ -21,6 +21,7 @@ def dashboard_view(ledger: Ledger, plan: Plan, backlog: Backlog, intake: Intake,
     listed_apart = {*plan.silenced, *plan.waiting}
     return {
         "sweep": _sweep(ledger, tonight) if tonight else None,
+        "no_results": f"{ledger.no_results:%Y-%m-%d}" if ledger.no_results else "",
         "lanes": [standing_view(ledger, standing) for standing in latest],
         "notices": intake_notices(intake, [Ignored.STALE]),
         "signatures": [view for name, view in signatures.items() if view["issue"] and name not in listed_apart],
@@ -34,6 +35,7 @@ def dashboard_view(ledger: Ledger, plan: Plan, backlog: Backlog, intake: Intake,
 def _sweep(ledger: Ledger, tonight: Sequence[SweepRecord]) -> View:
     """The last sweep. What changed and what went wrong is that of the whole night, so that no lane hides another."""
     last = tonight[-1]
+    runs = [run for record in tonight for run in record.runs]
     changes: Counter[str] = Counter()
     changed = []
     trouble = []
@@ -52,6 +54,8 @@ def _sweep(ledger: Ledger, tonight: Sequence[SweepRecord]) -> View:
         "changed": changed,
         "trouble": trouble,
         "missing_shards": missing_shards,
+        "unlisted": list(dict.fromkeys(notice for run in runs for notice in run.unlisted)),
+        "damaged_lines": sum(run.damaged_lines for run in runs),
     }
 
 

@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from bot.core.errors import UsageError
+from bot.core.console import warn
+from bot.core.errors import NewerFormatError, UsageError
 from bot.core.files import MB, Files, inside, read_tree, tree_files
 from bot.core.names import is_hub_commit, source_of
 from bot.core.records import LONG_AGO, Result, Run, digest
@@ -22,6 +23,8 @@ RESULTS_FILE = "results.jsonl"
 RUN_FILE = "run.json"
 UNFINISHED = ("not-run", "sick-runner")  # the skips of cases that a resumed run takes up again
 
+_MOST_WARNINGS = 5
+_LINE_START = b'{"format":'
 _LARGEST_FILE = 1024 * MB
 _LONGEST_LINE = 4 * MB
 _REPRODUCER_FILE = re.compile(r"model\.onnx|test_data_set_0/(?:in|out)put_\d{1,3}\.pb")
@@ -32,6 +35,7 @@ _LARGEST_REPRODUCER = 2 * MB
 class Folder:
     path: Path
     run: Run
+    damaged: dict[int, str] = field(default_factory=dict, compare=False)  # by line, once the results have been read
 
     @classmethod
     def open(cls, path: Path) -> "Folder":
@@ -53,23 +57,39 @@ class Folder:
 
     def results(self) -> Iterator[Result]:
         """Those that a sick runner made after its last passed check come as skips."""
+        for position, result in enumerate(self._sound_results(), 1):
+            if result.time == LONG_AGO:
+                result = replace(result, time=self.run.started)
+            if self.run.state == "sick" and position + len(self.damaged) > self.run.confirmed_results:
+                result = _voided(result)
+            yield result
+
+    def _sound_results(self) -> Iterator[Result]:
+        """Damaged lines are noted and passed over. A file that has no other lines is refused."""
         file = self.path / RESULTS_FILE
+        has_sound_line = False
         with file.open("rb") as stream:
             lines = iter(partial(stream.readline, _LONGEST_LINE), b"")
             for number, line in enumerate(lines, 1):
-                if not line.strip():
-                    continue
-                try:
-                    result = _decode(line, f"{file}, line {number},")
-                except UsageError:
-                    if _was_cut_short(line):
-                        return
-                    raise
-                if result.time == LONG_AGO:
-                    result = replace(result, time=self.run.started)
-                if self.run.state == "sick" and number > self.run.confirmed_results:
-                    result = _voided(result)
-                yield result
+                if line.strip() and (result := self._read_line(line, number)):
+                    has_sound_line = True
+                    yield result
+        if self.damaged and not has_sound_line:
+            raise UsageError(self.damaged[min(self.damaged)])
+
+    def _read_line(self, line: bytes, number: int) -> Result | None:
+        where = f"{self.path / RESULTS_FILE}, line {number},"
+        try:
+            return _decode(line, where)
+        except NewerFormatError:
+            raise
+        except UsageError as error:
+            if _was_cut_short(line):
+                return None
+            if number not in self.damaged and len(self.damaged) < _MOST_WARNINGS:
+                warn(f"{where} is damaged, and is left out.")
+            self.damaged[number] = str(error)
+        return _after_the_cut(line)
 
     def model_results(self) -> Iterator[Result]:
         """Without those of stored reproducers, which are in no count and no comparison."""
@@ -149,6 +169,17 @@ def _was_cut_short(line: bytes) -> bool:
     except NOT_JSON:
         return True
     return False
+
+
+def _after_the_cut(line: bytes) -> Result | None:
+    """The result that was written straight after a line that was cut short."""
+    start = line.rfind(_LINE_START)
+    if start <= 0:
+        return None
+    try:
+        return _decode(line[start:], "")
+    except UsageError:
+        return None
 
 
 def _voided(result: Result) -> Result:

@@ -65,7 +65,7 @@ class ResultsWriter:
         assert self._stream
         if result.status == "fail":
             result = self._write_files(result, log, reproducer)
-        self._stream.write(_line(result))
+        _append_whole(self._stream, _line(result))
         self.count += 1
         return result
 
@@ -98,6 +98,17 @@ class ResultsWriter:
             result = replace(result, reproducer=f"reproducers/{stem}")
             write_tree(self.path / result.reproducer, reproducer)
         return result
+
+
+def _append_whole(stream: BinaryIO, line: bytes) -> None:
+    """A full disk takes part of a write and reports no error. The line is written whole, or not at all."""
+    size_before = os.fstat(stream.fileno()).st_size
+    try:
+        while line:
+            line = line[stream.write(line) :]
+    except OSError:
+        stream.truncate(size_before)
+        raise
 
 
 def _file_stem(result: Result) -> str:

@@ -5,11 +5,17 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from bot.core.config import Settings
+from bot.core.console import say
+from bot.core.names import parse_source
 from bot.core.records import LONG_AGO, CaseList, Job, Model
 from bot.ledger import evidence
 from bot.ledger.records import CaseRecord, Sighting, Signature
 from bot.select.context import Context, case_list
+from bot.sources.local import NoModelsError, is_elsewhere, local_models
+from bot.sources.model_lists import expand_list
 
 # A guess at a model's cost in seconds, until the ledger has timed it.
 _LEAST_SECONDS = 0.02
@@ -22,6 +28,32 @@ class _Awaited(NamedTuple):
 
     signature: Signature
     sighting: Sighting
+
+
+def select_for_runners(context: Context, sources: Sequence[str]) -> CaseList:
+    """The list for a sweep on other machines, which have their own version of onnx and their own folders."""
+    listed_here = []
+    runner_sources = []
+    for source in sources:
+        for text in [source] if _is_only_on_runner(source) else expand_list(source):
+            if _is_only_on_runner(text):
+                say(f"{text} holds no model here, so the runner will list it.")
+                runner_sources.append(text)
+                continue
+            listed_here.append(text)
+            if parse_source(text).kind == "onnx-ops":
+                runner_sources.append(text)
+    return replace(select(context, listed_here), runner_sources=tuple(runner_sources))
+
+
+def _is_only_on_runner(text: str) -> bool:
+    if not is_elsewhere(text):
+        return False
+    try:
+        local_models(text)
+    except NoModelsError:
+        return True
+    return False
 
 
 def select(context: Context, sources: Sequence[str]) -> CaseList:
@@ -40,7 +72,8 @@ def select(context: Context, sources: Sequence[str]) -> CaseList:
             jobs.append(_job(context.repin(model), awaited[name], records.get(name, ()), listed=its_export in models))
     jobs.sort(key=lambda job: _urgency(job, records.get(job.model.name, ())))
     reproduced = [signature for signature in alive if signature.reproducer and not signature.reproducer.passes_on]
-    return case_list([*context.reproducer_jobs(alive), *jobs], reproduced)
+    cases = case_list([*context.reproducer_jobs(alive), *jobs], reproduced)
+    return replace(cases, unlisted=tuple(context.catalog.unlisted))
 
 
 def _awaited_by_model(alive: Sequence[Signature], settings: Settings) -> dict[str, list[_Awaited]]:

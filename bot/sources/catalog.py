@@ -1,46 +1,65 @@
 """From sources to models: listing and pinning, with no model downloaded."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 
-from bot.core.errors import ModelError, TriageError, UsageError
-from bot.core.names import Source, parse_source
+from bot.core.config import Limits
+from bot.core.console import warn
+from bot.core.errors import UsageError
+from bot.core.names import Source, parse_source, public
 from bot.core.prepared import OperatorTest
 from bot.core.records import Model
 from bot.process.workspace import Workspace
-from bot.sources import hub_models
 from bot.sources.hub import Hub
-from bot.sources.local import local_models
+from bot.sources.hub_listing import HubListing
+from bot.sources.local import NoModelsError, holds, local_models
 from bot.sources.model_lists import expand_list
 from bot.sources.operator_tests import OperatorTests
 
 MOST_MODELS = 100_000
+_LONGEST_NOTICE = 400
 
 
 class Catalog:
+    """`known` holds the ledger's models, which stand in for those of a source that cannot be listed."""
+
     def __init__(self, workspace: Workspace) -> None:
+        self.known: Collection[Model] = ()
+        self.unlisted: list[str] = []  # what could not be listed, and why
         self._settings = workspace.settings
         self._operator_tests = OperatorTests(workspace)
 
     @cached_property
     def hub(self) -> Hub:
-        return Hub()
+        return Hub(self._settings.limits)
+
+    @cached_property
+    def _hub_listing(self) -> HubListing:
+        return HubListing(self.hub, self._settings, self.known, self._report)
 
     @property
     def tests_folder(self) -> Path:
         return self._operator_tests.folder
 
+    @property
+    def tests_revision(self) -> str:
+        return self._operator_tests.revision
+
     def operator_tests(self) -> dict[str, OperatorTest]:
         return self._operator_tests.index()
 
+    def needs_other_onnx(self, model: Model) -> bool:
+        """Whether it is an operator test that another version of onnx listed, and that this one lacks."""
+        kind, _, name = model.source.partition(":")
+        if kind != "onnx-ops" or model.revision in ("", self.tests_revision):
+            return False
+        return name not in self.operator_tests()
+
     def models(self, sources: Iterable[str]) -> list[Model]:
         """List every model of the sources, once each, in their order."""
-        texts = []
-        for text in sources:
-            texts += expand_list(text)
         # All are parsed first, so that a bad one is refused before any work.
-        parsed = [parse_source(text) for text in texts]
+        parsed = [parse_source(text) for text in _expanded(sources)]
         by_name: dict[str, Model] = {}
         for source in parsed:
             for model in self.resolve(source):
@@ -55,33 +74,42 @@ class Catalog:
         if source.kind == "onnx-ops":
             return self._operator_tests.models(source.target)
         if source.kind == "url":
-            return [_url_model(source)]
-        if source.on_hub:
-            return self._repository_models(source)
-        if source.kind in ("hf-top", "zoo"):
-            return self._listed_models(source)
-        return local_models(source.target)
+            return [_url_model(source, self._settings.limits)]
+        if source.on_hub or source.kind in ("hf-top", "zoo"):
+            return self._hub_listing.models(source)
+        return self._local_models(source.target)
 
-    def _repository_models(self, source: Source) -> list[Model]:
+    def _local_models(self, text: str) -> list[Model]:
+        """A path that has held models before is no slip of the pen. Its share may be away for the night."""
         try:
-            return hub_models.pinned(self.hub, source)
-        except ModelError:
-            # The sweep asks again, and reports what the Hub says as this model's result.
-            return [Model(name=source.name, source=source.text, revision=source.revision)]
+            return local_models(text)
+        except NoModelsError as error:
+            if not any(holds(text, model) for model in self.known):
+                raise
+            self._report(text, str(error))
+            return []
 
-    def _listed_models(self, source: Source) -> list[Model]:
-        try:
-            if source.kind == "hf-top":
-                return hub_models.most_downloaded(self.hub, self._settings, count=int(source.target))
-            return hub_models.in_zoo(self.hub, source.target, most_repositories=MOST_MODELS)
-        except ModelError as error:
-            raise TriageError(f"Cannot list the Hub's models: {error}. {error.detail} Try again later.") from error
+    def _report(self, source: str, why: str) -> None:
+        notice = unlisted_notice(source, why)
+        if notice not in self.unlisted:
+            self.unlisted.append(notice)
+            warn(notice)
 
 
-def _url_model(source: Source) -> Model:
+def _expanded(sources: Iterable[str]) -> list[str]:
+    """The sources, with each list of models replaced by its entries."""
+    return [entry for text in sources for entry in expand_list(text)]
+
+
+def unlisted_notice(source: str, why: str) -> str:
+    notice = " ".join(f"Could not list {public(source)}. {why}".split())
+    return notice[:_LONGEST_NOTICE]
+
+
+def _url_model(source: Source, limits: Limits) -> Model:
     from bot.sources import web
 
-    remote = web.peek(source.target)
+    remote = web.peek(source.target, limits)
     return Model(
         name=source.name,
         source=source.target,

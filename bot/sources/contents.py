@@ -14,9 +14,19 @@ def file_hash(workspace: Workspace, path: Path) -> str:
     try:
         return workspace.result_cache.hash_file(path)
     except (FileNotFoundError, NotADirectoryError) as error:
-        raise ModelError("The file is no longer there", reason="gone") from error
+        raise _missing(workspace, path) from error
     except OSError as error:
         raise ModelError("The file cannot be read", f"{path}: {error.strerror}", blame="infrastructure") from error
+
+
+def _missing(workspace: Workspace, path: Path) -> ModelError:
+    if path.is_relative_to(workspace.cache):
+        return ModelError("A file was removed from the cache while it was in use", str(path), blame="infrastructure")
+    nearest = next(folder for folder in path.parents if folder.exists())
+    if nearest.is_dir() and not any(nearest.iterdir()):
+        detail = f"{nearest} is empty. Mount it, or add its models to `exclude`."
+        return ModelError("The model's folder is empty, as a share is when not mounted", detail, blame="infrastructure")
+    return ModelError("The file is no longer there", reason="gone")
 
 
 def weight_names(workspace: Workspace, path: Path, model_hash: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import posixpath
 import shutil
+import threading
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -31,11 +32,21 @@ class Downloader:
         self._workspace = workspace
         self._catalog = catalog
         self._store = store
+        self._exporting = threading.Lock()  # Each export takes much of the machine's memory.
 
     def from_archive(self, archive: Path, folder: Path) -> Path:
         from bot.sources import web
 
         return web.unpack(archive, folder, partial(self._make_room, folder))
+
+    def from_links(self, model: Path, others: list[str], folder: Path) -> Path:
+        """Copy a model and the files beside it, since onnx reads no weights through a link, soft or hard."""
+        names = [model.name, *others]
+        self._make_room(folder, sum((model.parent / name).stat().st_size for name in names))
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(model.parent / name, folder / name)
+        return folder / model.name
 
     def from_hub(self, source: Source, revision: str, folder: Path) -> Path:
         repository = self._catalog.hub.repository(source.target, revision)
@@ -54,18 +65,20 @@ class Downloader:
     def from_url(self, url: str, folder: Path) -> Path:
         from bot.sources import web
 
-        make_room = partial(self._make_room, folder)
+        download = partial(
+            web.download, make_room=partial(self._make_room, folder), limits=self._workspace.settings.limits
+        )
         address = urlsplit(url)
         if is_archive(address.path):
             archive = folder / "model.tar.gz"
-            web.download(url, archive, make_room)
+            download(url, archive)
             return self._unpack_in_place(archive, folder)
         path = folder / "model.onnx"
-        web.download(url, path, make_room)
+        download(url, path)
         for name in self._weight_names(path):
             weights_address = address._replace(path=_beside(address.path, quote(name)))
             try:
-                web.download(weights_address.geturl(), folder / name, make_room)
+                download(weights_address.geturl(), folder / name)
             except ModelError as error:
                 # A missing file is the model's fault, which preparing it will say.
                 if error.reason != "gone":
@@ -82,7 +95,8 @@ class Downloader:
         exported = folder / "onnx"
         self._download_from_hub(repository, names, snapshot)
         self._make_room(folder, tree_size(folder))  # The export is about as large as the snapshot.
-        export.export(self._workspace, repository, snapshot, exported)
+        with self._exporting:
+            export.export(self._workspace, repository, snapshot, exported)
         shutil.rmtree(snapshot)
         self._store.make_room(folder.parent, 0)
         return exported

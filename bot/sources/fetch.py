@@ -20,6 +20,7 @@ from bot.sources import export, hub_models
 from bot.sources.catalog import Catalog
 from bot.sources.contents import file_hash, weight_names
 from bot.sources.downloads import Downloader, check_model_size
+from bot.sources.links import files_to_copy
 from bot.sources.store import Store, Stored
 
 
@@ -105,20 +106,38 @@ class Fetcher:
                 yield self._describe(model, folder / "model.onnx", root=folder)
         elif source.kind == "hf-export":
             with self._hold_export(source, model.revision) as stored:
+                if not (stored.path / source.file).is_file():
+                    raise ModelError("The export has no such file", reason="gone")
                 yield self._describe(model, stored.path / source.file, root=stored.path)
         elif source.kind == "path" and not is_archive(source.target):
-            path = Path(source.target).absolute()
-            yield self._describe(model, path, root=path.parent.parent)
+            with self._hold_local(model, Path(source.target).absolute()) as fetched:
+                yield fetched
         else:
             with self._hold_download(source, model) as stored:
                 yield self._describe(model, stored.path, root=stored.folder)
 
+    @contextmanager
+    def _hold_local(self, model: Model, path: Path) -> Iterator[Fetched]:
+        """A model is tested where it is, unless its files are links into the Hub's cache."""
+        root = path.parent.parent
+        model_hash = self._hash(path)
+        others = files_to_copy(path, weight_names(self._workspace, path, model_hash))
+        if not others:
+            yield self._describe(model, path, root=root)
+            return
+        revision = digest(model_hash, {name: self._hash(path.parent / name) for name in others})
+        with self._store.hold(model.name, revision, partial(self._downloader.from_links, path, others)) as stored:
+            yield self._describe(model, stored.path, root=root, found_at=path)
+
     def _operator_test(self, model: Model, name: str) -> Fetched:
+        if self._catalog.needs_other_onnx(model):
+            detail = f"It was selected with {model.revision}. Give the runner a newer Python."
+            raise ModelError("This runner's version of onnx has no such test", detail, blame="infrastructure")
         test = self._catalog.operator_tests().get(name)
         if test is None:
             raise ModelError("This version of onnx has no such test", reason="gone")
         return Fetched(
-            model=model,
+            model=replace(model, revision=self._catalog.tests_revision),
             path=self._catalog.tests_folder / name / "model.onnx",
             digest=test.digest,
             prepared=test.prepared,
@@ -149,8 +168,8 @@ class Fetcher:
             return self._downloader.from_hub(source, model.revision, folder)
         return self._downloader.from_url(source.target, folder)
 
-    def _describe(self, model: Model, path: Path, root: Path) -> Fetched:
-        """Measure and hash the model at `path`. Its config files are looked for no higher than `root`."""
+    def _describe(self, model: Model, path: Path, root: Path, found_at: Path | None = None) -> Fetched:
+        """Measure and hash the model at `path`. Config files are sought from where it was found up to `root`."""
         model_hash = self._hash(path)
         weights = weight_names(self._workspace, path, model_hash)
         weight_files = _existing_files(path.parent, weights)
@@ -158,7 +177,7 @@ class Fetcher:
         check_model_size(self._workspace, size)
         weight_hashes = [self._hash(file) for file in weight_files]
         whole_digest = digest(model_hash, weight_hashes)
-        configs = [file for file in config_paths(path, root) if file.is_file()]
+        configs = [file for file in config_paths(found_at or path, root) if file.is_file()]
         surroundings = [*configs, *_test_data_files(path.parent)]
         return Fetched(
             model=replace(model, revision=model.revision or whole_digest, size=size),

@@ -3,12 +3,30 @@
 import glob
 import os
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from bot.core.config_file import did_you_mean
+from bot.core.console import warn
 from bot.core.errors import UsageError
 from bot.core.names import KINDS, is_archive, parse_source, public
 from bot.core.records import Model
+
+
+class NoModelsError(UsageError):
+    """A path holds no model on this machine."""
+
+
+def holds(text: str, model: Model) -> bool:
+    """Whether a path or a glob would list this model, if its file were there."""
+    pattern = str(Path(text).expanduser())
+    file = Path(model.source)
+    return any(fnmatchcase(str(path), pattern) for path in (file, *file.parents))
+
+
+def is_elsewhere(text: str) -> bool:
+    """Whether it is a path outside the checkout, which another machine may have, or have otherwise."""
+    return text.startswith(("/", "~"))
 
 
 def local_models(text: str) -> list[Model]:
@@ -19,7 +37,7 @@ def local_models(text: str) -> list[Model]:
         return _named_models([path], root=path.parent)
     files = sorted(_model_files_under(path))
     if not files:
-        raise UsageError(f"The folder {text} holds no .onnx or .tar.gz file. Check the path.")
+        raise NoModelsError(f"The folder {text} holds no .onnx or .tar.gz file. Check the path.")
     return _named_models(files, root=path)
 
 
@@ -27,7 +45,7 @@ def _glob_models(pattern: Path, text: str) -> list[Model]:
     matched = glob.glob(str(pattern), recursive=True)  # noqa: PTH207  (the pattern may be absolute)
     paths = [path for path in matched if Path(path).exists()]  # a glob also matches a link that leads nowhere
     if not paths:
-        raise UsageError(f"There is no file or folder {public(text)}.{_hint_for_missing(text)}")
+        raise NoModelsError(f"There is no file or folder {public(text)}.{_hint_for_missing(text)}")
     models = []
     for path in sorted(paths):
         models += local_models(path)
@@ -46,17 +64,32 @@ def _hint_for_missing(text: str) -> str:
 
 
 def _model_files_under(folder: Path) -> Iterator[Path]:
-    """Hidden files and folders are left out."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        for name in names:
-            if _is_model_name(name) and Path(parent, name).is_file():
-                yield Path(parent, name)
+    """Hidden files and folders are left out. Linked folders are followed, and each real one is read once."""
+    root = folder.resolve()
+    visited = {root}
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        visible = [Path(parent, name) for name in sorted(folders) if not name.startswith(".")]
+        folders[:] = [inner.name for inner in visible if _is_first_visit(inner, root, visited)]
+        for file in (Path(parent, name) for name in names if not name.startswith(".")):
+            if file.is_symlink() and not file.exists():
+                warn(f"Left out {file}: it is a link that leads nowhere.")
+            elif file.suffix.lower() == ".ort":
+                warn(f"Left out {file}: it is in ONNX Runtime's .ort format. Give the .onnx file that it came from.")
+            elif _is_model_name(file.name) and file.is_file():
+                yield file
+
+
+def _is_first_visit(folder: Path, root: Path, visited: set[Path]) -> bool:
+    real = folder.resolve()
+    leads_back = folder.is_symlink() and (real.is_relative_to(root) or root.is_relative_to(real))
+    if leads_back or real in visited:
+        warn(f"Left out {folder}: it leads back to {real}.")
+        return False
+    visited.add(real)
+    return True
 
 
 def _is_model_name(name: str) -> bool:
-    if name.startswith("."):
-        return False
     return name.lower().endswith(".onnx") or is_archive(name)
 
 

@@ -7,7 +7,7 @@ from bot.core.errors import UsageError
 from bot.core.files import MB
 from bot.core.names import parse_source, written_source
 from bot.core.text import read_text
-from bot.sources.local import local_models
+from bot.sources.local import is_elsewhere, local_models
 
 _SUFFIXES = (".txt", ".list", ".lst")
 _LARGEST_LIST = 16 * MB
@@ -53,5 +53,6 @@ def _source_of(entry: str, folder: Path) -> str:
         return source
     written_path = Path(source.replace("\\", "/")).expanduser()
     path = str(folder / written_path)
-    local_models(path)  # A path that holds no model is refused here, while its line is known.
+    if not is_elsewhere(source):
+        local_models(path)  # A path that holds no model is refused here, while its line is known.
     return path

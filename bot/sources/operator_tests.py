@@ -18,6 +18,7 @@ from bot.core.names import Source
 from bot.core.own_code import preparing_code_digest
 from bot.core.prepared import OperatorTest
 from bot.core.records import Model
+from bot.core.seal import seal, unbroken_seal
 from bot.process.workspace import Workspace
 
 _BUILD_SECONDS = 900
@@ -34,6 +35,10 @@ class OperatorTests:
     def folder(self) -> Path:
         return self._workspace.cache / "onnx-ops" / f"{version('onnx')}-{preparing_code_digest()}"
 
+    @cached_property
+    def revision(self) -> str:
+        return f"onnx-{version('onnx')}"
+
     def index(self) -> dict[str, OperatorTest]:
         """Return every test by its name, after building them if the cache has none."""
         with self._lock:
@@ -44,7 +49,7 @@ class OperatorTests:
     def _load_index(self) -> dict[str, OperatorTest]:
         path = self.folder / "index.json"
         with locked(self._workspace.cache / "onnx-ops.lock"):
-            if not path.exists():
+            if not unbroken_seal(self.folder):
                 self._build()
         return msgspec.json.decode(path.read_bytes(), type=dict[str, OperatorTest])
 
@@ -58,6 +63,7 @@ class OperatorTests:
             )
         except ModelError as error:
             raise TriageError(f"Could not build ONNX's operator tests. Reinstall onnx.\n{error.detail}") from error
+        seal(draft)
         all_versions = self.folder.parent
         shutil.rmtree(all_versions, ignore_errors=True)
         all_versions.mkdir()
@@ -68,14 +74,13 @@ class OperatorTests:
         names = _matching_names(pattern, tests)
         if not names:
             raise UsageError(f"No operator test matches {pattern!r}.{did_you_mean(pattern, tests)}")
-        revision = f"onnx-{version('onnx')}"
         models = []
         for name in sorted(names):
             source = Source(kind="onnx-ops", target=name)
             model = Model(
                 name=source.name,
                 source=source.text,
-                revision=revision,
+                revision=self.revision,
                 size=tests[name].size,
             )
             models.append(model)

@@ -5,7 +5,7 @@ import os
 import shutil
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,19 +14,23 @@ from bot.core.errors import CancelledError, ModelError, disk_full, is_disk_full
 from bot.core.files import MB, tree_size
 from bot.core.locks import locked, try_lock
 from bot.core.records import digest
+from bot.core.seal import seal, unbroken_seal
 
 Fill = Callable[[Path], Path]  # fills an empty folder, and returns the path of the model in it
 
 _HEADROOM = 64 * MB
 _POLL_SECONDS = 0.1
-# An entry is the store's folder for one revision of one model. It holds these two.
+# An entry is the store's folder for one revision of one model. Its seal's note is the model's path in this subfolder.
 _FILES = "files"
-_COMPLETE = ".complete"  # This holds the model's path, once everything that it needs is there.
 
 
 class Stored(NamedTuple):
     folder: Path  # the folder that was filled
     path: Path  # what filling it returned
+
+
+class _GiveWayError(Exception):
+    """This entry must give up what it has so far, or it and another might wait for each other for ever."""
 
 
 class Store:
@@ -36,56 +40,90 @@ class Store:
         self._root = root
         self._budget = budget
         self._stopping = stopping
-        # One entry grows at a time. Two that each held half the budget and waited for more would wait for ever.
-        self._growing = threading.Lock()
+        self._accounts = threading.Lock()  # guards the next two
+        self._promised: dict[Path, int] = {}  # the size that each growing entry has been given room for
+        self._waiting: Path | None = None  # the one entry that may hold room while it waits for more
 
     @contextmanager
     def hold(self, name: str, revision: str, fill: Fill) -> Iterator[Stored]:
-        """Keep a model's entry from being evicted, and fill it first unless it is complete."""
+        """Keep a model's entry from being evicted, and fill it first unless it is whole."""
         entry = self._root / digest(name, revision)
         with _in_use(entry):
-            if _needs_filling(entry, revision):
-                with self._growing, locked(entry / ".lock"):
-                    if _needs_filling(entry, revision):  # Another may have filled it while we waited.
-                        _fill_entry(entry, fill)
-            relative_path = (entry / _COMPLETE).read_text()
-            yield Stored(folder=entry / _FILES, path=entry / relative_path)
+            with locked(entry / ".lock"):
+                # With no revision, nothing says that a whole entry is still current.
+                sealed = unbroken_seal(entry) if revision else None
+                path = entry / sealed.note if sealed else self._fill(entry, fill)
+            yield Stored(folder=entry / _FILES, path=path)
+
+    def _fill(self, entry: Path, fill: Fill) -> Path:
+        while True:
+            try:
+                with suppress(_GiveWayError):
+                    return _fill_entry(entry, fill)
+            finally:
+                with self._accounts:
+                    self._promised.pop(entry, None)
+                    if self._waiting == entry:
+                        self._waiting = None
+            while self._waiting:
+                self._pause()
 
     def make_room(self, entry: Path, more: int) -> None:
         """Evict, oldest first, until `more` bytes fit in `entry`. This waits for models that are being tested."""
-        if tree_size(entry) + more > self._budget:
+        held = tree_size(entry / _FILES)
+        if held + more > self._budget:
             raise ModelError(f"It is larger than limits.disk-gb, {human_size(self._budget)}", reason="too-large")
         while True:
-            sizes = self._sizes_oldest_first()
-            used = sum(sizes.values())
-            worth_waiting = False
-            for other, size in sizes.items():
-                if other == entry:
-                    continue
-                if self._fits(used, more):
+            with self._accounts:
+                self._promised[entry] = held
+                if self._clear(entry, more):
+                    self._promised[entry] = held + more
+                    if self._waiting == entry:
+                        self._waiting = None
                     return
-                if _evict(other):
-                    used -= size
-                elif size > 0:
-                    worth_waiting = True
-            if self._fits(used, more):
-                return
-            if not worth_waiting:
-                raise disk_full(self._root)
-            if self._stopping.wait(_POLL_SECONDS):
-                raise CancelledError
+                if held and self._waiting not in (None, entry):
+                    raise _GiveWayError
+                if held:
+                    self._waiting = entry
+            self._pause()
+
+    def _clear(self, entry: Path, more: int) -> bool:
+        """Evict what is needed and not in use. Returns whether there is room now."""
+        written = self._sizes_oldest_first()
+        sizes = {other: max(size, self._promised.get(other, 0)) for other, size in written.items()}
+        used = sum(sizes.values())
+        unwritten = used - sum(written.values())
+        worth_waiting = False
+        for other, size in sizes.items():
+            if other == entry:
+                continue
+            if self._fits(used + more, unwritten + more):
+                return True
+            if _evict(other):
+                used -= size
+            elif size > 0:
+                worth_waiting = True
+        if self._fits(used + more, unwritten + more):
+            return True
+        if not worth_waiting:
+            raise disk_full(self._root)
+        return False
+
+    def _pause(self) -> None:
+        if self._stopping.wait(_POLL_SECONDS):
+            raise CancelledError
 
     def _sizes_oldest_first(self) -> dict[Path, int]:
         try:
             entries = sorted(self._root.iterdir(), key=lambda entry: entry.stat().st_mtime)
-            return {entry: tree_size(entry) for entry in entries}
-        except FileNotFoundError:  # Another sweep evicted something just now.
+            return {entry: tree_size(entry / _FILES) for entry in entries}
+        except FileNotFoundError:  # A file was evicted or renamed just now.
             return self._sizes_oldest_first()
 
-    def _fits(self, used: int, more: int) -> bool:
-        if used + more > self._budget:
+    def _fits(self, total: int, unwritten: int) -> bool:
+        if total > self._budget:
             return False
-        return more + _HEADROOM <= shutil.disk_usage(self._root).free
+        return unwritten + _HEADROOM <= shutil.disk_usage(self._root).free
 
 
 @contextmanager
@@ -108,25 +146,19 @@ def _in_use(entry: Path) -> Iterator[None]:
             os.close(descriptor)
 
 
-def _needs_filling(entry: Path, revision: str) -> bool:
-    """With no revision, nothing says that a complete entry is still current."""
-    return not revision or not (entry / _COMPLETE).exists()
-
-
-def _fill_entry(entry: Path, fill: Fill) -> None:
+def _fill_entry(entry: Path, fill: Fill) -> Path:
     files = entry / _FILES
-    marker = entry / _COMPLETE
     try:
         shutil.rmtree(files, ignore_errors=True)
         files.mkdir()
         path = fill(files)
-        marker.write_text(str(path.relative_to(entry)))
+        seal(entry, note=str(path.relative_to(entry)))
     except BaseException as error:
         shutil.rmtree(files, ignore_errors=True)
-        marker.unlink(missing_ok=True)
         if is_disk_full(error):
             raise disk_full(entry.parent) from error
         raise
+    return path
 
 
 def _evict(entry: Path) -> bool:

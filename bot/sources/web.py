@@ -2,9 +2,10 @@
 
 import shutil
 import tarfile
+import threading
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -14,7 +15,8 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
-from bot.core.errors import ModelError, UsageError
+from bot.core.config import Limits
+from bot.core.errors import ModelError, UsageError, download_too_slow
 from bot.core.files import MB
 from bot.core.names import check_url, public
 from bot.core.records import digest
@@ -23,7 +25,6 @@ MakeRoom = Callable[[int], None]  # is told of bytes before they are written, an
 
 _MOST_MEMBERS = 10_000
 _COPY_BYTES = 16 * MB
-_TIMEOUT_SECONDS = 60
 _RETRIED_STATUSES = (429, 500, 502, 503, 504)
 _BROKEN_ARCHIVE_ERRORS = (
     tarfile.TarError,
@@ -68,12 +69,12 @@ def _retrying_session() -> requests.Session:
 
 
 @contextmanager
-def _request(method: str, url: str) -> Iterator[requests.Response]:
+def _request(method: str, url: str, limits: Limits) -> Iterator[requests.Response]:
     hooks = {"response": _check_redirect}
     try:
         with (
             _retrying_session() as session,
-            session.request(method, url, stream=True, timeout=_TIMEOUT_SECONDS, hooks=hooks) as response,
+            session.request(method, url, stream=True, timeout=limits.network_seconds, hooks=hooks) as response,
         ):
             _check_status(response.status_code, url)
             yield response
@@ -85,10 +86,10 @@ def _request(method: str, url: str) -> Iterator[requests.Response]:
         raise ModelError("The download failed", detail, blame="infrastructure") from error
 
 
-def peek(url: str) -> RemoteFile:
+def peek(url: str, limits: Limits) -> RemoteFile:
     """Ask the server about a file without downloading it."""
     try:
-        with _request("HEAD", url) as response:
+        with _request("HEAD", url, limits) as response:
             size = _length(response)
             validators = [response.headers.get(name) for name in ("etag", "last-modified")]
     except ModelError:  # Some servers refuse only HEAD, so the download will tell.
@@ -103,20 +104,42 @@ def _length(response: requests.Response) -> int:
     return int(length) if length.isdecimal() else 0
 
 
-def download(url: str, target: Path, make_room: MakeRoom) -> None:
+def download(url: str, target: Path, make_room: MakeRoom, limits: Limits) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     part = target.with_name(target.name + ".part")
     try:
-        with _request("GET", url) as response, part.open("wb", buffering=0) as stream:
+        with _request("GET", url, limits) as response, part.open("wb") as stream:
             announced = _length(response)
             make_room(announced)
-            for chunk in response.iter_content(MB):
-                if stream.tell() + len(chunk) > announced:
-                    make_room(len(chunk))
-                stream.write(chunk)
+            with _within(limits.download_minutes * 60, response):
+                for chunk in response.iter_content(MB):
+                    if stream.tell() + len(chunk) > announced:
+                        make_room(len(chunk))
+                    stream.write(chunk)
         part.replace(target)
     finally:
         part.unlink(missing_ok=True)
+
+
+@contextmanager
+def _within(seconds: float, response: requests.Response) -> Iterator[None]:
+    """A read returns only when its chunk is full, so another thread must end one that trickles."""
+    expired = threading.Event()
+
+    def expire() -> None:
+        expired.set()
+        with suppress(OSError, ValueError, RuntimeError):  # It ended at this very moment.
+            response.raw.shutdown()
+
+    timer = threading.Timer(seconds, expire)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        if expired.is_set():
+            raise download_too_slow()
 
 
 def unpack(archive: Path, folder: Path, make_room: MakeRoom) -> Path:

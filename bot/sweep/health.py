@@ -1,5 +1,6 @@
 """Proving a backend on a known-good model."""
 
+import shutil
 from pathlib import Path
 
 from bot.backends.jobs import CaseJob, CaseReport
@@ -9,6 +10,7 @@ from bot.core.files import GB
 from bot.core.graph_jobs import WriteKnownGood
 from bot.core.locks import locked
 from bot.core.own_code import preparing_code_digest
+from bot.core.seal import seal, unbroken_seal
 from bot.process.children import Child
 from bot.process.messages import Outcome
 from bot.process.workspace import Workspace
@@ -54,13 +56,15 @@ def _cause(outcome: Outcome[CaseReport]) -> str:
 def _known_good(workspace: Workspace) -> Path:
     folder = workspace.cache / "known-good" / preparing_code_digest()
     with locked(workspace.cache / "known-good.lock"):
-        if folder.exists():
+        if unbroken_seal(folder):
             return folder
         draft = workspace.scratch.path / "known-good"
         try:
             workspace.graphs.run(WriteKnownGood(folder=draft), memory_bytes=8 * GB)
         except ModelError as error:
             raise TriageError(f"onnx does not work here. Reinstall migraphx-triage.\n{error.detail}") from error
+        seal(draft)
+        shutil.rmtree(folder, ignore_errors=True)
         folder.parent.mkdir(exist_ok=True)
         draft.rename(folder)
     return folder

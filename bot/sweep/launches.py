@@ -26,7 +26,7 @@ def candidates(workspace: Workspace, traits: Traits) -> Iterator[Candidate]:
     """Best first. A named prefix is the only one; otherwise the machine's own libraries come before Debian's."""
     chosen = workspace.settings.runtimes.get(traits.name, RuntimeSettings())
     python = os.path.expanduser(chosen.python) or sys.executable  # noqa: PTH111  (a bare name is looked up on PATH)
-    prefix = _named_prefix(chosen, traits)
+    prefix = named_prefix(workspace, traits)
     plain = Launch(
         module=_WORKER,
         arguments=(traits.name, str(prefix or "")),
@@ -48,8 +48,8 @@ def on_gpu(launch: Launch, gpu: Gpu | None) -> Launch:
     return replace(launch, env={**launch.env, **gpu.environment})
 
 
-def _named_prefix(chosen: RuntimeSettings, traits: Traits) -> Path | None:
-    prefix = chosen.prefix
+def named_prefix(workspace: Workspace, traits: Traits) -> Path | None:
+    prefix = workspace.settings.runtimes.get(traits.name, RuntimeSettings()).prefix
     if not prefix and traits.is_migraphx:
         prefix = os.environ.get("MIGRAPHX_TRIAGE_PREFIX", "")
     return Path(prefix).expanduser().absolute() if prefix else None

@@ -18,11 +18,12 @@ _MOST_WEIGHT_FILES = 50
 
 class ResultMaker:
     def __init__(self, runtimes: Sequence[Runtime], *, trial: bool) -> None:
-        self._builds = {runtime.backend: runtime.build for runtime in runtimes}
+        self._runtimes = {runtime.backend: runtime for runtime in runtimes}
         self._trial = trial
 
     def of_model(self, model: Model, variant: Variant, verdict: Verdict) -> Result:
         """All that is known of a case that ended before it had inputs."""
+        runtime = self._runtimes[variant.backend]
         return Result(
             format=FORMAT,
             model=model.name,
@@ -35,7 +36,8 @@ class ResultMaker:
             revision=model.revision,
             size=model.size,
             downloads=model.downloads,
-            build=self._builds[variant.backend],
+            build=runtime.build,
+            environment=runtime.environment,
             trial=self._trial,
             blame=verdict.blame,
             title=verdict.title[:_LONGEST_TITLE],

@@ -25,7 +25,7 @@ class Reusable:
 
     key: str
     fingerprint: str
-    diagnosed: bool  # diagnosis was on, and had its turn
+    diagnosed: bool  # diagnosis was on, looked for a reproducer, and had its turn
 
 
 class CachedResult(Record, frozen=True):
@@ -42,10 +42,10 @@ class Reuse:
         self._allowed = allowed
         self._needs_diagnosis = options.diagnose
         self._conditions = _conditions(workspace.settings, options)
-        self._builds = {runtime.backend: runtime.build.id for runtime in runtimes}
+        self._runtimes = {runtime.backend: runtime.identity for runtime in runtimes}
 
     def key(self, model: str, content: str, variant: Variant, override: Override) -> str:
-        return digest("result", self._conditions, model, content, variant, self._builds[variant.backend], override)
+        return digest("result", self._conditions, model, content, variant, self._runtimes[variant.backend], override)
 
     def find(self, job: Job, variant: Variant, key: str) -> CachedResult | None:
         if job.fresh or not self._allowed:
@@ -76,7 +76,14 @@ def keep_for_reuse(cache: ResultCache, folder: Folder, results: Iterable[tuple[R
 
 def _conditions(settings: Settings, options: Options) -> str:
     """A hash of everything but the model and the build that can change a result."""
-    limits_of_a_case = replace(settings.limits, disk_gb=1, sweep_minutes=None, diagnose_minutes=1)
+    limits_of_a_case = replace(
+        settings.limits,
+        disk_gb=1,
+        sweep_minutes=None,
+        diagnose_minutes=1,
+        network_seconds=1,
+        download_minutes=1,
+    )
     return digest(
         all_code_digest(),
         version("onnx"),

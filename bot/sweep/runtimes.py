@@ -7,11 +7,12 @@ from pathlib import Path
 from bot.backends.machine import Gpu, find_gpus, identify
 from bot.core.backends import BACKENDS, BEST_FIRST, Backend, Traits
 from bot.core.errors import SickRunnerError, TriageError
-from bot.core.records import Build
+from bot.core.records import Build, digest
 from bot.process.children import Child, Launch, StartError
+from bot.process.environment import worker_environment
 from bot.process.workspace import Workspace
 from bot.sweep.health import check_health
-from bot.sweep.launches import Candidate, candidates, on_gpu
+from bot.sweep.launches import Candidate, candidates, named_prefix, on_gpu
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,12 +23,18 @@ class Runtime:
     build: Build
     binding: str
     launch: Launch
+    environment: dict[str, str]  # the variables that steer it
     gpus: tuple[Gpu, ...]
     child: Child  # the one that passed the first check, on the first GPU
 
     @property
     def backend(self) -> Backend:
         return self.traits.name
+
+    @property
+    def identity(self) -> str:
+        """Results of two runtimes stand for each other only if this is the same."""
+        return digest(self.build.id, self.environment)
 
     def __str__(self) -> str:
         return f"{self.backend}: {self.build.label}, through its {self.binding}"
@@ -53,12 +60,18 @@ def open_runtimes(workspace: Workspace, named: Sequence[Backend]) -> tuple[list[
     if named:
         return [open_runtime(workspace, backend) for backend in dict.fromkeys(named)], []
     passed_over: list[str] = []
-    for backend in BEST_FIRST:
+    # Whoever names a prefix means that build, and nothing else may stand in for it.
+    with_prefix = [backend for backend in BEST_FIRST if named_prefix(workspace, BACKENDS[backend])]
+    for backend in with_prefix or BEST_FIRST:
         try:
             return [open_runtime(workspace, backend)], passed_over
         except TriageError as error:
             passed_over.append(str(error))
-    raise TriageError("No backend works here.\n" + "\n".join(passed_over))
+    problem = "No backend works here."
+    if with_prefix:
+        prefix = named_prefix(workspace, BACKENDS[with_prefix[0]])
+        problem = f"The build in {prefix} does not work. Correct MIGRAPHX_TRIAGE_PREFIX or the setting `prefix`."
+    raise TriageError("\n".join([problem, *passed_over]))
 
 
 def _start(workspace: Workspace, traits: Traits, candidate: Candidate) -> Runtime:
@@ -79,6 +92,7 @@ def _start(workspace: Workspace, traits: Traits, candidate: Candidate) -> Runtim
         build=identify(report.library, under_test, workspace.result_cache.hash_file, candidate.commit, arch),
         binding=report.library.binding,
         launch=candidate.launch,
+        environment=worker_environment(candidate.launch.env),
         gpus=gpus,
         child=child,
     )

@@ -35,8 +35,8 @@ from bot.sweep.recorder import Recorder, ended
 from bot.sweep.result_maker import ResultMaker
 from bot.sweep.reuse import Reuse
 from bot.sweep.runner import CaseRunner
+from bot.sweep.runner_jobs import runner_jobs
 from bot.sweep.runtimes import Runtime, open_runtimes
-from bot.sweep.shards import shard_of
 from bot.sweep.slots import Slots
 
 _AHEAD = 2  # models being fetched and prepared, beyond one for each slot, so that no slot waits
@@ -46,9 +46,9 @@ _STATE_AFTER: dict[type, RunState] = {SickRunnerError: "sick", CancelledError: "
 
 def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Options, progress: Progress) -> Folder:
     settings = workspace.settings
-    jobs = shard_of(cases.jobs, *options.shard)
+    jobs, unlisted = runner_jobs(catalog, cases, options.shard)
     with closing(ResultsWriter(options.out)) as writer:
-        run = _new_run(cases, options)
+        run = _new_run(cases, options, unlisted)
         named = options.backends or _asked_backends(cases, jobs) or settings.backends
         try:
             runtimes = _open_and_announce(workspace, named)
@@ -56,7 +56,7 @@ def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Opti
             writer.refuse(ended(run, "sick", str(error)))
             raise
         run = replace(run, builds={runtime.backend: runtime.build for runtime in runtimes})
-        run, done = writer.begin(replace(run, command=_command(run, jobs, cases, settings, options)))
+        run, done = writer.begin(replace(run, command=_command(runtimes, jobs, cases, settings, options)))
         if done:
             say(f"Going on with the unfinished run in {options.out}: {len(done):,} cases are done.")
         agenda = Agenda(jobs, backends=list(run.builds), settings=settings, options=options, done=done)
@@ -68,7 +68,7 @@ def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Opti
         return Folder.open(options.out)
 
 
-def _new_run(cases: CaseList, options: Options) -> Run:
+def _new_run(cases: CaseList, options: Options, unlisted: Sequence[str]) -> Run:
     index, count = options.shard
     return Run(
         id=uuid.uuid4().hex[:16],
@@ -80,6 +80,7 @@ def _new_run(cases: CaseList, options: Options) -> Run:
         url=_workflow_url(),
         attempt=os.environ.get("GITHUB_RUN_ATTEMPT", ""),
         bot=__version__,
+        unlisted=(*cases.unlisted, *unlisted),
     )
 
 
@@ -108,10 +109,13 @@ def _open_and_announce(workspace: Workspace, named: Sequence[Backend]) -> list[R
     return runtimes
 
 
-def _command(run: Run, jobs: Sequence[Job], cases: CaseList, settings: Settings, options: Options) -> str:
+def _command(
+    runtimes: Sequence[Runtime], jobs: Sequence[Job], cases: CaseList, settings: Settings, options: Options
+) -> str:
     """A hash of the work that is asked for. Only the same work may go on with an unfinished run."""
     models = sorted((job.model.name, job.model.revision) for job in jobs)
-    return digest(models, run.builds, options.precisions, options.until, options.diagnose, settings, cases.request)
+    identities = {runtime.backend: runtime.identity for runtime in runtimes}
+    return digest(models, identities, options.precisions, options.until, options.diagnose, settings, cases.request)
 
 
 def _tester(

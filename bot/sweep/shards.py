@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Sequence
 
-from bot.core.records import Job
+from bot.core.records import Job, digest
 
 _LEAST_COST = 0.001
 
@@ -19,3 +19,8 @@ def shard_of(jobs: Sequence[Job], index: int, count: int) -> list[Job]:
         if shard == index:
             positions.append(position)
     return [jobs[position] for position in sorted(positions)]
+
+
+def shard_by_name(name: str, count: int) -> int:
+    """The shard of a model that only runners know of. It does not depend on what else a runner has."""
+    return int(digest(name), 16) % count + 1

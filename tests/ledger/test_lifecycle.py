@@ -145,7 +145,8 @@ def test_retired_cases_are_named_and_the_rest_decide(story):
     issue = story.issue("Foo")
     assert issue.state == "open"
     assert all(f"retired: {why}" in issue.body for why in ("the model is gone", "the settings", "no evidence"))
-    story.sweep({"stays": skip("gone")})
+    for _ in range(2):
+        story.sweep({"stays": skip("gone"), "other": PASS})
     assert (issue.state, issue.reason) == ("closed", "not_planned")
     assert "every case that showed this has been retired" in issue.comments[0].body
 

@@ -117,7 +117,7 @@ def test_a_result_cannot_publish_a_file_outside_its_folder(story, path):
     assert "hunter2" not in story.issues[0].body
 
 
-def test_a_last_line_that_a_kill_cut_short_is_passed_over_and_any_other_damage_is_named(story, capsys):
+def test_a_last_line_that_a_kill_cut_short_is_passed_over_and_any_other_damage_is_reported(story, capsys):
     folder = story.results({"a": lacks("Foo")})
     with (folder / "results.jsonl").open("a") as stream:
         stream.write('{"format": 1, "mod')
@@ -125,7 +125,7 @@ def test_a_last_line_that_a_kill_cut_short_is_passed_over_and_any_other_damage_i
     assert len(story.issues) == 1
     with (folder / "results.jsonl").open("a") as stream:
         stream.write("\n")
-    assert story.command("publish", folder) == 2
+    story.publish(folder)
     assert "results.jsonl, line 2, is damaged" in capsys.readouterr().err
 
 

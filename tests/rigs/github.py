@@ -17,6 +17,7 @@ RATE_LIMITS = (
     Reply(429, {"message": "Too many requests"}, {"Retry-After": 0}),
     Reply(403, {"message": "API rate limit exceeded"}, {"x-ratelimit-remaining": 0, "x-ratelimit-reset": 1}),
 )
+_NOT_ACCESSIBLE = Reply(403, {"message": "Resource not accessible by integration"})
 _NOT_FOUND = Reply(404, {"message": "Not Found"})
 
 
@@ -55,6 +56,8 @@ class GitHub(Server):
         self.permissions = {"maintainer": "write", "owner": "admin", "stranger": "read"}
         self.unlisted = set()  # numbers that lists do not show yet
         self.label_filter_works = True
+        self.has_issues, self.may_write, self.may_read_pull_requests = True, True, True
+        self.git_fault = None  # like `fault`, for git
         self.repo, self.old_names = REPO, []
         self.real_time, self._time = False, datetime(2026, 1, 1, tzinfo=timezone.utc)
         self._git_root, self._comment_ids, self._lock = git_root, iter(range(1000, 10**9)), threading.RLock()
@@ -113,6 +116,14 @@ class GitHub(Server):
         self.old_names += [self.repo] * redirects
         self.repo = name
 
+    def add_ruleset(self):
+        """Signed commits, on every branch."""
+        hook = self._git_root / f"{REPO}.git/hooks/update"
+        hook.parent.mkdir(exist_ok=True)
+        refusal = 'echo "error: GH013: Repository rule violations found for $1." >&2; exit 1'
+        hook.write_text(f"#!/bin/sh\ncase $1 in refs/heads/*) {refusal} ;; esac\n")
+        hook.chmod(0o755)
+
     def reopen(self, issue):
         issue.state, issue.reason, issue.closed_at, issue.duplicate_of = "open", "reopened", None, None
 
@@ -120,7 +131,7 @@ class GitHub(Server):
 
     def answer(self, request):
         if ".git/" in request.path:
-            return self._git(request)
+            return self.git_fault(request, lambda: self._git(request)) if self.git_fault else self._git(request)
         with self._lock:
             return self.fault(request, lambda: self._serve(request)) if self.fault else self._serve(request)
 
@@ -128,7 +139,7 @@ class GitHub(Server):
         if request.headers.get("authorization", "").split()[-1:] != [TOKEN]:
             return Reply(401, {"message": "Bad credentials"})
         if request.path == "/user":
-            return Reply(403, {"message": "Resource not accessible by integration"})
+            return _NOT_ACCESSIBLE
         if request.path == "/graphql":
             other = self.issues[request.json["variables"]["number"]].duplicate_of
             canonical = other and {"number": other, "repository": {"nameWithOwner": self.repo}}
@@ -140,8 +151,14 @@ class GitHub(Server):
             if old := re.fullmatch(rf"/repos/{name}(/.*|)", request.path):
                 query = f"?{urlencode(request.query)}" * bool(request.query)
                 return Reply(301, {}, {"Location": f"{self.url}/repos/{self.repo}{old[1]}{query}"})
+        if "/issues" in request.path and not self.has_issues:
+            is_list = request.verb == "GET" and request.path.endswith("/issues")
+            return Reply(200, []) if is_list else Reply(410, {"message": "Issues are disabled for this repo"})
+        if request.verb != "GET" and not self.may_write:
+            return _NOT_ACCESSIBLE
         for pattern, handler in (
-            (r"GET ", lambda _: Reply(200, {"full_name": self.repo})),
+            (r"GET ", lambda _: Reply(200, {"full_name": self.repo, "has_issues": self.has_issues})),
+            (r"GET /pulls", lambda _: Reply(200, []) if self.may_read_pull_requests else _NOT_ACCESSIBLE),
             (r"GET /issues", self._list),
             (r"POST /issues", self._create),
             (r"GET /collaborators/([^/]+)/permission", self._permission),
@@ -182,6 +199,7 @@ class GitHub(Server):
             for issue in self.issues.values()
             if not issue.fate
             and issue.number not in self.unlisted
+            and (self.may_read_pull_requests or not issue.pull_request)
             and query.get("state", "open") in ("all", issue.state)
             and query.get("creator", issue.author) == issue.author
             and ("labels" not in query or (self.label_filter_works and query["labels"] in issue.labels))
@@ -190,7 +208,7 @@ class GitHub(Server):
 
     def _create(self, request):
         fields = request.json
-        if _too_long(fields):
+        if "title" not in fields or _too_long(fields):
             return Reply(422, {"message": "Validation Failed"})
         return Reply(201, self._json(self.file(fields["title"], fields["body"], BOT, labels=fields.get("labels", []))))
 
@@ -198,6 +216,8 @@ class GitHub(Server):
         issue = self.issues.get(int(number))
         if issue is None or issue.fate == "hidden":
             return _NOT_FOUND
+        if issue.pull_request and not self.may_read_pull_requests:
+            return _NOT_ACCESSIBLE
         if issue.fate == "deleted":
             return Reply(410, {"message": "This issue was deleted"})
         if issue.fate == "transferred":
@@ -244,7 +264,8 @@ class GitHub(Server):
         """Real git behind HTTP. Anyone may read, and a push needs the token."""
         secret = base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
         pushing = "git-receive-pack" in (request.query.get("service"), request.path.rpartition("/")[2])
-        if pushing and request.headers.get("authorization", "").split()[-1:] != [secret]:
+        has_token = request.headers.get("authorization", "").split()[-1:] == [secret]
+        if pushing and not (has_token and self.may_write):
             return Reply(403, b"")
         env = {
             "PATH": os.environ["PATH"],

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from tests.rigs.server import Reply, Server
 
+TOKEN = "hf_good"
+
 
 @dataclass
 class Repository:
@@ -33,8 +35,9 @@ class Repository:
 
 
 class Hub(Server):
-    def __init__(self):
-        super().__init__()
+    def __init__(self, certificate=None):
+        super().__init__(certificate)
+        self.fault = None  # is shown each request, and may answer in the Hub's place
         self.repositories, self.files = {}, {}
         self.failures = []  # replies to give first
         self.delay = 0  # seconds that each download takes
@@ -50,6 +53,12 @@ class Hub(Server):
     def answer(self, request):
         if self.failures:
             return self.failures.pop(0)
+        if self.fault and (reply := self.fault(request)):
+            return reply
+        if request.headers.get("authorization", f"Bearer {TOKEN}") != f"Bearer {TOKEN}":
+            return Reply(401, {"error": "expired"}, {"X-Error-Message": 'User Access Token "ci" is expired'})
+        if request.path == "/api/whoami-v2":
+            return Reply(200, {"type": "user", "name": "acme"})
         if request.path == "/api/models":
             return self._list(request.query)
         if request.path.startswith("/files/"):

@@ -16,7 +16,13 @@ TOOLS = ROOT / ".tools"
 CACHE = TOOLS / "cache"
 IN_CI = bool(os.environ.get("CI"))
 _OUTSIDE = dict(os.environ)  # as it was before any test changed it
-_CONDA_PACKAGES = {"act": "act=0.2.87", "actionlint": "actionlint=1.7.12", "node": "nodejs=24"}
+_CONDA_PACKAGES = {
+    "act": "act=0.2.87",
+    "actionlint": "actionlint=1.7.12",
+    "node": "nodejs=24",
+    "python3.10": "python=3.10",
+    "python3.11": "python=3.11",
+}
 
 
 def lacking(name, why):
@@ -59,6 +65,16 @@ def conda(name):
         lacking(name, "it comes from conda-forge, so install micromamba")
     channel = ("--override-channels", "-c", "conda-forge")
     return _bring(name, target, manager, "create", "-qy", "-p", TOOLS / name, *channel, _CONDA_PACKAGES[name])
+
+
+def python(version):
+    """Another Python, with the dependencies that the lock gives it."""
+    interpreter = conda(f"python{version}")
+    install = ("pip", "install", "--quiet", "--require-hashes", "--no-deps", "-r", "requirements.lock")
+    with locked(TOOLS / f"python{version}.lock"):
+        if why := _attempt(interpreter, "-m", *install):
+            lacking(f"the dependencies for Python {version}", why)
+    return interpreter
 
 
 def emulate():

@@ -84,6 +84,37 @@ def test_the_zoo_and_its_archives(sweep, select, hub):
     assert results["net-9.tar.gz"]["inputs"][0]["values"] == "test data"
 
 
+def test_the_zoo_lists_each_model_once_and_with_its_data(select, hub):
+    legacy = ("a/model/mnist-12.onnx", "a/model/mnist-12.tar.gz", "b/vgg-7.onnx", "c/old-1.onnx", "d/old-1.onnx")
+    hub.add("onnxmodelzoo/legacy_models", dict.fromkeys(legacy, GOOD))
+    hub.add("onnxmodelzoo/mnist-12", {"mnist-12.onnx": GOOD})
+    hub.add("onnxmodelzoo/vgg-7", {"vgg-7.onnx": GOOD})
+    hub.add("onnxmodelzoo/net-9", {"net-9.onnx": GOOD, "net-9.tar.gz": b""})
+    assert [name.removeprefix("onnxmodelzoo/") for name in select("zoo")] == [
+        "legacy_models/a/model/mnist-12.tar.gz",
+        "legacy_models/c/old-1.onnx",
+        "legacy_models/d/old-1.onnx",
+        "net-9/net-9.tar.gz",
+        "vgg-7/vgg-7.onnx",
+    ]
+    assert select("zoo:onnxmodelzoo/mnist-12") == ["onnxmodelzoo/legacy_models/a/model/mnist-12.tar.gz"]
+
+
+@pytest.mark.parametrize(
+    ("parts", "most", "expected"),
+    [
+        (["model"], 3, ["model", "model_fp16", "model_quantized"]),
+        (["decoder", "encoder"], 3, ["decoder", "decoder_fp16", "encoder"]),
+        (["a", "b"], 6, ["a", "a_fp16", "a_quantized", "b", "b_fp16", "b_quantized"]),
+    ],
+)
+def test_the_top_models_take_the_plain_the_fp16_and_a_quantized_file_first(select, hub, parts, most, expected):
+    variants = ("", "_O1", "_O2", "_bnb4", "_fp16", "_int8", "_q4f16", "_qint8_arm64", "_quantized")
+    hub.add("acme/net", {f"onnx/{part}{variant}.onnx": GOOD for part in parts for variant in variants})
+    chosen = select("hf-top:1", settings={"hub": {"files-per-repository": most}})
+    assert [Path(name).stem for name in chosen] == expected
+
+
 def test_an_archive_cannot_write_outside_its_folder(sweep, tmp_path):
     Path("models").mkdir()
     unsafe = {

@@ -7,12 +7,13 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from bot.core.errors import ModelError
-from bot.core.files import inside
+from bot.core.files import inside, is_relative
 from bot.graphs.inputs.graph import all_tensors, tensor_type
 
 _PROTOBUF_LIMIT = 2**31
 _FIRST_IR_VERSION_WITH_OPSETS = 3
 _HEAD_BYTES = 300
+_ORT_MARK = b"ORTM"
 _WEB_PAGE_STARTS = (b"<!doctype", b"<html", b"<?xml", b"<head")
 
 
@@ -24,6 +25,9 @@ def _refuse_impostor(path: Path, what: str) -> None:
     """Refuse what a failed download leaves in a file's place."""
     with path.open("rb") as stream:
         head = stream.read(_HEAD_BYTES)
+    if head[4:8] == _ORT_MARK:
+        advice = "Only ONNX Runtime reads it. Give the .onnx file that it was made from."
+        raise ModelError(f"The {what} is in ONNX Runtime's .ort format, and not ONNX", advice, blame="setup")
     head = head.removeprefix(codecs.BOM_UTF8).lstrip().lower()
     if head.startswith(b"version https://git-lfs"):
         raise _broken(f"The {what} is a Git LFS pointer", f"Run `git lfs pull` to get the real {path.name}.")
@@ -54,8 +58,8 @@ def open_model(path: Path) -> onnx.ModelProto:
     return model
 
 
-def weight_files(model: onnx.ModelProto, folder: Path) -> dict[str, int]:
-    """Each external file that the model names, with the size that it must at least have."""
+def weight_files(model: onnx.ModelProto, folder: Path | None) -> dict[str, int]:
+    """Each external file that the model names, with its least size. Links are checked only if `folder` is given."""
     needed: dict[str, int] = {}
     for tensor in all_tensors(model):
         entries = {entry.key: entry.value for entry in tensor.external_data}
@@ -75,11 +79,12 @@ def weight_files(model: onnx.ModelProto, folder: Path) -> dict[str, int]:
     return needed
 
 
-def _refuse_outside(folder: Path, location: str) -> None:
-    if ".." in Path(location).parts or inside(folder, location) is None:
+def _refuse_outside(folder: Path | None, location: str) -> None:
+    is_linked_out = folder is not None and inside(folder, location) is None
+    if not is_relative(location) or ".." in Path(location).parts or is_linked_out:
         raise _broken(
             "A weights path leaves the model's folder",
-            f"The model names {location!r}. Keep weights beside the model, as real files and not links.",
+            f"The model names {location!r}. Keep weights beside it. A link may lead only into the Hub's cache.",
         )
 
 
