@@ -13,7 +13,7 @@ from bot.core.console import human_size, say
 from bot.core.errors import TriageError
 from bot.process.workspace import Workspace, open_workspace
 from bot.reports.templates import Templates
-from bot.sweep.runtimes import open_runtime
+from bot.sweep.runtimes import open_runtime, under_a_prefix
 
 
 def main(arguments: Namespace) -> int:
@@ -22,9 +22,10 @@ def main(arguments: Namespace) -> int:
     with open_workspace(settings) as workspace:
         _describe_machine(workspace)
         working = {backend for backend in arguments.backend or BACKENDS if _check(workspace, backend)}
+        any_of = arguments.backend or under_a_prefix(workspace) or BACKENDS
     needed = set(arguments.backend or settings.backends)
     is_ready = _check_publishing(arguments, settings)
-    return 0 if is_ready and working and needed <= working else TriageError.exit_code
+    return 0 if is_ready and working.intersection(any_of) and needed <= working else TriageError.exit_code
 
 
 def _check_publishing(arguments: Namespace, settings: Settings) -> bool:

@@ -13,7 +13,7 @@ from bot.core.console import say
 from bot.core.errors import ModelError, TriageError, UsageError
 from bot.core.names import written_source
 from bot.core.records import CaseList, Job, Model, Result
-from bot.core.terms import FORMAT, is_before
+from bot.core.terms import FORMAT
 from bot.process.workspace import Workspace
 from bot.reports.views import shape_text
 from bot.results.folder import Folder
@@ -104,12 +104,6 @@ def _show(folder: Folder, result: Result, settings: Settings) -> None:
         say(note)
     if result.diagnosis:
         say(result.diagnosis.node)
-    say(f"{result.case.on_any_gpu()}: {_ending(result)}")
+    say(f"{result.case.on_any_gpu()}: {outcome(result)}")
     if result.status == "fail":
         say(f"Fingerprint: {Signer(settings.rules)(log).id}")
-
-
-def _ending(result: Result) -> str:
-    if result.status == "pass" and is_before(result.stage, "parse"):
-        return f"stopped after {result.stage}, so the backend was not tested"
-    return outcome(result)

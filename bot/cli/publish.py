@@ -15,15 +15,15 @@ from bot.publish.publisher import Published, Publisher
 from bot.reports import workflow
 from bot.reports.notices import intake_notices
 from bot.reports.page import write_report
-from bot.results.folder import find_folders
+from bot.results.folder import find_sound_folders, has_any_results
 
 
 def main(arguments: Namespace) -> int:
     settings = settings_of(arguments)
     request = read_cases(arguments.cases).request if arguments.cases else None
     has_tracker = bool(arguments.repo or arguments.issues_dir)
-    none_came = has_tracker and request is None and not find_folders(arguments.folders, missing_ok=True)
-    folders = find_folders(arguments.folders, missing_ok=none_came or request is not None)
+    none_came = has_tracker and request is None and not has_any_results(arguments.folders)
+    folders = find_sound_folders(arguments.folders, missing_ok=none_came or request is not None)
     issues = arguments.issues_dir or arguments.folders[0] / "issues"
     tracker = tracker_of(arguments, settings, issues)
     with open_state(arguments, settings, issues / ".state") as state:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from bot.cli.clients import open_state, settings_of, sources_of
 from bot.cli.publish import tell, tracker_of
 from bot.cli.readiness import check_before_sweep
-from bot.cli.select import selecting
+from bot.cli.select import selecting_for_sweep
 from bot.cli.sweep import run_sweep
 from bot.process.workspace import open_workspace
 from bot.publish.publisher import Publisher
@@ -25,7 +25,7 @@ def main(arguments: Namespace) -> int:
         check_before_sweep(arguments, settings, state, may_write=not arguments.dry_run)
         with open_workspace(settings) as workspace:
             catalog = Catalog(workspace)
-            cases = select(selecting(settings, catalog, state), sources)
+            cases = select(selecting_for_sweep(settings, catalog, state), sources)
             folders = [run_sweep(arguments, workspace, catalog, cases)]
         published = Publisher(settings, state, tracker).publish(folders, dry_run=arguments.dry_run)
     return tell(published, arguments, settings, tracker=tracker, report=arguments.out / "report.html")

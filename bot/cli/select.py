@@ -6,7 +6,9 @@ from bot.cli.clients import open_state, settings_of, sources_of, write_cases
 from bot.cli.readiness import check_before_sweep
 from bot.core.config import Settings
 from bot.core.console import plural, say
+from bot.core.errors import OutageError
 from bot.ledger.loading import load_ledger
+from bot.ledger.records import Ledger
 from bot.ledger.state import State
 from bot.process.workspace import open_workspace
 from bot.reports.workflow import set_outputs
@@ -21,11 +23,20 @@ def main(arguments: Namespace) -> int:
     with open_state(arguments, settings) as state, open_workspace(settings) as workspace:
         if arguments.check:
             check_before_sweep(arguments, settings, state, may_write=True)
-        cases = select_for_runners(selecting(settings, Catalog(workspace), state), sources)
+        cases = select_for_runners(selecting_for_sweep(settings, Catalog(workspace), state), sources)
     write_cases(arguments.out, cases)
     say(f"Selected {plural(len(cases.jobs), 'model')} into {arguments.out}.")
     set_outputs(models=len(cases.jobs))
     return 0
+
+
+def selecting_for_sweep(settings: Settings, catalog: Catalog, state: State) -> Context:
+    """While the git server is down, the sources alone make a sweep. It may be up again when there are results."""
+    try:
+        return selecting(settings, catalog, state)
+    except OutageError as error:
+        catalog.report("the ledger's cases", str(error))
+        return Context(settings=settings, catalog=catalog, ledger=Ledger(), read_reproducer=state.reproducer)
 
 
 def selecting(settings: Settings, catalog: Catalog, state: State) -> Context:

@@ -114,7 +114,7 @@ class Api:
     def _wait_or_give_up(self, error: _TransientError, tries: int) -> None:
         seconds = self._seconds_to_wait(error, tries)
         if tries == _MOST_TRIES or seconds > _LONGEST_WAIT:
-            raise OutageError(f"GitHub did not answer: {error}. Nothing is lost; publish again later.") from error
+            raise OutageError(f"GitHub did not answer: {error}. Nothing is lost; try again later.") from error
         if seconds > _LONGEST_SILENT_WAIT:
             warn(f"GitHub: {error}. Waiting {seconds:.0f} s.")
         self._sleep(seconds)

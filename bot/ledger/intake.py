@@ -15,11 +15,11 @@ class Ignored(Enum):
     PUBLISHED = "published"
     UNFINISHED = "unfinished"
     TRIAL = "trial"
+    DAMAGED = "damaged"
 
 
 @dataclass(kw_only=True)
 class Intake:
     reproducers: dict[str, Files] = field(default_factory=dict)  # to be stored, by signature
     ignored: Counter[Ignored] = field(default_factory=Counter)
-    damaged_lines: int = 0
     clamped: int = 0  # results that were dated far in the future

@@ -1,5 +1,6 @@
 """Taking runs into the ledger: their clocks, their builds, their sweeps, and which of their results are news."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -25,7 +26,8 @@ class _Sweep:
 
 def update(ledger: Ledger, runs: Sequence[IncomingRun], settings: Settings, signer: Signer) -> Intake:
     """Take in the runs, which come oldest first. A second time changes nothing."""
-    intake = Intake(damaged_lines=sum(len(run.folder.damaged) for run in runs))
+    intake = Intake()
+    intake.ignored += Counter(Ignored.DAMAGED for run in runs for _ in run.folder.damaged)
     ahead = clocks.correct(ledger, runs, now())
     intake.clamped = sum(len(run.items) for run in ahead)
     by_id: dict[str, _Sweep] = {}

@@ -11,6 +11,7 @@ _WHY = {
     Ignored.PUBLISHED: "already published",
     Ignored.UNFINISHED: "the cases did not run, or ran on a sick runner",
     Ignored.TRIAL: "they had other dimensions",
+    Ignored.DAMAGED: "their lines are damaged. Check the runner's disk",
 }
 
 
@@ -18,8 +19,6 @@ def intake_notices(intake: Intake, reasons: Iterable[Ignored] = Ignored) -> list
     notices = [
         f"Ignored {plural(intake.ignored[why], 'result')}: {_WHY[why]}." for why in reasons if intake.ignored[why]
     ]
-    if intake.damaged_lines:
-        notices.append(f"Left out {plural(intake.damaged_lines, 'damaged line')} of results. Check the runner's disk.")
     if intake.clamped:
         count = plural(intake.clamped, "result")
         notices.append(f"Gave the time of publishing to {count} dated in the future. Check the runner's clock.")

@@ -84,7 +84,7 @@ class Folder:
         except NewerFormatError:
             raise
         except UsageError as error:
-            if _was_cut_short(line):
+            if self.run.state == "running" and _was_cut_short(line):
                 return None
             if number not in self.damaged and len(self.damaged) < _MOST_WARNINGS:
                 warn(f"{where} is damaged, and is left out.")
@@ -117,6 +117,35 @@ class Folder:
 
 def find_folders(paths: list[Path], *, missing_ok: bool = False) -> list[Folder]:
     """Results folders, or folders of them, as the download of several artifacts makes."""
+    return [Folder.open(path) for path in _results_paths(paths, missing_ok=missing_ok)]
+
+
+def find_sound_folders(paths: list[Path], *, missing_ok: bool) -> list[Folder]:
+    """Those that cannot be read at all are left out with a warning, unless no other is left."""
+    folders = []
+    problems = []
+    for path in _results_paths(paths, missing_ok=missing_ok):
+        try:
+            folder = Folder.open(path)
+            next(folder.results(), None)
+        except UsageError as error:
+            if isinstance(error, NewerFormatError) or not holds_results(path):
+                raise
+            problems.append(error)
+        else:
+            folders.append(folder)
+    if problems and not folders:
+        raise problems[0]
+    for problem in problems:
+        warn(f"Left out a results folder. {problem}")
+    return folders
+
+
+def has_any_results(paths: list[Path]) -> bool:
+    return bool(_results_paths(paths, missing_ok=True))
+
+
+def _results_paths(paths: list[Path], *, missing_ok: bool) -> list[Path]:
     found: list[Path] = []
     for path in paths:
         inner = sorted(file.parent for file in path.glob(f"*/{RESULTS_FILE}"))
@@ -126,7 +155,7 @@ def find_folders(paths: list[Path], *, missing_ok: bool = False) -> list[Folder]
             found += inner
     if missing_ok:
         found = list(filter(holds_results, found))
-    return [Folder.open(path) for path in dict.fromkeys(found)]
+    return list(dict.fromkeys(found))
 
 
 def holds_results(path: Path) -> bool:
@@ -162,7 +191,7 @@ def _without_nulls(line: bytes) -> bytes:
 
 def _was_cut_short(line: bytes) -> bool:
     """Whether it is a last line that a kill left unfinished."""
-    if line.endswith(b"\n") or len(line) == _LONGEST_LINE:
+    if line.endswith(b"\n") or len(line) == _LONGEST_LINE or b"\0" in line:
         return False
     try:
         msgspec.json.decode(line)

@@ -1,7 +1,7 @@
 """`/retest`: run some cases again, afresh."""
 
 from collections import defaultdict
-from itertools import product
+from itertools import filterfalse, product
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from bot.select.context import Context
 from bot.select.model_names import resolve_name
 from bot.select.syntax import Command, CommandError
 from bot.select.work import Work
+from bot.sources.local import is_only_on_runner
 
 
 def retest(context: Context, command: Command, issue: int) -> Work:
@@ -53,7 +54,8 @@ class _Retest:
         except CommandError as error:
             if error.problem != "unknown" or not self._settings.sources:
                 raise
-            listed = {model.name: model for model in self._context.catalog.models(self._settings.sources)}
+            sources = filterfalse(is_only_on_runner, self._settings.sources)
+            listed = {model.name: model for model in self._context.catalog.models(sources)}
             names = self._named(known | listed)
         names = names or sorted(self._in_issue.keys() & known.keys())
         names = [name for name in dict.fromkeys(names) if not self._settings.excludes(name)]
@@ -74,7 +76,10 @@ class _Retest:
         return {name: model for name, model in models.items() if model.source}
 
     def _named(self, known: dict[str, Model]) -> list[str]:
-        return [name for word in self._command.names for name in resolve_name(word, known)]
+        """A model's source, as its issue's commands give it, stands for its name."""
+        by_source = {model.source: name for name, model in known.items() if model.source not in known}
+        words = [by_source.get(word, word) for word in self._command.names]
+        return [name for word in words for name in resolve_name(word, known)]
 
     def _variants(self, name: str) -> tuple[Variant, ...]:
         """Those that this issue knows of the model, else the ledger's, else the usual, as the command changes them."""

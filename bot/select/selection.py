@@ -14,7 +14,7 @@ from bot.core.records import LONG_AGO, CaseList, Job, Model
 from bot.ledger import evidence
 from bot.ledger.records import CaseRecord, Sighting, Signature
 from bot.select.context import Context, case_list
-from bot.sources.local import NoModelsError, is_elsewhere, local_models
+from bot.sources.local import is_only_on_runner
 from bot.sources.model_lists import expand_list
 
 # A guess at a model's cost in seconds, until the ledger has timed it.
@@ -35,8 +35,8 @@ def select_for_runners(context: Context, sources: Sequence[str]) -> CaseList:
     listed_here = []
     runner_sources = []
     for source in sources:
-        for text in [source] if _is_only_on_runner(source) else expand_list(source):
-            if _is_only_on_runner(text):
+        for text in [source] if is_only_on_runner(source) else expand_list(source):
+            if is_only_on_runner(text):
                 say(f"{text} holds no model here, so the runner will list it.")
                 runner_sources.append(text)
                 continue
@@ -44,16 +44,6 @@ def select_for_runners(context: Context, sources: Sequence[str]) -> CaseList:
             if parse_source(text).kind == "onnx-ops":
                 runner_sources.append(text)
     return replace(select(context, listed_here), runner_sources=tuple(runner_sources))
-
-
-def _is_only_on_runner(text: str) -> bool:
-    if not is_elsewhere(text):
-        return False
-    try:
-        local_models(text)
-    except NoModelsError:
-        return True
-    return False
 
 
 def select(context: Context, sources: Sequence[str]) -> CaseList:

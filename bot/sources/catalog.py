@@ -36,7 +36,7 @@ class Catalog:
 
     @cached_property
     def _hub_listing(self) -> HubListing:
-        return HubListing(self.hub, self._settings, self.known, self._report)
+        return HubListing(self.hub, self._settings, self.known, self.report)
 
     @property
     def tests_folder(self) -> Path:
@@ -83,13 +83,14 @@ class Catalog:
         """A path that has held models before is no slip of the pen. Its share may be away for the night."""
         try:
             return local_models(text)
-        except NoModelsError as error:
+        except NoModelsError:
             if not any(holds(text, model) for model in self.known):
                 raise
-            self._report(text, str(error))
+            self.report(text, "It holds no model now. If it is a share, mount it.")
             return []
 
-    def _report(self, source: str, why: str) -> None:
+    def report(self, source: str, why: str) -> None:
+        """Say, here and later on the dashboard, that something could not be listed."""
         notice = unlisted_notice(source, why)
         if notice not in self.unlisted:
             self.unlisted.append(notice)

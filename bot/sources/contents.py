@@ -22,6 +22,10 @@ def file_hash(workspace: Workspace, path: Path) -> str:
 def _missing(workspace: Workspace, path: Path) -> ModelError:
     if path.is_relative_to(workspace.cache):
         return ModelError("A file was removed from the cache while it was in use", str(path), blame="infrastructure")
+    for step in (path, *path.parents):
+        if step.is_symlink() and not step.exists():
+            detail = f"{step} leads nowhere. Mount what it leads to, or remove it."
+            return ModelError("The model is behind a link that leads nowhere", detail, blame="infrastructure")
     nearest = next(folder for folder in path.parents if folder.exists())
     if nearest.is_dir() and not any(nearest.iterdir()):
         detail = f"{nearest} is empty. Mount it, or add its models to `exclude`."

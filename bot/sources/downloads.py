@@ -5,7 +5,7 @@ import shutil
 import threading
 from functools import partial
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 from bot.core.console import human_size
 from bot.core.errors import ModelError
@@ -13,7 +13,7 @@ from bot.core.files import GB, inside, tree_size
 from bot.core.model_files import config_paths
 from bot.core.names import Source, is_archive
 from bot.process.workspace import Workspace
-from bot.sources import export
+from bot.sources import export, url_weights
 from bot.sources.catalog import Catalog
 from bot.sources.contents import file_hash, weight_names
 from bot.sources.hub import Repository
@@ -68,17 +68,15 @@ class Downloader:
         download = partial(
             web.download, make_room=partial(self._make_room, folder), limits=self._workspace.settings.limits
         )
-        address = urlsplit(url)
-        if is_archive(address.path):
+        if is_archive(urlsplit(url).path):
             archive = folder / "model.tar.gz"
             download(url, archive)
             return self._unpack_in_place(archive, folder)
         path = folder / "model.onnx"
         download(url, path)
         for name in self._weight_names(path):
-            weights_address = address._replace(path=_beside(address.path, quote(name)))
             try:
-                download(weights_address.geturl(), folder / name)
+                download(url_weights.address_of(url, name), folder / name)
             except ModelError as error:
                 # A missing file is the model's fault, which preparing it will say.
                 if error.reason != "gone":

@@ -16,7 +16,7 @@ from bot.core.names import Source, is_archive, is_hub_commit, parse_source
 from bot.core.prepared import Prepared
 from bot.core.records import Job, Model, digest
 from bot.process.workspace import Workspace
-from bot.sources import export, hub_models
+from bot.sources import export, hub_models, url_weights
 from bot.sources.catalog import Catalog
 from bot.sources.contents import file_hash, weight_names
 from bot.sources.downloads import Downloader, check_model_size
@@ -49,8 +49,10 @@ class Fetcher:
         self._downloader = Downloader(workspace, catalog, self._store)
 
     def expand(self, model: Model) -> list[Model]:
-        """List the files of a repository that `select` could not list, or of an export."""
+        """List the files of a repository that `select` could not list, or of an export. Pin a URL's weights."""
         source = parse_source(model.source)
+        if source.kind == "url":
+            return [url_weights.pinned(self._workspace, model)]
         is_pinned_file = bool(source.file) and is_hub_commit(model.revision)
         if not source.on_hub or is_pinned_file:
             return [model]
@@ -114,7 +116,10 @@ class Fetcher:
                 yield fetched
         else:
             with self._hold_download(source, model) as stored:
-                yield self._describe(model, stored.path, root=stored.folder)
+                fetched = self._describe(model, stored.path, root=stored.folder)
+                if source.kind == "url" and not is_archive(source.name):
+                    url_weights.remember(self._workspace, model, fetched.weights)
+                yield fetched
 
     @contextmanager
     def _hold_local(self, model: Model, path: Path) -> Iterator[Fetched]:

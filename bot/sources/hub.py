@@ -45,6 +45,12 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
+def _is_the_hub_s_word(error: BaseException) -> bool:
+    """The client reads any 401 as "repository not found", whoever sent it."""
+    headers = getattr(getattr(error, "response", None), "headers", {})
+    return "x-error-code" in headers or "x-error-message" in headers
+
+
 def _refusal(error: BaseException) -> ModelError | None:
     """Only the Hub's own word says that a model is gated or gone. A bare status may be a mirror's or a proxy's."""
     from huggingface_hub import errors
@@ -58,12 +64,16 @@ def _refusal(error: BaseException) -> ModelError | None:
     for cause in _causes(error):
         if isinstance(cause, errors.GatedRepoError):  # This is a kind of RepositoryNotFoundError, so it goes first.
             return ModelError("The repository is gated. Accept its terms, and set HF_TOKEN", reason="gated")
-        if isinstance(cause, gone):
+        if isinstance(cause, gone) and _is_the_hub_s_word(cause):
             return ModelError("The Hub has no such repository, revision or file, or it is private", reason="gone")
         if (status := _status(cause)) in _REFUSALS:
             advice = "Check HF_ENDPOINT, any proxy, and that HF_TOKEN may read the repository."
             return ModelError(f"The Hub, or a server before it, answered {status}", advice, blame="infrastructure")
     return None
+
+
+def empty_listing() -> ModelError:
+    return ModelError("The Hub listed no repository", "Check HF_ENDPOINT and hub.tasks.", blame="infrastructure")
 
 
 def _unreachable(error: Exception) -> ModelError:

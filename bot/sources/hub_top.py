@@ -8,7 +8,7 @@ from bot.core.errors import ModelError
 from bot.core.files import GB
 from bot.core.names import parse_source
 from bot.core.records import Model
-from bot.sources.hub import Hub, Repository
+from bot.sources.hub import Hub, Repository, empty_listing
 from bot.sources.hub_models import file_model, onnx_files
 
 ModelsOf = Callable[[str, Callable[[], list[Model]]], list[Model]]  # lists the named repository, or falls back
@@ -62,6 +62,8 @@ def _candidates(hub: Hub, settings: Settings, count: int) -> list[Repository]:
     repositories = []
     for task in settings.hub.tasks or any_task:
         repositories += hub.listing(limit, filter="onnx", gated=False, pipeline_tag=task)
+    if not repositories:
+        raise empty_listing()
     return sorted(repositories, key=lambda repository: -repository.downloads)
 
 

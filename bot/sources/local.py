@@ -29,6 +29,16 @@ def is_elsewhere(text: str) -> bool:
     return text.startswith(("/", "~"))
 
 
+def is_only_on_runner(text: str) -> bool:
+    if not is_elsewhere(text):
+        return False
+    try:
+        local_models(text)
+    except NoModelsError:
+        return True
+    return False
+
+
 def local_models(text: str) -> list[Model]:
     path = Path(text).expanduser()
     if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)

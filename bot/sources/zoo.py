@@ -8,7 +8,7 @@ from bot.core.config import matches
 from bot.core.errors import UsageError
 from bot.core.names import is_archive, parse_source
 from bot.core.records import Model
-from bot.sources.hub import Hub
+from bot.sources.hub import Hub, empty_listing
 from bot.sources.hub_models import ZOO, file_model, onnx_files
 
 _LEGACY = f"{ZOO}/legacy_models/"
@@ -16,8 +16,11 @@ _SUFFIX = re.compile(r"(?i)\.(onnx|tar\.gz|tgz)$")
 
 
 def in_zoo(hub: Hub, pattern: str, most_repositories: int) -> list[Model]:
+    repositories = hub.listing(most_repositories, author=ZOO)
+    if not repositories:
+        raise empty_listing()
     models = []
-    for repository in hub.listing(most_repositories, author=ZOO):
+    for repository in repositories:
         archives = [name for name in repository.files if is_archive(name) and "@" not in name]
         models += [file_model(repository, file) for file in (*onnx_files(repository), *archives)]
     chosen = choose(models, pattern)

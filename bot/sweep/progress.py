@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from bot.core.console import say, table
 from bot.core.records import Result
+from bot.core.terms import is_before
 from bot.results.folder import Folder
 from bot.results.tally import Tally, tally_by
 
@@ -19,6 +20,8 @@ def outcome(result: Result) -> str:
         return f"fail at {result.stage} ({result.blame}): {result.title}"
     if result.status == "skip":
         return f"skip: {result.reason}"
+    if is_before(result.stage, "parse"):
+        return f"stopped after {result.stage}, so the backend was not tested"
     if result.stage != "verify":
         return f"pass, as far as {result.stage}"
     return "pass"

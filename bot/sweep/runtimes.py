@@ -48,11 +48,14 @@ def open_runtime(workspace: Workspace, backend: Backend) -> Runtime:
             return _start(workspace, traits, candidate)
         except (StartError, SickRunnerError) as error:
             failures.append(error)
+    hint = traits.install_hint
+    if prefix := named_prefix(workspace, traits):
+        hint = f"Correct MIGRAPHX_TRIAGE_PREFIX or runtimes.{backend}.prefix, if {prefix} is not the build to test."
     # A library that is there and fails is worth more words than one that is absent.
     for failure in failures:
         if isinstance(failure, SickRunnerError):
-            raise SickRunnerError(f"{failure}\n{traits.install_hint}")
-    raise TriageError(f"{backend} is not available: {failures[-1]}\n{traits.install_hint}")
+            raise SickRunnerError(f"{failure}\n{hint}")
+    raise TriageError(f"{backend} is not available: {failures[-1]}\n{hint}")
 
 
 def open_runtimes(workspace: Workspace, named: Sequence[Backend]) -> tuple[list[Runtime], list[str]]:
@@ -61,7 +64,7 @@ def open_runtimes(workspace: Workspace, named: Sequence[Backend]) -> tuple[list[
         return [open_runtime(workspace, backend) for backend in dict.fromkeys(named)], []
     passed_over: list[str] = []
     # Whoever names a prefix means that build, and nothing else may stand in for it.
-    with_prefix = [backend for backend in BEST_FIRST if named_prefix(workspace, BACKENDS[backend])]
+    with_prefix = under_a_prefix(workspace)
     for backend in with_prefix or BEST_FIRST:
         try:
             return [open_runtime(workspace, backend)], passed_over
@@ -70,8 +73,13 @@ def open_runtimes(workspace: Workspace, named: Sequence[Backend]) -> tuple[list[
     problem = "No backend works here."
     if with_prefix:
         prefix = named_prefix(workspace, BACKENDS[with_prefix[0]])
-        problem = f"The build in {prefix} does not work. Correct MIGRAPHX_TRIAGE_PREFIX or the setting `prefix`."
+        problem = f"The build in {prefix} does not work."
     raise TriageError("\n".join([problem, *passed_over]))
+
+
+def under_a_prefix(workspace: Workspace) -> list[Backend]:
+    """The backends for which a build was named, best first."""
+    return [backend for backend in BEST_FIRST if named_prefix(workspace, BACKENDS[backend])]
 
 
 def _start(workspace: Workspace, traits: Traits, candidate: Candidate) -> Runtime:

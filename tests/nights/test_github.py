@@ -90,7 +90,8 @@ def test_sound_lines_are_published_and_the_rest_reported(story, capsys):
     (folder / "results.jsonl").write_bytes(a + cut[:40] + b + bytes(len(zeroed)) + b"\n" + c)
     story.publish(folder)
     assert len(story.issues) == 3
-    assert "Left out 2 damaged lines" in capsys.readouterr().out
+    assert "Ignored 2 results: their lines are damaged" in capsys.readouterr().out
+    assert story.dashboard.body.count("damaged") == 1
     assert "Left out 2 damaged lines" in story.dashboard.body
 
 
@@ -157,3 +158,28 @@ def test_each_workflow_has_what_a_first_deployment_needs(name):
             assert job["timeout-minutes"] > minutes
         if command in ("run", "publish"):
             assert job.get("permissions", workflow["permissions"])["pull-requests"] == "read"
+
+
+@pytest.mark.parametrize("damaged", ["results.jsonl", "run.json"])
+def test_a_shard_that_cannot_be_read_costs_no_other(story, damaged):
+    folders = [story.results({name: lacks(name)}, shard=f"{n}/2", sweep="s") for n, name in enumerate(("A", "B"), 1)]
+    (folders[1] / damaged).write_bytes(bytes(300))
+    story.publish(*folders)
+    assert [issue.title for issue in story.issues] == ["Unknown operator: A"]
+    assert "No results came from 1 shard" in story.dashboard.body
+
+
+@pytest.mark.parametrize(("state", "end", "reported"), [("done", b"{", 1), ("running", b"\0", 1), ("running", b"{", 0)])
+def test_only_a_kill_excuses_a_last_line_that_is_cut(story, state, end, reported):
+    folder = story.results({"a": PASS}, state=state)
+    with (folder / "results.jsonl").open("ab") as stream:
+        stream.write(end)
+    story.publish(folder)
+    assert story.dashboard.body.count("damaged line") == reported
+
+
+def test_select_goes_on_without_the_ledger_while_git_is_down(github, triage):
+    github.git_fault = lambda *_: BAD_GATEWAY
+    triage("select", models.save("good", models.GOOD), "--check", "--repo", REPO, "--out", "cases.json")
+    cases = json.loads(Path("cases.json").read_text())
+    assert (len(cases["jobs"]), "Could not list the ledger's cases" in cases["unlisted"][0]) == (1, True)

@@ -25,11 +25,11 @@ def test_an_expired_token_is_infrastructure_and_a_removed_repository_is_still_go
 
 
 def test_a_bare_status_from_a_mirror_or_a_proxy_is_infrastructure(sweep, tls_hub):
-    for status in (403, 404):
+    for status in (401, 403, 404):
         tls_hub.add(f"acme/{status}", {"model.onnx": GOOD})
     tls_hub.fault = lambda request: "/resolve/" in request.path and Reply(int(request.path.split("/")[2]), b"")
-    results = sweep("hf:acme/403", "hf:acme/404", backend="ort-cpu")
-    assert outcomes(results) == {"403": "infrastructure", "404": "infrastructure"}
+    results = sweep("hf:acme/401", "hf:acme/403", "hf:acme/404", backend="ort-cpu")
+    assert outcomes(results) == dict.fromkeys(("401", "403", "404"), "infrastructure")
 
 
 def stall(request):
@@ -92,3 +92,20 @@ def test_downloads_that_need_more_room_together_than_there_is_all_finish(sweep, 
         *(f"hf:acme/{name}" for name in "abcd"), backend="ort-cpu", settings={"limits": {"disk-gb": 0.0009}}
     )
     assert outcomes(results) == dict.fromkeys("abcd", "pass")
+
+
+def test_an_empty_listing_is_reported_and_costs_no_other_source(triage, hub):
+    output = triage("select", "zoo", "hf-top:2", models.save("good", models.GOOD), "--out", "cases.json")
+    assert (output.count("The Hub listed no repository"), "Selected 1 model" in output) == (2, True)
+
+
+def test_the_weights_at_a_url_are_fetched_again_when_they_come_back_or_change(sweep, hub):
+    path = models.with_external_weights("made/model.onnx")
+    weights = (path.parent / "weights.bin").read_bytes()
+    hub.files["net/model.onnx"] = path.read_bytes()
+    seen = []
+    for served in (None, weights, weights, weights[:10]):
+        hub.files["net/weights.bin"] = served
+        result = sweep(f"{hub.url}/files/net/model.onnx", backend="ort-cpu")["net"]
+        seen.append((result["status"], result["reused"]))
+    assert seen == [("fail", False), ("pass", False), ("pass", True), ("fail", False)]

@@ -169,8 +169,22 @@ def test_a_sweep_after_repro_still_makes_a_reproducer(triage, sweep, migraphx):
 def test_a_named_prefix_that_fails_is_an_error(triage, migraphx, monkeypatch, command):
     monkeypatch.setenv("MIGRAPHX_TRIAGE_PREFIX", "not-built")
     output = triage(*command, models.save("good", models.GOOD), code=3)
-    assert "not-built does not work. Correct MIGRAPHX_TRIAGE_PREFIX" in output
+    assert ("not-built does not work" in output, "Correct MIGRAPHX_TRIAGE_PREFIX" in output) == (True, True)
     assert "ort-cpu" not in output
+
+
+def test_doctor_fails_when_a_named_prefix_does(triage, monkeypatch):
+    monkeypatch.setenv("MIGRAPHX_TRIAGE_PREFIX", "not-built")
+    assert "Correct MIGRAPHX_TRIAGE_PREFIX" in triage("doctor", code=3)
+
+
+def test_a_model_behind_a_link_that_leads_nowhere_is_not_gone(triage, sweep):
+    models.save("share/far.onnx", models.GOOD)
+    Path("models").mkdir()
+    Path("models/linked").symlink_to("../share")
+    triage("select", "models", "--out", "cases.json")
+    Path("share").rename("away")
+    assert outcomes(sweep("--cases", "cases.json", backend="ort-cpu")) == {"far": "infrastructure"}
 
 
 def test_repro_until_inputs_does_not_say_pass(triage):

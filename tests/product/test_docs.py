@@ -51,7 +51,7 @@ def test_the_readme_s_workflow_is_valid():
     lint = (tools.conda("actionlint"), "-config-file", ROOT / ".github/actionlint.yaml", "-")
     assert subprocess.run(lint, input=workflow, text=True).returncode == 0
     inputs = yaml.safe_load((ROOT / "action.yml").read_text())["inputs"]
-    assert yaml.safe_load(workflow)["jobs"]["sweep"]["steps"][0]["with"].keys() <= inputs.keys()
+    assert yaml.safe_load(workflow)["jobs"]["sweep"]["steps"][-1]["with"].keys() <= inputs.keys()
 
 
 @pytest.mark.hub

@@ -28,7 +28,7 @@ def test_a_fault_at_any_write_doubles_nothing(story, verb, path, reply, landed):
 def test_an_outage_loses_no_result(story, capsys):
     story.github.fault = lambda request, serve: serve() if request.verb == "GET" else BAD_GATEWAY
     assert story.command("publish", story.results({"a": lacks("Foo")})) == 3
-    assert "publish again later" in capsys.readouterr().err
+    assert "try again later" in capsys.readouterr().err
     story.github.fault = None
     story.sweep({"b": PASS})
     assert story.issue("Foo").state == "open"

@@ -181,3 +181,12 @@ def test_a_retest_that_fails_on_an_older_build_is_no_regression(story, ask):
     ask(issue, "/retest")
     story.publish(story.results({"a": lacks("Foo")}, retest=True), "--cases", "cases.json")
     assert (issue.state, "| fails, but on an older build" in said(issue)[-1]) == ("closed", True)
+
+
+def test_a_model_that_only_the_runner_has_is_named_by_its_path(story, ask, tmp_path):
+    story.configure(sources=[str(tmp_path / "share"), str(tmp_path / "never-swept")])
+    story.sweep({"share/a.onnx": lacks("Foo", source=f"{tmp_path}/share/a.onnx")})
+    issue = story.issue("Foo")
+    assert [job["model"]["name"] for job in ask(issue, f"/retest {tmp_path}/share/a.onnx")["jobs"]] == ["share/a.onnx"]
+    assert ask(issue, "/retest other") is None
+    assert "No known model" in said(issue)[-1]

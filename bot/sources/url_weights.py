@@ -1,0 +1,40 @@
+"""The weights of a model at a URL, which can change, or fail, while the model's own file does not."""
+
+import posixpath
+from collections.abc import Sequence
+from urllib.parse import quote, urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from bot.core.records import Model, digest
+from bot.process.workspace import Workspace
+
+
+def address_of(url: str, name: str) -> str:
+    """The address of a file beside the model."""
+    address = urlsplit(url)
+    path = posixpath.join(posixpath.dirname(address.path), quote(name))
+    return address._replace(path=path).geturl()
+
+
+def remember(workspace: Workspace, model: Model, names: Sequence[str]) -> None:
+    """Only a model that has been downloaded can name its weights."""
+    workspace.result_cache.put(_key(model), msgspec.json.encode(names))
+
+
+def pinned(workspace: Workspace, model: Model) -> Model:
+    """The model at a revision that covers its weights, or at none if the server cannot tell theirs."""
+    from bot.sources import web
+
+    encoded = workspace.result_cache.get(_key(model))
+    names = msgspec.json.decode(encoded, type=list[str]) if encoded else []
+    if not names or not model.revision:
+        return model
+    remember(workspace, model, names)  # so that it does not expire while the model's results are reused
+    revisions = [web.peek(address_of(model.source, name), workspace.settings.limits).revision for name in names]
+    return replace(model, revision=digest(model.revision, revisions) if all(revisions) else "")
+
+
+def _key(model: Model) -> str:
+    return digest("weights at", model.name)
