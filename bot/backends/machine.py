@@ -45,7 +45,7 @@ def find_gpus(topology: Path = TOPOLOGY, environ: Mapping[str, str] = os.environ
         by_uuid[f"GPU-{unique_id:016x}"] = gpu
     for device_list in _device_lists(environ):
         by_index = {str(index): gpu for index, gpu in enumerate(gpus)}
-        known = by_index | by_uuid
+        known = by_index | {uuid: gpu for uuid, gpu in by_uuid.items() if gpu in gpus}
         devices = device_list.replace(" ", "").split(",")
         gpus = [known[device] for device in devices if device in known]
     return [gpu for gpu in gpus if gpu.arch == gpus[0].arch]

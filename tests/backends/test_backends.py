@@ -87,6 +87,8 @@ def test_gpus_come_from_the_kernel_s_list_and_respect_the_runner_s_choice(tmp_pa
     assert [tuple(gpu) for gpu in find_gpus(tmp_path / "nodes", {})] == [("0", "gfx942"), ("1", "gfx942")]
     (chosen,) = find_gpus(tmp_path / "nodes", {"HIP_VISIBLE_DEVICES": "2"})
     assert (chosen.arch, chosen.environment["ROCR_VISIBLE_DEVICES"]) == ("gfx1100", "2")
+    hidden_by_rocr = {"ROCR_VISIBLE_DEVICES": "0", "HIP_VISIBLE_DEVICES": f"GPU-{2:016x}"}
+    assert find_gpus(tmp_path / "nodes", hidden_by_rocr) == []
 
 
 def test_a_build_from_source_is_known_by_its_commit_and_contents(tmp_path):
