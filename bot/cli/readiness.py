@@ -27,7 +27,7 @@ def checks(arguments: Namespace, settings: Settings, state: State) -> Iterator[C
         yield Check("The token may write issues", tracker.check_may_file, writes=True)
     if isinstance(state, GitState):
         yield Check(f"The branch {settings.issues.state_branch} takes a push", state.prove_writable, writes=True)
-    if has_token():
+    if arguments.repo and has_token():
         yield Check("The Hub takes its token", lambda: _check_hub_token(settings), stops_sweep=False)
 
 

@@ -102,9 +102,6 @@ def has_token() -> bool:
 
 class Hub:
     def __init__(self, limits: Limits) -> None:
-        # Xet's downloader buffers whole gigabytes, which the coordinator cannot afford.
-        os.environ.setdefault("HF_HUB_DISABLE_XET", "1")
-        os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
         import huggingface_hub
 
         from bot.sources.hub_client import limit_silence

@@ -111,6 +111,7 @@ def test_the_dashboard_says_that_no_sweep_came_until_one_does(story, capsys):
     assert "No sweep came" not in story.dashboard.body
 
 
+@pytest.mark.slow
 def test_doctor_proves_a_repository_and_leaves_no_issue_and_a_usable_branch(story, triage):
     story.github.may_read_pull_requests = False
     output = triage("doctor", "--backend", "ort-cpu", "--repo", REPO)
@@ -129,6 +130,7 @@ def test_doctor_proves_a_repository_and_leaves_no_issue_and_a_usable_branch(stor
         (lambda github: github.add_ruleset(), "A ruleset"),
     ],
 )
+@pytest.mark.slow
 def test_what_would_stop_publishing_stops_the_run_before_its_sweep(github, triage, spoil, words):
     spoil(github)
     assert words in triage("doctor", "--backend", "ort-cpu", "--repo", REPO, code=3)

@@ -1,15 +1,18 @@
 """The Hub, and other servers of models, on a bad night."""
 
 import json
+import sys
 import time
 from pathlib import Path
 
 import pytest
 
-from tests.rigs import models
+from tests.rigs import models, tools
 from tests.rigs.hub import TOKEN
 from tests.rigs.server import Reply
 from tests.sources.test_sources import GOOD, outcomes
+
+pytestmark = pytest.mark.slow  # most of these run several whole sweeps
 
 RUN = ("--backend", "ort-cpu", "--out", "out", "--issues-dir", "issues")
 
@@ -36,7 +39,6 @@ def stall(request):
     time.sleep(30)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "path", "fault", "unlisted"),
     [
@@ -109,3 +111,10 @@ def test_the_weights_at_a_url_are_fetched_again_when_they_come_back_or_change(sw
         result = sweep(f"{hub.url}/files/net/model.onnx", backend="ort-cpu")["net"]
         seen.append((result["status"], result["reused"]))
     assert seen == [("fail", False), ("pass", False), ("pass", True), ("fail", False)]
+
+
+def test_asking_for_the_token_first_still_leaves_downloads_to_the_client_that_has_a_deadline(monkeypatch):
+    monkeypatch.delenv("HF_HUB_DISABLE_XET", raising=False)
+    script = "from bot.sources.hub import has_token; has_token()\n"
+    script += "from huggingface_hub import constants; print(constants.HF_HUB_DISABLE_XET)"
+    assert tools.succeeds(sys.executable, "-c", script).strip() == "True"

@@ -15,6 +15,8 @@ from bot.core.result_cache import ResultCache
 from tests.rigs import models, tools
 from tests.sources.test_sources import GOOD, outcomes
 
+pytestmark = pytest.mark.slow  # most of these run several whole sweeps
+
 RNN = """(float[2,1,3] x) => (float[2,1,1,4] y) { y = RNN <hidden_size = 4> (x, w, r) }"""
 
 
@@ -35,7 +37,6 @@ def test_the_runner_s_own_operator_tests_count(triage, operator_tests):
     assert sorted((item["model"], item["revision"]) for item in lines("1") + lines("2")) == sorted(own.items())
 
 
-@pytest.mark.slow
 def test_select_and_sweep_under_different_pythons(triage, operator_tests):
     other = tools.python("3.11" if sys.version_info < (3, 11) else "3.10")
     triage("select", "onnx-ops", "--out", "cases.json")
@@ -94,7 +95,6 @@ def test_a_damaged_folder_of_the_cache_is_made_again(sweep, hub, pattern, conten
     assert outcomes(sweep("hf:acme/net", "--fresh", backend="ort-cpu")) == {"net": "pass"}
 
 
-@pytest.mark.slow
 def test_damaged_operator_tests_are_built_again(sweep, operator_tests):
     sweep("onnx-ops:test_abs", backend="ort-cpu")
     (file,) = Path("cache/onnx-ops").glob("*/test_abs/model.onnx")
