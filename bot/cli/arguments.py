@@ -272,7 +272,7 @@ def _define_cluster(commands: _Commands) -> None:
         metavar="FILE",
         help='text files, folders, or .jsonl of {"id", "log"}',
     )
-    parser.add_argument("--json", action="store_true", help="print one object a log")
+    parser.add_argument("--json", action="store_true", help="print one object an error")
     parser.add_argument(
         "--explain",
         action="store_true",

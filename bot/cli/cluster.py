@@ -13,17 +13,28 @@ from bot.core.config_file import load_settings
 from bot.core.console import json_line, plural, say, table
 from bot.core.records import digest
 from bot.signatures.bulk import sign_all
+from bot.signatures.every_error import Error, distinct_errors
 from bot.signatures.fingerprint import Explanation, Fingerprint, Signer
 from bot.signatures.logs import read_logs
 from bot.signatures.matching import Match, assign
 
 _NO_SIGNATURE = "-"
+_NO_ERROR = Fingerprint(id="", kind="unnamed", text="", title="No error")  # so that every log has a row
 
 
-class _Log(NamedTuple):
-    name: str
+class _Error(NamedTuple):
+    log: str
+    number: int  # 1 for the log's main error
     fingerprint: Fingerprint
     explanation: Explanation | None = None
+
+    @property
+    def name(self) -> str:
+        return self.log if self.number == 1 else f"{self.log}#{self.number}"
+
+    @property
+    def blame(self) -> str:
+        return "" if self.fingerprint == _NO_ERROR else self.fingerprint.blame
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,43 +42,52 @@ class _Clusters:
     matches: Mapping[str, Match]  # by fingerprint
     titles: Mapping[str, str]  # by signature
 
-    def match(self, log: _Log) -> Match:
-        return self.matches[log.fingerprint.id]
+    def match(self, error: _Error) -> Match:
+        return self.matches[error.fingerprint.id]
 
-    def title(self, log: _Log) -> str:
-        return self.titles[self.match(log).signature]
+    def title(self, error: _Error) -> str:
+        return self.titles[self.match(error).signature]
 
-    def signature(self, log: _Log) -> str:
-        if log.fingerprint.kind == "unnamed":  # a line that names no cause is no reason to join two logs
-            return digest(log.fingerprint.id, log.name)[:12]
-        return self.match(log).signature
+    def signature(self, error: _Error) -> str:
+        if error.fingerprint == _NO_ERROR:
+            return ""
+        if error.fingerprint.kind == "unnamed":  # a line that names no cause is no reason to join two logs
+            return digest(error.fingerprint.id, error.name)[:12]
+        return self.match(error).signature
 
 
 def main(arguments: Namespace) -> int:
     settings = load_settings(arguments.config)
-    logs = _sign(arguments, settings)
-    clusters = _cluster(logs, arguments, settings)
+    errors = _sign(arguments, settings)
+    clusters = _cluster(errors, arguments, settings)
     if arguments.json:
-        sys.stdout.writelines(json_line(_row(log, clusters)) for log in logs)
+        sys.stdout.writelines(json_line(_row(error, clusters)) for error in errors)
         return 0
-    for log in logs:
-        if log.explanation:
-            _explain(log, log.explanation, clusters)
-    _print_table(logs, clusters)
+    for error in errors:
+        if error.explanation:
+            _explain(error, error.explanation, clusters)
+    _print_table(errors, clusters)
     return 0
 
 
-def _sign(arguments: Namespace, settings: Settings) -> list[_Log]:
+def _sign(arguments: Namespace, settings: Settings) -> list[_Error]:
     texts = chain.from_iterable(map(read_logs, arguments.files))
+    errors = []
     if not arguments.explain:
-        return [_Log(name, fingerprint) for name, fingerprint in sign_all(texts, settings.rules)]
+        for name, fingerprints in sign_all(texts, settings.rules):
+            for number, fingerprint in enumerate(fingerprints or [_NO_ERROR], start=1):
+                errors.append(_Error(name, number, fingerprint))
+        return errors
     signer = Signer(settings.rules)
-    return [_Log(name, signer(text), signer.explain(text)) for name, text in texts]
+    for name, text in texts:
+        for number, found in enumerate(distinct_errors(text, signer) or [Error("", _NO_ERROR)], start=1):
+            errors.append(_Error(name, number, found.fingerprint, signer.explain(found.text)))
+    return errors
 
 
-def _cluster(logs: Iterable[_Log], arguments: Namespace, settings: Settings) -> _Clusters:
+def _cluster(errors: Iterable[_Error], arguments: Namespace, settings: Settings) -> _Clusters:
     # One id can have several texts. The same one stands for it, whichever log came first.
-    forms = sorted({log.fingerprint for log in logs}, key=lambda form: (form.text, form.blame), reverse=True)
+    forms = sorted({error.fingerprint for error in errors}, key=lambda form: (form.text, form.blame), reverse=True)
     distinct = {fingerprint.id: fingerprint for fingerprint in forms}
     titles = {key: fingerprint.title for key, fingerprint in distinct.items()}
     if not arguments.state and not arguments.repo:
@@ -87,35 +107,36 @@ def _grammar(explanation: Explanation) -> str:
     return grammar.name if grammar else "none"
 
 
-def _row(log: _Log, clusters: _Clusters) -> dict[str, object]:
+def _row(error: _Error, clusters: _Clusters) -> dict[str, object]:
     row: dict[str, object] = {
-        "id": log.name,
-        "signature": clusters.signature(log),
-        "title": clusters.title(log),
-        "blame": log.fingerprint.blame,
-        "fingerprint": log.fingerprint.id,
-        "kind": log.fingerprint.kind,
+        "id": error.name,
+        "log": error.log,
+        "signature": clusters.signature(error),
+        "title": clusters.title(error),
+        "blame": error.blame,
+        "fingerprint": error.fingerprint.id,
+        "kind": "none" if error.fingerprint == _NO_ERROR else error.fingerprint.kind,
     }
-    if explanation := log.explanation:
+    if explanation := error.explanation:
         row |= {
             "line": explanation.cause.line,
             "grammar": _grammar(explanation),
             "rules": [{"name": rule.name, "reason": rule.reason} for rule in explanation.rules],
-            "normalized": log.fingerprint.text,
-            "score": clusters.match(log).score,
+            "normalized": error.fingerprint.text,
+            "score": clusters.match(error).score,
         }
     return row
 
 
-def _explain(log: _Log, explanation: Explanation, clusters: _Clusters) -> None:
-    say(log.name)
+def _explain(error: _Error, explanation: Explanation, clusters: _Clusters) -> None:
+    say(error.name)
     say(f"  line:       {explanation.cause.line}")
     say(f"  grammar:    {_grammar(explanation)}")
     for rule in explanation.rules:
         say(f"  rule:       {rule.name}. {rule.reason}")
-    say(f"  normalized: {log.fingerprint.text}")
-    signature = clusters.signature(log)
-    if score := clusters.match(log).score:
+    say(f"  normalized: {error.fingerprint.text}")
+    signature = clusters.signature(error)
+    if score := clusters.match(error).score:
         signature += f", by a fuzzy match with score {score:.0f}"
     say(f"  signature:  {signature}\n")
 
@@ -125,20 +146,21 @@ class _Group(NamedTuple):
     title: str
 
 
-def _print_table(logs: Iterable[_Log], clusters: _Clusters) -> None:
+def _print_table(errors: Iterable[_Error], clusters: _Clusters) -> None:
     counts: Counter[_Group] = Counter()
     blames: dict[_Group, str] = {}
-    for log in logs:
-        signature = _NO_SIGNATURE if log.fingerprint.kind == "unnamed" else clusters.signature(log)
-        group = _Group(signature, clusters.title(log))
+    logs = 0
+    for error in errors:
+        signature = _NO_SIGNATURE if error.fingerprint.kind == "unnamed" else clusters.signature(error)
+        group = _Group(signature, clusters.title(error))
         counts[group] += 1
-        blame = log.fingerprint.blame
-        blames[group] = min(blames.get(group, blame), blame)
+        blames[group] = min(blames.get(group, error.blame), error.blame)
+        logs += error.number == 1
     largest_first = sorted(counts, key=lambda group: (-counts[group], group.title))
     rows = [(counts[group], group.signature, blames[group], group.title) for group in largest_first]
     say(table(("logs", "signature", "blame", "title"), rows))
     signatures = [group for group in counts if group.signature != _NO_SIGNATURE]
-    total = f"\n{plural(counts.total(), 'log')}, {plural(len(signatures), 'signature')}."
+    total = f"\n{plural(logs, 'log')}, {plural(len(signatures), 'signature')}."
     if ungrouped := counts.total() - sum(counts[group] for group in signatures):
         total += f" Those marked {_NO_SIGNATURE} ({ungrouped:,}) name no cause, and are not grouped."
     say(total)

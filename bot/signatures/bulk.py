@@ -13,6 +13,7 @@ import msgspec
 
 from bot.core.config import UserRule
 from bot.core.files import MB
+from bot.signatures.every_error import distinct_errors
 from bot.signatures.fingerprint import Fingerprint, Signer
 
 _MOST_CORES = 8
@@ -29,7 +30,7 @@ class _Fingerprints(NamedTuple):
     """The fingerprints of one batch, in a form that is cheap to pass between processes."""
 
     distinct: bytes  # a list of fingerprints, as MessagePack
-    positions: list[int]  # where in that list each log's fingerprint is
+    positions: list[list[int]]  # where in that list each log's fingerprints are
 
 
 class _SignedBatch(NamedTuple):
@@ -45,14 +46,14 @@ class _PendingBatch(NamedTuple):
         return _SignedBatch(names=self.names, fingerprints=self.future.result())
 
 
-def sign_all(logs: Iterable[tuple[str, str]], rules: Sequence[UserRule]) -> Iterator[tuple[str, Fingerprint]]:
-    """Yield each log's name and fingerprint, in the order given. Equal fingerprints are one object."""
+def sign_all(logs: Iterable[tuple[str, str]], rules: Sequence[UserRule]) -> Iterator[tuple[str, list[Fingerprint]]]:
+    """Yield each log's name and its errors' fingerprints, in the order given. Equal fingerprints are one object."""
     interned: dict[Fingerprint, Fingerprint] = {}
     for batch in _sign_batches(_batches(logs), tuple(rules)):
         decoded = msgspec.msgpack.decode(batch.fingerprints.distinct, type=list[Fingerprint])
         distinct = [interned.setdefault(fingerprint, fingerprint) for fingerprint in decoded]
-        fingerprints = [distinct[position] for position in batch.fingerprints.positions]
-        yield from zip(batch.names, fingerprints, strict=True)
+        for name, positions in zip(batch.names, batch.fingerprints.positions, strict=True):
+            yield name, [distinct[position] for position in positions]
 
 
 def _batches(logs: Iterable[tuple[str, str]]) -> Iterator[_Batch]:
@@ -98,8 +99,8 @@ def _sign(rules: tuple[UserRule, ...], logs: list[str]) -> _Fingerprints:
     position_of: dict[Fingerprint, int] = {}
     positions = []
     for log in logs:
-        position = position_of.setdefault(sign(log), len(position_of))
-        positions.append(position)
+        errors = distinct_errors(log, sign)
+        positions.append([position_of.setdefault(error.fingerprint, len(position_of)) for error in errors])
     distinct = msgspec.msgpack.encode(list(position_of))
     return _Fingerprints(distinct=distinct, positions=positions)
 

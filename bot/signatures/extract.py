@@ -69,10 +69,10 @@ def clean(log: str) -> str:
     return log
 
 
-def lines_with(log: str, needle: str, last: bool = False) -> Iterator[Window]:
+def lines_with(log: str, needle: str, last: bool = False, most: int = _MOST_LINES) -> Iterator[Window]:
     """Yield the lines that hold `needle`. With `last`, go from the end of the log to its start."""
     position = log.rfind(needle) if last else log.find(needle)
-    for _ in range(_MOST_LINES):
+    for _ in range(most):
         if position < 0:
             return
         earliest = max(position - _CHARACTERS_BEFORE, 0)
@@ -97,7 +97,7 @@ def extract(log: str) -> Cause:
         if first_generic and grammar.symptom_only:
             return first_generic
         for window in lines_with(log, grammar.needle, grammar.last):
-            cause = _parse_line(grammar, window, log)
+            cause = parse_line(grammar, window, log)
             if cause is None:
                 continue
             if cause.symptom is None or grammar.symptom_only:
@@ -107,8 +107,8 @@ def extract(log: str) -> Cause:
     return first_generic or _guess(log)
 
 
-def _parse_line(grammar: Grammar, window: Window, log: str) -> Cause | None:
-    line = _without_prefix(window.text)
+def parse_line(grammar: Grammar, window: Window, log: str) -> Cause | None:
+    line = without_prefix(window.text)
     match = grammar.pattern.search(line)
     if not match:
         return None
@@ -119,7 +119,7 @@ def _parse_line(grammar: Grammar, window: Window, log: str) -> Cause | None:
     message = grammar.message_of(match)
     function = groups.get("function") or ""
     if grammar.may_wrap and message.endswith(":"):
-        continuation = _line_after(window, log)
+        continuation = line_after(window, log)
         if function:
             message = f"{message} {continuation}"
         else:  # the line broke right after the function's name, which was taken for the message
@@ -146,7 +146,7 @@ def _parse_line(grammar: Grammar, window: Window, log: str) -> Cause | None:
     )
 
 
-def _without_prefix(line: str) -> str:
+def without_prefix(line: str) -> str:
     """Remove what CI systems and loggers put before a line. Most lines are ruled out without the pattern."""
     may_have_prefix = "|" in line or "\t" in line or line[:1] in "\ufeff[#12"
     if not may_have_prefix:
@@ -156,10 +156,10 @@ def _without_prefix(line: str) -> str:
     return line
 
 
-def _line_after(window: Window, log: str) -> str:
+def line_after(window: Window, log: str) -> str:
     following = log[window.end + 1 : window.end + _CHARACTERS_AFTER]
     line = following.partition("\n")[0]
-    return _without_prefix(line).strip()
+    return without_prefix(line).strip()
 
 
 def _parse_symptom(message: str) -> Symptom:
@@ -185,7 +185,7 @@ def _likeliest_line(log: str) -> str:
     lines = log[-_GUESSING_CHARACTERS:].splitlines()
     last_line = ""
     for whole_line in reversed(lines[-_MOST_LINES:]):
-        line = _without_prefix(whole_line[-_CHARACTERS_AFTER:]).strip()
+        line = without_prefix(whole_line[-_CHARACTERS_AFTER:]).strip()
         if not line or HARMLESS.search(line) or _BOILERPLATE.match(line):
             continue
         if _SOUNDS_LIKE_ERROR.search(line):

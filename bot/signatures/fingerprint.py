@@ -102,7 +102,9 @@ class Signer:
         self._sign_cached = lru_cache(maxsize=_CACHED_MESSAGES)(self._sign_message)
 
     def __call__(self, log: str) -> Fingerprint:
-        cause = extract(log)
+        return self.of_cause(extract(log), log)
+
+    def of_cause(self, cause: Cause, log: str) -> Fingerprint:
         if cause.symptom:
             return _of_symptom(cause, log)
         message = _with_subject(cause)

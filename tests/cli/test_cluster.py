@@ -7,6 +7,7 @@ from bot.signatures.fingerprint import Signer
 from bot.signatures.grammars import GRAMMARS
 from bot.signatures.logs import read_log
 from tests.rigs.story import throw
+from tests.rigs.tools import ROOT
 
 CAUSE = "  what():  /src/onnx/onnx_parser.cpp:410: parse_graph: Unknown operator: Det"
 LOG = f"Reading: modèle.onnx\n{CAUSE}\nAborted (core dumped)\n"
@@ -79,3 +80,48 @@ def test_the_cause_is_found_inside_one_huge_line_wherever_the_chunks_end(shift):
 def test_a_line_of_one_repeated_thing_gives_a_short_title(filler):
     for needle in {grammar.needle for grammar in GRAMMARS}:
         assert 0 < len(Signer()(f"{filler * 3000}{needle}{filler * 3000}").title) <= 140
+
+
+PROSE = """Notes from the weekly meeting
+
+The nightly build did not finish on Tuesday, and nobody could say why. It may have been the segmentation fault that
+came up last month, or an error in the new scheduler. Someone should look at it before the release is cut.
+
+Problem: the dashboard is not updated when a run fails. That cannot stay as it is.
+"""
+FORMS = (
+    "model_{n}.onnx: RuntimeError: /src/onnx/onnx_parser.cpp:{n}: parse_graph: Unknown operator: Op{n}x",
+    "- model-{n}: Unknown operator: Op{n}x",
+    "{n}. PARSE_OP{n}X: limit arg dynamic shape is not supported",
+    "Op{n}x: the axis must be constant",
+    "[ONNXRuntimeError] : 9 : NOT_IMPLEMENTED : Could not find an implementation for Op{n}x(13) node",
+    "main.cpp:{n}:3: error: use of undeclared identifier 'op{n}x'",
+)
+
+
+@pytest.mark.parametrize("forms", [*([form] for form in FORMS), FORMS])
+def test_a_pasted_list_gives_each_of_its_errors(triage, forms):
+    lines = [forms[n % len(forms)].format(n=n) for n in range(40)]
+    Path("list.txt").write_text("Failures of last night\r\n\r\n" + "\r\n".join(lines + lines[:3]))
+    found = rows(triage("cluster", "--json", "list.txt"))
+    assert len({row["signature"] for row in found.values()}) == len(found) == 40
+    assert ({row["log"] for row in found.values()}, "list.txt" in found) == ({"list.txt"}, True)
+
+
+def test_prose_is_no_error_and_hides_none(triage):
+    Path("notes.md").write_text(PROSE)
+    Path("report.md").write_text(f"{PROSE}\n{CAUSE}\n\n{PROSE}")
+    found = rows(triage("cluster", "--json", "--explain", "notes.md", "report.md"))
+    assert [(row["kind"], row["blame"], row["title"]) for row in found.values()] == [
+        ("none", "", "No error"),
+        ("error", "compiler", "Unknown operator: Det"),
+    ]
+    assert "2 logs, 1 signature." in triage("cluster", "notes.md", "report.md")
+
+
+def test_the_log_of_one_failure_has_one_error(triage):
+    logs = sorted((ROOT / "tests/logs").glob("*.log"))
+    bodies = [path.read_text().partition("\n\n")[2] for path in logs]
+    Path("rows.jsonl").write_text("\n".join(json.dumps({"id": n, "log": log}) for n, log in enumerate(bodies)))
+    found = rows(triage("cluster", "--json", "rows.jsonl"))
+    assert [row["fingerprint"] for row in found.values()] == [Signer()(log).id for log in bodies]

@@ -1,0 +1,147 @@
+"""Finding every error in a text, which may be one log, several logs, or a pasted list."""
+
+import re
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import pairwise
+from typing import NamedTuple
+
+from bot.core.terms import OWN_LINE
+from bot.signatures.extract import Cause, clean, extract, line_after, lines_with, parse_line
+from bot.signatures.fingerprint import Fingerprint, Signer
+from bot.signatures.grammars import GRAMMARS, Grammar
+from bot.signatures.prose import is_prose, is_sentence
+
+MOST_ERRORS = 10_000  # of one text
+
+# MIGraphX's messages as people paste them, without the place of the throw.
+PARSER_MESSAGE = re.compile(r"Unknown operator: ?[A-Za-z].*|Prototensor data type \d.*|(?:PARSE|Parse)_\w+ ?: .+")
+_COMPLAINT = (
+    r"not|cannot|can't|doesn't|must|should|only|required?|needs?|wrong|invalid|unsupported|inconsistent|incorrect"
+    r"|mismatch(?:ed)?|failed|unknown|unable|missing|no"
+)
+_NOT_AN_OPERATOR = r"(?i:error|warn(?:ing)?|note|info|debug|hint|tip|todo|edit|update|status|result|expected|actual)"
+_OPERATOR_MESSAGE = rf"(?!{_NOT_AN_OPERATOR}:)[A-Za-z]\w{{1,40}}: (?=.*\b(?i:{_COMPLAINT})\b).+"
+_BARE_LINE = re.compile(
+    r"^[ >*-]{0,8}(?:\d{1,5}[.)] )?"  # a bullet or a number
+    rf"(?:(?:\S{{1,200}}(?::| -| ->)? {{1,40}}){{0,3}}?(?P<parser>{PARSER_MESSAGE.pattern})"
+    rf"|(?P<operator>{_OPERATOR_MESSAGE}))"
+)
+_LONGEST_LINE = 2000
+_QUOTED_SOURCE = re.compile(r"(?m)^[ \d|~]*\^|: note: ")  # clang prints these under each error
+_CHAINED = re.compile(r"During handling of the above|was the direct cause of")
+_END_OF_COMPILE = re.compile(r" errors? generated|terminate called")
+_GRAMMARS = [grammar for grammar in GRAMMARS if not grammar.follows_errors]
+_NEEDLES = {grammar.needle for grammar in _GRAMMARS}
+_SHORTEST_LIST = 4  # fewer errors than this are taken for one log
+_LONGEST_FAILURE = 20_000  # characters between an error and a line that passes it on
+
+
+class Error(NamedTuple):
+    text: str  # what was signed
+    fingerprint: Fingerprint
+
+
+class _Found(NamedTuple):
+    end: int
+    text: str
+    grammar: Grammar | None
+
+
+def error_lines(text: str) -> list[str]:
+    """The line of each error, in order and once each. Signing such a line gives that error's fingerprint."""
+    text = clean(text)
+    known = _known_lines(text)
+    found = [line for line in known.values() if line.text]
+    found += _bare_lines(text, known)
+    found.sort(key=lambda line: line.end)
+    kept = found[:1] + [line for previous, line in pairwise(found) if not _belongs_to(previous, line, text)]
+    if len({line.text for line in kept}) < _SHORTEST_LIST:
+        kept = [line for line in kept if not (line.grammar and line.grammar.passes_on)] or kept[:1]
+    return list(dict.fromkeys(line.text for line in kept))[:MOST_ERRORS]
+
+
+def distinct_errors(log: str, sign: Signer) -> list[Error]:
+    """The log's main error, and then its others. Prose has none."""
+    cause = extract(log)
+    main = Error(log, sign.of_cause(cause, log))
+    is_known = cause.grammar is not None and cause.symptom is None
+    if _is_own_log(log) or (is_known and not _may_hold_error(log.replace(cause.line, ""))):
+        return [main]
+    lines = error_lines(log)
+    is_list = cause.grammar is None and len(lines) > 1
+    errors = {main.fingerprint.id: main}
+    if is_list or (not is_known and is_prose(log)):
+        errors.clear()
+    elif cause.grammar is None:
+        return [main]
+    for line in lines:
+        fingerprint = sign(line)
+        errors.setdefault(fingerprint.id, Error(line, fingerprint))
+    return list(errors.values())
+
+
+def _is_own_log(text: str) -> bool:
+    """The bot's own logs tell of one failure each, whatever else was printed on the way."""
+    return text.startswith(OWN_LINE) or f"\n{OWN_LINE}" in text
+
+
+def _may_hold_error(text: str) -> bool:
+    """A quick test, which spares most logs the search."""
+    if any(map(text.__contains__, _NEEDLES)):
+        return True
+    return any(_could_be_bare(line) and _BARE_LINE.match(line) for line in text.splitlines())
+
+
+def _could_be_bare(line: str) -> bool:
+    return len(line) <= _LONGEST_LINE and (": " in line or "Prototensor" in line)
+
+
+def _known_lines(text: str) -> dict[int, _Found]:
+    """By where they end. One that says nothing of its own has no text."""
+    found: dict[int, _Found] = {}
+    for grammar in _GRAMMARS:
+        if grammar.needle not in text:
+            continue
+        for window in lines_with(text, grammar.needle, most=MOST_ERRORS):
+            if window.end in found or not (cause := parse_line(grammar, window, text)):
+                continue
+            line = cause.line
+            if grammar.may_wrap and line.endswith(":"):
+                line += f"\n{line_after(window, text)}"
+            found[window.end] = _Found(window.end, line if _stands_alone(cause) else "", grammar)
+    return found
+
+
+def _stands_alone(cause: Cause) -> bool:
+    assert cause.grammar
+    if cause.grammar.symptom_only:
+        return not is_sentence(cause.line)
+    return cause.symptom is None
+
+
+def _bare_lines(text: str, known: dict[int, _Found]) -> Iterator[_Found]:
+    in_prose = cache(partial(is_prose, text))
+    end = -1
+    wrapped = False
+    for line in text.split("\n"):
+        end += len(line) + 1
+        is_new = end not in known and not wrapped
+        wrapped = end in known and "\n" in known[end].text
+        if not is_new or not _could_be_bare(line):
+            continue
+        bare = _BARE_LINE.match(line)
+        if bare and not is_prose(line) and (bare["parser"] or not in_prose()):
+            yield _Found(end, (bare["parser"] or bare["operator"]).strip(), None)
+
+
+def _belongs_to(previous: _Found, line: _Found, text: str) -> bool:
+    """Whether the line is a part of the failure that the error before it began."""
+    if previous.grammar is None or line.end - previous.end > _LONGEST_FAILURE:
+        return False
+    if _CHAINED.search(text, previous.end, line.end):
+        return True
+    if line.grammar and line.grammar.name == previous.grammar.name == "clang":
+        between = text[previous.end : line.end]
+        return bool(_QUOTED_SOURCE.search(between)) and not _END_OF_COMPILE.search(between)
+    return False

@@ -1,0 +1,35 @@
+"""Telling what a person wrote from what a program printed."""
+
+import re
+
+_PLAIN_WORD = re.compile(r"[(\"'*_]{0,3}[^\W\d_][^\W\d_A-Z]*(?:['\u2019-][^\W\d_]+)*[.,;:!?)\"'*_]{0,4}")
+_SENTENCE_BREAK = re.compile(r"[^\W\d_][.!?] +[A-Z]")
+_SENTENCE_END = re.compile(r"(?m)[^\W\d_][.!?][\"')]?(?:\s|$)")
+_PERSONAL = re.compile(r"\b(?:I|[Ww]e|[Mm]y|[Oo]ur|[Tt]hanks?|[Hh]i|[Hh]ello)\b(?![/:])")
+
+_SAMPLE_CHARACTERS = 20_000
+_LEAST_PLAIN_SHARE = 0.8
+_WORDS_OF_A_SENTENCE = 7
+_WORDS_OF_A_PARAGRAPH = 30  # error messages are shorter
+
+
+def is_prose(text: str) -> bool:
+    """Prose is nearly all plain words, and either speaks in the first person or runs on for several sentences."""
+    text = text[:_SAMPLE_CHARACTERS]
+    if not _is_mostly_plain(text):
+        return False
+    if _PERSONAL.search(text):
+        return True
+    has_sentences = _SENTENCE_BREAK.search(text) or len(_SENTENCE_END.findall(text)) > 1
+    return len(text.split()) >= _WORDS_OF_A_PARAGRAPH and bool(has_sentences)
+
+
+def is_sentence(line: str) -> bool:
+    """A shell says "Segmentation fault" in a few words. A person says it in the middle of many."""
+    return len(line.split()) >= _WORDS_OF_A_SENTENCE and _is_mostly_plain(line)
+
+
+def _is_mostly_plain(text: str) -> bool:
+    words = [word for word in text.split() if any(map(str.isalnum, word))]
+    plain = [word for word in words if _PLAIN_WORD.fullmatch(word)]
+    return bool(words) and len(plain) >= _LEAST_PLAIN_SHARE * len(words)
