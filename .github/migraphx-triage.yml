@@ -9,6 +9,9 @@ limits:
   disk-gb: 50
   sweep-minutes: 300 # below the sweep job's timeout-minutes, so that it ends by itself
 
+issues:
+  coverage-checklist: true # what is merely unsupported, and only in operator tests, shares one issue
+
 # Only for a model whose inputs the bot cannot work out. Its log gives the entry to paste.
 # models:
 #   - match: my-org/my-model

@@ -38,7 +38,7 @@ models:
 COMMANDS = """# Commands
 
 These are the commands of `migraphx-triage`. [Models](models.md#sources) explains `SOURCE`, and
-[Issues](issues.md#commands-in-comments) has `/retest` and `/split`.
+[Issues](issues.md#commands-in-comments) has the commands for comments.
 
 | Exit code | Meaning |
 |--:|---|

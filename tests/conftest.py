@@ -105,6 +105,19 @@ def story(tmp_path, github):
 
 
 @pytest.fixture
+def ask(story):
+    """The list of cases that a comment gives, if any."""
+
+    def comment(issue, *words, **more):
+        Path("cases.json").unlink(missing_ok=True)
+        Path("event.json").write_text(json.dumps(story.github.event(issue, *words, **more)))
+        assert story.command("comment", "--event", "event.json", "--out", "cases.json") == 0
+        return json.loads(Path("cases.json").read_text()) if Path("cases.json").exists() else None
+
+    return comment
+
+
+@pytest.fixture
 def migraphx(tmp_path):
     """Debian's MIGraphX, where `install-ref` puts it."""
     (tmp_path / "cache/migraphx").symlink_to(tools.migraphx())

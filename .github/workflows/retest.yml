@@ -14,7 +14,8 @@ jobs:
     # This only saves a job. The bot itself checks the comment, and asks the API for its author's permission.
     if: >-
       !github.event.issue.pull_request && github.event.comment.user.type != 'Bot' &&
-      (contains(github.event.comment.body, '/retest') || contains(github.event.comment.body, '/split'))
+      (contains(github.event.comment.body, '/retest') || contains(github.event.comment.body, '/split') ||
+      contains(github.event.comment.body, '/tie') || contains(github.event.comment.body, '/untie'))
     runs-on: ubuntu-latest
     timeout-minutes: 15
     permissions:

@@ -8,8 +8,8 @@ from bot.cli.clients import github, issues_url, open_state, read_cases, settings
 from bot.core.config import Settings
 from bot.core.console import plural, say, table
 from bot.core.errors import TriageError
+from bot.issues.changes import Act
 from bot.issues.folder import FolderTracker
-from bot.issues.plan import Act
 from bot.issues.protocol import Tracker
 from bot.publish.publisher import Published, Publisher
 from bot.reports import workflow
@@ -53,12 +53,19 @@ def tell(
     folders = published.folders
     notices = intake_notices(published.intake)
     say(f"\n{_changes_table(published, dry_run=arguments.dry_run)}")
+    for change, number in published.done:
+        if change.why:
+            say(f"Issue #{number} is adopted for {change.signature}: {change.why}.")
+    if published.ledger.reading.behind:
+        say("People's issues and comments are not all read yet. Later runs go on, and file nothing until they are.")
     for notice in notices:
         say(notice)
     if relabelled := published.plan.relabel:
         say(_relabelling(len(relabelled), published.plan.relabel_later, dry_run=arguments.dry_run))
     if published.plan.waiting:
         say(f"Waiting on the dashboard: {plural(len(published.plan.waiting), 'signature')}.")
+    if published.plan.checklisted:
+        say(f"In the checklist of operator coverage: {plural(len(published.plan.checklisted), 'signature')}.")
     if not arguments.dry_run:
         say(f"Dashboard: {_dashboard_place(published, arguments, tracker)}")
     if report and folders:

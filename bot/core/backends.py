@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from bot.core.terms import PRECISIONS, Precision
+from bot.core.terms import PRECISIONS, Part, Precision
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +14,7 @@ class Traits:
     libraries: tuple[str, ...] = ()  # parts of the names of the shared libraries whose contents make a build
     install_hint: str  # what to do when it does not work
     precisions: tuple[Precision, ...] = ("fp32",)
+    part: Part | None = None  # the last that it runs, and so the suspect if nothing names another
     needs_gpu: bool = False
     automatic: bool = False  # it may be chosen when no backend is named; earlier rows are tried first
     is_migraphx: bool = False  # MIGraphX itself parses the model, so its prefix, parser and driver all apply
@@ -43,6 +44,7 @@ _ROWS = (
         install_hint="Install ROCm's MIGraphX (`apt install migraphx`), and give this user /dev/kfd and /dev/dri "
         "through the groups video and render. With no AMD GPU, use --backend migraphx-ref.",
         precisions=PRECISIONS,
+        part="GPU",
         needs_gpu=True,
         automatic=True,
         is_migraphx=True,
@@ -57,6 +59,7 @@ _ROWS = (
         libraries=_MIGRAPHX_LIBRARIES,
         install_hint="Run `migraphx-triage install-ref`, or set runtimes.migraphx-ref.prefix.",
         precisions=PRECISIONS,
+        part="parser",
         automatic=True,
         is_migraphx=True,
         in_debian_build=True,
@@ -72,6 +75,7 @@ _ROWS = (
         install_hint="Install onnxruntime-migraphx, for this ROCm release, in an environment of its own, "
         "and set runtimes.ort-migraphx.python.",
         precisions=PRECISIONS,
+        part="ONNX Runtime provider",
         needs_gpu=True,
         pads_outputs=True,
         driver_flags=("--gpu",),

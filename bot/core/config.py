@@ -14,6 +14,7 @@ Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 Size = Annotated[int, Meta(ge=0, le=2**31)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Label = Annotated[str, Meta(pattern=r"^[^,\n]{1,50}$")]
+Login = Annotated[str, Meta(pattern=r"^@?[\w-]{1,39}$")]
 Value = bool | int | float | str | list[bool | int | float]
 
 
@@ -87,6 +88,17 @@ class UserRule(Section, frozen=True):
     reason: Annotated[str, about("Why. `cluster --explain` shows it.")] = ""
 
 
+class Route(Section, frozen=True):
+    """Who and what some issues get. Every condition that is given must hold, by any one of its globs."""
+
+    operator: Annotated[list[str], about("The operator at fault, or the one that is missing.")] = []
+    file: Annotated[list[str], about("The file of the throw, such as `src/targets/gpu` or `parse_resize.cpp`.")] = []
+    backend: Annotated[list[str], about("A backend on which it fails.")] = []
+    model: Annotated[list[str], about("A model that it blocks.")] = []
+    labels: Annotated[list[Label], about("Labels to add.")] = []
+    assignees: Annotated[list[Login], about("People to assign.")] = []
+
+
 class Issues(Section, frozen=True):
     """What is filed, and when it is closed."""
 
@@ -109,6 +121,16 @@ class Issues(Section, frozen=True):
         default_factory=lambda: ["github-actions[bot]"]
     )
     ties: Annotated[dict[str, Count], about("Signature id to the number of an issue that a person filed.")] = {}
+    adoption: Annotated[
+        Literal["adopt", "suggest", "off"],
+        about("What to do with a person's issue about the same defect. `suggest` only links it. `off` reads none."),
+    ] = "adopt"
+    priority_models: Annotated[list[str], about("Globs of models whose defects rank right after regressions.")] = []
+    coverage_checklist: Annotated[
+        bool, about("List what is merely unsupported, and seen only in operator tests, in one issue.")
+    ] = False
+    classify: Annotated[bool, about("Label each issue by its part and its kind.")] = True
+    routes: list[Route] = []
     state_branch: Annotated[str, Meta(pattern=r"^\w[\w./-]*$"), about("The ledger's branch.")] = "triage-state"
     templates: Annotated[str, about("A folder of templates that replace the built-in ones of the same name.")] = ""
     source_url: Annotated[str, Meta(pattern=r"^https://[\w./:-]+$"), about("MIGraphX's repository, for links.")] = (
@@ -122,6 +144,12 @@ class Settings(Section, frozen=True):
 
     sources: Annotated[list[str], about("What to sweep when the command names nothing.")] = []
     exclude: Annotated[list[str], about("Globs of model names to leave out. Their cases are retired.")] = []
+    expected_failures: Annotated[
+        list[str], about("Names or globs of models or operator tests whose failures are counted, and not filed.")
+    ] = []
+    max_opset: Annotated[
+        Count | None, about("The failures of operator tests with a higher opset are expected, unless they regress.")
+    ] = None
     backends: Annotated[list[Backend], about("Empty: the best that works on the machine.")] = []
     precisions: Annotated[list[Precision], Meta(min_length=1), about("Precisions to sweep.")] = msgspec.field(
         default_factory=lambda: ["fp32"]

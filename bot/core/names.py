@@ -13,9 +13,10 @@ KINDS = ("hf", "hf-top", "hf-export", "zoo", "onnx-ops")
 ARCHIVES = (".tar.gz", ".tgz")
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MOST_TOP = 5000
+OPERATOR_TESTS = "onnx-ops/"  # starts the name of each
 
 # What a model's name starts with, by the kind of its source.
-_NAME_PREFIXES = {"onnx-ops": "onnx-ops/", "hf-export": "export/", "hf": ""}
+_NAME_PREFIXES = {"onnx-ops": OPERATOR_TESTS, "hf-export": "export/", "hf": ""}
 # The forms of a name that tell its source, the widest last. The group is what follows the colon there.
 _NAME_FORMS = {
     "onnx-ops": re.compile(r"onnx-ops/(.+)"),
@@ -182,6 +183,10 @@ def written_source(text: str, folder: Path, *, bare_repositories: bool = False) 
     if bare_repositories and _BARE_REPOSITORY.fullmatch(text):
         return f"hf:{text}"
     return source_of(text) or text
+
+
+def is_operator_test(name: str) -> bool:
+    return name.startswith(OPERATOR_TESTS)
 
 
 def is_hub_commit(revision: str) -> bool:

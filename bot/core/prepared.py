@@ -15,6 +15,7 @@ class Prepared(Record, frozen=True):
     inputs: tuple[Input, ...] = ()
     inputs_digest: str = ""
     operators: tuple[str, ...] = ()
+    opset: int = 0
     grades: tuple[str, ...] = ()  # `fp16`, `bf16` or `quantized`: how the model itself rounds
     detail: str = ""  # the reference's refusal
     functions: tuple[str, ...] = ()  # the operators that the model itself defines

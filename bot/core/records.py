@@ -135,6 +135,7 @@ class Result(Record, frozen=True):
     digest: Text = ""
     size: int = 0
     downloads: int = 0
+    opset: int = 0  # of ONNX's own domain
     weights: tuple[Text, ...] = ()
     inputs: tuple[Input, ...] = ()
     inputs_digest: Text = ""
@@ -220,6 +221,13 @@ class Asked(Record, frozen=True):
         return CaseKey(self.model, Variant(self.backend, self.precision), self.arch)
 
 
+class Tie(Record, frozen=True):
+    """A signature, and the issue that a comment ties it to or unties it from."""
+
+    signature: str
+    issue: int
+
+
 class Request(Record, frozen=True):
     """A command from an issue comment."""
 
@@ -229,6 +237,7 @@ class Request(Record, frozen=True):
     cases: tuple[Asked, ...] = ()
     dims: dict[str, int] = {}
     shapes: dict[str, list[int]] = {}
+    tie: Tie | None = None
 
     @property
     def is_trial(self) -> bool:

@@ -10,10 +10,13 @@ SkipReason = Literal["gone", "gated", "too-large", "too-slow", "inconclusive", "
 # How a backend failed: `error` is a telling message. It is empty if the backend did not fail.
 Symptom = Literal["", "error", "crash", "hang", "wrong"]
 # The commands that a comment can give.
-Verb = Literal["retest", "split"]
+Verb = Literal["retest", "split", "tie", "untie"]
+# The parts of the compiler, in the order in which a model passes through them.
+Part = Literal["parser", "optimizer", "GPU", "ONNX Runtime provider"]
 
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 STAGES: tuple[Stage, ...] = get_args(Stage)
+PARTS: tuple[Part, ...] = get_args(Part)
 VERBS: tuple[Verb, ...] = get_args(Verb)
 # The stages in which a backend builds its program, and needs no input values yet.
 BUILDING_STAGES: tuple[Stage, ...] = ("parse", "quantize", "compile")

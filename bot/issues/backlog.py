@@ -17,7 +17,16 @@ class Backlog:
     accounts: set[str]  # the bot's
 
     def issue_of(self, signature: Signature) -> Issue | None:
-        return self.issues.get(signature.issue or 0)
+        """The issue whose body has its block. An adopted one has none."""
+        return None if signature.adopted else self.issues.get(signature.issue or 0)
+
+    def own_issue_of(self, signature: Signature) -> int | None:
+        """The oldest issue that the bot filed for it."""
+        for number, issue in sorted(self.issues.items()):
+            marker = self.own_marker(issue)
+            if marker and marker.signature == signature.id:
+                return number
+        return None
 
     def own_marker(self, issue: Issue) -> Marker | None:
         """Anyone can open an issue and paste a marker into it, so only one in an issue by the bot counts."""

@@ -1,7 +1,7 @@
 """Issues as Markdown files, NUMBER.md, with their state in front matter that people may edit."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -13,13 +13,15 @@ from bot.core.errors import UsageError
 from bot.core.files import MB, write_atomically
 from bot.core.records import now
 from bot.core.text import read_text
-from bot.issues.protocol import Edit, Issue
+from bot.issues.marker import is_tagged
+from bot.issues.protocol import Comment, Edit, Issue, Page
 
 _ACCOUNT = "migraphx-triage"
 _COMMENT_DIVIDER = "\n\n---\n<!-- comment -->\n"
 _FRONT_MATTER = re.compile(r"\s*---\n(?P<yaml>.*?)\n---\n\n?(?P<content>.*)", re.DOTALL)
 _ISSUE_NUMBER = re.compile(r"[1-9]\d{0,8}")
 _LARGEST_FILE = 8 * MB
+_MOST_COMMENTS = 10_000  # of one issue, in which errors are looked for
 _YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # the faster one, if PyYAML was built with it
 
 _FrontMatter = dict[str, Any]
@@ -30,6 +32,7 @@ class _IssueFile:
     front_matter: _FrontMatter
     body: str
     comments: list[str]
+    head: str | None = None  # the front matter as it was written, for as long as nothing in it is changed
 
 
 class FolderTracker:
@@ -49,18 +52,19 @@ class FolderTracker:
         return {_ACCOUNT}
 
     def listing(self, numbers: Collection[int], thorough: bool) -> dict[int, Issue]:
-        present = []
-        for path in self.folder.glob("*.md"):
-            if _ISSUE_NUMBER.fullmatch(path.stem):
-                present.append(int(path.stem))
+        present = self._numbers()
         # A deleted issue's number is never given out again.
         self._highest_number = max([self._highest_number, *present, *numbers])
 
         issues = {}
-        for number in sorted(present):
+        for number in present:
             if issue := self.get(number):
                 issues[number] = issue
         return issues
+
+    def _numbers(self) -> list[int]:
+        named = (path for path in self.folder.glob("*.md") if _ISSUE_NUMBER.fullmatch(path.stem))
+        return sorted(int(path.stem) for path in named if path.is_file())
 
     def get(self, number: int) -> Issue | None:
         path = self._path(number)
@@ -73,14 +77,31 @@ class FolderTracker:
             number=number,
             title=str(front_matter.get("title", "")),
             body=file.body,
-            author=str(front_matter.get("author", "")),
+            author=str(front_matter.get("author") or "").lower(),
             open=state.lower() != "closed",
             reason=_close_reason(front_matter),
             closed_at=_closed_at(front_matter, path),
-            labels=_labels(front_matter),
+            labels=_names(front_matter, "labels"),
+            assignees=frozenset(map(str.lower, _names(front_matter, "assignees"))),
         )
 
-    def create(self, title: str, body: str, labels: Sequence[str]) -> Issue:
+    def changed_issues(self, since: datetime) -> Iterator[Page[Issue]]:
+        """A file's time says little once it has been copied or checked out, so all count as changed."""
+        yield Page(items=list(self.listing((), thorough=True).values()), next_since=since, is_last=True)
+
+    def changed_comments(self, since: datetime) -> Iterator[Page[Comment]]:
+        comments = []
+        for number in self._numbers():
+            for position, body in enumerate(self._read(number).comments[:_MOST_COMMENTS]):
+                author = _ACCOUNT if is_tagged(body) else ""
+                comments.append(Comment(id=number * _MOST_COMMENTS + position, issue=number, author=author, body=body))
+        yield Page(items=comments, next_since=since, is_last=True)
+
+    def may_write(self, login: str) -> bool:
+        """Whoever changed a file could write to it."""
+        return True
+
+    def create(self, title: str, body: str, labels: Sequence[str], assignees: Sequence[str] = ()) -> Issue:
         self._highest_number += 1
         number = self._highest_number
         front_matter = {
@@ -89,8 +110,17 @@ class FolderTracker:
             "labels": list(labels),
             "author": _ACCOUNT,
         }
+        if assignees:
+            front_matter["assignees"] = list(assignees)
         self._write(number, _IssueFile(front_matter=front_matter, body=body, comments=[]))
-        return Issue(number=number, title=title, body=body, author=_ACCOUNT, labels=frozenset(labels))
+        return Issue(
+            number=number,
+            title=title,
+            body=body,
+            author=_ACCOUNT,
+            labels=frozenset(labels),
+            assignees=frozenset(assignees),
+        )
 
     def edit(self, number: int, change: Callable[[Issue], Edit | None]) -> Issue | None:
         issue = self.get(number)
@@ -102,6 +132,7 @@ class FolderTracker:
 
         file = self._read(number)
         file.front_matter["title"] = edit.title
+        file.head = None
         file.body = edit.body
         if edit.open != issue.open:
             _set_state(file.front_matter, edit)
@@ -109,9 +140,16 @@ class FolderTracker:
         return self.get(number)
 
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
-        if issue := self.get(number):
+        self._add(number, "labels", labels)
+
+    def add_assignees(self, number: int, logins: Sequence[str]) -> None:
+        self._add(number, "assignees", logins)
+
+    def _add(self, number: int, key: str, names: Sequence[str]) -> None:
+        if self._path(number).is_file():
             file = self._read(number)
-            file.front_matter["labels"] = sorted(issue.labels.union(labels))
+            file.front_matter[key] = sorted(_names(file.front_matter, key).union(names))
+            file.head = None
             self._write(number, file)
 
     def comment(self, number: int, tag: str, text: str) -> None:
@@ -140,19 +178,17 @@ class FolderTracker:
             front_matter = {"title": path.stem, "author": ""}
             content = text
         body, *comments = content.removesuffix("\n").split(_COMMENT_DIVIDER)
-        return _IssueFile(front_matter=front_matter, body=body, comments=comments)
+        return _IssueFile(front_matter=front_matter, body=body, comments=comments, head=text.removesuffix(content))
 
     def _write(self, number: int, file: _IssueFile) -> None:
-        front_matter = yaml.safe_dump(
-            file.front_matter,
-            sort_keys=False,
-            allow_unicode=True,
-            width=1000,
-            default_flow_style=False,
-        )
+        head = _head_of(file.front_matter) if file.head is None else file.head
         content = _COMMENT_DIVIDER.join([file.body, *file.comments])
-        text = f"---\n{front_matter}---\n\n{content}\n"
-        write_atomically(self._path(number), text.encode())
+        write_atomically(self._path(number), f"{head}{content}\n".encode())
+
+
+def _head_of(front_matter: _FrontMatter) -> str:
+    text = yaml.safe_dump(front_matter, sort_keys=False, allow_unicode=True, width=1000, default_flow_style=False)
+    return f"---\n{text}---\n\n"
 
 
 def _parse_front_matter(text: str, path: Path) -> _FrontMatter:
@@ -180,11 +216,11 @@ def _closed_at(front_matter: _FrontMatter, path: Path) -> datetime:
     return closed_at
 
 
-def _labels(front_matter: _FrontMatter) -> frozenset[str]:
-    labels = front_matter.get("labels") or []
-    if not isinstance(labels, list):
-        labels = [labels]
-    return frozenset(str(label) for label in labels)
+def _names(front_matter: _FrontMatter, key: str) -> frozenset[str]:
+    names = front_matter.get(key) or []
+    if not isinstance(names, list):
+        names = [names]
+    return frozenset(map(str, names))
 
 
 def _set_state(front_matter: _FrontMatter, edit: Edit) -> None:

@@ -1,17 +1,18 @@
 """Issues on GitHub."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cache, cached_property
 from http import HTTPStatus
+from typing import Any
 
 from bot.core.config import Issues
 from bot.core.console import warn
 from bot.core.errors import TriageError
-from bot.core.records import LONG_AGO
 from bot.issues.github_api import Api, JsonObject, RefusedError
-from bot.issues.protocol import Edit, Issue
+from bot.issues.github_changes import changes, time_of
+from bot.issues.protocol import Comment, Edit, Issue, Page
 from bot.issues.unlisted import newest_numbers
 
 _KIND = "github:"
@@ -148,6 +149,22 @@ class GitHubTracker:
                 return None
             raise
 
+    def changed_issues(self, since: datetime) -> Iterator[Page[Issue]]:
+        for page in changes(self._api, self._issues_url, since, state="all"):
+            issues = [self._parse_issue(data) for data in page.items if "pull_request" not in data]
+            yield Page(items=issues, next_since=page.next_since, is_last=page.is_last)
+
+    def changed_comments(self, since: datetime) -> Iterator[Page[Comment]]:
+        try:
+            for page in changes(self._api, f"{self._issues_url}/comments", since):
+                on_issues = [data for data in page.items if "/pull/" not in data.get("html_url", "")[-50:]]
+                yield Page(items=list(map(_parse_comment, on_issues)), next_since=page.next_since, is_last=page.is_last)
+        except RefusedError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            warn("This server has no list of all comments, so errors in comments are not matched.")
+            yield Page(items=[], next_since=since, is_last=True)
+
     def _issue_url(self, number: int) -> str:
         return f"{self._issues_url}/{number}"
 
@@ -165,9 +182,12 @@ class GitHubTracker:
             author=_login(data, "user"),
             open=data["state"] == "open",
             reason=data.get("state_reason") or "",
-            closed_at=_closed_at(data),
+            closed_at=time_of(data, "closed_at"),
             closed_by=_login(data, "closed_by"),
             labels=frozenset(label["name"] for label in data.get("labels", ())),
+            assignees=frozenset(user["login"].lower() for user in data.get("assignees") or ()),
+            locked=bool(data.get("locked")),
+            is_pull_request="pull_request" in data,
             transferred=self._is_in_another_repository(data) or number != data["number"],
         )
 
@@ -213,15 +233,15 @@ class GitHubTracker:
             return False
         return True
 
-    def create(self, title: str, body: str, labels: Sequence[str]) -> Issue:
+    def create(self, title: str, body: str, labels: Sequence[str], assignees: Sequence[str] = ()) -> Issue:
         def attempt(may_have_landed: bool) -> Issue:
             if may_have_landed:
                 landed = self._find_created(title, body)
                 if landed:
                     return landed
-            fields = {"title": title, "body": body, "labels": list(labels)}
-            reply = self._api.send("POST", self._issues_url, fields)
-            return self._parse_issue(reply.data)
+            return self._parse_issue(
+                self._post_issue({"title": title, "body": body, "labels": list(labels)}, assignees)
+            )
 
         issue = self._api.persist(attempt)
         self._note_number(issue.number)
@@ -231,7 +251,19 @@ class GitHubTracker:
         dropped_labels = _lower_case(labels) - _lower_case(issue.labels)
         if dropped_labels:
             warn(f"GitHub dropped the labels of issue {issue.number}. The token needs push access or `issues: write`.")
+        if unassigned := [login for login in assignees if login not in issue.assignees]:
+            self.add_assignees(issue.number, unassigned)
         return issue
+
+    def _post_issue(self, fields: JsonObject, assignees: Sequence[str]) -> Any:
+        """GitHub refuses the whole issue if one of the assignees has no access."""
+        if assignees:
+            try:
+                return self._api.send("POST", self._issues_url, fields | {"assignees": list(assignees)}).data
+            except RefusedError as error:
+                if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:
+                    raise
+        return self._api.send("POST", self._issues_url, fields).data
 
     def _find_created(self, title: str, body: str) -> Issue | None:
         """Look for the issue that a request may have created, though its reply was lost."""
@@ -267,6 +299,12 @@ class GitHubTracker:
             has_too_many_labels = error.status == HTTPStatus.UNPROCESSABLE_ENTITY  # GitHub allows a hundred
             if not has_too_many_labels:
                 raise
+
+    def add_assignees(self, number: int, logins: Sequence[str]) -> None:
+        """GitHub passes over those who have no access, without a word."""
+        reply = self._api.call("POST", f"{self._issue_url(number)}/assignees", {"assignees": list(logins)})
+        if refused := set(logins) - self._parse_issue(reply).assignees:
+            warn(f"GitHub would not assign {', '.join(sorted(refused))} to issue {number}. Check issues.routes.")
 
     def comment(self, number: int, tag: str, text: str) -> None:
         try:
@@ -307,6 +345,8 @@ class GitHubTracker:
 
     def may_write(self, login: str) -> bool:
         """`author_association` says nothing of a role, so the API is asked. Only its answer can be a no."""
+        if not login:
+            return False
         try:
             access = self._api.call("GET", f"/repos/{self._repository}/collaborators/{login}/permission")
         except TriageError as error:
@@ -334,11 +374,13 @@ def _login(data: JsonObject, role: str) -> str:
     return login.lower()
 
 
-def _closed_at(issue: JsonObject) -> datetime:
-    timestamp = issue.get("closed_at")
-    if not timestamp:
-        return LONG_AGO
-    return datetime.fromisoformat(timestamp.replace("Z", "+00:00"))  # Python 3.10 cannot read the Z
+def _parse_comment(data: JsonObject) -> Comment:
+    return Comment(
+        id=data["id"],
+        issue=int(data["issue_url"].rpartition("/")[2]),
+        author=_login(data, "user"),
+        body=data.get("body") or "",
+    )
 
 
 def _original_of(issue: JsonObject) -> JsonObject:

@@ -135,19 +135,24 @@ class Api:
 
     def pages(self, url: str, **query: Any) -> Iterator[JsonObject]:
         """Yield the items of every page of a list."""
-        query["per_page"] = _PAGE_SIZE
-        while url:
-            reply = self._send_with_retries("GET", url, body=None, query=query)
+        reply = self.first_page(url, **query)
+        yield from reply.data
+        while link := next_page(reply):
+            reply = self.page(link)
             yield from reply.data
-            url = _next_page(reply)
-            query = {}  # the link to the next page includes it
+
+    def first_page(self, url: str, **query: Any) -> Reply:
+        return self._send_with_retries("GET", url, body=None, query=query | {"per_page": _PAGE_SIZE})
+
+    def page(self, link: str) -> Reply:
+        return self._send_with_retries("GET", link, body=None, query={})
 
     def graphql(self, query: str, variables: JsonObject) -> Any:
         body = {"query": query, "variables": variables}
         return self.call("POST", self._requester.graphql_url, body)
 
 
-def _next_page(reply: Reply) -> str:
+def next_page(reply: Reply) -> str:
     for link in requests.utils.parse_header_links(reply.headers.get("link", "")):
         if link.get("rel") == "next":
             return link["url"]

@@ -11,9 +11,13 @@ from bot.core.stored import decode_stored, encode
 from bot.core.terms import FORMAT
 
 DASHBOARD = "dashboard"
+CHECKLIST = "coverage"
 END = "<!-- migraphx-triage:end -->"
 _BEGIN = re.compile(r"(?m)^<!-- migraphx-triage:begin (\{[^\r\n]*\}) -->")
-_OWNER = re.compile(rf"[0-9a-f]{{12}}|{DASHBOARD}")
+_OWNER = re.compile(rf"[0-9a-f]{{12}}|{DASHBOARD}|{CHECKLIST}")
+_TAG_START = "<!-- migraphx-triage:comment "
+REPORT_TAG = f"{_TAG_START}report -->"  # of the one comment in an adopted issue
+TOLD_TAG = f"{_TAG_START}tracked -->"  # of the comment which says that an error is tracked already
 
 
 class Marker(Record, frozen=True):
@@ -23,6 +27,7 @@ class Marker(Record, frozen=True):
     older: str = ""  # a hash of what it says about older builds, which is kept up in a closed issue too
     title: str = ""  # a hash of the title that the bot last set; any other is a person's
     labels: tuple[str, ...] = ()  # that the bot has added once, and so never adds again
+    assignees: tuple[str, ...] = ()  # likewise
     revision: int = field(default=0, name="turn")  # how often the bot has closed or reopened it
     closed: str = ""  # the reason, if the bot's last act was to close it
     snapshot: str = ""
@@ -60,7 +65,17 @@ def block(marker: Marker, text: str) -> str:
 
 
 def comment_tag(key: str) -> str:
-    return f"<!-- migraphx-triage:comment {key} -->"
+    return f"{_TAG_START}{key} -->"
+
+
+def is_tagged(comment: str) -> bool:
+    return comment.startswith(_TAG_START)
+
+
+def without_blocks(body: str) -> str:
+    """Only what people wrote, even if they pasted one of the bot's issues."""
+    first, *rest = _BEGIN.split(body)
+    return first + "".join(text.partition(END)[2] for text in rest[1::2])
 
 
 def _markers(body: str, *, trusted: bool = False) -> Iterator[tuple[re.Match[str], Marker]]:

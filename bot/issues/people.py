@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from bot.core.config import Issues
 from bot.core.console import warn
+from bot.issues import filing
 from bot.issues import marker as markers
 from bot.issues.backlog import Backlog
 from bot.issues.protocol import Issue, Tracker
@@ -19,20 +20,30 @@ class People:
     settings: Issues
 
     def follow(self) -> None:
-        for name, number in sorted(self.settings.ties.items()):
+        for name, number in sorted(filing.ties(self.ledger, self.settings).items()):
             self._follow_tie(name, number)
         for signature in list(self.ledger.live()):
             self._follow_duplicates(signature)
 
+    def issue(self, number: int) -> Issue | None:
+        issue = self.backlog.issues.get(number) or self.tracker.get(number)
+        if issue and not issue.is_pull_request:
+            self.backlog.issues[number] = issue
+        return issue
+
     def _follow_tie(self, name: str, number: int) -> None:
         signature = self.ledger.resolve(name)
-        issue = self.backlog.issues.get(number)
-        if issue and signature and signature.issue == number:
+        issue = self.issue(number)
+        if issue and signature and signature.issue == number and not signature.adopted:
             return
-        if issue is None or issue.transferred:
+        if issue and not issue.transferred:
+            if signature and issue.reason != "duplicate":
+                signature.release()
+                self._move(signature, number)
+        elif name in self.settings.ties:
             warn(f"issues.ties names issue {number} for {name}, and there is no such issue. Correct the number.")
-        elif signature and issue.reason != "duplicate":
-            self._move(signature, number)
+        else:
+            del self.ledger.ties[name]
 
     def _follow_duplicates(self, signature: Signature) -> None:
         """The other issue may have been closed as a duplicate in its turn."""
@@ -57,8 +68,8 @@ class People:
 
     def _move(self, signature: Signature, number: int) -> bool:
         """Track the signature in that issue. Returns whether anything changed."""
-        issue = self.backlog.issues.get(number) or self.tracker.get(number)
-        if issue is None or number == self.ledger.dashboard:
+        issue = self.issue(number)
+        if issue is None or number in (self.ledger.dashboard, self.ledger.checklist):
             return False
         self.backlog.issues[number] = issue
         target = self.ledger.resolve_issue(number)
@@ -67,6 +78,7 @@ class People:
         if target:
             identity.merge(signature, target)
             return True
+        signature.former_issue = signature.former_issue or signature.issue
         signature.issue = number
         signature.unwritten = ""
         if markers.read(issue.body, signature.id):  # the bot was here before, and has lost what it knew

@@ -1,11 +1,13 @@
 """What the plan needs from a place that holds issues. Every write is harmless to repeat."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 from bot.core.records import LONG_AGO
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,27 @@ class Issue:
     closed_at: datetime = LONG_AGO
     closed_by: str = ""  # empty where the tracker does not say
     labels: frozenset[str] = frozenset()
+    assignees: frozenset[str] = frozenset()
+    locked: bool = False
     transferred: bool = False  # it was moved to another repository
+    is_pull_request: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comment:
+    id: int
+    issue: int
+    author: str  # empty where the tracker does not say
+    body: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page(Generic[Item]):
+    """What one request for changes gave."""
+
+    items: list[Item]
+    next_since: datetime  # a later run that asks from here on misses nothing
+    is_last: bool
 
 
 @dataclass(frozen=True)
@@ -50,12 +72,21 @@ class Tracker(Protocol):
 
     def get(self, number: int) -> Issue | None: ...
 
-    def create(self, title: str, body: str, labels: Sequence[str]) -> Issue: ...
+    def changed_issues(self, since: datetime) -> Iterator[Page[Issue]]:
+        """Yield everyone's issues that have changed since then. There is always a last page."""
+
+    def changed_comments(self, since: datetime) -> Iterator[Page[Comment]]: ...
+
+    def may_write(self, login: str) -> bool: ...
+
+    def create(self, title: str, body: str, labels: Sequence[str], assignees: Sequence[str] = ()) -> Issue: ...
 
     def edit(self, number: int, change: Callable[[Issue], Edit | None]) -> Issue | None:
         """`change` is given the issue as it stands at the last moment, so that nobody's words are overwritten."""
 
     def add_labels(self, number: int, labels: Sequence[str]) -> None: ...
+
+    def add_assignees(self, number: int, logins: Sequence[str]) -> None: ...
 
     def comment(self, number: int, tag: str, text: str) -> None:
         """Post a comment with `tag` as its hidden first line. If there is one with that tag already, edit it."""

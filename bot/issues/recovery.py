@@ -1,8 +1,10 @@
 """Bringing the ledger in line with the issues: forgetting deleted ones, and learning from markers what it lost."""
 
+from collections.abc import Mapping
+
 from bot.core.config import Issues
 from bot.issues.backlog import Backlog
-from bot.issues.marker import DASHBOARD, Marker
+from bot.issues.marker import CHECKLIST, DASHBOARD, Marker
 from bot.issues.protocol import Issue
 from bot.issues.snapshot import Snapshot, unpack
 from bot.ledger import builds, identity, lanes
@@ -10,33 +12,56 @@ from bot.ledger.records import Ledger, Sample, Signature
 from bot.signatures.fingerprint import Fingerprint, Signer
 
 
-def recover(ledger: Ledger, backlog: Backlog, settings: Issues, signer: Signer) -> None:
+def recover(ledger: Ledger, backlog: Backlog, reports: Mapping[int, Marker], settings: Issues, signer: Signer) -> None:
+    """`reports` has the markers of the bot's comments in adopted issues."""
     _forget_deleted(ledger, backlog)
     was_lost = not ledger.builds
     unknown = _unknown_markers(ledger, backlog)
     dashboard = _recover_dashboard(ledger, unknown)
     restored = []
     for issue, marker in unknown:
-        if marker.signature == DASHBOARD:
+        if marker.signature == CHECKLIST and not issue.transferred:
+            ledger.checklist = ledger.checklist or issue.number
+        if marker.signature in (DASHBOARD, CHECKLIST):
             continue
         if known := ledger.signatures.get(marker.signature):
             known.issue = known.issue or issue.number
             continue
-        snapshot = unpack(marker.snapshot)
-        signature = _restored(marker.signature, issue, snapshot, settings)
+        signature = _restore(ledger, issue, marker, dashboard, settings)
         if not issue.open and not backlog.closed_by_bot(issue, marker):
             signature.forgotten = settings.retire_sweeps  # its block has not been kept up since
-        ledger.signatures[signature.id] = signature
-        ledger.builds = snapshot.builds | ledger.builds
-        _allow_for_later_sweeps(ledger, signature, dashboard)
-        ledger.recovered = was_lost and not dashboard.builds
         restored.append(signature)
+    for number, marker in reports.items():
+        known = ledger.signatures.get(marker.signature)
+        if known is None:
+            theirs = Issue(number, ledger.their_issues[number].title, body="", author="")
+            known = _restore(ledger, theirs, marker, dashboard, settings)
+            known.adopted = True
+            restored.append(known)
+        elif _may_take_up_again(ledger, known, number):
+            known.issue = number
+            known.adopted = True
     for name, (number, title) in dashboard.transferred.items():
         _remember_transfer(ledger, backlog, name, Issue(number, title, body="", author="", transferred=True), settings)
     identity.sign_again(ledger, restored, signer)
     if restored:
+        ledger.recovered = was_lost and not dashboard.builds
         builds.give_rebuilds_one_place(ledger)
         lanes.assume_in_use(ledger)
+
+
+def _restore(ledger: Ledger, issue: Issue, marker: Marker, dashboard: Snapshot, settings: Issues) -> Signature:
+    snapshot = unpack(marker.snapshot)
+    signature = _restored(marker.signature, issue, snapshot, settings)
+    ledger.signatures[signature.id] = signature
+    ledger.builds = snapshot.builds | ledger.builds
+    _allow_for_later_sweeps(ledger, signature, dashboard)
+    return signature
+
+
+def _may_take_up_again(ledger: Ledger, signature: Signature, number: int) -> bool:
+    is_free = signature.issue is None and not signature.merged_into and ledger.resolve_issue(number) is None
+    return is_free and number not in ledger.untied.get(signature.id, ())
 
 
 def _remember_transfer(ledger: Ledger, backlog: Backlog, name: str, issue: Issue, settings: Issues) -> None:
@@ -49,11 +74,13 @@ def _remember_transfer(ledger: Ledger, backlog: Backlog, name: str, issue: Issue
 
 def _forget_deleted(ledger: Ledger, backlog: Backlog) -> None:
     for signature in ledger.live():
-        if signature.issue not in backlog.issues:
+        if signature.issue not in backlog.issues and not signature.adopted:
             signature.issue = None
             signature.unwritten = ""
     if ledger.dashboard not in backlog.issues:
         ledger.dashboard = None
+    if ledger.checklist not in backlog.issues:
+        ledger.checklist = None
 
 
 def _unknown_markers(ledger: Ledger, backlog: Backlog) -> list[tuple[Issue, Marker]]:
@@ -73,6 +100,8 @@ def _recover_dashboard(ledger: Ledger, unknown: list[tuple[Issue, Marker]]) -> S
         if ledger.dashboard is None and marker.signature == DASHBOARD and not issue.transferred:
             snapshot = unpack(marker.snapshot)
             ledger.dashboard = issue.number
+            ledger.ties = snapshot.ties | ledger.ties
+            ledger.untied = snapshot.untied | ledger.untied
             ledger.builds = snapshot.builds | ledger.builds
             return snapshot
     return Snapshot()

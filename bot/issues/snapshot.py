@@ -26,6 +26,8 @@ class Snapshot(Record, frozen=True):
     signature: Signature | None = None
     time: Time = LONG_AGO  # of the last sweep, in the dashboard's
     transferred: dict[str, tuple[int, str]] = {}  # in the dashboard's: number and title, by signature
+    ties: dict[str, int] = {}  # in the dashboard's, as in the ledger
+    untied: dict[str, list[int]] = {}
 
 
 def pack(snapshot: Snapshot) -> str:
@@ -63,7 +65,7 @@ def of_signature(ledger: Ledger, signature: Signature, settings: Issues) -> str:
 def of_dashboard(ledger: Ledger, transferred: Collection[int]) -> str:
     """Issues are not rewritten for a new build, so only the dashboard can remember which builds were seen.
 
-    It also remembers transferred issues, which no listing shows.
+    It also remembers transferred issues, which no listing shows, and what `/tie` and `/untie` have done.
     """
     last_heard = {key: heard.time for heard_on in ledger.lanes.values() for key, heard in heard_on.items()}
     stalest_first = sorted(
@@ -75,7 +77,7 @@ def of_dashboard(ledger: Ledger, transferred: Collection[int]) -> str:
         if signature.issue and signature.issue in transferred:
             moved[signature.id] = (signature.issue, signature.title)
     last_sweep = ledger.sweeps[-1].time if ledger.sweeps else LONG_AGO
-    return pack(Snapshot(builds=builds, time=last_sweep, transferred=moved))
+    return pack(Snapshot(builds=builds, time=last_sweep, transferred=moved, ties=ledger.ties, untied=ledger.untied))
 
 
 def _without_progress(signature: Signature, sighting: Sighting, settings: Issues) -> Sighting:
@@ -109,6 +111,8 @@ def _pack_part(
         samples=dict(list(signature.samples.items())[: most + 1]),
         forgotten=settings.retire_sweeps if owes_wait else signature.forgotten,
         older={},
+        related=[],
+        adopted=False,
         unwritten="",
         reproducer=None,
         diagnosis=None,

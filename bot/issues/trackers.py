@@ -1,6 +1,7 @@
 """Keeping a ledger's issue numbers apart for each tracker that it has been published to."""
 
 from bot.issues import marker as markers
+from bot.issues import reading
 from bot.issues.marker import DASHBOARD
 from bot.issues.protocol import Tracker
 from bot.issues.snapshot import unpack
@@ -11,19 +12,31 @@ def switch_to(ledger: Ledger, tracker: Tracker) -> None:
     """One tracker's numbers would name strangers' issues in another, so they are put aside until it comes back."""
     if ledger.tracker == tracker.name:
         return
+    reading.forget(ledger)
     if ledger.tracker:
         ledger.other_trackers = {ledger.tracker: _links(ledger), **ledger.other_trackers}
     links = ledger.other_trackers.pop(_known_name(ledger, tracker), Links())
     ledger.tracker = tracker.name
     ledger.dashboard = links.dashboard
+    ledger.checklist = links.checklist
     ledger.accounts = links.accounts
+    ledger.ties = links.ties
+    ledger.untied = links.untied
     for signature in ledger.signatures.values():
         signature.issue = links.issues.get(signature.id)
+        signature.former_issue = None
 
 
 def _links(ledger: Ledger) -> Links:
     issues = {signature.id: signature.issue for signature in ledger.signatures.values() if signature.issue}
-    return Links(dashboard=ledger.dashboard, accounts=ledger.accounts, issues=issues)
+    return Links(
+        dashboard=ledger.dashboard,
+        accounts=ledger.accounts,
+        issues=issues,
+        checklist=ledger.checklist,
+        ties=ledger.ties,
+        untied=ledger.untied,
+    )
 
 
 def _known_name(ledger: Ledger, tracker: Tracker) -> str:

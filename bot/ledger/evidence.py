@@ -1,6 +1,7 @@
 """When a result shows that a case no longer has a signature, and when a whole signature is gone. Pure."""
 
 from collections.abc import Iterator
+from datetime import datetime
 
 from bot.core.cases import Lane
 from bot.core.config import Issues
@@ -101,6 +102,13 @@ def reproducer_holds(ledger: Ledger, signature: Signature) -> bool:
 
 def only_reproducer_holds(ledger: Ledger, signature: Signature) -> bool:
     return not showing(signature) and reproducer_holds(ledger, signature)
+
+
+def fails_on_build_after(ledger: Ledger, signature: Signature, time: datetime) -> bool:
+    """A person said then that it is fixed, so only a build that is newer than all from before can prove them wrong."""
+    from_before = {key for key, known in ledger.builds.items() if known.first_seen <= time}
+    since = {sighting.build for sighting in showing(signature)}.intersection(ledger.builds) - from_before
+    return any(not any(builds.is_older(ledger, key, than=old) for old in from_before) for key in since)
 
 
 def gone(ledger: Ledger, signature: Signature, settings: Issues) -> bool:

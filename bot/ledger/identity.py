@@ -51,6 +51,8 @@ def merge(source: Signature, target: Signature) -> None:
             target.sightings[case] = sighting
     target.older = source.older | target.older
     target.flaky |= source.flaky
+    known = filter(None, (source.first_seen, target.first_seen))
+    target.first_seen = min(known, key=lambda first: first.time, default=None)
     target.forgotten = max(target.forgotten, source.forgotten)
     if source.reproducer and _has_better_reproducer(source, than=target):
         source.reproducer.home = source.reproducer_home

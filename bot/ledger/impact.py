@@ -1,28 +1,54 @@
-"""How much a signature costs: the models that it blocks, and what else stands in their way. Pure."""
+"""How much harm a signature does: what it blocks, and what else stands in the way of that. Pure."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from bot.core.config import Issues
+from bot.core.name_lists import listed_in
+from bot.core.names import is_operator_test
 from bot.core.records import Model
 from bot.ledger import evidence
-from bot.ledger.records import Signature
+from bot.ledger.nature import is_wrong_answer
+from bot.ledger.records import Sighting, Signature
+
+
+class Harm(NamedTuple):
+    """The fields are in the order of their weight, so more harm sorts higher."""
+
+    regression: bool
+    priority: bool  # it blocks a model that the settings raise
+    in_models: bool  # and not only in operator tests
+    wrong_answer: bool
+    downloads: int
+    sole: int
+    blocked: int
+
+    @property
+    def is_severe(self) -> bool:
+        return self.regression or self.priority or self.in_models or self.wrong_answer
 
 
 @dataclass(frozen=True, kw_only=True)
 class Impact:
-    models: int
+    models: int  # operator tests included
+    operator_tests: int
     sole: int  # models for which it is the only known blocker
     downloads: int
     sole_downloads: int
-    regression: bool
     further: tuple[tuple[str, int], ...]  # other missing operators, with how many of the models need each
+    harm: Harm
 
     @property
-    def rank(self) -> tuple[int, ...]:
-        """Smaller is worse."""
-        return -self.regression, -self.sole, -self.models, -self.downloads
+    def regression(self) -> bool:
+        return self.harm.regression
+
+
+def worst_first(signatures: Iterable[Signature], settings: Issues) -> list[tuple[Signature, Impact]]:
+    by_title = sorted(signatures, key=lambda signature: (signature.title, signature.id))
+    weighed = [(signature, impact(signature, settings)) for signature in by_title]
+    return sorted(weighed, key=lambda pair: pair[1].harm, reverse=True)
 
 
 def impact(signature: Signature, settings: Issues) -> Impact:
@@ -36,11 +62,28 @@ def impact(signature: Signature, settings: Issues) -> Impact:
     further = Counter(operator for operators in other_blockers.values() for operator in operators)
     return Impact(
         models=len(models),
+        operator_tests=sum(map(is_operator_test, models)),
         sole=len(sole),
         downloads=_downloads(models.values()),
         sole_downloads=_downloads(sole),
-        regression=any(sighting.regression for sighting in sightings),
         further=tuple(sorted(further.items(), key=lambda pair: (-pair[1], pair[0]))),
+        harm=_harm(signature, sightings, {model.name for model in sole}, settings),
+    )
+
+
+def _harm(signature: Signature, sightings: Iterable[Sighting], sole: set[str], settings: Issues) -> Harm:
+    """A failure that the settings expect does none."""
+    unexpected = [sighting for sighting in sightings if not sighting.expected]
+    names = {sighting.model.name for sighting in unexpected}
+    in_models = [sighting for sighting in unexpected if not is_operator_test(sighting.model.name)]
+    return Harm(
+        regression=any(sighting.regression for sighting in unexpected),
+        priority=any(map(listed_in(settings.priority_models), names)),
+        in_models=bool(in_models),
+        wrong_answer=any(is_wrong_answer(signature, sighting) for sighting in in_models or unexpected),
+        downloads=_downloads(sighting.model for sighting in in_models),
+        sole=len(sole & names),
+        blocked=len(names),
     )
 
 

@@ -9,7 +9,8 @@ from bot.core.backends import Backend
 from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.records import LONG_AGO, Build, Diagnosis, Input, Model, Override, Record, Time
 from bot.core.terms import LEDGER_FORMAT, Blame, Precision, Stage, Status
-from bot.results.tally import Tally
+from bot.ledger.theirs import Likeness, Reading, TheirComment, TheirIssue
+from bot.results.tally import Subject, Tally
 from bot.results.transition import judges_compiler
 from bot.signatures.fingerprint import Fingerprint, FingerprintKind
 
@@ -54,6 +55,7 @@ class CaseRecord(Entry):
     first_bad: CaseState | None = None
     held: CaseState | None = None  # the standing verdict, while `last` is a result that says less
     older_pass: str = ""  # a build older than the verdict's, on which it passes
+    expected: bool = False  # the settings list it among the expected failures
 
     @property
     def verdict(self) -> CaseState | None:
@@ -80,12 +82,14 @@ class Sighting(Entry):
     digest: str = ""
     inputs_digest: str = ""
     inputs: tuple[Input, ...] = ()
+    opset: int = 0
     weights: tuple[str, ...] = ()
     override: Override | None = None
     environment: dict[str, str] = {}
     evidence: str = ""
     missing_operators: tuple[str, ...] = ()
     unproven: bool = False
+    expected: bool = False  # by the settings, so it is no reason to file anything
     regression: tuple[str, str] | None = None  # the last good build and the first bad one
     since: Time = LONG_AGO  # when the case first showed it
     floor: str = ""  # a newer build than that, on which it was or may have been seen
@@ -154,6 +158,11 @@ class Reproducer(Entry):
         return Lane(self.backend, self.arch)
 
 
+class FirstSeen(Record, frozen=True):
+    time: Time
+    build: str  # its label, since the ledger forgets old builds
+
+
 class Signature(Entry):
     id: str
     title: str
@@ -162,6 +171,10 @@ class Signature(Entry):
     sightings: dict[CaseKey, Sighting] = {}
     older: dict[CaseKey, OlderFailure] = {}
     issue: int | None = None
+    adopted: bool = False  # the issue is a person's, in which the bot keeps one comment and changes nothing else
+    former_issue: int | None = None  # the one that it left for a tie
+    related: list[tuple[int, Likeness]] = []  # people's issues, the most alike first
+    first_seen: FirstSeen | None = None
     merged_into: str = ""
     merged_by_person: bool = msgspec.field(default=False, name="folded")
     close_checked: Time = LONG_AGO  # the person's close that is known not to mark a duplicate
@@ -173,6 +186,12 @@ class Signature(Entry):
     forgotten: int = 0  # sweeps still to wait for cases that were lost with a ledger
     announced: str = ""  # the tag of a comment whose closing or reopening has not been carried out
     unwritten: str = ""  # its issue's marker, while people's text leaves no room for it there
+
+    def release(self) -> None:
+        """End its adoption, if it has one."""
+        if self.adopted:
+            self.adopted = False
+            self.issue = None
 
     @property
     def founder(self) -> Sample:
@@ -209,10 +228,17 @@ class Count(Entry):
     build: str = ""
     behind: bool = False  # the lane had run a newer build by then
     passed_until: Stage | None = None  # the last stage of its furthest pass
+    operator_tests: Tally | None = None  # their share of `tally`; None if they were not counted apart
 
     @property
     def lane(self) -> Lane:
         return Lane(self.backend, self.arch)
+
+    @property
+    def by_subject(self) -> dict[Subject, Tally]:
+        if self.operator_tests is None:
+            return {"all": self.tally}
+        return {"models": self.tally - self.operator_tests, "operator tests": self.operator_tests}
 
 
 class RunRecord(Entry):
@@ -268,6 +294,9 @@ class Links(Entry):
     dashboard: int | None = None
     accounts: list[str] = []
     issues: dict[str, int] = {}  # by signature
+    checklist: int | None = None
+    ties: dict[str, int] = {}
+    untied: dict[str, list[int]] = {}
 
 
 class Ledger(msgspec.Struct):
@@ -275,6 +304,10 @@ class Ledger(msgspec.Struct):
     rules: str = ""  # the version of ours, and a hash of the user's
     tracker: str = ""  # whose issue numbers these are
     dashboard: int | None = None
+    checklist: int | None = None  # of operator coverage
+    ties: dict[str, int] = {}  # made by comments, by signature
+    untied: dict[str, list[int]] = {}  # the issues that each signature was taken out of, for good
+    reading: Reading = msgspec.field(default_factory=Reading)
     accounts: list[str] = []  # under which the bot has filed issues
     other_trackers: dict[str, Links] = {}
     recovered: bool = False  # rebuilt from markers, so it cannot yet tell a new build from one that it forgot
@@ -287,6 +320,8 @@ class Ledger(msgspec.Struct):
     signatures: dict[str, Signature] = {}
     models: dict[str, Model] = {}
     cases: dict[CaseKey, CaseRecord] = {}
+    their_issues: dict[int, TheirIssue] = {}
+    their_comments: dict[int, TheirComment] = {}  # only those that quote an error
 
     def live(self) -> Iterator[Signature]:
         return (signature for signature in self.signatures.values() if not signature.merged_into)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from itertools import product
 
 from bot.core.cases import Lane, Variant
+from bot.core.names import is_operator_test
 from bot.core.records import Result, digest
 from bot.core.terms import STAGES
 from bot.ledger import builds, lanes
@@ -84,8 +85,11 @@ def _counts(ledger: Ledger, incoming: IncomingRun, swept: Swept) -> list[Count]:
 def _count(ledger: Ledger, build: str, results: list[Result], swept: Swept) -> Count:
     first = results[0]
     tally = Tally()
+    operator_tests = Tally()
     for result in results:
         tally.add(result)
+        if is_operator_test(result.model):
+            operator_tests.add(result)
     known = [*lanes.builds_of(ledger, first.lane), *(other for lane, other in swept if lane == first.lane)]
     passed_stages = {result.stage for result in results if result.status == "pass"}
     return Count(
@@ -96,4 +100,5 @@ def _count(ledger: Ledger, build: str, results: list[Result], swept: Swept) -> C
         build=build,
         behind=any(builds.is_older(ledger, build, than=other) for other in known),
         passed_until=max(passed_stages, key=STAGES.index, default=None),
+        operator_tests=operator_tests,
     )

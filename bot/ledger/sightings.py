@@ -31,6 +31,7 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
         digest=result.digest,
         inputs_digest=result.inputs_digest,
         inputs=result.inputs[:_MOST_INPUTS],
+        opset=result.opset,
         weights=result.weights,
         override=result.override,
         environment=result.environment,

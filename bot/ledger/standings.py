@@ -1,5 +1,6 @@
 """The pass rates of each lane, and the sweeps that they come from. Pure."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal, NamedTuple
@@ -9,7 +10,7 @@ from bot.core.terms import STAGES, Precision, Stage
 from bot.ledger import builds, lanes
 from bot.ledger.records import Count, Ledger, SweepRecord
 from bot.ledger.sweeps import ONE_NIGHT
-from bot.results.tally import Tally
+from bot.results.tally import Subject, Tally
 
 _OLDER_BUILDS_SHOWN_FOR = timedelta(days=30)
 
@@ -31,7 +32,7 @@ class Standing:
     behind: bool
     stopped_after: Stage | Literal[""]  # with --until
     sweep: SweepRecord
-    tally: Tally = field(default_factory=Tally)
+    by_subject: dict[Subject, Tally] = field(default_factory=lambda: defaultdict(Tally))
     builds: set[str] = field(default_factory=set)
 
     @property
@@ -98,7 +99,8 @@ def _by_key(ledger: Ledger, record: SweepRecord) -> dict[_Key, Standing]:
                 stopped_after=key.stopped_after,
                 sweep=record,
             )
-        standings[key].tally += count.tally
+        for subject, tally in count.by_subject.items():
+            standings[key].by_subject[subject] += tally
         standings[key].builds.add(count.build)
     return standings
 

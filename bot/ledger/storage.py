@@ -17,6 +17,7 @@ from bot.core.terms import LEDGER_FORMAT
 from bot.ledger import format_1
 from bot.ledger.records import CaseRecord, CaseState, KnownBuild, Ledger, OlderFailure, Sighting, Signature, SweepRecord
 from bot.ledger.sharing import Sharer
+from bot.ledger.theirs import TheirComment, TheirIssue
 
 HEAD_FILE = "ledger.json"
 PARTS_FOLDER = "ledger"
@@ -31,8 +32,9 @@ _LINES: dict[str, Any] = {
     "signatures": Signature,
     "sightings": tuple[str, str, Sighting],
     "older": tuple[str, str, OlderFailure],
+    "their_issues": TheirIssue,
+    "their_comments": TheirComment,
 }
-_IN_PARTS = ("sweeps", "builds", "models", "cases", "signatures")  # the ledger's fields that the head leaves out
 
 
 class _Parts(msgspec.Struct):
@@ -42,7 +44,7 @@ class _Parts(msgspec.Struct):
 def write_ledger(folder: Path, ledger: Ledger) -> None:
     """A part is named by its contents, and the head is written last, so a kill leaves the old ledger whole."""
     parts = {section: _write_parts(folder, section, lines) for section, lines in _sections(ledger).items()}
-    head = {name: value for name, value in msgspec.structs.asdict(ledger).items() if name not in _IN_PARTS}
+    head = {name: value for name, value in msgspec.structs.asdict(ledger).items() if name not in _LINES}
     text = msgspec.json.format(encode(head | {"parts": parts}), indent=1)
     write_atomically(folder / HEAD_FILE, text + b"\n")
     named = {name for names in parts.values() for name in names}
@@ -76,6 +78,8 @@ def _sections(ledger: Ledger) -> dict[str, Iterable[object]]:
         "signatures": (replace(signature, sightings={}, older={}) for signature in signatures),
         "sightings": ((owner.id, str(case), item) for owner in signatures for case, item in owner.sightings.items()),
         "older": ((owner.id, str(case), item) for owner in signatures for case, item in owner.older.items()),
+        "their_issues": (ledger.their_issues[number] for number in sorted(ledger.their_issues)),
+        "their_comments": (ledger.their_comments[number] for number in sorted(ledger.their_comments)),
     }
 
 
@@ -142,6 +146,10 @@ class _Reader:
             case "older":
                 for owner, key, failure in lines:
                     self._owner(owner).older[self._key(key)] = self._share.fields(failure, "build")
+            case "their_issues":
+                ledger.their_issues.update((issue.number, issue) for issue in lines)
+            case "their_comments":
+                ledger.their_comments.update((comment.id, comment) for comment in lines)
 
     def _owner(self, name: str) -> Signature:
         if name not in self.ledger.signatures:

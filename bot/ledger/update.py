@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from bot.core.config import Settings
 from bot.core.records import now
-from bot.ledger import builds, clocks, lanes, older_builds, retirement, sweeps
+from bot.ledger import builds, clocks, expected, first_seen, lanes, older_builds, retirement, sweeps
 from bot.ledger.incoming import Incoming, IncomingRun
 from bot.ledger.intake import Ignored, Intake
 from bot.ledger.pruning import prune
@@ -48,6 +48,8 @@ def update(ledger: Ledger, runs: Sequence[IncomingRun], settings: Settings, sign
     older_builds.forget_unused(ledger)
     retirement.retire_abandoned(ledger, settings.issues)
     retirement.retire_excluded(ledger, settings)
+    expected.mark(ledger, settings)
+    first_seen.note(ledger)
     prune(ledger)
     return intake
 

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from bot.core.config import Issues
 from bot.core.console import warn
 from bot.core.records import digest
+from bot.issues import filing
 from bot.issues import marker as markers
 from bot.issues import snapshot as snapshots
 from bot.issues.backlog import Backlog
-from bot.issues.marker import DASHBOARD, Marker
-from bot.issues.plan import Act, Change, Plan
+from bot.issues.changes import Act, Change, Plan
+from bot.issues.marker import CHECKLIST, DASHBOARD, Marker
 from bot.issues.protocol import Edit, Issue, Tracker
 from bot.ledger.intake import Intake
 from bot.ledger.records import Ledger, Signature
@@ -44,8 +45,8 @@ class Applier:
         """The issue's number, or None if it has changed hands since the plan was made."""
         signature = self.ledger.signatures[change.signature]
         if change.issue is None:
-            marker = replace(markers.new_marker(signature.id), labels=change.labels)
-            signature.issue = self._create(self._content(signature, marker, change), change.labels)
+            marker = replace(markers.new_marker(signature.id), labels=change.labels, assignees=change.assignees)
+            signature.issue = self._create(self._content(signature, marker, change), change.labels, change.assignees)
             return signature.issue
         planned = self.backlog.issues[change.issue]
         if change.act is Act.SUPERSEDE:
@@ -68,6 +69,21 @@ class Applier:
             if issue and not issue.transferred:  # a write would follow it to its new repository
                 self.tracker.add_labels(number, [self.settings.label])
 
+    def checklist(self, plan: Plan) -> None:
+        """After a lost ledger, its entries are not known until operator tests have run again."""
+        issue = self.backlog.issues.get(self.ledger.checklist or 0)
+        is_there = issue is not None and not issue.transferred
+        has_entries = any(map(filing.is_about_coverage, self.ledger.live()))
+        if not has_entries or not (plan.checklisted or is_there):
+            return
+        old = markers.read(issue.body if issue else "", CHECKLIST) or markers.new_marker(CHECKLIST)
+        marker = replace(old, facts=digest(self.texts.checklist(BODY_CHARACTERS)))
+        content = _Content(marker=marker, title=self.texts.checklist_title(), render=self.texts.checklist)
+        if issue is None or issue.transferred:
+            self.ledger.checklist = self._create(content)
+        elif marker.facts != old.facts:
+            self._edit(issue, content, opened=issue.open)
+
     def dashboard(self, plan: Plan, intake: Intake) -> None:
         issue = self.backlog.issues.get(self.ledger.dashboard or 0)
         old = markers.read(issue.body if issue else "", DASHBOARD) or markers.new_marker(DASHBOARD)
@@ -75,13 +91,13 @@ class Applier:
         transferred = sorted(number for number, other in self.backlog.issues.items() if other.transferred)
         marker = replace(
             old,
-            facts=digest(render(BODY_CHARACTERS), transferred),
+            facts=digest(render(BODY_CHARACTERS), transferred, *filter(None, (self.ledger.ties, self.ledger.untied))),
             labels=old.labels if plan.relabel_later else (self.settings.label,),
             snapshot=snapshots.of_dashboard(self.ledger, transferred),
         )
         content = _Content(marker=marker, title=self.texts.dashboard_title(), render=render)
         if issue is None or issue.transferred:
-            self.ledger.dashboard = self._create(content, ())
+            self.ledger.dashboard = self._create(content)
         elif marker.facts != old.facts or marker.labels != old.labels:
             self._edit(issue, content, opened=issue.open)
 
@@ -97,16 +113,18 @@ class Applier:
         marker = self.backlog.marker_of(signature, planned) or markers.new_marker(signature.id)
         content = self._content(signature, marker, change)
         changes_state = change.act is not Act.UPDATE
-        new_labels = [label for label in change.labels if label not in marker.labels]
-        if (changes_state or new_labels) and not self._is_still(planned):
+        if (changes_state or change.labels or change.assignees) and not self._is_still(planned):
             return None
         if changes_state:  # said first: the edit that follows is what tells a later run that all of it was done
             self._announce(signature, planned, change.act, marker)
-        if new_labels:
-            self.tracker.add_labels(planned.number, new_labels)
+        if change.labels:
+            self.tracker.add_labels(planned.number, change.labels)
+        if change.assignees:
+            self.tracker.add_assignees(planned.number, change.assignees)
         marker = replace(
             content.marker,
-            labels=(*marker.labels, *new_labels),
+            labels=(*marker.labels, *change.labels),
+            assignees=(*marker.assignees, *change.assignees),
             revision=marker.revision + changes_state,
         )
         content = _Content(marker=marker, title=content.title, render=content.render)
@@ -133,10 +151,10 @@ class Applier:
         marker = replace(marker, closed=change.reason, revision=marker.revision + 1)
         return self._edit(planned, _Content(marker=marker, title=planned.title, render=lambda _: text), opened=False)
 
-    def _create(self, content: _Content, labels: tuple[str, ...]) -> int:
+    def _create(self, content: _Content, labels: tuple[str, ...] = (), assignees: tuple[str, ...] = ()) -> int:
         body = _body("", replace(content.marker, title=digest(content.title)), content.render)
         assert body
-        issue = self.tracker.create(content.title, body, [self.settings.label, *labels])
+        issue = self.tracker.create(content.title, body, [self.settings.label, *labels], assignees)
         self.backlog.issues[issue.number] = issue
         self.ledger.accounts = sorted({*self.ledger.accounts, issue.author})
         return issue.number

@@ -6,9 +6,13 @@ from dataclasses import dataclass
 
 from bot.core.config import Settings
 from bot.core.records import Request, now
+from bot.issues import filing, likeness, reading
+from bot.issues.adoption import Adoption
 from bot.issues.backlog import Backlog
+from bot.issues.changes import Act, Change, Plan
+from bot.issues.marker import Marker
 from bot.issues.people import People
-from bot.issues.plan import Act, Change, Plan, make_plan
+from bot.issues.plan import make_plan
 from bot.issues.protocol import Tracker
 from bot.issues.recovery import recover
 from bot.issues.trackers import switch_to
@@ -20,6 +24,7 @@ from bot.ledger.state import State
 from bot.ledger.sweeps import counted_folders
 from bot.ledger.update import update
 from bot.publish.apply import Applier
+from bot.publish.guest import GUEST_ACTS, Guest
 from bot.publish.replies import HANDLERS, Answering, post_reply
 from bot.reports.texts import Texts
 from bot.results.folder import Folder
@@ -52,14 +57,15 @@ class Publisher:
             texts = Texts(ledger, self._settings.issues, self._state)
             switch_to(ledger, self._tracker)
             thorough = ledger.dashboard is None
-            backlog = self._read_backlog(ledger, thorough=thorough)
+            backlog = self._read_backlog(ledger, thorough=thorough, with_theirs=True)
             intake = update(ledger, runs, self._settings, self._signer)
             if not runs and request is None:
                 ledger.no_results = now()
-            if self._settings.issues.ties:  # a tie may name a signature that was created just now
-                self._follow_people(ledger, backlog)
-            if request and (change_ledger := HANDLERS[request.command].change_ledger):
-                change_ledger(request, ledger)
+            people = self._people(ledger, backlog)
+            if filing.ties(ledger, self._settings.issues):  # a tie may name a signature that was created just now
+                people.follow()
+            outcome = HANDLERS[request.command].change_ledger(request, people) if request else ""
+            self._adopt(ledger, backlog)
             plan = self._plan(ledger, backlog, texts)
             if _needs_every_issue(ledger, plan) and not thorough:
                 backlog = self._read_backlog(ledger, thorough=True)
@@ -69,7 +75,7 @@ class Publisher:
             else:
                 done = self._carry_out(plan, ledger, backlog, texts, intake)
             if request and not dry_run:
-                answering = Answering(request=request, ledger=ledger, texts=texts, runs=runs)
+                answering = Answering(request=request, ledger=ledger, texts=texts, runs=runs, outcome=outcome)
                 post_reply(self._tracker, request.issue, request.comment, HANDLERS[request.command].reply(answering))
         return Published(
             ledger=ledger,
@@ -80,18 +86,30 @@ class Publisher:
             regressions=_regressions(ledger, runs),
         )
 
-    def _read_backlog(self, ledger: Ledger, *, thorough: bool) -> Backlog:
+    def _read_backlog(self, ledger: Ledger, *, thorough: bool, with_theirs: bool = False) -> Backlog:
         """Read the issues, and bring the ledger in line with them."""
-        named = {signature.issue for signature in ledger.live()}
-        named |= {ledger.dashboard, *self._settings.issues.ties.values()}
+        named = {signature.issue for signature in ledger.live() if not signature.adopted}
+        named |= {ledger.dashboard, ledger.checklist, *filing.ties(ledger, self._settings.issues).values()}
         issues = self._tracker.listing([number for number in named if number], thorough)
         backlog = Backlog(issues=issues, accounts=self._tracker.accounts() | set(ledger.accounts))
-        recover(ledger, backlog, self._settings.issues, self._signer)
-        self._follow_people(ledger, backlog)
+        reports = self._read_theirs(ledger, backlog) if with_theirs else {}
+        recover(ledger, backlog, reports, self._settings.issues, self._signer)
+        self._people(ledger, backlog).follow()
         return backlog
 
-    def _follow_people(self, ledger: Ledger, backlog: Backlog) -> None:
-        People(ledger=ledger, backlog=backlog, tracker=self._tracker, settings=self._settings.issues).follow()
+    def _read_theirs(self, ledger: Ledger, backlog: Backlog) -> dict[int, Marker]:
+        if self._settings.issues.adoption == "off":
+            reading.stop(ledger)
+            return {}
+        return reading.read_changes(ledger, self._tracker, backlog.accounts)
+
+    def _people(self, ledger: Ledger, backlog: Backlog) -> People:
+        return People(ledger=ledger, backlog=backlog, tracker=self._tracker, settings=self._settings.issues)
+
+    def _adopt(self, ledger: Ledger, backlog: Backlog) -> None:
+        settings = self._settings.issues
+        likeness.relate(ledger, self._signer)
+        Adoption(ledger=ledger, tracker=self._tracker, accounts=backlog.accounts, settings=settings).settle()
 
     def _plan(self, ledger: Ledger, backlog: Backlog, texts: Texts) -> Plan:
         settings = self._settings.issues
@@ -108,14 +126,19 @@ class Publisher:
             texts=texts,
             settings=self._settings.issues,
         )
+        guest = Guest(ledger=ledger, tracker=self._tracker, texts=texts, settings=self._settings.issues)
         done: Done = []
         try:
             for change in plan.changes:
-                if number := applier.apply(change):
+                apply = guest.apply if change.act in GUEST_ACTS else applier.apply
+                if number := apply(change):
                     done.append((change, number))
             applier.withdraw()
             applier.relabel(plan)
+            applier.checklist(plan)
             applier.dashboard(plan, intake)
+            if self._tracker.limits_new_issues and (done or plan.relabel) and not ledger.reading.behind:
+                self._read_theirs(ledger, backlog)  # past the bot's own writes, so that the next quiet night is cheap
         finally:
             self._state.save(ledger, {})
         return done
@@ -124,12 +147,17 @@ class Publisher:
 def _needs_every_issue(ledger: Ledger, plan: Plan) -> bool:
     """The quick listing goes by the label, and may miss an issue that the plan would create again or must relabel."""
     creates_one = ledger.dashboard is None or any(change.act is Act.OPEN for change in plan.changes)
-    return creates_one or bool(plan.relabel)
+    creates_checklist = bool(plan.checklisted) and ledger.checklist is None
+    return creates_one or creates_checklist or bool(plan.relabel)
 
 
 def _regressions(ledger: Ledger, runs: Iterable[IncomingRun]) -> int:
     regressed = set()
     for signature in ledger.live():
-        regressed |= {case for case, seen in signature.sightings.items() if seen.regression and seen.is_failing}
+        regressed |= {
+            case
+            for case, seen in signature.sightings.items()
+            if seen.regression and seen.is_failing and not seen.expected
+        }
     failed = (item.result.case for run in runs for item in run.items if item.result.status == "fail")
     return len(regressed.intersection(failed))

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from bot.core.records import Request
+from bot.core.errors import UsageError
+from bot.core.records import Request, Tie
 from bot.core.terms import Verb
 from bot.issues import marker as markers
+from bot.issues import ties
+from bot.issues.people import People
 from bot.issues.protocol import Tracker
 from bot.ledger import identity
 from bot.ledger.incoming import IncomingRun
@@ -19,12 +22,13 @@ class Answering:
     ledger: Ledger
     texts: Texts
     runs: Sequence[IncomingRun]
+    outcome: str  # what changing the ledger came to
 
 
 @dataclass(frozen=True, kw_only=True)
 class Handler:
     reply: Callable[[Answering], str]  # called when the issues are up to date
-    change_ledger: Callable[[Request, Ledger], None] | None = None  # called before the plan is made
+    change_ledger: Callable[[Request, People], str] = lambda request, people: ""  # called before the plan is made
 
 
 def post_reply(tracker: Tracker, number: int, comment: int, text: str) -> None:
@@ -41,10 +45,11 @@ def _asked_models(request: Request) -> list[str]:
     return list(dict.fromkeys(asked.model for asked in request.cases))
 
 
-def _split(request: Request, ledger: Ledger) -> None:
-    if signature := ledger.tracked_in(request.issue):
+def _split(request: Request, people: People) -> str:
+    if signature := people.ledger.tracked_in(request.issue):
         for model in _asked_models(request):
-            identity.split(ledger, signature, model)
+            identity.split(people.ledger, signature, model)
+    return ""
 
 
 def _split_reply(answering: Answering) -> str:
@@ -58,7 +63,27 @@ def _split_reply(answering: Answering) -> str:
     return answering.texts.split(homes)
 
 
+def _asked_tie(request: Request) -> Tie:
+    if request.tie is None:
+        raise UsageError(f"The list of cases asks to {request.command}, and names no issue. Make it again.")
+    return request.tie
+
+
+def _tie(request: Request, people: People) -> str:
+    return ties.tie(people, _asked_tie(request))
+
+
+def _untie(request: Request, people: People) -> str:
+    return ties.untie(people, _asked_tie(request))
+
+
+def _tie_reply(answering: Answering) -> str:
+    return answering.texts.tie(_asked_tie(answering.request), answering.outcome)
+
+
 HANDLERS: Mapping[Verb, Handler] = {
     "retest": Handler(reply=_retest_reply),
     "split": Handler(reply=_split_reply, change_ledger=_split),
+    "tie": Handler(reply=_tie_reply, change_ledger=_tie),
+    "untie": Handler(reply=_tie_reply, change_ledger=_untie),
 }

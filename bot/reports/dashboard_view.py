@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from bot.core.config import Issues
 from bot.issues.backlog import Backlog
-from bot.issues.plan import Plan
-from bot.ledger import evidence, standings, sweeps
+from bot.issues.changes import Plan
+from bot.issues.protocol import Issue
+from bot.ledger import evidence, lanes, standings, sweeps
 from bot.ledger.intake import Ignored, Intake
-from bot.ledger.records import Ledger, Signature, SweepRecord
+from bot.ledger.records import CaseState, Ledger, Signature, SweepRecord
 from bot.reports.notices import intake_notices
 from bot.reports.views import View, older_builds, ranked, standing_view
 from bot.results.transition import judges_compiler
@@ -26,7 +27,10 @@ def dashboard_view(ledger: Ledger, plan: Plan, backlog: Backlog, intake: Intake,
         "notices": intake_notices(intake, [Ignored.STALE]),
         "signatures": [view for name, view in signatures.items() if view["issue"] and name not in listed_apart],
         "waiting": [signatures[name] | {"why": why} for name, why in plan.waiting.items()],
-        "silenced": [signatures[name] | _silenced(ledger.signatures[name], backlog) for name in plan.silenced],
+        "silenced": [signatures[name] | _silenced(ledger, ledger.signatures[name], backlog) for name in plan.silenced],
+        "reading": ledger.reading.behind,
+        "checklist": {"issue": ledger.checklist, "entries": len(plan.checklisted & signatures.keys())},
+        "expected": _expected(ledger),
         "older": _only_on_older_builds(ledger),
         "troubles": _troubles(ledger, tonight),
     }
@@ -59,12 +63,35 @@ def _sweep(ledger: Ledger, tonight: Sequence[SweepRecord]) -> View:
     }
 
 
-def _silenced(signature: Signature, backlog: Backlog) -> View:
-    issue = backlog.issue_of(signature)
-    assert issue
+def _expected(ledger: Ledger) -> View:
+    """A listed model passes now if it does so in every case that is still run."""
+    failing = sum(sighting.expected for signature in ledger.live() for sighting in evidence.showing(signature))
+    in_use = set(lanes.in_use(ledger))
+    verdicts: dict[str, list[CaseState]] = defaultdict(list)
+    for case, record in ledger.cases.items():
+        if record.expected and record.verdict and case.lane in in_use:
+            verdicts[case.model].append(record.verdict)
+    passing = [model for model, states in verdicts.items() if _pass_in_full(states)]
+    return {"failing": failing, "passing": sorted(passing)}
+
+
+def _pass_in_full(states: Sequence[CaseState]) -> bool:
+    return all(state.status == "pass" for state in states) and any(state.stage == "verify" for state in states)
+
+
+def _silenced(ledger: Ledger, signature: Signature, backlog: Backlog) -> View:
+    issue = backlog.issue_of(signature) or _as_issue(ledger, signature.issue or 0)
     new = {sighting.model.name for sighting in evidence.showing(signature) if sighting.since > issue.closed_at}
     reason = "transferred" if issue.transferred else issue.reason
     return {"reason": reason or "completed", "new": sorted(new)}
+
+
+def _as_issue(ledger: Ledger, number: int) -> Issue:
+    """An adopted issue. One that has vanished since the plan was made counts as transferred."""
+    theirs = ledger.their_issues.get(number)
+    if theirs is None:
+        return Issue(number, title="", body="", author="", transferred=True)
+    return Issue(number, theirs.title, body="", author=theirs.author, reason=theirs.reason, closed_at=theirs.closed_at)
 
 
 def _only_on_older_builds(ledger: Ledger) -> list[View]:

@@ -9,9 +9,11 @@ from bot.core.cases import CaseKey
 from bot.core.config import Issues
 from bot.core.console import human_size
 from bot.core.records import Build, Diagnosis, Input, Model
-from bot.ledger import evidence
+from bot.issues.facts import shown_related
+from bot.issues.filing import also_needed_by
+from bot.ledger import evidence, nature
 from bot.ledger.elsewhere import passing_places
-from bot.ledger.records import Ledger, Sighting, Signature
+from bot.ledger.records import FirstSeen, Ledger, Sighting, Signature
 from bot.ledger.state import State
 from bot.reports import commands
 from bot.reports.escape import shell
@@ -20,8 +22,6 @@ from bot.reports.views import View, older_builds, shape_text, summary
 _SHOWN_SHAPES = 3
 _LONGEST_COMMAND = 12_000
 _REVISION = re.compile(r"\w[\w.-]{3,60}")
-_CHECKOUT = re.compile(r".*AMDMIGraphX[^/]*/")
-_PLACE_IN_SOURCE = re.compile(r"(?:^|/)(?P<file>src/(?!.*/src/)(?!.*\.\.)[\w./-]+):(?P<line>\d+)$")
 
 
 def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: State) -> View:
@@ -38,6 +38,9 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
         "site": _site(ledger, signature, settings),
         "evidence": cases[0].evidence if cases else "",
         "builds": sorted({ledger.build(sighting.build).label for sighting in shown}),
+        "first_seen": _first_seen(signature.first_seen),
+        "related": [{"issue": number, "why": likeness} for number, likeness in shown_related(signature)],
+        "needed_by": also_needed_by(ledger, signature),
         "cleared_on": sorted({ledger.build(sighting.cleared_on).label for sighting in cleared}),
         "regression": _regression(ledger, shown, settings),
         "cases": [_case(ledger, sighting, passes.get(case, [])) for case, sighting in in_order],
@@ -51,7 +54,7 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
 
 
 def _failing_and_smallest_first(case: CaseKey, sighting: Sighting) -> tuple[object, ...]:
-    return not sighting.is_failing, sighting.model.size or math.inf, case
+    return not sighting.is_failing, sighting.expected, sighting.model.size or math.inf, case
 
 
 def _case(ledger: Ledger, sighting: Sighting, passes_on: list[str]) -> View:
@@ -65,6 +68,7 @@ def _case(ledger: Ledger, sighting: Sighting, passes_on: list[str]) -> View:
         "arch": ledger.build(sighting.build).arch,
         "shapes": _shapes(sighting.inputs),
         "outcome": sighting.outcome,
+        "expected": sighting.expected,
         "detail": sighting.detail,
         "next_issue": None,
         "passes_on": passes_on,
@@ -98,15 +102,19 @@ def _is_in_repository(build: Build) -> bool:
 
 
 def _site(ledger: Ledger, signature: Signature, settings: Issues) -> View | None:
-    sample = signature.founder
-    place = _PLACE_IN_SOURCE.search(_CHECKOUT.sub("", sample.site))
+    place = nature.place_of(signature)
     if not place:
         return None
-    build = ledger.build(sample.build)
+    file, line = place
+    build = ledger.build(signature.founder.build)
     url = ""
     if _is_in_repository(build):
-        url = f"{settings.source_url.rstrip('/')}/blob/{build.commit}/{place['file']}#L{place['line']}"
-    return {"place": f"{place['file']}:{place['line']}", "url": url}
+        url = f"{settings.source_url.rstrip('/')}/blob/{build.commit}/{file}#L{line}"
+    return {"place": f"{file}:{line}", "url": url}
+
+
+def _first_seen(first: FirstSeen | None) -> View | None:
+    return {"build": first.build, "date": f"{first.time:%Y-%m-%d}"} if first else None
 
 
 def _regression(ledger: Ledger, cases: Sequence[Sighting], settings: Issues) -> View | None:

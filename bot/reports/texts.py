@@ -5,14 +5,16 @@ import re
 from collections.abc import Mapping, Sequence
 
 from bot.core.config import Issues
-from bot.core.records import Request
+from bot.core.records import Request, Tie
 from bot.issues.backlog import Backlog
-from bot.issues.plan import Plan
+from bot.issues.changes import Plan
+from bot.ledger import evidence
 from bot.ledger.incoming import IncomingRun
 from bot.ledger.intake import Intake
 from bot.ledger.records import Ledger, Signature
 from bot.ledger.state import State
 from bot.reports import escape
+from bot.reports.checklist_view import checklist_view
 from bot.reports.dashboard_view import dashboard_view
 from bot.reports.issue_view import issue_view
 from bot.reports.retest_view import retest_view
@@ -44,6 +46,27 @@ class Texts:
 
     def reopening(self, signature: Signature) -> str:
         return self.comment("reopened.md", self._view(signature))
+
+    def adopted(self, signature: Signature, room: int) -> str:
+        is_gone = evidence.gone(self._ledger, signature, self._settings)
+        return self._templates.render("adopted.md", self._view(signature) | {"gone": is_gone}, room)
+
+    def left(self, home: Signature) -> str:
+        return self.comment("left.md", {"signature": summary(home, self._settings)})
+
+    def already_tracked(self, signatures: Sequence[Signature]) -> str:
+        return self.comment("tracked.md", {"signatures": [summary(item, self._settings) for item in signatures]})
+
+    def tie(self, asked: Tie, outcome: str) -> str:
+        signature = self._ledger.resolve(asked.signature)
+        view = summary(signature, self._settings) if signature else None
+        return self.comment("tie.md", {"outcome": outcome, "issue": asked.issue, "signature": view})
+
+    def checklist_title(self) -> str:
+        return self._title("checklist-title.txt", {})
+
+    def checklist(self, room: int) -> str:
+        return self._templates.render("checklist.md", checklist_view(self._ledger, self._settings), room)
 
     def withdrawn(self) -> str:
         return self.comment("withdrawn.md", {})

@@ -1,6 +1,7 @@
 """The ledger as plain values for templates: the parts that several share. docs/templates.md lists the variables."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from bot.core.cases import CaseKey, Lane
@@ -8,10 +9,10 @@ from bot.core.config import Issues
 from bot.core.records import Build, Input
 from bot.core.terms import Precision
 from bot.ledger import evidence
-from bot.ledger.impact import impact
+from bot.ledger.impact import Impact, impact, worst_first
 from bot.ledger.records import Ledger, Signature
 from bot.ledger.standings import Standing
-from bot.results.tally import Tally
+from bot.results.tally import Subject, Tally
 
 View = dict[str, Any]
 
@@ -21,7 +22,10 @@ def shape_text(item: Input) -> str:
 
 
 def summary(signature: Signature, settings: Issues) -> View:
-    cost = impact(signature, settings)
+    return _summary(signature, impact(signature, settings))
+
+
+def _summary(signature: Signature, cost: Impact) -> View:
     return {
         "id": signature.id,
         "title": signature.title,
@@ -31,6 +35,12 @@ def summary(signature: Signature, settings: Issues) -> View:
         "flaky": signature.flaky,
         "regression": cost.regression,
         "models": cost.models,
+        "real_models": cost.models - cost.operator_tests,
+        "operator_tests": cost.operator_tests,
+        "wrong_answer": cost.harm.wrong_answer,
+        "priority": cost.harm.priority,
+        "severe": cost.harm.is_severe,
+        "adopted": signature.adopted,
         "sole": cost.sole,
         "downloads": cost.downloads,
         "sole_downloads": cost.sole_downloads,
@@ -39,9 +49,9 @@ def summary(signature: Signature, settings: Issues) -> View:
 
 
 def ranked(ledger: Ledger, settings: Issues) -> list[View]:
-    """The signatures that still show, those whose fix unlocks most first."""
-    views = [summary(signature, settings) for signature in ledger.live() if evidence.showing(signature)]
-    return sorted(views, key=lambda view: (-view["sole"], -view["sole_downloads"], -view["models"], view["title"]))
+    """The signatures that still show, the worst first."""
+    showing = filter(evidence.showing, ledger.live())
+    return [_summary(signature, cost) for signature, cost in worst_first(showing, settings)]
 
 
 def counts(tally: Tally) -> View:
@@ -54,13 +64,15 @@ def counts(tally: Tally) -> View:
     }
 
 
-def rate(lane: Lane, precision: Precision, tally: Tally) -> View:
-    return {"backend": lane.backend, "arch": lane.arch, "precision": precision, **counts(tally)}
+def rate(lane: Lane, precision: Precision, by_subject: Mapping[Subject, Tally]) -> View:
+    subjects = [{"subject": name, **counts(tally)} for name, tally in sorted(by_subject.items()) if tally.total]
+    total = sum(by_subject.values(), Tally())
+    return {"backend": lane.backend, "arch": lane.arch, "precision": precision, "subjects": subjects, **counts(total)}
 
 
 def standing_view(ledger: Ledger, standing: Standing) -> View:
     swept_builds = {ledger.build(key) for key in standing.builds if key}
-    return rate(standing.lane, standing.precision, standing.tally) | {
+    return rate(standing.lane, standing.precision, standing.by_subject) | {
         "older": standing.behind,
         "stopped_after": standing.stopped_after,
         "versions": sorted({short_name(build) for build in swept_builds}),

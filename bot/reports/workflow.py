@@ -2,17 +2,19 @@
 
 import os
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from bot.issues.plan import Change
+from bot.core.cases import Lane
+from bot.core.terms import Precision
+from bot.issues.changes import Change
 from bot.reports import views
 from bot.reports.templates import Templates
 from bot.reports.views import View
 from bot.results.folder import Folder
-from bot.results.tally import Tally, tally_by
+from bot.results.tally import Subject, Tally, subject_of, tally_by
 
 _SUMMARY_CHARACTERS = 100_000  # a step's summary is dropped whole past 1 MiB
 
@@ -31,11 +33,14 @@ def summarize(
     if not (os.environ.get("GITHUB_OUTPUT") or os.environ.get("GITHUB_STEP_SUMMARY")):
         return
     results = chain.from_iterable(folder.results() for folder in folders)
-    tallies = tally_by(results, lambda result: (result.lane, result.precision))
+    tallies = tally_by(results, lambda result: (result.lane, result.precision, subject_of(result)))
+    rates: dict[tuple[Lane, Precision], dict[Subject, Tally]] = defaultdict(dict)
+    for (lane, precision, subject), tally in sorted(tallies.items()):
+        rates[lane, precision][subject] = tally
     total = sum(tallies.values(), Tally())
     set_outputs(passed=total.passed, failed=total.failed + total.other, skipped=total.skipped)
     variables = {
-        "rates": [views.rate(*key, tallies[key]) for key in sorted(tallies)],
+        "rates": [views.rate(*key, by_subject) for key, by_subject in rates.items()],
         "failures": _failures(folders),
         "notices": list(notices),
         "changes": [{"act": change.act.value, "issue": number, "title": change.title} for change, number in done],

@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
+from bot.core.names import is_operator_test
 from bot.core.records import Result
 from bot.results.transition import is_compiler_failure
 
 Key = TypeVar("Key", bound=Hashable)
+# What a count is of. Counts that were stored with the two together are of "all".
+Subject = Literal["models", "operator tests", "all"]
 
 
 @dataclass
@@ -36,6 +39,14 @@ class Tally:
             other=self.other + other.other,
         )
 
+    def __sub__(self, other: "Tally") -> "Tally":
+        return Tally(
+            passed=self.passed - other.passed,
+            failed=self.failed - other.failed,
+            skipped=self.skipped - other.skipped,
+            other=self.other - other.other,
+        )
+
     @property
     def total(self) -> int:
         return self.passed + self.failed + self.skipped + self.other
@@ -47,6 +58,10 @@ class Tally:
         if not judged:
             return None
         return round(100 * self.passed / judged, 1)
+
+
+def subject_of(result: Result) -> Subject:
+    return "operator tests" if is_operator_test(result.model) else "models"
 
 
 def tally_by(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, Tally]:

@@ -8,12 +8,15 @@ from bot.select.context import Context, case_list
 from bot.select.retest import retest
 from bot.select.split import split
 from bot.select.syntax import Command
+from bot.select.tie import tie, untie
 from bot.select.work import Work
 
 # Each is given the command and its issue's number. bot/publish/replies.py has the table of their replies.
 COMMANDS: Mapping[Verb, Callable[[Context, Command, int], Work]] = {
     "retest": retest,
     "split": split,
+    "tie": tie,
+    "untie": untie,
 }
 
 
@@ -26,6 +29,7 @@ def cases_for(context: Context, command: Command, *, issue: int, comment: int) -
         cases=tuple(work.asked),
         dims=work.dims,
         shapes=work.shapes,
+        tie=work.tie,
     )
     reproduced = [signature for signature in context.ledger.live() if signature.reproducer]
     return case_list(work.jobs, reproduced, request)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from bot.core.records import Asked, Job
+from bot.core.records import Asked, Job, Tie
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,3 +11,4 @@ class Work:
     jobs: list[Job] = field(default_factory=list)
     dims: dict[str, int] = field(default_factory=dict)
     shapes: dict[str, list[int]] = field(default_factory=dict)
+    tie: Tie | None = None

@@ -66,7 +66,7 @@ def distinct_errors(log: str, sign: Signer) -> list[Error]:
     cause = extract(log)
     main = Error(log, sign.of_cause(cause, log))
     is_known = cause.grammar is not None and cause.symptom is None
-    if _is_own_log(log) or (is_known and not _may_hold_error(log.replace(cause.line, ""))):
+    if _is_own_log(log) or (is_known and not may_hold_error(log.replace(cause.line, ""))):
         return [main]
     lines = error_lines(log)
     is_list = cause.grammar is None and len(lines) > 1
@@ -86,7 +86,7 @@ def _is_own_log(text: str) -> bool:
     return text.startswith(OWN_LINE) or f"\n{OWN_LINE}" in text
 
 
-def _may_hold_error(text: str) -> bool:
+def may_hold_error(text: str) -> bool:
     """A quick test, which spares most logs the search."""
     if any(map(text.__contains__, _NEEDLES)):
         return True

@@ -45,6 +45,16 @@ _MASK_NUMBER = "99"  # every rule that keeps a number keeps this one as it is
 _MASK_ADDRESS = "0x" + _MASK_NUMBER
 
 _INPUT_FREE = re.compile(r"Unknown operator: |Prototensor data type ")
+_UNSUPPORTED = re.compile(
+    r"(?i)Unknown operator|unsupported|unimplemented|not (?:\w+ )?(?:support|implement|handle)|n't support"
+    r"|only (?:\S+ ){0,8}support|supports only|can(?:not|'t) handle|must be (?:a )?constant|find an implementation"
+)
+# These checks serve many operators and passes, and fail wherever something before them went wrong.
+_SHARED_CHECK = re.compile(
+    r"(?i)Wrong number of (?:elements|arguments)|wrong number of axes|do not match$|not (?:in standard layout|packed)"
+    r"|called on a dynamic shape|Dynamic shapes not supported|Incorrect shape|cannot be visited|unordered nodes"
+    r"|No valid tuned|No solutions provided|Failed to allocate|out of memory|\bstatus\b|_STATUS_|^HIP: |^\S+$"
+)
 
 # A message that matches one of these gets that blame, in place of its grammar's. The first match wins.
 _BLAME_HINTS: dict[Blame, re.Pattern[str]] = {
@@ -80,6 +90,20 @@ class Fingerprint(Record, frozen=True):
     def input_free(self) -> bool:
         """Whether no choice of inputs could have avoided it."""
         return bool(_INPUT_FREE.match(self.text))
+
+    @property
+    def is_unsupported(self) -> bool:
+        """Whether the compiler says that it lacks something, and is not simply broken."""
+        return not self.silent and not self.is_assertion and bool(_UNSUPPORTED.search(self.text))
+
+    @property
+    def is_assertion(self) -> bool:
+        return self.text.startswith(_ASSERTION)
+
+    @property
+    def is_generic(self) -> bool:
+        """Whether unrelated defects, and people's own mistakes, give this very fingerprint."""
+        return self.silent or self.blame != "compiler" or bool(_SHARED_CHECK.search(self.text))
 
     @property
     def unknown_operator(self) -> str:

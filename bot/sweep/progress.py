@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from bot.core.cases import Variant
 from bot.core.console import say, table
 from bot.core.records import Result
 from bot.core.terms import is_before
 from bot.results.folder import Folder
-from bot.results.tally import Tally, tally_by
+from bot.results.tally import Subject, Tally, subject_of, tally_by
 
 _MOST_KINDS = 15
 
@@ -80,15 +81,19 @@ class Progress:
 
 
 def closing_table(folder: Folder) -> str:
-    reused = Counter(result.variant for result in folder.model_results() if result.reused)
-    tallies = tally_by(folder.results(), lambda result: result.variant)
+    reused = Counter(_row_of(result) for result in folder.model_results() if result.reused)
     rows = []
-    for variant, tally in sorted(tallies.items()):
-        rows.append((*variant, tally.passed, tally.failed, tally.skipped, tally.other, reused[variant]))
-    text = table(("backend", "precision", "pass", "fail", "skip", "other", "reused"), rows)
+    for (variant, subject), tally in sorted(tally_by(folder.results(), _row_of).items()):
+        counts = (tally.passed, tally.failed, tally.skipped, tally.other, reused[variant, subject])
+        rows.append((*variant, *counts, subject))
+    text = table(("backend", "precision", "pass", "fail", "skip", "other", "reused", "of"), rows)
     if kinds := _kinds_table(folder):
         text += f"\n\n{kinds}"
     return text
+
+
+def _row_of(result: Result) -> tuple[Variant, Subject]:
+    return result.variant, subject_of(result)
 
 
 def _kinds_table(folder: Folder) -> str:

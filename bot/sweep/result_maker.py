@@ -49,6 +49,7 @@ class ResultMaker:
         return replace(
             self.of_model(case.fetched.model, case.variant, verdict),
             digest=case.fetched.digest,
+            opset=case.prepared.opset,
             weights=case.fetched.weights[:_MOST_WEIGHT_FILES],
             inputs=case.prepared.inputs,
             inputs_digest=case.prepared.inputs_digest,

@@ -86,7 +86,7 @@ function showSignatures(count) {
       byId("search").focus();
     };
     const issue = item.issue && data.issues ? el("a", { href: `${data.issues}/${item.issue}` }, `#${item.issue}`) : item.issue ? `#${item.issue}` : "";
-    const counts = [item.sole, item.models, item.downloads].map((value) => el("td", { className: "n" }, value ? number(value) : "–"));
+    const counts = [item.sole, item.real_models, item.operator_tests, item.downloads].map((value) => el("td", { className: "n" }, value ? number(value) : "–"));
     return el("tr", {}, el("td", {}, pick), ...counts, el("td", {}, issue));
   });
   byId("signatures").tBodies[0].replaceChildren(...rows);

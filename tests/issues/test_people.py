@@ -42,7 +42,7 @@ def test_a_label_that_they_remove_stays_off(story):
     story.sweep({"a": lacks("Foo")}, build(15))
     story.issue("Foo").labels.remove("regression")
     story.sweep({"a": lacks("Foo"), "b": lacks("Foo")}, build(15))
-    assert story.issue("Foo").labels == ["migraphx-triage"]
+    assert story.issue("Foo").flags == ["migraphx-triage"]
 
 
 def test_a_body_that_they_replaced_keeps_their_text_and_gets_the_block_back(story, issue):
@@ -55,7 +55,7 @@ def test_not_planned_stays_closed_and_new_cases_show_on_the_dashboard(story, iss
     story.github.close_issue(issue, "not_planned")
     story.sweep({"a": lacks("Foo"), "newcomer": lacks("Foo")}, build(15))
     assert (issue.state, issue.comments, len(story.issues)) == ("closed", [], 2)
-    assert "| not planned | 2 | `newcomer` " in story.dashboard.body
+    assert "| not planned | 2 models | `newcomer` " in story.dashboard.body
 
 
 def test_completed_reopens_only_on_a_build_first_seen_after_the_close(story, issue):
@@ -214,10 +214,10 @@ def test_a_changed_label_reaches_every_issue_once(story, issue, lose_ledger):
         story.lose_ledger()
     story.configure({"label": "nightly"})
     story.sweep({"a": lacks("Foo")}, build(15))
-    assert [item.labels for item in story.github.issues.values()] == [["migraphx-triage", "nightly"]] * 3
+    assert [item.flags for item in story.github.issues.values()] == [["migraphx-triage", "nightly"]] * 3
     issue.labels.remove("nightly")
     story.sweep({"a": lacks("Foo")}, build(15))
-    assert issue.labels == ["migraphx-triage"]
+    assert issue.flags == ["migraphx-triage"]
 
 
 def test_many_issues_get_a_changed_label_over_several_runs(story, issue, monkeypatch, capsys):
@@ -226,4 +226,4 @@ def test_many_issues_get_a_changed_label_over_several_runs(story, issue, monkeyp
     story.sweep({})
     assert "to 2 issues. Later runs give it to 1 more" in capsys.readouterr().out
     story.sweep({})
-    assert all("nightly" in item.labels for item in story.github.issues.values())
+    assert all("nightly" in item.flags for item in story.github.issues.values())

@@ -12,7 +12,7 @@ A, B = build(15, "a" * 10), build(15, "b" * 10)
 
 
 def untouched(issue, state, comments):
-    return (issue.state, len(issue.comments), issue.labels) == (state, comments, ["migraphx-triage"])
+    return (issue.state, len(issue.comments), issue.flags) == (state, comments, ["migraphx-triage"])
 
 
 @pytest.mark.parametrize(("old", "new", "version"), [(A, B, "2.15.0"), (RELEASE, DEVELOP, "2.14.0")])
@@ -70,7 +70,7 @@ def test_two_rebuilds_of_one_commit_that_disagree_are_flaky_and_stop_flapping(st
         story.sweep({"a": lacks("Foo")}, A)
         story.sweep({"a": PASS}, A | {"libraries": "other"})
         states.append(story.issue("Foo").state)
-    assert (states, "flaky" in story.issue("Foo").labels) == (["closed", "open", "open", "open"], True)
+    assert (states, "flaky" in story.issue("Foo").flags) == (["closed", "open", "open", "open"], True)
 
 
 def reproducer(story, outcome):
@@ -101,7 +101,7 @@ def test_a_crash_on_develop_only_is_a_regression_and_not_flaky(story):
         story.sweep({"a": crash("Conv")}, DEVELOP)
         dashboards.append(story.dashboard.body)
     issue = story.issue("Conv")
-    assert (issue.state, issue.comments, issue.labels) == ("open", [], ["migraphx-triage", "regression"])
+    assert (issue.state, issue.comments, issue.flags) == ("open", [], ["migraphx-triage", "regression"])
     assert "fails; passes on `2.14.0`" in issue.body
     assert not [text for text in dashboards if "Fixed" in text]
     assert not [text for text in dashboards[3:] if "Regressed" in text]
@@ -131,7 +131,7 @@ def test_a_failure_that_only_an_older_build_has_is_shown_and_not_filed(story):
     assert story.issues == []
     assert "| `Unknown operator: Foo` | fails on 2.14.0 (`1414141414`) | 1 | `a` |" in story.dashboard.body
     story.sweep({"a": lacks("Foo")}, build(16))
-    assert story.issue("Foo").labels == ["migraphx-triage", "regression"]
+    assert story.issue("Foo").flags == ["migraphx-triage", "regression"]
 
 
 @pytest.mark.parametrize("newer", [skip("gated"), {**PASS, "stage": "parse"}, throw("x", blame="infrastructure")])
@@ -175,7 +175,7 @@ def test_develop_s_first_sweep_counts_though_the_release_finished_later(story):
     develop = story.results({"a": lacks("Foo")}, DEVELOP)
     story.sweep({"a": PASS}, RELEASE)
     story.publish(develop)
-    assert story.issue("Foo").labels == ["migraphx-triage", "regression"]
+    assert story.issue("Foo").flags == ["migraphx-triage", "regression"]
     assert "| `2.15.0 (1515151515)` |" in story.dashboard.body
 
 

@@ -34,7 +34,7 @@ def test_a_fix_on_one_gpu_says_nothing_of_another(story):
     story.sweep({"a": PASS}, build(15))
     story.sweep({"b": crash("Conv")}, build(14, arch="gfx1100"))
     issue = story.issue("Conv")
-    assert (issue.state, issue.labels) == ("open", ["migraphx-triage"])
+    assert (issue.state, issue.flags) == ("open", ["migraphx-triage"])
     assert re.search(r"\| `b` \|.*gfx1100", issue.body)
     story.sweep({"b": PASS}, build(15, arch="gfx1100"))
     assert issue.state == "closed"
@@ -98,7 +98,7 @@ def test_a_lane_that_has_gone_back_to_an_older_build_for_good_is_judged_on_that(
     days_pass(91)
     for _ in range(2):
         story.sweep({"a": lacks("Foo")}, build(14))
-    assert story.issue("Foo").labels == ["migraphx-triage"]
+    assert story.issue("Foo").flags == ["migraphx-triage"]
 
 
 def test_a_weekly_gpu_keeps_its_history_through_many_sweeps_of_another(story):
@@ -106,4 +106,4 @@ def test_a_weekly_gpu_keeps_its_history_through_many_sweeps_of_another(story):
     story.publish(*(story.results({"a": PASS}) for _ in range(125)))
     assert len(story.ledger.sweeps) == 121
     story.sweep({"a": lacks("Foo")}, build(15, arch="gfx1100"))
-    assert "regression" in story.issue("Foo").labels
+    assert "regression" in story.issue("Foo").flags

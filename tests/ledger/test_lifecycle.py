@@ -25,7 +25,7 @@ def test_a_fix_closes_it_a_regression_reopens_it_and_the_same_sweep_writes_nothi
 
     story.sweep({"a": lacks("Foo"), "b": PASS}, build(17))
     assert (foo.state, len(foo.comments), len(story.issues)) == ("open", 2, 2)
-    assert "regression" in foo.labels
+    assert "regression" in foo.flags
     assert "/compare/1616161616...1717171717" in foo.body
 
 
@@ -92,7 +92,7 @@ def test_a_changed_model_is_no_fix_and_no_regression(story):
     issue = story.issue("Foo")
     assert "The model or its inputs changed" in issue.comments[0].body
     story.sweep({"a": lacks("Foo", digest="third")}, build(15))
-    assert (issue.state, issue.labels) == ("open", ["migraphx-triage"])
+    assert (issue.state, issue.flags) == ("open", ["migraphx-triage"])
 
 
 def _reproducer(story, outcome):
@@ -131,7 +131,7 @@ def test_a_crash_that_comes_and_goes_is_flaky_and_does_not_flap(story):
     for outcome in (crash("Relu"), PASS, crash("Relu"), PASS, PASS, crash("Relu"), PASS, PASS, PASS, PASS):
         story.sweep({"a": outcome})
     issue = story.issue("Relu")
-    assert (issue.state, issue.comments, issue.labels) == ("open", [], ["migraphx-triage", "flaky"])
+    assert (issue.state, issue.comments, issue.flags) == ("open", [], ["migraphx-triage", "flaky"])
     story.sweep({"a": PASS})
     assert issue.state == "closed"
 
@@ -288,7 +288,7 @@ def test_a_crash_that_keeps_returning_on_nightly_builds_stops_flapping(story):
     for night in range(10):
         story.sweep({"a": PASS if night % 2 else crash("Foo")}, build(15, f"{night}c" * 5))
         states.append(story.issue("Foo").state)
-    assert (states[4:], "flaky" in story.issue("Foo").labels) == (["open"] * 6, True)
+    assert (states[4:], "flaky" in story.issue("Foo").flags) == (["open"] * 6, True)
 
 
 def reproducer_fails(story, issue):

@@ -32,7 +32,7 @@ def test_sweeps_that_stop_early_retire_nothing_and_make_nothing_flaky(story):
         for _ in range(2):
             story.sweep({"a": {**PASS, "stage": "parse"}})
     issue = story.issue("Conv")
-    assert (issue.state, issue.labels, issue.comments) == ("open", ["migraphx-triage"], [])
+    assert (issue.state, issue.flags, issue.comments) == ("open", ["migraphx-triage"], [])
 
 
 FIRST, SECOND = {"a": PASS, "b": PASS}, {"c": PASS, "d": lacks("Foo")}
@@ -96,7 +96,7 @@ def test_every_surface_has_one_pass_rate(story, monkeypatch):
     story.publish(story.results(night), "--report", "report.html")
     for text in (story.dashboard.body, Path("summary.md").read_text()):
         assert "| 50.0% | 1 | 1 | 0 | 2 |" in text
-    assert Path("report.html").read_text().count('"passed":1,"failed":1,"skipped":0,"other":2,"rate":50.0') == 2
+    assert Path("report.html").read_text().count('"passed":1,"failed":1,"skipped":0,"other":2,"rate":50.0') == 3
 
 
 def test_a_sweep_that_stopped_early_has_a_row_of_its_own_until_the_next_whole_one(story):

@@ -22,7 +22,7 @@ def test_a_fault_at_any_write_doubles_nothing(story, verb, path, reply, landed):
         story.sweep({"a": outcome}, build(minor))
     (issue,) = story.issues
     assert story.github.fault is None
-    assert (issue.state, len(issue.comments), issue.labels) == ("open", 2, ["migraphx-triage", "regression"])
+    assert (issue.state, len(issue.comments), issue.flags) == ("open", 2, ["migraphx-triage", "regression"])
 
 
 def test_an_outage_loses_no_result(story, capsys):

@@ -46,6 +46,11 @@ class Issue:
     pull_request: bool = False
     fate: str = ""  # deleted, transferred, or hidden: transferred to where the token cannot see
 
+    @property
+    def flags(self):
+        """Its labels, less its part and its kind."""
+        return [label for label in self.labels if not label.startswith(("part: ", "kind: "))]
+
 
 class GitHub(Server):
     """`fault(request, serve)` may answer in the server's place, before or after it calls `serve`."""
@@ -54,8 +59,9 @@ class GitHub(Server):
         super().__init__()
         self.issues, self.reactions, self.fault = {}, [], None
         self.permissions = {"maintainer": "write", "owner": "admin", "stranger": "read"}
+        self._changes, self._last_change = {}, datetime(2025, 1, 1, tzinfo=timezone.utc)
         self.unlisted = set()  # numbers that lists do not show yet
-        self.label_filter_works = True
+        self.label_filter_works, self.seconds_a_change = True, 1
         self.has_issues, self.may_write, self.may_read_pull_requests = True, True, True
         self.git_fault = None  # like `fault`, for git
         self.repo, self.old_names = REPO, []
@@ -161,10 +167,11 @@ class GitHub(Server):
             (r"GET /pulls", lambda _: Reply(200, []) if self.may_read_pull_requests else _NOT_ACCESSIBLE),
             (r"GET /issues", self._list),
             (r"POST /issues", self._create),
+            (r"GET /issues/comments", self._list_comments),
             (r"GET /collaborators/([^/]+)/permission", self._permission),
             (r"PATCH /issues/comments/(\d+)", self._edit_comment),
             (r"POST /issues/comments/(\d+)/reactions", self._react),
-            (r"\w+ /issues/(\d+)(/comments|/labels|)", self._on_issue),
+            (r"\w+ /issues/(\d+)(/comments|/labels|/assignees|)", self._on_issue),
         ):
             if found := re.fullmatch(pattern, f"{request.verb} {request.path.removeprefix(f'/repos/{self.repo}')}"):
                 return handler(request, *found.groups())
@@ -181,7 +188,9 @@ class GitHub(Server):
             "closed_at": issue.closed_at,
             "closed_by": issue.closed_by and {"login": issue.closed_by},
             "labels": [{"name": name} for name in issue.labels],
+            "assignees": [{"login": login} for login in issue.assignees],
             "locked": issue.locked,
+            "updated_at": self._updated(issue),
             "repository_url": f"{self.url}/repos/{self.repo}",
             **({"pull_request": {}} if issue.pull_request else {}),
         }
@@ -204,13 +213,46 @@ class GitHub(Server):
             and query.get("creator", issue.author) == issue.author
             and ("labels" not in query or (self.label_filter_works and query["labels"] in issue.labels))
         ]
-        return self._page(request, items if query.get("direction") == "asc" else items[::-1], self._json)
+        return self._page(request, self._in_order(query, items, self._updated), self._json)
+
+    def _list_comments(self, request):
+        pairs = [(issue, comment) for issue in self.issues.values() if not issue.fate for comment in issue.comments]
+
+        def shown(pair):
+            issue, comment = pair
+            page = f"{self.url}/{self.repo}/{'pull' if issue.pull_request else 'issues'}/{issue.number}"
+            return _comment_json(comment) | {
+                "updated_at": self._updated(comment),
+                "issue_url": f"{self.url}/repos/{self.repo}/issues/{issue.number}",
+                "html_url": f"{page}#issuecomment-{comment.id}",
+            }
+
+        return self._page(request, self._in_order(request.query, pairs, lambda pair: self._updated(pair[1])), shown)
+
+    def _in_order(self, query, items, updated):
+        if query.get("sort") == "updated":
+            items = sorted((item for item in items if updated(item) >= query.get("since", "")), key=updated)
+        return items if query.get("direction") == "asc" else items[::-1]
+
+    def _updated(self, item):
+        """Tests change issues and comments directly, so a change is dated when it is first noticed."""
+        state = [tuple(value) if isinstance(value, list) else value for value in vars(item).values()]
+        if id(item) not in self._changes or self._changes[id(item)][1] != state:
+            self._last_change += timedelta(seconds=self.seconds_a_change)
+            self._changes[id(item)] = (item, state, f"{self._last_change:%Y-%m-%dT%H:%M:%SZ}")
+        return self._changes[id(item)][2]
 
     def _create(self, request):
         fields = request.json
         if "title" not in fields or _too_long(fields):
             return Reply(422, {"message": "Validation Failed"})
-        return Reply(201, self._json(self.file(fields["title"], fields["body"], BOT, labels=fields.get("labels", []))))
+        more = {name: fields.get(name, []) for name in ("labels", "assignees")}
+        if not all(map(self._has_access, more["assignees"])):
+            return Reply(422, {"message": "Validation Failed"})
+        return Reply(201, self._json(self.file(fields["title"], fields["body"], BOT, **more)))
+
+    def _has_access(self, login):
+        return self.permissions.get(login) in ("write", "admin")
 
     def _on_issue(self, request, number, part):
         issue = self.issues.get(int(number))
@@ -226,6 +268,9 @@ class GitHub(Server):
             return self._comments(request, issue)
         if part == "/labels":
             issue.labels = list(dict.fromkeys([*issue.labels, *request.json["labels"]]))
+        elif part == "/assignees":
+            added = filter(self._has_access, request.json["assignees"])
+            issue.assignees = list(dict.fromkeys([*issue.assignees, *added]))
         elif request.verb == "PATCH":
             self._edit(issue, request.json)
         return Reply(200, self._json(issue))

@@ -1,6 +1,7 @@
 """Telling stories over several sweeps: results folders written by hand, and published through the command line."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -33,6 +34,11 @@ def crash(operator="", **more):
     return fail(f"migraphx-triage: symptom: Segmentation fault (signal 11) while running\n{named}", "run", **more)
 
 
+def wrong(operator, **more):
+    named = f"migraphx-triage: operator at fault: {operator}\n"
+    return fail(f"migraphx-triage: symptom: Wrong output\n{named}", "verify", **more)
+
+
 def reduced(outcome):
     diagnosis = {"operator": "Foo", "node": "Foo()", "nodes": 1, "size": 400, "text": "g (float[2] x) => (float[2] y)"}
     return {**outcome, "diagnosis": diagnosis, "files": {"model.onnx": "onnx", "test_data_set_0/input_0.pb": "pb"}}
@@ -41,6 +47,10 @@ def reduced(outcome):
 def build(minor=14, commit=None, **more):
     commit = commit or f"{minor:02}" * 5
     return {"version": f"2.{minor}.0", "commit": commit, "arch": "gfx942", "libraries": commit, **more}
+
+
+def said(issue):
+    return [comment.body for comment in issue.comments if comment.author == BOT]
 
 
 def write_results(folder, outcomes, when, built=None, run=None):
@@ -118,7 +128,7 @@ class Story:
     @property
     def issues(self):
         ours = [issue for issue in self.github.issues.values() if issue.author == BOT and issue.fate != "deleted"]
-        return [issue for issue in ours if '"signature":"dashboard"' not in issue.body]
+        return [issue for issue in ours if not re.search('"signature":"(dashboard|coverage)"', issue.body)]
 
     @property
     def dashboard(self):

@@ -1,6 +1,3 @@
-import json
-from pathlib import Path
-
 import pytest
 
 from bot.core.terms import VERBS
@@ -9,7 +6,7 @@ from bot.select.commands import COMMANDS
 from bot.select.model_names import resolve_name
 from bot.select.syntax import CommandError, find_command
 from tests.rigs.github import BOT
-from tests.rigs.story import PASS, build, lacks, skip, throw
+from tests.rigs.story import PASS, build, lacks, said, skip, throw
 
 BERT, SMALL, OTHER = "acme/Bert/onnx/model.onnx", "acme/Bert/onnx/model_q8.onnx", "acme/gpt/onnx/model.onnx"
 KNOWN = (BERT, SMALL, OTHER, "onnx-ops/test_add", "onnx-ops/test_add_bcast")
@@ -22,23 +19,6 @@ def issue(story, hub):
     at = {"source": f"hf:{BERT}"}, {"source": f"hf:{SMALL}"}, {"source": f"hf:{OTHER}"}
     story.sweep({BERT: lacks("Foo", **at[0]), SMALL: lacks("Foo", **at[1]), OTHER: lacks("Bar", **at[2])})
     return story.issue("Foo")
-
-
-@pytest.fixture
-def ask(story):
-    """The list of cases that a comment gives, if any."""
-
-    def comment(issue, *words, **more):
-        Path("cases.json").unlink(missing_ok=True)
-        Path("event.json").write_text(json.dumps(story.github.event(issue, *words, **more)))
-        assert story.command("comment", "--event", "event.json", "--out", "cases.json") == 0
-        return json.loads(Path("cases.json").read_text()) if Path("cases.json").exists() else None
-
-    return comment
-
-
-def said(issue):
-    return [comment.body for comment in issue.comments if comment.author == BOT]
 
 
 @pytest.mark.parametrize(

@@ -204,6 +204,7 @@ def package(
         inputs=tuple(inputs),
         inputs_digest=_inputs_digest(sets),
         operators=tuple(sorted(operators)),
+        opset=max((item.version for item in model.opset_import if item.domain in ("", "ai.onnx")), default=0),
         grades=tuple(sorted(grades)),
         detail=detail,
         functions=tuple(sorted(functions)),
