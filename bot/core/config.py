@@ -89,11 +89,11 @@ class UserRule(Section, frozen=True):
 
 
 class Route(Section, frozen=True):
-    """Who and what some issues get. Every condition that is given must hold, by any one of its globs."""
+    """Who and what some issues get. Every condition that is given must hold, by any one of its names or globs."""
 
     operator: Annotated[list[str], about("The operator at fault, or the one that is missing.")] = []
     file: Annotated[list[str], about("The file of the throw, such as `src/targets/gpu` or `parse_resize.cpp`.")] = []
-    backend: Annotated[list[str], about("A backend on which it fails.")] = []
+    backend: Annotated[list[Backend], about("A backend on which it fails.")] = []
     model: Annotated[list[str], about("A model that it blocks.")] = []
     labels: Annotated[list[Label], about("Labels to add.")] = []
     assignees: Annotated[list[Login], about("People to assign.")] = []

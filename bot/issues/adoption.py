@@ -6,12 +6,13 @@ from bot.core.config import Issues
 from bot.core.console import warn
 from bot.core.errors import OutageError, TriageError
 from bot.issues import filing
+from bot.issues.likeness import tracks_many_things
 from bot.issues.protocol import Tracker
 from bot.issues.reading import take_issue
 from bot.ledger import evidence
 from bot.ledger.impact import impact
 from bot.ledger.records import Ledger, Signature
-from bot.ledger.theirs import Close, TheirIssue
+from bot.ledger.theirs import EXACT, Close, TheirIssue
 
 _CHECKED_A_RUN = 3  # no list says that an issue was deleted or transferred, so adopted ones are read by turns
 _LONGEST_CHAIN = 5  # of issues closed as duplicates of each other
@@ -43,7 +44,8 @@ class Adoption:
 
     def _review(self, signature: Signature) -> None:
         issue = self.ledger.their_issues.get(signature.issue or 0)
-        if issue is None or signature.merged_into or self.settings.adoption != "adopt":
+        is_wanted = self.settings.adoption == "adopt" and not signature.merged_into
+        if issue is None or not is_wanted or not self._is_still_about(signature, issue.number):
             signature.release()
         elif not issue.open and filing.unexpected(signature) and not self._close_holds(signature, issue):
             signature.release()
@@ -54,7 +56,18 @@ class Adoption:
             return False
         if issue.reason == "completed":
             return not evidence.fails_on_build_after(self.ledger, signature, issue.closed_at)
-        return issue.reason == "not_planned"
+        return self._can_hold(signature, issue)
+
+    def _is_still_about(self, signature: Signature, number: int) -> bool:
+        """Its author may have replaced the log. A further error in a later comment ends no adoption."""
+        if self.ledger.reading.behind or dict(signature.related).get(number) in (*EXACT, "list"):
+            return True
+        closes = (issue.close for issue in self._exact_issues(signature) if not issue.open)
+        return any(close and close.duplicate_of for close in closes)
+
+    def _exact_issues(self, signature: Signature) -> list[TheirIssue]:
+        numbers = [number for number, likeness in signature.related if likeness in EXACT]
+        return [self.ledger.their_issues[number] for number in numbers if number in self.ledger.their_issues]
 
     def _adopt(self, signature: Signature, issue: TheirIssue | None) -> None:
         if issue:
@@ -63,8 +76,7 @@ class Adoption:
 
     def _best_home(self, signature: Signature) -> TheirIssue | None:
         """The oldest open issue about it. Failing that, people's last word on it decides."""
-        exact = [number for number, likeness in signature.related if likeness in ("same", "fixed", "closed")]
-        issues = [self.ledger.their_issues[number] for number in exact if number in self.ledger.their_issues]
+        issues = self._exact_issues(signature)
         for issue in issues:
             if issue.open and (home := self._home(signature, issue.number)):
                 return home
@@ -91,9 +103,10 @@ class Adoption:
         return None
 
     def _is_free(self, signature: Signature, issue: TheirIssue) -> bool:
-        is_by_bot = issue.author.endswith("[bot]")
+        if issue.author.endswith("[bot]") or tracks_many_things(issue):
+            return False
         was_untied = issue.number in self.ledger.untied.get(signature.id, ())
-        return not is_by_bot and not was_untied and self.ledger.resolve_issue(issue.number) is None
+        return not was_untied and self.ledger.resolve_issue(issue.number) is None
 
     def _can_hold(self, signature: Signature, issue: TheirIssue) -> bool:
         """Whoever decided against a feature did not decide to break what worked."""

@@ -11,7 +11,7 @@ from bot.issues.backlog import Backlog
 from bot.issues.changes import Act, Change
 from bot.ledger import evidence
 from bot.ledger.records import Ledger, Signature
-from bot.ledger.theirs import TheirIssue
+from bot.ledger.theirs import EXACT, TheirIssue
 
 
 def for_adopted(ledger: Ledger, signature: Signature, update: Change, settings: Issues) -> list[Change]:
@@ -29,7 +29,7 @@ def for_adopted(ledger: Ledger, signature: Signature, update: Change, settings: 
 
 def _why(signature: Signature, issue: TheirIssue) -> str:
     why = "its one error has this signature's fingerprint"
-    if dict(signature.related).get(issue.number) not in ("same", "closed"):
+    if dict(signature.related).get(issue.number) not in EXACT:
         why = "an issue with this very error was closed as a duplicate of it"
     if not issue.open:
         why += ", and a writer closed it as not planned, so nothing is filed"

@@ -10,7 +10,10 @@ from bot.ledger.records import Ledger
 from bot.ledger.theirs import LIKENESSES, Likeness, Quotes, TheirComment, TheirIssue
 from bot.signatures.fingerprint import Signer
 
-_TRACKS_MANY_THINGS = re.compile(r"(?i)\b(?:track(?:ing|er)|umbrella|meta|epic|roadmap|backlog|list of|summary of)\b")
+_TRACKS_MANY_THINGS = re.compile(
+    r"(?i)\b(?:track(?:ing|er)|umbrella|meta|epic|roadmap|backlog|(?:list|summary) of"
+    r"|(?:missing|unsupported|unknown) (?:onnx )?(?:ops|operators))\b"
+)
 _ASKS_FOR_SUPPORT = re.compile(r"(?i)support|implement|\b(?:missing|unknown|add|ops?|operators?|pars(?:e|er|ing))\b")
 _SAYS_OPERATOR = re.compile(r"(?i)support|implement|\b(?:ops?|operators?|onnx)\b")
 _WORD = re.compile(r"\w+")
@@ -28,6 +31,10 @@ def relate(ledger: Ledger, signer: Signer) -> None:
             related[name].setdefault(number, likeness)
     for signature in ledger.signatures.values():
         signature.related = sorted(related[signature.id].items(), key=_by_strength)
+
+
+def tracks_many_things(issue: TheirIssue) -> bool:
+    return bool(_TRACKS_MANY_THINGS.search(issue.title))
 
 
 def _by_strength(pair: tuple[object, Likeness]) -> int:
@@ -52,14 +59,12 @@ class _Judge:
                     self._lacked[operator.lower()] = (operator, signature.id)
 
     def of_issue(self, issue: TheirIssue, comments: Sequence[TheirComment]) -> Iterator[tuple[str, Likeness]]:
-        """Its author's comments are part of the report, as when someone asks them for the log."""
-        report = [issue.quotes]
-        report += [comment.quotes for comment in comments if comment.author and comment.author == issue.author]
+        report = _report(issue, comments)
         in_title = self._in_title(issue.title)
         pasted = {line for quotes in report for line in quotes.errors}
         defects = {self._defect(line) for line in pasted}
         defects |= {name for line in _lines(report) if (name := self._owner(line))} | in_title
-        is_list = len(defects) > 1 or _TRACKS_MANY_THINGS.search(issue.title)
+        is_list = len(defects) > 1 or tracks_many_things(issue)
         whole: Likeness = "list" if is_list else _as_it_stands(issue)
         for line in set(_lines(report)):
             is_confirmed = self._owner(line) in in_title and line not in issue.title
@@ -94,6 +99,13 @@ class _Judge:
             if name and (not may_be_plain_word or (word == operator and _SAYS_OPERATOR.search(title))):
                 names.add(name)
         return names
+
+
+def _report(issue: TheirIssue, comments: Sequence[TheirComment]) -> list[Quotes]:
+    """Its author's comments are part of it, as when someone asks for the log. They alone never silence a defect."""
+    if issue.reason == "not_planned" and not issue.quotes.errors and issue.report is None:
+        return [issue.quotes]
+    return [issue.quotes, *(comment.quotes for comment in comments if comment.author == issue.author != "")]
 
 
 def _as_it_stands(issue: TheirIssue) -> Likeness:

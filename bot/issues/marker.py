@@ -16,8 +16,7 @@ END = "<!-- migraphx-triage:end -->"
 _BEGIN = re.compile(r"(?m)^<!-- migraphx-triage:begin (\{[^\r\n]*\}) -->")
 _OWNER = re.compile(rf"[0-9a-f]{{12}}|{DASHBOARD}|{CHECKLIST}")
 _TAG_START = "<!-- migraphx-triage:comment "
-REPORT_TAG = f"{_TAG_START}report -->"  # of the one comment in an adopted issue
-TOLD_TAG = f"{_TAG_START}tracked -->"  # of the comment which says that an error is tracked already
+REPORT_TAG = f"{_TAG_START}report -->"  # of the bot's one comment in a person's issue
 
 
 class Marker(Record, frozen=True):

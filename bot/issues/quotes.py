@@ -18,8 +18,12 @@ _LONGEST_LINE = 1000  # its end is kept, which has the message
 
 _MARKDOWN = MarkdownIt("commonmark").enable("table").disable("inline")
 _HIDDEN = re.compile(r"<!--.*?(?:-->|\Z)|~~[^~\n]{1,1000}~~", re.DOTALL)  # a template's hint, or struck-out text
-_TAG = re.compile(r"</?(?:pre|code|details|summary|p|b|div|span|blockquote|ul|li)\b[^<>]{0,200}>|<br ?/?>")
+_TAG = re.compile(r"</?(?:pre|code|details|summary|p|b|div|span|blockquote|ul|li)\b[^<>]{0,200}>")
+_LINE_BREAK = re.compile(r"<br ?/?>")
 _CODE_SPAN = re.compile(r"(?<!`)(`{1,3})(?!`)(?P<code>.{1,2000}?)(?<!`)\1(?!`)")
+_ASIDE = re.compile(r"(?i)\b(?:unrelated|off.topic|by the way|btw)\b")
+# A line that names more operators than one, or that comes from the parser for TensorFlow.
+_DOUBTFUL = re.compile(r"Unknown operator: ?\w+(?:(?:[,;/]| and) ?[A-Z]|.*Unknown operator)|\bsrc/tf/")
 _TASK = re.compile(r"^\[[ xX]\] ")
 
 
@@ -35,11 +39,14 @@ def quotes_in(text: str, title: str = "") -> Quotes:
             pasted, mentioned = _in_paragraph(_visible(token))
             errors += pasted
             mentions += mentioned
+    is_aside = _ASIDE.search(text)
+    mentions += [line for line in errors if is_aside or _DOUBTFUL.search(line)]
+    errors = [line for line in errors if not is_aside and not _DOUBTFUL.search(line)]
     return Quotes(errors=_bounded(errors), mentions=_bounded(mentions))
 
 
 def _visible(token: Token) -> str:
-    text = _HIDDEN.sub("", token.content)
+    text = _LINE_BREAK.sub("\n", _HIDDEN.sub("", token.content))
     if token.type == "html_block":
         text = html.unescape(_TAG.sub("\n", text))
     return _TASK.sub("", text)

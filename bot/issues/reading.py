@@ -70,7 +70,7 @@ def _take_comment(ledger: Ledger, comment: Comment, accounts: Collection[str]) -
 def _take_own_comment(issue: TheirIssue | None, body: str) -> Marker | None:
     if issue is None:
         return None
-    issue.told |= body.startswith(markers.TOLD_TAG)
+    issue.told |= body.startswith(markers.REPORT_TAG)
     marker = markers.read(body, trusted=True)
     if marker is None or marker.closed:
         return None

@@ -55,7 +55,7 @@ def _routes(signature: Signature, settings: Issues) -> list[Route]:
 def _applies(route: Route, signature: Signature) -> bool:
     cases = nature.cases_of(signature)
     if route.backend:
-        cases = [case for case in cases if _any_matches([case.backend], route.backend)]
+        cases = [case for case in cases if case.backend in route.backend]
     if route.model:
         is_listed = listed_in(route.model)
         cases = [case for case in cases if is_listed(case.model.name)]

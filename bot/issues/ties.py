@@ -7,7 +7,7 @@ from bot.issues.people import People
 from bot.ledger.records import Ledger, Signature
 
 # Each picks its words in templates/tie.md.j2.
-Outcome = Literal["tied", "untied", "no-issue", "unfit"]
+Outcome = Literal["tied", "joined", "untied", "no-issue", "unfit", "taken"]
 
 
 def tie(people: People, asked: Tie) -> Outcome:
@@ -18,6 +18,10 @@ def tie(people: People, asked: Tie) -> Outcome:
         return "no-issue"
     if issue.reason == "duplicate" or issue.number in (ledger.dashboard, ledger.checklist):
         return "unfit"
+    other = ledger.resolve_issue(issue.number)
+    joins = other is not None and other is not signature
+    if joins and not people.backlog.own_marker(issue):  # `/untie` could not part the two again
+        return "taken"
     if earlier := ledger.ties.get(signature.id):
         _bar(ledger, signature, earlier)
     barred = [number for number in ledger.untied.pop(signature.id, ()) if number != issue.number]
@@ -25,7 +29,7 @@ def tie(people: People, asked: Tie) -> Outcome:
         ledger.untied[signature.id] = barred
     ledger.ties[signature.id] = issue.number
     people.follow()
-    return "tied"
+    return "joined" if joins else "tied"
 
 
 def untie(people: People, asked: Tie) -> Outcome:

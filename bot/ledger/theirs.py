@@ -19,6 +19,7 @@ Likeness = Literal[
     "title",  # the title names the missing operator
 ]
 LIKENESSES: tuple[Likeness, ...] = get_args(Likeness)
+EXACT: tuple[Likeness, ...] = ("same", "fixed", "closed")
 
 
 class Quotes(Record, frozen=True):

@@ -45,7 +45,7 @@ class Guest:
 
     def _tell(self, issue: TheirIssue, change: Change) -> None:
         signatures = [self.ledger.signatures[name] for name in (change.signature, *change.others)]
-        self.tracker.comment(issue.number, markers.TOLD_TAG, self.texts.already_tracked(signatures))
+        self.tracker.comment(issue.number, markers.REPORT_TAG, self.texts.already_tracked(signatures))
         issue.told = True
 
     def _report(self, issue: TheirIssue, change: Change) -> None:

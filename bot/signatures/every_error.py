@@ -10,23 +10,21 @@ from bot.core.terms import OWN_LINE
 from bot.signatures.extract import Cause, clean, extract, line_after, lines_with, parse_line
 from bot.signatures.fingerprint import Fingerprint, Signer
 from bot.signatures.grammars import GRAMMARS, Grammar
-from bot.signatures.prose import is_prose, is_sentence
+from bot.signatures.prose import COMPLAINT, is_prose, is_sentence
 
 MOST_ERRORS = 10_000  # of one text
 
 # MIGraphX's messages as people paste them, without the place of the throw.
 PARSER_MESSAGE = re.compile(r"Unknown operator: ?[A-Za-z].*|Prototensor data type \d.*|(?:PARSE|Parse)_\w+ ?: .+")
-_COMPLAINT = (
-    r"not|cannot|can't|doesn't|must|should|only|required?|needs?|wrong|invalid|unsupported|inconsistent|incorrect"
-    r"|mismatch(?:ed)?|failed|unknown|unable|missing|no"
-)
 _NOT_AN_OPERATOR = r"(?i:error|warn(?:ing)?|note|info|debug|hint|tip|todo|edit|update|status|result|expected|actual)"
-_OPERATOR_MESSAGE = rf"(?!{_NOT_AN_OPERATOR}:)[A-Za-z]\w{{1,40}}: (?=.*\b(?i:{_COMPLAINT})\b).+"
+_OPERATOR_MESSAGE = rf"(?!{_NOT_AN_OPERATOR}:)[A-Za-z]\w{{1,40}}: (?=.*\b(?i:{COMPLAINT})\b).+"
 _BARE_LINE = re.compile(
     r"^[ >*-]{0,8}(?:\d{1,5}[.)] )?"  # a bullet or a number
-    rf"(?:(?:\S{{1,200}}(?::| -| ->)? {{1,40}}){{0,3}}?(?P<parser>{PARSER_MESSAGE.pattern})"
+    rf"(?:(?:[^\s,]{{1,200}}(?:[,\t]\"?|(?::| -| ->)? {{1,40}})){{0,3}}?(?P<parser>{PARSER_MESSAGE.pattern})"
     rf"|(?P<operator>{_OPERATOR_MESSAGE}))"
 )
+_TABLE_ROW = re.compile(r"(?m)^\| (.{1,5000}) \|\r?$")
+_CODE_SPAN = re.compile(r"(?m)^([^`\n]{0,300})`(?=[^`\n]*: )([^`\n]{1,2000})`\r?$")
 _LONGEST_LINE = 2000
 _QUOTED_SOURCE = re.compile(r"(?m)^[ \d|~]*\^|: note: ")  # clang prints these under each error
 _CHAINED = re.compile(r"During handling of the above|was the direct cause of")
@@ -50,7 +48,7 @@ class _Found(NamedTuple):
 
 def error_lines(text: str) -> list[str]:
     """The line of each error, in order and once each. Signing such a line gives that error's fingerprint."""
-    text = clean(text)
+    text = _without_markup(clean(text))
     known = _known_lines(text)
     found = [line for line in known.values() if line.text]
     found += _bare_lines(text, known)
@@ -63,6 +61,7 @@ def error_lines(text: str) -> list[str]:
 
 def distinct_errors(log: str, sign: Signer) -> list[Error]:
     """The log's main error, and then its others. Prose has none."""
+    log = _without_markup(log)
     cause = extract(log)
     main = Error(log, sign.of_cause(cause, log))
     is_known = cause.grammar is not None and cause.symptom is None
@@ -79,6 +78,15 @@ def distinct_errors(log: str, sign: Signer) -> list[Error]:
         fingerprint = sign(line)
         errors.setdefault(fingerprint.id, Error(line, fingerprint))
     return list(errors.values())
+
+
+def _without_markup(text: str) -> str:
+    """Give each cell of a Markdown table a line, and take an error out of the backticks that end its line."""
+    if "| " in text:
+        text = _TABLE_ROW.sub(lambda row: row[1].replace(" | ", "\n"), text)
+    if "`" in text:
+        text = _CODE_SPAN.sub(r"\1\2", text)
+    return text
 
 
 def _is_own_log(text: str) -> bool:

@@ -2,6 +2,12 @@
 
 import re
 
+COMPLAINT = (
+    r"not|cannot|can't|doesn't|must|should|only|required?|needs?|wrong|invalid|unsupported|inconsistent|incorrect"
+    r"|mismatch(?:ed)?|failed|unknown|unable|missing|no"
+)
+_SOUNDS_BAD = re.compile(rf"(?i)\b(?:{COMPLAINT})\b|error|fail|fault|abort")
+_WRITTEN_FORM = re.compile(r"(?m)^(?:#+|[-*]) |[a-z][.!?]$")  # a heading, a bullet, or a sentence's end
 _PLAIN_WORD = re.compile(r"[(\"'*_]{0,3}[^\W\d_][^\W\d_A-Z]*(?:['\u2019-][^\W\d_]+)*[.,;:!?)\"'*_]{0,4}")
 _SENTENCE_BREAK = re.compile(r"[^\W\d_][.!?] +[A-Z]")
 _SENTENCE_END = re.compile(r"(?m)[^\W\d_][.!?][\"')]?(?:\s|$)")
@@ -14,11 +20,11 @@ _WORDS_OF_A_PARAGRAPH = 30  # error messages are shorter
 
 
 def is_prose(text: str) -> bool:
-    """Prose is nearly all plain words, and either speaks in the first person or runs on for several sentences."""
+    """Prose is nearly all plain words. It speaks in the first person, complains of nothing, or runs on."""
     text = text[:_SAMPLE_CHARACTERS]
     if not _is_mostly_plain(text):
         return False
-    if _PERSONAL.search(text):
+    if _PERSONAL.search(text) or (_WRITTEN_FORM.search(text) and not _SOUNDS_BAD.search(text)):
         return True
     has_sentences = _SENTENCE_BREAK.search(text) or len(_SENTENCE_END.findall(text)) > 1
     return len(text.split()) >= _WORDS_OF_A_PARAGRAPH and bool(has_sentences)

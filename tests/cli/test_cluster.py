@@ -93,6 +93,9 @@ FORMS = (
     "model_{n}.onnx: RuntimeError: /src/onnx/onnx_parser.cpp:{n}: parse_graph: Unknown operator: Op{n}x",
     "- model-{n}: Unknown operator: Op{n}x",
     "{n}. PARSE_OP{n}X: limit arg dynamic shape is not supported",
+    "- model-{n}: `Unknown operator: Op{n}x`",
+    "model-{n},Unknown operator: Op{n}x",
+    "| model-{n} | a.cpp:1: parse: PARSE_OP{n}X: it is not supported |",
     "Op{n}x: the axis must be constant",
     "[ONNXRuntimeError] : 9 : NOT_IMPLEMENTED : Could not find an implementation for Op{n}x(13) node",
     "main.cpp:{n}:3: error: use of undeclared identifier 'op{n}x'",
@@ -105,7 +108,14 @@ def test_a_pasted_list_gives_each_of_its_errors(triage, forms):
     Path("list.txt").write_text("Failures of last night\r\n\r\n" + "\r\n".join(lines + lines[:3]))
     found = rows(triage("cluster", "--json", "list.txt"))
     assert len({row["signature"] for row in found.values()}) == len(found) == 40
+    assert [row["title"] for row in found.values() if set(row["title"]) & set("|`")] == []
     assert ({row["log"] for row in found.values()}, "list.txt" in found) == ({"list.txt"}, True)
+
+
+@pytest.mark.parametrize("text", ["Please add support for Windows.", "## Changes\n- Improved the speed of gemm\n"])
+def test_a_short_note_is_no_error(triage, text):
+    Path("note.md").write_text(text)
+    assert "1 log, 0 signatures." in triage("cluster", "note.md")
 
 
 def test_prose_is_no_error_and_hides_none(triage):

@@ -37,6 +37,7 @@ PYTHON = f"RuntimeError: /src/onnx/onnx_parser.cpp:260: parse_graph: {FOO}"
         f"| model | error |\n|---|---|\n| a | {PYTHON} |\n| b | `{PYTHON}` |",
         f"Fails with\n\n    {FOO}\n",
         f"**{FOO}**",
+        f"Error: {PYTHON}<br>thanks",
         f"<!-- For example:\n{driver(RANGE)}\n-->\n{fenced(FOO)}",
     ],
 )
@@ -59,6 +60,10 @@ def test_an_issue_about_exactly_this_error_is_adopted(story, body):
         ("Tracking: enable the zoo", fenced(FOO), "among other things"),
         ("Support FooBar", "It would be good to have.", "names this operator"),
         ("add foobar op", "", "names this operator"),
+        ("Missing ops", fenced(FOO), "among other things"),
+        ("Fails", f"```\n{FOO}, Det, STFT\n```", "mentions this error"),
+        ("Slow", f"Unrelated, but another model gives\n{fenced(FOO)}", "mentions this error"),
+        ("Fails", fenced(FOO).replace("onnx/onnx_", "tf/tf_"), "mentions this error"),
         (FOO, "", "mentions this error"),
         ("Slow matmul", f"Unlike `{FOO}`, this one is about speed.", "mentions this error"),
     ],
@@ -156,9 +161,36 @@ def test_an_adopted_issue_closed_as_fixed_waits_for_a_newer_build(story, theirs)
     assert story.issues == []
 
 
-def test_not_planned_does_not_silence_a_regression(story, theirs):
+def test_an_adoption_ends_when_the_report_no_longer_has_the_error(story, theirs):
+    night = {"a": lacks("FooBar"), "b": throw(RANGE)}
+    story.sweep({"a": night["a"]})
+    theirs.body = fenced(RANGE)
+    story.sweep(night)
+    (comment,) = said(theirs)
+    assert ([issue.title for issue in story.issues], "| `b` |" in comment) == ([FOO], True)
+
+
+def test_an_author_s_comment_alone_silences_nothing(story):
+    theirs = story.github.file("It is slow", "Very.", "stranger")
+    story.github.say(theirs, fenced(FOO), "stranger")
     story.github.close_issue(theirs, "not_planned")
-    story.sweep({"a": PASS})
+    story.sweep({"a": lacks("FooBar")})
+    assert "in a comment" in story.issue("FooBar").body
+
+
+def test_an_issue_that_was_told_and_is_then_adopted_has_one_comment(story, theirs):
+    story.sweep({"a": lacks("FooBar")})
+    later = story.github.file("Me too", fenced(FOO))
+    story.sweep({"a": lacks("FooBar")})
+    story.github.close_issue(theirs, "not_planned", "stranger")
+    story.sweep({"a": lacks("FooBar")})
+    assert ["| `a` |" in text for text in said(later)] == [True]
+
+
+@pytest.mark.parametrize("first_night", [{}, {"b": lacks("FooBar")}])
+def test_not_planned_does_not_silence_a_regression(story, theirs, first_night):
+    story.github.close_issue(theirs, "not_planned")
+    story.sweep({"a": PASS, **first_night})
     story.sweep({"a": lacks("FooBar")}, build(15))
     assert "regression" in story.issue("FooBar").labels
 

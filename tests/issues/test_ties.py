@@ -73,3 +73,12 @@ def test_a_comment_cannot_undo_the_settings_and_a_stranger_cannot_tie(story, com
     story.configure({"ties": {story.signature(story.issue("Foo")).id: 1}})
     story.sweep(NIGHT)
     assert "Change `issues.ties`" in command(theirs, "/untie")
+
+
+def test_a_person_s_issue_takes_one_signature_and_the_bot_s_join_theirs(story, command):
+    story.github.file("Mine", "```\nUnknown operator: Foo\n```")
+    story.sweep(NIGHT | {"b": lacks("Bar"), "c": lacks("Cee")})
+    bar, cee = story.issue("Bar"), story.issue("Cee")
+    assert "tracks another signature already" in command(bar, "/tie #1")
+    assert "The two signatures are one now" in command(bar, f"/tie #{cee.number}")
+    assert (bar.state, "| `b` |" in cee.body) == ("closed", True)
