@@ -20,9 +20,16 @@ add_backends() {
   read -r -d '' -a backends <<<"${TRIAGE_BACKEND//,/ }" || true
   ((${#backends[@]})) || refuse "set the input 'backend', such as migraphx-gpu, so that a runner that lost its GPU goes red."
   for backend in "${backends[@]}"; do words+=(--backend "$backend"); done
-  if [[ $TRIAGE_BACKEND == *migraphx-ref* ]]; then
-    "${bot[@]}" doctor --backend migraphx-ref ${TRIAGE_CONFIG:+--config "$TRIAGE_CONFIG"} >/dev/null || "${bot[@]}" install-ref
+  if [[ $TRIAGE_BACKEND == *migraphx-gpu-compile* ]]; then
+    works migraphx-gpu-compile || "${bot[@]}" install-ref --gpu
+  elif [[ $TRIAGE_BACKEND == *migraphx-opt* ]]; then
+    works migraphx-opt || "${bot[@]}" install-ref --gpu
+  elif [[ $TRIAGE_BACKEND == *migraphx-ref* ]]; then
+    works migraphx-ref || "${bot[@]}" install-ref
   fi
+}
+works() {
+  "${bot[@]}" doctor --backend "$1" ${TRIAGE_CONFIG:+--config "$TRIAGE_CONFIG"} >/dev/null
 }
 add_publishing() {
   words+=(--repo "$GITHUB_REPOSITORY")

@@ -12,10 +12,12 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 import msgspec
 
+from bot.backends import c_compiler
 from bot.core.errors import TriageError
 from bot.core.records import Record
 
@@ -23,6 +25,9 @@ _KEYRING = "usr/share/keyrings/debian-archive-keyring.gpg"
 _MIGRAPHX_PACKAGES = ("libmigraphx-c3", "migraphx-tools")
 _SYSTEM_PACKAGES = ("libc6", "libgcc-s1", "libstdc++6", "libsqlite3-0", "zlib1g")
 _PACKAGES = _MIGRAPHX_PACKAGES + _SYSTEM_PACKAGES
+_ONLY_FOR_A_CARD = re.compile(r"librocblas|libhipblaslt|libmiopen|libboost")  # 444 MB of the driver's 540
+_PACKAGE_IN_URIS = re.compile(r"(?m)^'.*' ([^_\s]+)_")
+_LIBRARIES = "usr/lib/x86_64-linux-gnu"
 _ARCHIVES = "cache/archives"  # where apt downloads to, inside the scratch folder
 _RECORD_FILE = "installed.json"
 _QUOTED_CHARACTERS = 1500  # of a failed command's error output
@@ -43,7 +48,8 @@ exec "$bin/with-migraphx" "$bin/../usr/bin/migraphx-driver" "$@"
 
 class Installed(Record, frozen=True):
     package: str  # Debian's version of the package, which starts with ROCm's
-    driver: bool = False
+    driver: bool = False  # with all that it depends on
+    gpu: bool = False  # the driver and the GPU's compiler, without the libraries that only a card needs
 
     @property
     def tag(self) -> str:
@@ -61,7 +67,7 @@ def installed(folder: Path) -> Installed | None:
         return None
 
 
-def unpack(folder: Path, *, driver: bool, apt_folder: Path = Path("/etc/apt")) -> Installed:
+def unpack(folder: Path, *, driver: bool, gpu: bool = False, apt_folder: Path = Path("/etc/apt")) -> Installed:
     """Download and unpack into `folder`, which must be empty."""
     has_debian_tools = shutil.which("apt-get") and shutil.which("dpkg-deb")
     if platform.machine() != "x86_64" or not has_debian_tools:
@@ -69,19 +75,24 @@ def unpack(folder: Path, *, driver: bool, apt_folder: Path = Path("/etc/apt")) -
             "Debian's MIGraphX needs an x86-64 Debian or Ubuntu, with apt-get and dpkg-deb. "
             "Use a container of either, install ROCm, or use --backend ort-cpu."
         )
+    if gpu:
+        c_compiler.find_compiler()  # before anything is downloaded
     with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
         scratch = Path(temporary)
         apt_flags = _set_up_apt(scratch, apt_folder)
         archives = scratch / _ARCHIVES
-        _download(apt_flags, archives, driver=driver)
+        _download(apt_flags, archives, driver=driver, gpu=gpu)
         for package in archives.glob("*.deb"):
             _extract(package, folder)
         version = _library_version(archives)
 
     _write_script(folder / "bin/with-migraphx", _LAUNCHER_SCRIPT)
-    if driver:
+    if gpu and not driver:
+        gpu_target = next((folder / _LIBRARIES).glob("migraphx/lib/libmigraphx_gpu.so.*"))
+        c_compiler.write_empty_libraries(gpu_target, folder / _LIBRARIES)
+    if driver or gpu:
         _write_script(folder / "bin/migraphx-driver", _DRIVER_SCRIPT)
-    record = Installed(package=version, driver=driver)
+    record = Installed(package=version, driver=driver, gpu=gpu)
     (folder / _RECORD_FILE).write_bytes(msgspec.json.encode(record))
     return record
 
@@ -107,12 +118,17 @@ def _set_up_apt(scratch: Path, apt_folder: Path) -> list[str]:
     return [f"-o{key}={value}" for key, value in options.items()]
 
 
-def _download(apt_flags: list[str], archives: Path, *, driver: bool) -> None:
+def _download(apt_flags: list[str], archives: Path, *, driver: bool, gpu: bool) -> None:
     """The driver comes with everything that it depends on. The library comes with only what the CPU needs."""
     apt_get = ["apt-get", "-qq", *apt_flags]
     _run([*apt_get, "update"])
+    install = [*apt_get, "install", "--download-only", "--no-install-recommends", "-y", "migraphx", *_PACKAGES]
     if driver:
-        _run([*apt_get, "install", "--download-only", "--no-install-recommends", "-y", "migraphx", *_PACKAGES])
+        _run(install)
+        return
+    if gpu:
+        needed = _PACKAGE_IN_URIS.findall(_run([*install, "--print-uris"]))
+        _run([*apt_get, "download", *filterfalse(_ONLY_FOR_A_CARD.match, needed)], cwd=archives)
         return
     # The name of protobuf's package holds its soname, which changes, so it is looked up.
     dependencies = _run(["apt-cache", *apt_flags, "depends", *_MIGRAPHX_PACKAGES])

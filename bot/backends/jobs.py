@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bot.core.findings import Finding
-from bot.core.terms import Precision, Stage
+from bot.core.terms import Device, Precision, Stage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +16,7 @@ class CaseJob:
     tolerances: dict[str, float]  # by precision, and for `quantized`
     any_rank: bool = False  # axes of length 1 do not count in an output's shape
     identify: bool = False  # also report which library ran it
+    kernel_cache: str = ""  # a folder in which the stand-in for the card keeps kernels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,11 @@ class LibraryInfo:
     binding: str
     version: str = ""  # where the library tells it
     commit: str = ""
+    # These go into the build as they are.
+    device: Device = ""
+    kernels_skipped: bool = False
+    lacks_mlir: bool = False
+    passes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,6 +24,7 @@ _FOLDERS_SEARCHED = 4  # how far above a library the files that were installed w
 class Gpu(NamedTuple):
     device: str  # its value for ROCR_VISIBLE_DEVICES
     arch: str
+    memory_bytes: int = 0  # 0 if the kernel does not say
 
     @property
     def environment(self) -> dict[str, str]:
@@ -35,11 +36,11 @@ def find_gpus(topology: Path = TOPOLOGY, environ: Mapping[str, str] = os.environ
     """List the visible GPUs that are like the first. This reads the kernel's list, so that none is touched."""
     gpus: list[Gpu] = []
     by_uuid = {}
-    for properties in _node_properties(topology):
+    for node, properties in _node_properties(topology):
         target_version = int(properties.get("gfx_target_version", 0))
         if not target_version:  # This node is a CPU.
             continue
-        gpu = Gpu(device=str(len(gpus)), arch=_arch_name(target_version))
+        gpu = Gpu(device=str(len(gpus)), arch=_arch_name(target_version), memory_bytes=_memory_bytes(node))
         gpus.append(gpu)
         unique_id = int(properties.get("unique_id", 0))
         by_uuid[f"GPU-{unique_id:016x}"] = gpu
@@ -51,14 +52,19 @@ def find_gpus(topology: Path = TOPOLOGY, environ: Mapping[str, str] = os.environ
     return [gpu for gpu in gpus if gpu.arch == gpus[0].arch]
 
 
-def _node_properties(topology: Path) -> Iterator[dict[str, str]]:
+def _node_properties(topology: Path) -> Iterator[tuple[Path, dict[str, str]]]:
     nodes = sorted(topology.glob("[0-9]*"), key=lambda path: int(path.name))
     for node in nodes:
         try:
             text = (node / "properties").read_text()
         except OSError:  # A container may not read the GPUs that it was not given, and ROCm skips them too.
             continue
-        yield dict(re.findall(r"(\w+) (\d+)", text))
+        yield node, dict(re.findall(r"(\w+) (\d+)", text))
+
+
+def _memory_bytes(node: Path) -> int:
+    banks = "".join(path.read_text() for path in node.glob("mem_banks/*/properties"))
+    return sum(map(int, re.findall(r"size_in_bytes (\d+)", banks)))
 
 
 def _arch_name(target_version: int) -> str:
@@ -106,6 +112,10 @@ def identify(
         arch=arch,
         rocm=_rocm_version(libraries) if arch else "",
         libraries=digest(sorted(map(hash_file, libraries))),
+        device=told.device,
+        kernels_skipped=told.kernels_skipped,
+        lacks_mlir=told.lacks_mlir,
+        passes=told.passes,
     )
 
 

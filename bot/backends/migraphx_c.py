@@ -1,8 +1,9 @@
-"""MIGraphX through its C library. Handles are never freed: a worker runs one case and exits."""
+"""MIGraphX through its C library. Handles are rarely freed: a worker runs one case and exits."""
 
 import ctypes
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from ctypes import byref, c_bool, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,6 +46,8 @@ def _open(prefix: str) -> ctypes.CDLL:
             return ctypes.CDLL(candidate)
         except OSError as error:
             problem = str(error)
+    with suppress(OSError):  # the build's Python module may have brought it in, from wherever it is
+        return ctypes.CDLL(_SONAME, mode=os.RTLD_NOLOAD)
     raise UnavailableError(problem)
 
 
@@ -59,7 +62,7 @@ class CLibrary:
         self.target = target
         self._bool_type_number = self._find_bool_type_number()
         if target == "ref":
-            self.make("target_create", b"ref")  # loads the target's library once, for all workers
+            self.make_target()  # loads the target's library once, for all workers
 
     def _find_bool_type_number(self) -> int:
         """ROCm 7.1 put a type before bool, under the same soname. The sizes of two types show which enum this is."""
@@ -74,6 +77,12 @@ class CLibrary:
         lengths = (c_size_t * 1)(1)
         shape = self.make("shape_create", c_int(type_number), lengths, c_size_t(len(lengths)))
         return int(self.get(c_size_t, "shape_bytes", shape))
+
+    def has(self, name: str) -> bool:
+        return hasattr(self._library, f"migraphx_{name}")
+
+    def make_target(self) -> c_void_p:
+        return self.make("target_create", self.target.encode())
 
     def call(self, name: str, *arguments: object) -> None:
         """Call the function migraphx_NAME, and check the status that it returns."""
@@ -114,13 +123,15 @@ class CLibrary:
         return LibraryInfo(name="MIGraphX", binding="C library")
 
     def parse(self, path: str, shapes: Mapping[str, list[int]]) -> "CProgram":
+        return CProgram(self, self.parse_to_handle(path, shapes))
+
+    def parse_to_handle(self, path: str, shapes: Mapping[str, list[int]]) -> c_void_p:
         options = self.make("onnx_options_create")
         for name, dims in shapes.items():
             rank = len(dims)
             lengths = (c_size_t * rank)(*dims)
             self.call("onnx_options_set_input_parameter_shape", options, name.encode(), lengths, c_size_t(rank))
-        handle = self.make("parse_onnx", os.fsencode(path), options)
-        return CProgram(self, handle)
+        return self.make("parse_onnx", os.fsencode(path), options)
 
 
 class CProgram:
@@ -135,8 +146,7 @@ class CProgram:
         library = self._library
         options = library.make("compile_options_create")
         library.call("compile_options_set_offload_copy", options, c_bool(True))
-        target = library.make("target_create", library.target.encode())
-        library.call("program_compile", self._handle, target, options)
+        library.call("program_compile", self._handle, library.make_target(), options)
 
     def parameters(self) -> dict[str, c_void_p]:
         """Return each parameter's shape by name. An input that the program does not use is no parameter."""
@@ -183,6 +193,9 @@ class CProgram:
 
     def notes(self) -> list[str]:
         return []
+
+    def close(self) -> None:
+        self._library.call("program_destroy", self._handle)
 
 
 def _elements_spanned(layout: _Layout) -> int:

@@ -101,6 +101,9 @@ class ModuleProgram:
     def notes(self) -> list[str]:
         return []
 
+    def close(self) -> None:
+        self._program = None
+
 
 def _to_tensor(result: Any) -> Tensor:
     try:

@@ -80,10 +80,11 @@ class Session:
         self._path = path
         self._provider_options: dict[str, str] = {}
         self._session: Any = None
+        self._is_profiling = False
         self._notes: list[str] = []
 
     def quantize(self, precision: str) -> None:
-        self._provider_options[f"migraphx_{precision}_enable"] = "1"
+        self._provider_options[f"migraphx_{precision}_enable"] = "true"  # older releases refuse "1"
 
     def compile(self) -> None:
         if self._session is None:
@@ -103,13 +104,18 @@ class Session:
         with _as_backend_errors():
             self._session = self._ort.InferenceSession(self._path, options, providers=providers)
         self._session.disable_fallback()
-        if self._migraphx and PROVIDER not in self._session.get_providers():
-            raise UnavailableError(f"{PROVIDER} did not load, and ONNX Runtime fell back to the CPU")
+        self._is_profiling = self._migraphx
+        if not self._migraphx or PROVIDER in self._session.get_providers():
+            return
+        if self._provider_options:  # without them it has loaded, for the known-good model
+            raise HarnessError(f"this release of {PROVIDER} refuses {', '.join(self._provider_options)}")
+        raise UnavailableError(f"{PROVIDER} did not load, and ONNX Runtime fell back to the CPU")
 
     def run(self, feeds: Mapping[str, Value]) -> list[Value]:
         with _as_backend_errors():
             outputs = run_session(self._ort, self._session, feeds)
-        if self._migraphx:
+        if self._is_profiling:  # a session gives one trace only
+            self._is_profiling = False
             trace = Path(self._session.end_profiling())
             self._notes = judge_placement(json.loads(trace.read_bytes()))
             trace.unlink()
@@ -117,6 +123,9 @@ class Session:
 
     def notes(self) -> list[str]:
         return self._notes
+
+    def close(self) -> None:
+        self._session = None
 
 
 def judge_placement(trace: list[dict[str, Any]]) -> list[str]:

@@ -30,6 +30,9 @@ class Program(Protocol):
     def notes(self) -> list[str]:
         """What a reader should know about a run that worked."""
 
+    def close(self) -> None:
+        """Destroy the program, which is when MIGraphX saves what it has tuned."""
+
 
 class Library(Protocol):
     """Made once in the parent that workers fork from, so making it must not touch the GPU."""

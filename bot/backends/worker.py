@@ -1,17 +1,20 @@
 """Runs one case on one backend. It imports only NumPy and that backend, so any Python 3.10+ can host it."""
 
 import importlib
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from bot.backends import no_card, problem_cache
 from bot.backends.jobs import CaseJob, CaseReport
+from bot.backends.loaded import loaded_files
 from bot.backends.protocol import BackendError, HarnessError, Library, Program, UnavailableError
-from bot.core.backends import BACKENDS, Traits
+from bot.core.backends import BACKENDS, GPU_TARGET_VARIABLES, Traits
 from bot.core.findings import Finding
-from bot.core.terms import BUILDING_STAGES
+from bot.core.terms import BUILDING_STAGES, COMPILED_LINE
 from bot.process.forkserver import Channel, Server
 from bot.process.messages import Json, Message, Topic
 from bot.tensors.bundle import Bundle, StoredOutput, StoredSet
@@ -24,6 +27,8 @@ _WARM_UP_ROUNDS = 8
 def main(backend: str, prefix: str) -> None:
     server = Server()
     traits = BACKENDS[backend]
+    if traits.compiles_for_gpu:
+        os.environ.update(GPU_TARGET_VARIABLES | dict(os.environ))
     try:
         module = importlib.import_module(traits.module)
         library = module.load(traits.target, prefix)
@@ -47,11 +52,15 @@ class _Worker:
     def __init__(self, traits: Traits, library: Library) -> None:
         self._traits = traits
         self._library = library
+        self._program: Program | None = None
+        self._closes_programs = False  # that takes time and can crash, so it is done only where it saves something
 
     def handle(self, message: Json, channel: Channel) -> Json:
         job = CaseJob(**message)
+        if job.kernel_cache:
+            os.environ[no_card.KERNEL_CACHE] = job.kernel_cache
         try:
-            report = self._run(job, channel)
+            report = self._run_and_keep_tuning(job, channel)
         except BackendError as error:
             if str(error):
                 print(error, file=sys.stderr)
@@ -61,25 +70,38 @@ class _Worker:
         except HarnessError as error:
             report = CaseReport(ending="harness", detail=str(error))
         if job.identify:
-            report = replace(report, library=self._library.describe(), loaded_files=_loaded_files())
+            report = replace(report, library=self._library.describe(), loaded_files=loaded_files())
         return report
+
+    def _run_and_keep_tuning(self, job: CaseJob, channel: Channel) -> CaseReport:
+        if not self._traits.needs_gpu:
+            return self._run(job, channel)
+        with problem_cache.private_copy() as has_cache:
+            self._closes_programs = has_cache
+            report = self._run(job, channel)
+            self._close_program()
+        return report
+
+    def _close_program(self) -> None:
+        if self._program and self._closes_programs:
+            self._program.close()
 
     def _run(self, job: CaseJob, channel: Channel) -> CaseReport:
         """Run the data sets in turn, up to the first that gives a wrong output."""
         bundle = Bundle(Path(job.data))
-        program: Program | None = None
         built_for_shapes = None
         report = CaseReport(ending="done")
         for number, data_set in enumerate(bundle.index.sets):
             feeds = bundle.inputs(data_set)
             shapes = _shapes(feeds)
-            if program is None or shapes != built_for_shapes:
-                program = self._build(job, shapes, channel)
+            if self._program is None or shapes != built_for_shapes:
+                self._close_program()
+                self._program = self._build(job, shapes, channel)
                 built_for_shapes = shapes
             if job.until in BUILDING_STAGES:
                 break
             channel.enter("run")
-            outputs = program.run(feeds)
+            outputs = self._program.run(feeds)
             findings: tuple[Finding, ...] = ()
             if job.until == "verify":
                 channel.enter("verify")
@@ -88,7 +110,7 @@ class _Worker:
                 ending="done",
                 findings=findings,
                 data_set=number,
-                notes=tuple(program.notes()),
+                notes=tuple(self._program.notes()),
             )
             if any(finding.wrong for finding in findings):
                 break
@@ -108,6 +130,8 @@ class _Worker:
             return program
         channel.enter("compile")
         program.compile()
+        if self._traits.compiles_for_gpu:
+            print(f"\n{COMPILED_LINE}", file=sys.stderr, flush=True)
         return program
 
     def _verify(self, bundle: Bundle, data_set: StoredSet, outputs: list[Value], job: CaseJob) -> tuple[Finding, ...]:
@@ -151,14 +175,3 @@ def _shapes(feeds: dict[str, Value]) -> dict[str, list[int]]:
         if isinstance(fed, Tensor) and fed.array.ndim:
             shapes[name] = list(fed.array.shape)
     return shapes
-
-
-def _loaded_files() -> tuple[str, ...]:
-    """The shared libraries that this process really has loaded."""
-    files = set()
-    mappings = Path("/proc/self/maps").read_text(errors="replace")
-    for line in mappings.splitlines():
-        if "/" in line and ".so" in line:
-            path_start = line.index("/")
-            files.add(line[path_start:])
-    return tuple(sorted(files))

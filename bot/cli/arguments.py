@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from bot import __version__
-from bot.core.backends import BACKENDS
+from bot.core.backends import ARCH_PATTERN, BACKENDS, DEFAULT_ARCH
 from bot.core.terms import PRECISIONS, STAGES
 
 _Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -63,6 +63,24 @@ def _parse_value(text: str) -> tuple[str, object]:
     raise argparse.ArgumentTypeError(f"{text!r} is not INPUT=JSON, such as speed=1.0 or scales=[1,2]")
 
 
+def _parse_arch(text: str) -> str:
+    if not re.fullmatch(ARCH_PATTERN, text.lower()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a GPU architecture, such as gfx942 or gfx1100")
+    return text.lower()
+
+
+def _add_arch_flag(parser: argparse.ArgumentParser, *, repeatable: bool) -> None:
+    default = f"(default: the settings', else this machine's GPU, else {DEFAULT_ARCH})"
+    parser.add_argument(
+        "--arch",
+        action="append",
+        type=_parse_arch,
+        default=[],
+        metavar="GFX",
+        help=f"what migraphx-gpu-compile compiles for{'; repeatable' * repeatable} {default}",
+    )
+
+
 def _parse_repository(text: str) -> str:
     if not re.fullmatch(r"[\w.-]+/[\w.-]+", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not OWNER/NAME")
@@ -113,7 +131,8 @@ def _add_sweep_flags(parser: argparse.ArgumentParser) -> None:
         choices=PRECISIONS,
         help="repeatable (default: the settings', else fp32)",
     )
-    parser.add_argument("--jobs", type=_parse_count, metavar="N", help="cases at once, and at most one a GPU")
+    _add_arch_flag(parser, repeatable=True)
+    parser.add_argument("--jobs", type=_parse_count, metavar="N", help="at most this many cases at once")
     parser.add_argument(
         "--shard",
         type=_parse_shard,
@@ -150,6 +169,7 @@ def _add_case_flags(parser: argparse.ArgumentParser) -> None:
         help="default: the settings' first, else the best that works",
     )
     parser.add_argument("--precision", type=str.lower, choices=PRECISIONS, default="fp32", help="default: fp32")
+    _add_arch_flag(parser, repeatable=False)
     parser.add_argument(
         "--shape",
         action="append",
@@ -202,6 +222,7 @@ def build_parser() -> argparse.ArgumentParser:
     _define_comment(commands)
     _define_init(commands)
     _define_install_ref(commands)
+    _define_no_card(commands)
     _define_doctor(commands)
     return parser
 
@@ -364,15 +385,28 @@ def _define_init(commands: _Commands) -> None:
 
 
 def _define_install_ref(commands: _Commands) -> None:
-    parser = _add_command(
-        commands, "install-ref", "fetch Debian's MIGraphX for the CPU into the cache", reads_settings=False
-    )
+    parser = _add_command(commands, "install-ref", "fetch Debian's MIGraphX into the cache", reads_settings=False)
     parser.add_argument(
         "--driver",
         action="store_true",
         help="also migraphx-driver: 540 MB to download, 5.3 GB unpacked",
     )
+    parser.add_argument(
+        "--gpu",
+        action="store_true",
+        help="also what migraphx-gpu-compile and migraphx-opt need, with a driver that needs no card: about 100 MB",
+    )
     parser.add_argument("--force", action="store_true", help="fetch it again, at Debian's present version")
+
+
+def _define_no_card(commands: _Commands) -> None:
+    purpose = "run a command, such as migraphx-driver compile, over the stand-in for the card"
+    parser = _add_command(commands, "no-card", purpose, reads_settings=False)
+    parser.add_argument(
+        "--arch", type=_parse_arch, default=DEFAULT_ARCH, metavar="GFX", help=f"default: {DEFAULT_ARCH}"
+    )
+    parser.add_argument("--skip-kernels", action="store_true", help="run the passes, and compile no kernel")
+    parser.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program, and its arguments")
 
 
 def _define_doctor(commands: _Commands) -> None:
@@ -386,4 +420,5 @@ def _define_doctor(commands: _Commands) -> None:
         choices=BACKENDS,
         help="exit 3 unless this one works; repeatable",
     )
+    _add_arch_flag(parser, repeatable=True)
     _add_state_flags(parser, with_issues_dir=False)

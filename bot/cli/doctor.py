@@ -2,6 +2,7 @@
 
 import shutil
 from argparse import Namespace
+from collections.abc import Sequence
 from textwrap import indent
 
 from bot.backends.machine import find_gpus
@@ -13,7 +14,7 @@ from bot.core.console import human_size, say
 from bot.core.errors import TriageError
 from bot.process.workspace import Workspace, open_workspace
 from bot.reports.templates import Templates
-from bot.sweep.runtimes import open_runtime, under_a_prefix
+from bot.sweep.runtimes import open_backend, under_a_prefix
 
 
 def main(arguments: Namespace) -> int:
@@ -21,7 +22,7 @@ def main(arguments: Namespace) -> int:
     Templates(settings.issues.templates)  # refuses broken ones
     with open_workspace(settings) as workspace:
         _describe_machine(workspace)
-        working = {backend for backend in arguments.backend or BACKENDS if _check(workspace, backend)}
+        working = {backend for backend in arguments.backend or BACKENDS if _check(workspace, backend, arguments.arch)}
         any_of = arguments.backend or under_a_prefix(workspace) or BACKENDS
     needed = set(arguments.backend or settings.backends)
     is_ready = _check_publishing(arguments, settings)
@@ -62,11 +63,12 @@ def _describe_machine(workspace: Workspace) -> None:
     say(f"git: {git}\n")
 
 
-def _check(workspace: Workspace, backend: Backend) -> bool:
+def _check(workspace: Workspace, backend: Backend, archs: Sequence[str]) -> bool:
     try:
-        runtime = open_runtime(workspace, backend)
+        runtimes = open_backend(workspace, backend, archs)
     except TriageError as error:
         _say_no(error)
         return False
-    say(f"yes  {runtime}")
+    for runtime in runtimes:
+        say(f"yes  {runtime}")
     return True

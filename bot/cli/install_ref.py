@@ -1,51 +1,65 @@
-"""`install-ref`: fetch Debian's MIGraphX for the CPU into the user's cache."""
+"""`install-ref`: fetch Debian's MIGraphX into the user's cache."""
 
 import shutil
 from argparse import Namespace
 from pathlib import Path
 
 from bot.backends import debian
-from bot.core.backends import DEBIAN_BACKEND
+from bot.core.backends import DEBIAN_BACKEND, DEBIAN_GPU_BACKENDS
 from bot.core.config import RuntimeSettings, Settings
 from bot.core.console import say
 from bot.core.files import cache_folder
 from bot.core.locks import locked
 from bot.core.records import Build
 from bot.process.workspace import open_workspace
-from bot.sweep.runtimes import open_runtime
+from bot.sweep.runtimes import open_runtimes
 
 
 def main(arguments: Namespace) -> int:
     folder = cache_folder() / "migraphx"
     with locked(cache_folder() / "migraphx.lock"):
         present = debian.installed(folder)
-        has_driver = present is not None and present.driver
-        if present is None or arguments.force or (arguments.driver and not has_driver):
-            present = _install(folder, driver=arguments.driver or has_driver)
-        build = _verify(folder)
-    say(f"{build.label}, Debian's package {present.package}, is in {folder} and passes the known-good model.")
-    if present.driver:
+        wanted = debian.Installed(
+            package="",
+            driver=arguments.driver or bool(present and present.driver),
+            gpu=arguments.gpu or bool(present and present.gpu),
+        )
+        if present is None or arguments.force or _lacks(present, wanted):
+            present, builds = _install(folder, wanted)
+        else:
+            builds = _verify(folder, gpu=arguments.gpu)
+    say(f"{builds[0].label}, Debian's package {present.package}, is in {folder} and passes the known-good model.")
+    if arguments.gpu:
+        say(f"{' and '.join(DEBIAN_GPU_BACKENDS)} work too.")
+    if present.driver or present.gpu:
         say(f"For migraphx-driver, add {folder / 'bin'} to PATH.")
     return 0
 
 
-def _install(folder: Path, *, driver: bool) -> debian.Installed:
+def _lacks(present: debian.Installed, wanted: debian.Installed) -> bool:
+    """The whole driver includes all that --gpu brings."""
+    return not present.driver and (wanted.driver or (wanted.gpu and not present.gpu))
+
+
+def _install(folder: Path, wanted: debian.Installed) -> tuple[debian.Installed, list[Build]]:
     """What is installed stays until its replacement is known to work."""
     say("Fetching MIGraphX from Debian sid.")
     draft = folder.with_name("migraphx.new")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     try:
-        installed = debian.unpack(draft, driver=driver)
-        _verify(draft)
+        installed = debian.unpack(draft, driver=wanted.driver, gpu=wanted.gpu)
+        builds = _verify(draft, gpu=wanted.gpu)
         shutil.rmtree(folder, ignore_errors=True)
         draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    return installed
+    return installed, builds
 
 
-def _verify(folder: Path) -> Build:
-    settings = Settings(runtimes={DEBIAN_BACKEND: RuntimeSettings(prefix=str(folder))})
+def _verify(folder: Path, *, gpu: bool) -> list[Build]:
+    backends = [DEBIAN_BACKEND, *DEBIAN_GPU_BACKENDS] if gpu else [DEBIAN_BACKEND]
+    settings = Settings(runtimes=dict.fromkeys(backends, RuntimeSettings(prefix=str(folder))))
     with open_workspace(settings) as workspace:
-        return open_runtime(workspace, DEBIAN_BACKEND).build
+        runtimes, _ = open_runtimes(workspace, backends)
+        return [runtime.build for runtime in runtimes]

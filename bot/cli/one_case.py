@@ -21,7 +21,7 @@ from bot.signatures.fingerprint import Signer
 from bot.sources.catalog import Catalog
 from bot.sources.fetch import Fetcher
 from bot.sweep.options import Options
-from bot.sweep.progress import Progress, outcome
+from bot.sweep.progress import Progress, case_name, outcome
 from bot.sweep.schedule import sweep
 
 
@@ -38,6 +38,7 @@ def with_flags(settings: Settings, arguments: Namespace) -> Settings:
         models=[*settings.models, flags],
         exclude=[],
         jobs=1,
+        archs=settings.archs[:1],
         limits=replace(settings.limits, sweep_minutes=None),
     )
 
@@ -50,7 +51,14 @@ def one_case(arguments: Namespace, workspace: Workspace, options: Options) -> It
     cases = CaseList(format=FORMAT, id="", jobs=(job,))
     backends = [arguments.backend] if arguments.backend else workspace.settings.backends[:1]
     with workspace.scratch.folder() as out:
-        options = dataclasses.replace(options, out=out, backends=backends, precisions=[arguments.precision], fresh=True)
+        options = dataclasses.replace(
+            options,
+            out=out,
+            backends=backends,
+            precisions=[arguments.precision],
+            archs=arguments.arch[-1:],
+            fresh=True,
+        )
         folder = sweep(workspace, catalog, cases, options, Progress(quiet=True))
         result = next(folder.results())
         _check_flags(arguments, result)
@@ -104,6 +112,6 @@ def _show(folder: Folder, result: Result, settings: Settings) -> None:
         say(note)
     if result.diagnosis:
         say(result.diagnosis.node)
-    say(f"{result.case.on_any_gpu()}: {outcome(result)}")
+    say(f"{case_name(result)}: {outcome(result)}")
     if result.status == "fail":
         say(f"Fingerprint: {Signer(settings.rules)(log).id}")

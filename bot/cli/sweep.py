@@ -41,6 +41,7 @@ def run_sweep(arguments: Namespace, workspace: Workspace, catalog: Catalog, case
         out=arguments.out,
         backends=arguments.backend or (),
         precisions=tuple(dict.fromkeys(arguments.precision or ())),
+        archs=arguments.arch,
         until=arguments.until,
         shard=arguments.shard,
         diagnose=not arguments.no_diagnose,

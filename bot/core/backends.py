@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from bot.core.terms import PRECISIONS, Part, Precision
+from bot.core.terms import PRECISIONS, Part, Precision, Stage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,13 +16,27 @@ class Traits:
     precisions: tuple[Precision, ...] = ("fp32",)
     part: Part | None = None  # the last that it runs, and so the suspect if nothing names another
     needs_gpu: bool = False
+    compiles_for_gpu: bool = False  # it runs the GPU's passes and kernel compiler, with or without a card
+    compiles_only: bool = False  # for any architecture that is named, and so its cases end after `compile`
     automatic: bool = False  # it may be chosen when no backend is named; earlier rows are tried first
     is_migraphx: bool = False  # MIGraphX itself parses the model, so its prefix, parser and driver all apply
-    in_debian_build: bool = False  # `install-ref` brings it
+    in_debian_build: bool = False  # `install-ref` brings it, if need be with --gpu
     pads_outputs: bool = False  # an output whose size depends on the data is padded to its largest size
     slow_by_design: bool = False  # so a time-out while running is no defect
     driver_flags: tuple[str, ...] = ()  # that choose the same target in migraphx-driver; empty if it has none
     driver_verifies: bool = False  # `migraphx-driver verify` has another target to compare it with
+
+    @property
+    def last_stage(self) -> Stage:
+        return "compile" if self.compiles_only else "verify"
+
+
+DEFAULT_ARCH = "gfx942"
+ARCH_PATTERN = r"^gfx[0-9]{1,2}[0-9a-f]{2}$"
+# Without this, the GPU target swallows what a kernel's generator throws, and then crashes or says nothing of it.
+GPU_TARGET_VARIABLES = {"MIGRAPHX_TRACE_BENCHMARKING": "1"}
+_GPU_FLAGS = ("--gpu", "--enable-offload-copy")  # the bindings copy to and from the card, and the driver does not
+_NO_CARD_HINT = "Run `migraphx-triage install-ref --gpu`, or set runtimes.{}.prefix."
 
 
 _MIGRAPHX_LIBRARIES = (
@@ -46,10 +60,11 @@ _ROWS = (
         precisions=PRECISIONS,
         part="GPU",
         needs_gpu=True,
+        compiles_for_gpu=True,
         automatic=True,
         is_migraphx=True,
         pads_outputs=True,
-        driver_flags=("--gpu",),
+        driver_flags=_GPU_FLAGS,
         driver_verifies=True,
     ),
     Traits(
@@ -68,6 +83,34 @@ _ROWS = (
         driver_flags=("--ref",),
     ),
     Traits(
+        name="migraphx-gpu-compile",
+        module="bot.backends.migraphx_compile",
+        target="gpu",
+        libraries=(*_MIGRAPHX_LIBRARIES, "libLLVM"),
+        install_hint=_NO_CARD_HINT.format("migraphx-gpu-compile"),
+        precisions=PRECISIONS,
+        part="GPU",
+        compiles_for_gpu=True,
+        compiles_only=True,
+        is_migraphx=True,
+        in_debian_build=True,
+        driver_flags=_GPU_FLAGS,
+    ),
+    Traits(
+        name="migraphx-opt",
+        module="bot.backends.migraphx_opt",
+        target="ref",
+        libraries=_MIGRAPHX_LIBRARIES,
+        install_hint=_NO_CARD_HINT.format("migraphx-opt"),
+        precisions=PRECISIONS,
+        part="optimizer",
+        is_migraphx=True,
+        in_debian_build=True,
+        pads_outputs=True,
+        slow_by_design=True,
+        driver_flags=("--ref",),
+    ),
+    Traits(
         name="ort-migraphx",
         module="bot.backends.ort",
         target="migraphx",
@@ -77,8 +120,9 @@ _ROWS = (
         precisions=PRECISIONS,
         part="ONNX Runtime provider",
         needs_gpu=True,
+        compiles_for_gpu=True,
         pads_outputs=True,
-        driver_flags=("--gpu",),
+        driver_flags=_GPU_FLAGS,
     ),
     Traits(
         name="ort-cpu",
@@ -92,7 +136,7 @@ _ROWS = (
 
 BACKENDS: dict[str, Traits] = {row.name: row for row in _ROWS}
 BEST_FIRST = tuple(row.name for row in _ROWS if row.automatic)
-DEBIAN_BACKEND = next(row.name for row in _ROWS if row.in_debian_build)
+DEBIAN_BACKEND, *DEBIAN_GPU_BACKENDS = (row.name for row in _ROWS if row.in_debian_build)
 
 # A backend's name. At run time the type lists the table's names, so that settings and stored files are checked.
 if TYPE_CHECKING:

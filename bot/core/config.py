@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from bot.core.backends import Backend
+from bot.core.backends import ARCH_PATTERN, Backend
 from bot.core.records import Override
 from bot.core.terms import Blame, Precision
 
@@ -15,6 +15,7 @@ Size = Annotated[int, Meta(ge=0, le=2**31)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Label = Annotated[str, Meta(pattern=r"^[^,\n]{1,50}$")]
 Login = Annotated[str, Meta(pattern=r"^@?[\w-]{1,39}$")]
+Arch = Annotated[str, Meta(pattern=ARCH_PATTERN)]
 Value = bool | int | float | str | list[bool | int | float]
 
 
@@ -48,7 +49,7 @@ class Limits(Section, frozen=True):
 
     timeout: Annotated[Positive, about("Seconds for one case. Finding a model's inputs has at least 120.")] = 600
     tiny_timeout: Annotated[
-        Positive | None, about("A shorter limit for operator tests and reproducers. Unset: 10 on a CPU, 180 on a GPU.")
+        Positive | None, about("A shorter limit for operator tests and reproducers. Unset: 10, or 180 for a GPU.")
     ] = None
     memory_gb: Annotated[Positive | None, about("Resident memory of one case. Unset: 80% of the machine's.")] = None
     log_kb: Annotated[int, Meta(ge=4, le=4096), about("Log kept for one case: its start and its end.")] = 256
@@ -154,9 +155,18 @@ class Settings(Section, frozen=True):
     precisions: Annotated[list[Precision], Meta(min_length=1), about("Precisions to sweep.")] = msgspec.field(
         default_factory=lambda: ["fp32"]
     )
-    jobs: Annotated[Count | None, about("Cases at once. Unset: one a GPU, or one a core up to 8.")] = None
+    archs: Annotated[list[Arch], about("For `migraphx-gpu-compile`. Empty: this machine's GPU, else gfx942.")] = []
+    skip_kernels: Annotated[
+        bool, about("`migraphx-gpu-compile` runs the passes and writes the kernels, and does not compile them.")
+    ] = False
+    jobs: Annotated[
+        Count | None, about("Cases at once. Unset: what the GPUs allow, or one a core, up to 8 where models are run.")
+    ] = None
+    cases_per_gpu: Annotated[
+        Count | None, about("How many small cases may share a GPU. Unset: the cores for each GPU, up to 8.")
+    ] = None
     sizes: Annotated[
-        Literal["auto", "small", "realistic"], about("Input sizes. `auto`: realistic on a GPU, else small.")
+        Literal["auto", "small", "realistic"], about("Input sizes. `auto`: realistic for a GPU, else small.")
     ] = "auto"
     export_python: Annotated[str, about("A Python that has optimum-onnx. Empty: the bot installs one.")] = ""
     runtimes: Annotated[dict[Backend, RuntimeSettings], about("By backend name.")] = {}

@@ -11,7 +11,7 @@ import msgspec
 from bot.core.backends import Backend
 from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.files import Files
-from bot.core.terms import FORMAT, Blame, Precision, Stage, Status, Verb
+from bot.core.terms import FORMAT, Blame, Device, Precision, Stage, Status, Verb
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=1000)]
 Text = Annotated[str, msgspec.Meta(max_length=4000)]
@@ -51,6 +51,10 @@ class Build(Record, frozen=True):
     arch: Text = ""
     rocm: Text = ""
     libraries: Text = ""
+    device: Device = ""
+    kernels_skipped: bool = False
+    lacks_mlir: bool = False  # known only where there was no card
+    passes: tuple[Text, ...] = ()  # that were run before its target's own
 
     @property
     def id(self) -> str:
@@ -64,6 +68,10 @@ class Build(Record, frozen=True):
         if details:
             label += f" ({', '.join(details)})"
         return label
+
+    def sees_as_much_as(self, other: "Build") -> bool:
+        """A sweep that skips the kernels cannot show their errors, nor that those are gone."""
+        return other.kernels_skipped or not self.kernels_skipped
 
     @property
     def release(self) -> tuple[int, ...]:
@@ -117,6 +125,7 @@ class Diagnosis(Record, frozen=True):
     nodes: int = 0  # in the reproducer
     size: int = 0  # of the reproducer, with its test data
     text: Text = ""  # the reproducer in ONNX's text syntax, when it is small
+    empty_inputs: dict[Text, tuple[int, ...]] = {}  # the reproducer's shapes that have a dimension of 0
     seconds: float = 0
 
 

@@ -11,6 +11,8 @@ SkipReason = Literal["gone", "gated", "too-large", "too-slow", "inconclusive", "
 Symptom = Literal["", "error", "crash", "hang", "wrong"]
 # The commands that a comment can give.
 Verb = Literal["retest", "split", "tie", "untie"]
+# What the GPU compiler had in place of a card. It is empty if there was one, or if that compiler did not run.
+Device = Literal["", "stand-in", "cross-compiled"]
 # The parts of the compiler, in the order in which a model passes through them.
 Part = Literal["parser", "optimizer", "GPU", "ONNX Runtime provider"]
 
@@ -24,6 +26,7 @@ BUILDING_STAGES: tuple[Stage, ...] = ("parse", "quantize", "compile")
 FORMAT = 1  # of cases.json, results.jsonl, run.json and the issue marker
 LEDGER_FORMAT = 2
 OWN_LINE = "migraphx-triage: "  # starts each line that the bot adds to a log
+COMPILED_LINE = OWN_LINE + "compiled"  # what was printed before it was survived, and is no failure's cause
 DOING: dict[Stage, str] = {
     "fetch": "fetching",
     "inputs": "making inputs",

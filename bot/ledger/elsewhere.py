@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from bot.core.backends import BACKENDS
 from bot.core.cases import CaseKey, Lane
 from bot.ledger import lanes
 from bot.ledger.records import Ledger, Signature
+from bot.results.transition import got_past
 
 
 def passing_places(ledger: Ledger, signature: Signature) -> dict[CaseKey, list[str]]:
@@ -27,7 +29,10 @@ def _places(ledger: Ledger, signature: Signature, case: CaseKey, in_use: Sequenc
         verdict = record.verdict if record else None
         if verdict is None or other in signature.sightings:  # such a case has a row of its own
             continue
-        if verdict.status == "pass" and verdict.stage == "verify" and verdict.digest == own.last.digest:
+        # That it compiles elsewhere says nothing of a failure while running.
+        failing_stage = signature.sightings[case].stage
+        is_whole = verdict.stage == BACKENDS[lane.backend].last_stage and got_past(verdict, failing_stage)
+        if verdict.status == "pass" and is_whole and verdict.digest == own.last.digest:
             yield str(lane)
     if own.older_pass:
         older = ledger.build(own.older_pass)

@@ -24,6 +24,8 @@ def clears(ledger: Ledger, signature: Signature, sighting: Sighting, item: Incom
         return False
     if builds.may_be_older(ledger, item.build, than=sighting.newest_build):
         return False
+    if not result.build.sees_as_much_as(ledger.build(sighting.build)):
+        return False
     if is_named_now(signature, shown) or got_past(result, sighting.stage):
         return True
     fails_there = result.status == "fail" and result.stage == sighting.stage

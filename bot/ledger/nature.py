@@ -46,7 +46,7 @@ def _suspect(sighting: Sighting, file: str) -> Part | None:
     if file.startswith("src/targets/gpu/"):
         return "GPU"
     runs_passes = sighting.stage in ("quantize", "compile") and traits.is_migraphx
-    if runs_passes and (file or traits.part == "parser"):
+    if runs_passes and (file or not traits.compiles_for_gpu):
         return "optimizer"
     return traits.part
 

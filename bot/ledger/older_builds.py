@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from bot.core.backends import BACKENDS
 from bot.core.cases import CaseKey
 from bot.ledger import builds, lanes
 from bot.ledger.incoming import Incoming
@@ -38,7 +39,7 @@ def note(ledger: Ledger, item: Incoming, *, shown: Signature | None, noted: Sequ
     result = item.result
     if not judges_compiler(result):
         return
-    is_whole = result.status == "fail" or result.stage == "verify"
+    is_whole = result.status == "fail" or result.stage == BACKENDS[result.backend].last_stage
     for signature in noted:
         if is_whole and signature is not shown and _is_latest(ledger, item, signature.older.get(result.case)):
             signature.older.pop(result.case, None)

@@ -142,6 +142,7 @@ class Reproducer(Entry):
     arch: str
     diagnosis: Diagnosis
     environment: dict[str, str] = {}
+    passes: tuple[str, ...] = ()  # as in its build
     fails_on: str = ""  # the build on which it last ran, as a stored reproducer, and failed
     passes_on: str = ""
     time: Time = LONG_AGO

@@ -21,6 +21,8 @@ def after_run(ledger: Ledger, signature: Signature, item: Incoming, sweep: str) 
     ran = replace(stored, fails_on="", passes_on="", time=result.time, sweep=sweep, missed=0)
     if result.blame == "compiler" and _shows(ledger, signature, item):
         return replace(ran, fails_on=item.build)
+    if stored.fails_on and not result.build.sees_as_much_as(ledger.build(stored.fails_on)):
+        return stored
     passes_there = result.stage == stored.stage and result.status == "pass" and not result.flaky
     if passes_there or is_before(stored.stage, result.stage):
         return replace(ran, passes_on=item.build)
@@ -77,4 +79,5 @@ def of_result(result: Result, files: Files) -> Reproducer:
         arch=result.build.arch,
         diagnosis=result.diagnosis,
         environment=result.environment,
+        passes=result.build.passes,
     )

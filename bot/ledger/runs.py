@@ -45,7 +45,7 @@ def record_of(ledger: Ledger, incoming: IncomingRun, swept: Swept) -> RunRecord:
 
 def lanes_of(incoming: IncomingRun) -> set[Lane]:
     """Those that it set out to sweep, even if it ended before any result."""
-    opened = {Lane(backend, build.arch) for backend, build in incoming.run.builds.items()}
+    opened = {Lane(Lane.parse(name).backend, build.arch) for name, build in incoming.run.builds.items()}
     return opened | {item.result.lane for item in incoming.items}
 
 

@@ -48,7 +48,8 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
 def _regression(ledger: Ledger, record: CaseRecord, still_failing: Sighting | None) -> tuple[str, str] | None:
     good = last_fair_pass(record)
     bad = record.first_bad or record.last
-    if good and good.build != bad.build and not builds.is_older(ledger, bad.build, than=good.build):
+    is_fair = good is not None and ledger.build(good.build).sees_as_much_as(ledger.build(bad.build))
+    if good and is_fair and good.build != bad.build and not builds.is_older(ledger, bad.build, than=good.build):
         return good.build, bad.build
     return still_failing.regression if still_failing else None
 

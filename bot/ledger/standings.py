@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
+from bot.core.backends import BACKENDS
 from bot.core.cases import Lane
 from bot.core.terms import STAGES, Precision, Stage
 from bot.ledger import builds, lanes
@@ -83,12 +84,13 @@ def _by_key(ledger: Ledger, record: SweepRecord) -> dict[_Key, Standing]:
         alike = [pair for pair in counts if pair[1].lane == count.lane and pair[1].precision == count.precision]
         behind = _is_behind(ledger, shard, count, alike)
         passes = [other.passed_until for _, other in alike if other.passed_until]
-        until: Stage = max(passes, key=STAGES.index, default="verify")
+        last_stage = BACKENDS[count.backend].last_stage
+        until: Stage = max(passes, key=STAGES.index, default=last_stage)
         key = _Key(
             lane=count.lane,
             precision=count.precision,
             behind=behind,
-            stopped_after="" if until == "verify" else until,
+            stopped_after="" if until == last_stage else until,
             version=ledger.build(count.build).release if behind else (),
         )
         if key not in standings:

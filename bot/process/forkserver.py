@@ -1,7 +1,7 @@
 """A warm parent that forks one supervised child a job. Standard library only.
 
-Each child has its own process group, no core files, and limits on time, resident memory and log size.
-If the coordinator dies, the child's group is killed.
+Each child has its own process group and temporary folder, no core files, and limits on time, resident memory and
+log size. If the coordinator dies, the child's group is killed.
 """
 
 import contextlib
@@ -12,6 +12,7 @@ import resource
 import signal
 import socket
 import sys
+import tempfile
 import traceback
 from collections.abc import Callable
 from typing import NoReturn
@@ -69,7 +70,8 @@ class Server:
             self._reply(Message(Topic.READY))
             while line := self._requests.readline():
                 limits, job = Message.decode(line).body
-                outcome = self._run(handler, job, JobLimits(**limits))
+                with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                    outcome = self._run(handler, job, JobLimits(**limits), folder)
                 self._reply(Message(Topic.OUTCOME, outcome))
         os._exit(0)
 
@@ -84,13 +86,15 @@ class Server:
             raise BrokenPipeError
         return answer
 
-    def _run(self, handler: Handler, job: Json, limits: JobLimits) -> Outcome[Json]:
+    def _run(self, handler: Handler, job: Json, limits: JobLimits, folder: str) -> Outcome[Json]:
         ours, theirs = socket.socketpair()
         log_read, log_write = os.pipe()
         pid = os.fork()
         if pid == 0:
             for descriptor in (self._requests.fileno(), self._replies.fileno(), log_read, ours.detach()):
                 os.close(descriptor)
+            # From ROCm 7.2 on, a failed compile leaves the whole program there, with its weights.
+            os.environ["TMPDIR"] = tempfile.tempdir = folder
             self._be_child(handler, job, Channel(theirs), log_write)
         theirs.close()
         os.close(log_write)

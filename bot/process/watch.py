@@ -14,6 +14,10 @@ from bot.process.messages import JobLimits, Json, Message, Outcome, Topic
 _POLL_SECONDS = 0.05
 _READ_BYTES = 1 << 16
 _PAGE_BYTES = resource.getpagesize()
+# The places of two fields of /proc/PID/stat, counted from the one after the name.
+_FLAGS = 6
+_RESIDENT_PAGES = 21
+_FORKED_WITHOUT_EXEC = 0x40
 
 
 class _Log:
@@ -40,15 +44,20 @@ class _Log:
         return data.decode(errors="replace")
 
 
-def resident_bytes(pid: int) -> int:
-    """Of a process and its descendants. Address space says nothing: ROCm reserves far more than it uses."""
+def resident_bytes(pid: int, inherited: int = 0) -> int:
+    """Of a process and its descendants. Address space says nothing: ROCm reserves far more than it uses.
+
+    Until a new process starts its own program, it reports its parent's memory too. That much is `inherited`.
+    """
     total = 0
     with contextlib.suppress(OSError):
-        pages = Path(f"/proc/{pid}/statm").read_text().split()[1]
-        total = int(pages) * _PAGE_BYTES
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        own = int(fields[_RESIDENT_PAGES]) * _PAGE_BYTES
+        is_copy = int(fields[_FLAGS]) & _FORKED_WITHOUT_EXEC
+        total = max(own - inherited, 0) if is_copy else own
         for listing in Path(f"/proc/{pid}/task").glob("*/children"):
             for child in listing.read_text().split():
-                total += resident_bytes(int(child))
+                total += resident_bytes(int(child), inherited=own)
     return total
 
 

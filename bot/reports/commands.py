@@ -2,19 +2,34 @@
 
 import json
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from bot.core.backends import BACKENDS
+from bot.core.backends import BACKENDS, DEFAULT_ARCH, GPU_TARGET_VARIABLES
 from bot.core.cases import Variant
 from bot.core.errors import UsageError
 from bot.core.names import Source, is_archive, parse_source
-from bot.core.records import Input, Model, Result
+from bot.core.records import Build, Input, Model, Result
 from bot.core.steering import steering
 from bot.core.terms import BUILDING_STAGES
 from bot.ledger.records import Reproducer, Sighting
 
 Words = list[str]
 Failure = Sighting | Result
+
+
+class _Setup(NamedTuple):
+    variant: Variant
+    arch: str
+    passes: Sequence[str]
+    environment: dict[str, str]
+
+    @property
+    def suits_driver(self) -> bool:
+        """The driver runs named passes before it quantizes, and the GPU's pipeline runs them after."""
+        has_flags = bool(BACKENDS[self.variant.backend].driver_flags)
+        return has_flags and not (self.passes and self.variant.precision != "fp32")
 
 
 def source_of_model(model: Model) -> Source:
@@ -24,8 +39,8 @@ def source_of_model(model: Model) -> Source:
         return Source(kind="path", target=model.name)
 
 
-def repro(failure: Failure) -> Words:
-    words = _repro(_pinned(_model(failure)), failure.variant)
+def repro(failure: Failure, build: Build) -> Words:
+    words = _repro(_pinned(_model(failure)), failure.variant, build.arch)
     for item in failure.inputs:
         is_free = set(item.origins) - {"model", "test data"}
         if is_free:
@@ -39,24 +54,27 @@ def repro(failure: Failure) -> Words:
 
 
 def of_reproducer(stored: Reproducer, folder: str) -> Words:
-    if BACKENDS[stored.backend].is_migraphx and stored.stage in BUILDING_STAGES:
-        return _under(stored.environment, _driver("compile", f"{folder}/model.onnx", stored.variant))
-    return _under(stored.environment, _repro(folder, stored.variant))
+    setup = _Setup(stored.variant, stored.arch, stored.passes, stored.environment)
+    if BACKENDS[stored.backend].is_migraphx and stored.stage in BUILDING_STAGES and setup.suits_driver:
+        return _driver("compile", f"{folder}/model.onnx", setup, stored.diagnosis.empty_inputs)
+    return _under(stored.environment, _repro(folder, stored.variant, stored.arch))
 
 
-def driver(failure: Failure, *, thrown_by_migraphx: bool) -> list[Words]:
+def driver(failure: Failure, build: Build, *, thrown_by_migraphx: bool) -> list[Words]:
     """The commands that fetch the model and show the failure with MIGraphX alone. Empty where the driver cannot."""
-    traits = BACKENDS[failure.backend]
-    is_migraphx_s = traits.is_migraphx or thrown_by_migraphx
+    setup = _Setup(failure.variant, build.arch, build.passes, failure.environment)
+    is_migraphx_s = BACKENDS[failure.backend].is_migraphx or thrown_by_migraphx
     verb = _driver_verb(failure)
-    if not (verb and traits.driver_flags and is_migraphx_s):
+    if not (verb and setup.suits_driver and is_migraphx_s):
         return []
-    fetch, path = _fetch(failure)
-    words = _driver(verb, path, failure.variant)
-    for item in failure.inputs:
-        if item.shape and set(item.origins) != {"model"}:
-            words += ["--input-dim", f"@{item.name}", *map(str, item.shape)]
-    return [*fetch, _under(failure.environment, words)]
+    fetch, path = _fetch(failure, build)
+    shapes = {item.name: item.shape for item in failure.inputs if _needs_input_dim(item)}
+    return [*fetch, _driver(verb, path, setup, shapes)]
+
+
+def _needs_input_dim(item: Input) -> bool:
+    """The driver takes a dimension of 0 for one that is not set."""
+    return bool(item.shape) and (set(item.origins) != {"model"} or 0 in item.shape)
 
 
 def _under(environment: dict[str, str], words: Words) -> Words:
@@ -77,19 +95,28 @@ def _pinned(model: Model) -> str:
     return f"./{text}" if text.startswith("-") else text
 
 
-def _repro(model: str, variant: Variant) -> Words:
+def _repro(model: str, variant: Variant, arch: str) -> Words:
     words = ["migraphx-triage", "repro", model, "--backend", variant.backend]
     if variant.precision != "fp32":
         words += ["--precision", variant.precision]
+    if BACKENDS[variant.backend].compiles_only and arch:
+        words += ["--arch", arch]
     return words
 
 
-def _driver(verb: str, path: str, variant: Variant) -> Words:
+def _driver(verb: str, path: str, setup: _Setup, shapes: Mapping[str, Sequence[int]]) -> Words:
+    traits = BACKENDS[setup.variant.backend]
     # The file goes first, because --input-dim swallows what follows it.
-    words = ["migraphx-driver", verb, path, *BACKENDS[variant.backend].driver_flags]
-    if variant.precision != "fp32":
-        words.append(f"--{variant.precision}")
-    return words
+    words = ["migraphx-driver", verb, path, *traits.driver_flags]
+    if setup.variant.precision != "fp32":
+        words.append(f"--{setup.variant.precision}")
+    for name, shape in shapes.items():
+        words += ["--input-dim", f"@{name}", *map(str, shape)]
+    for name in filter(str.isidentifier, setup.passes):
+        words += ["-p", name]
+    if traits.compiles_only:
+        return _under(setup.environment, ["migraphx-triage", "no-card", "--arch", setup.arch or DEFAULT_ARCH, *words])
+    return _under(GPU_TARGET_VARIABLES | setup.environment if traits.compiles_for_gpu else setup.environment, words)
 
 
 def _driver_verb(failure: Failure) -> str:
@@ -109,7 +136,7 @@ def _takes_any_values(item: Input) -> bool:
     return "float" in item.type and item.values in ("normal", "positive")
 
 
-def _fetch(failure: Failure) -> tuple[list[Words], str]:
+def _fetch(failure: Failure, build: Build) -> tuple[list[Words], str]:
     """The commands that bring the model's files, and the path of the model then."""
     model = _model(failure)
     source = source_of_model(model)
@@ -119,7 +146,7 @@ def _fetch(failure: Failure) -> tuple[list[Words], str]:
         folder = source.target.partition("/")[2]
         return [_hub_download(source, model.revision, failure.weights, folder)], f"{folder}/{source.file}"
     folder = _folder_name(source)
-    save = _repro(_pinned(model), Variant(failure.backend, "fp32"))
+    save = _repro(_pinned(model), Variant(failure.backend, "fp32"), build.arch)
     return [[*save, "--until", "inputs", "--save", folder]], f"{folder}/model.onnx"
 
 

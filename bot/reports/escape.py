@@ -109,7 +109,7 @@ def _shell_command(words: Iterable[str]) -> str:
         line = lines[-1]
         if not line:
             lines[-1] = word
-        elif word.startswith("--") and len(line) > _SHELL_WRAP_COLUMN:
+        elif word.startswith(("--", "-p")) and len(line) > _SHELL_WRAP_COLUMN:
             lines.append(f"  {word}")
         else:
             lines[-1] = f"{line} {word}"

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import quote
 
+from bot.core.backends import BACKENDS
 from bot.core.cases import CaseKey
 from bot.core.config import Issues
 from bot.core.console import human_size
@@ -38,6 +39,7 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
         "site": _site(ledger, signature, settings),
         "evidence": cases[0].evidence if cases else "",
         "builds": sorted({ledger.build(sighting.build).label for sighting in shown}),
+        "methods": _methods({ledger.build(sighting.build) for sighting in shown}),
         "first_seen": _first_seen(signature.first_seen),
         "related": [{"issue": number, "why": likeness} for number, likeness in shown_related(signature)],
         "needed_by": also_needed_by(ledger, signature),
@@ -49,7 +51,7 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
         "reproducer": _reproducer(signature, state),
         "reproducer_holds": evidence.only_reproducer_holds(ledger, signature),
         "sweeps_needed": evidence.sweeps_needed(signature, settings),
-        "example": _example(signature, cases[0]) if cases else None,
+        "example": _example(signature, cases[0], ledger.build(cases[0].build)) if cases else None,
     }
 
 
@@ -68,6 +70,7 @@ def _case(ledger: Ledger, sighting: Sighting, passes_on: list[str]) -> View:
         "arch": ledger.build(sighting.build).arch,
         "shapes": _shapes(sighting.inputs),
         "outcome": sighting.outcome,
+        "compiles_only": BACKENDS[sighting.backend].compiles_only,
         "expected": sighting.expected,
         "detail": sighting.detail,
         "next_issue": None,
@@ -113,6 +116,18 @@ def _site(ledger: Ledger, signature: Signature, settings: Issues) -> View | None
     return {"place": f"{file}:{line}", "url": url}
 
 
+def _methods(builds: set[Build]) -> View:
+    """How the cases were compiled, where that was not in the usual way."""
+    without_card = [build for build in builds if build.device]
+    passes = max((build.passes for build in builds), default=())
+    return {
+        "devices": sorted({build.device for build in without_card}),
+        "kernels_skipped": bool(without_card) and all(build.kernels_skipped for build in without_card),
+        "lacks_mlir": any(build.lacks_mlir for build in without_card),
+        "passes": list(dict.fromkeys(passes)),
+    }
+
+
 def _first_seen(first: FirstSeen | None) -> View | None:
     return {"build": first.build, "date": f"{first.time:%Y-%m-%d}"} if first else None
 
@@ -150,11 +165,11 @@ def _reproducer(signature: Signature, state: State) -> View | None:
     }
 
 
-def _example(signature: Signature, sighting: Sighting) -> View:
-    driver = commands.driver(sighting, thrown_by_migraphx=bool(signature.founder.site))
+def _example(signature: Signature, sighting: Sighting, build: Build) -> View:
+    driver = commands.driver(sighting, build, thrown_by_migraphx=bool(signature.founder.site))
     return {
         "model": sighting.model.name,
-        "repro": _unless_too_long(shell([commands.repro(sighting)])),
+        "repro": _unless_too_long(shell([commands.repro(sighting, build)])),
         "driver": _unless_too_long(shell(driver)),
         "inputs": list(map(_input, sighting.inputs)),
     }

@@ -89,6 +89,8 @@ class _Table:
             "status": result.status,
             "stage": result.stage,
         }
+        if result.status == "pass" and result.stage == "compile":
+            row["word"] = "compiles"
         if result.status != "pass" or result.notes or result.flaky:
             row |= _details(result)
         if result.status == "fail":
@@ -134,8 +136,8 @@ def _input(item: Input) -> tuple[object, ...]:
 
 
 def _commands(result: Result) -> list[str]:
-    texts = [shell([commands.repro(result)])]
-    if result.blame == "compiler" and (driver := commands.driver(result, thrown_by_migraphx=False)):
+    texts = [shell([commands.repro(result, result.build)])]
+    if result.blame == "compiler" and (driver := commands.driver(result, result.build, thrown_by_migraphx=False)):
         texts.append(shell(driver))
     return texts
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from bot.core.backends import BACKENDS
 from bot.core.cases import CaseKey
 from bot.core.records import Asked, Request, Result
 from bot.core.terms import Blame, Stage, Status
@@ -72,6 +73,7 @@ def _asked(ledger: Ledger, asked: Asked) -> View:
         "backend": asked.backend,
         "precision": asked.precision,
         "arch": asked.arch,
+        "compiles_only": BACKENDS[asked.backend].compiles_only,
         "before": {"status": asked.status or "", "title": before.title if before else asked.title},
         "after": {"status": "", "title": "", "issue": None},
         "verdict": "not-run",

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from bot.core.backends import BACKENDS
 from bot.core.cases import CaseKey, Lane
 from bot.core.config import Issues
 from bot.core.records import Build, Input
@@ -67,7 +68,14 @@ def counts(tally: Tally) -> View:
 def rate(lane: Lane, precision: Precision, by_subject: Mapping[Subject, Tally]) -> View:
     subjects = [{"subject": name, **counts(tally)} for name, tally in sorted(by_subject.items()) if tally.total]
     total = sum(by_subject.values(), Tally())
-    return {"backend": lane.backend, "arch": lane.arch, "precision": precision, "subjects": subjects, **counts(total)}
+    return {
+        "backend": lane.backend,
+        "arch": lane.arch,
+        "precision": precision,
+        "compiles_only": BACKENDS[lane.backend].compiles_only,
+        "subjects": subjects,
+        **counts(total),
+    }
 
 
 def standing_view(ledger: Ledger, standing: Standing) -> View:

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from bot.signatures.grammars import GRAMMARS, HARMLESS, Grammar, is_generic
+from bot.core.terms import COMPILED_LINE
+from bot.signatures.grammars import GRAMMARS, HARMLESS, SWALLOWED, Grammar, is_generic
 
 Symptom = Literal["crash", "hang", "wrong"]
 
@@ -17,6 +18,7 @@ _CHARACTERS_AFTER = 2000
 _MOST_LINES = 400  # a grammar gives up after this many lines that have its needle and do not match
 _GUESSING_CHARACTERS = 200_000  # how much of its end is read when no grammar knows a log
 
+_NO_KERNEL = "No valid tuned compilation"
 _COLOUR = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[ -/]?[@-~]|\][^\x07\x1b]{0,300}(?:\x07|\x1b\\))")
 _TIMESTAMP = r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]{0,12}(?:Z|[+-]\d\d:?\d\d)?\]? ?(?:- )?"
 _LINE_PREFIX = re.compile(
@@ -88,8 +90,18 @@ def lines_with(log: str, needle: str, last: bool = False, most: int = _MOST_LINE
 
 
 def extract(log: str) -> Cause:
-    """Take the first grammar's line that names a cause. Failing that, take a generic message, then a symptom."""
     log = clean(log)
+    if COMPILED_LINE in log:
+        log = log.rpartition(COMPILED_LINE)[2]
+    cause = _best_line(log)
+    # Tuning survives some throws. One of them is the cause only if the compile then fails for want of a kernel.
+    if cause.message.startswith(_NO_KERNEL) and (swallowed := list(lines_with(log, SWALLOWED))):
+        return _best_line(swallowed[-1].text)
+    return cause
+
+
+def _best_line(log: str) -> Cause:
+    """Take the first grammar's line that names a cause. Failing that, take a generic message, then a symptom."""
     first_generic: Cause | None = None
     for grammar in GRAMMARS:
         if grammar.needle not in log:

@@ -58,7 +58,13 @@ _SHARED_CHECK = re.compile(
 
 # A message that matches one of these gets that blame, in place of its grammar's. The first match wins.
 _BLAME_HINTS: dict[Blame, re.Pattern[str]] = {
-    "infrastructure": re.compile(r"No device|allocate stream|No module named|module `migraphx` has no|HSA runtime"),
+    "infrastructure": re.compile(
+        r"No device|allocate stream|No module named|module `migraphx` has no|HSA runtime|cross-compilation mode"
+        r"|^Kernel compile error: .*(?:file not found|cannot find ROCm|cannot open|unable to (?:open|make|execute))"
+        r"|^MIOpen: .*(?i:database|sqlite|\bdb\b|permission denied|read-only file|filesystem error|lock ?file)"
+        r"|initialize Tensile|MIGraphX was built for targets|no kernel image is available|invalid device function"
+        r"|Disk quota exceeded|Too many open files"
+    ),
     "model": re.compile(r"Invalid model|unordered nodes|not a registered|rotobuf parsing|External initializer"),
     "setup": re.compile(
         r"Cannot read the file|mismatched channel|cannot be broadcast|out of data bounds|Feed Input|input feed"

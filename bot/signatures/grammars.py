@@ -36,6 +36,8 @@ class Grammar:
         return match["message"].strip()
 
 
+SWALLOWED = "Exception in "  # starts the line for a throw that the GPU target caught in a kernel's generator
+
 _MESSAGE = r"(?P<message>\S.*)"
 _FUNCTION = r"(?:operator ?(?:\(\)|\[\]|[^\s:]{1,20})|~?[a-z_]\w{0,80})"
 _SITE = r"(?P<site>\.[ch]pp:\d{1,7})"
@@ -64,6 +66,13 @@ _OWN = [
 
 # The machine is broken, or lacks a library.
 _MACHINE = [
+    Grammar(
+        name="stand-in",
+        needle=OWN_LINE + "stand-in: ",
+        pattern=re.compile(rf"{OWN_LINE}stand-in: (\w{{1,100}}) (.{{1,100}})"),
+        message=r"The stand-in for the card cannot go on: `\1` \2",
+        blame="infrastructure",
+    ),
     Grammar(
         name="disk-full",
         needle="No space left on device",
@@ -242,6 +251,14 @@ _NATIVE = [
         pattern=re.compile(_THROW),
         last=True,
         may_wrap=True,
+    ),
+    Grammar(
+        name="swallowed",
+        needle=SWALLOWED,
+        pattern=re.compile(rf"^{SWALLOWED}(?P<operator>[\w:]{{1,100}}): {_MESSAGE}"),
+        message=r"The kernel of `\g<operator>` cannot be made: \g<message>",
+        passes_on=True,
+        last=True,
     ),
     Grammar(
         name="migraphx-c-api",

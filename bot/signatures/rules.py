@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-VERSION = 1
+VERSION = 2
 
 # The rules leave these words in place of the noise that they remove.
 PLACEHOLDER = re.compile(r"<(?:n|name|names|shape|path|url|address|gpu)>")

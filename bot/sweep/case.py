@@ -1,14 +1,21 @@
 """A case that is ready to run."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.core.cases import Variant
+from bot.core.cases import CaseKey, Variant
+from bot.core.files import MB
 from bot.core.prepared import Prepared
 from bot.core.records import Override
 from bot.sources.fetch import Fetched
 from bot.sweep.runtimes import Runtime
 from bot.sweep.verdict import Verdict
+
+_BYTES_A_VALUE = 4
+_LARGEST_SHARING = 16 * MB
+_SHARE_OF_CARD = 1 / 16  # the rest is for what it computes on the way, and for the libraries' workspaces
+_LARGE_FOR_ANY_CARD = 100 * MB  # where the card's size is not known
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +27,26 @@ class ReadyCase:
     prepared: Prepared
     data: Path  # the folder of its inputs and right outputs
     override: Override
+
+    @property
+    def key(self) -> CaseKey:
+        return CaseKey(self.fetched.model.name, self.variant, self.runtime.build.arch)
+
+    @property
+    def size(self) -> int:
+        """About how many bytes its weights and its inputs take."""
+        values = sum(math.prod(item.shape) for item in self.prepared.inputs)
+        return self.fetched.model.size + values * _BYTES_A_VALUE
+
+    @property
+    def needs_whole_gpu(self) -> bool:
+        return self.runtime.traits.needs_gpu and self.size > _LARGEST_SHARING
+
+    @property
+    def may_fill_card(self) -> bool:
+        """A small model that runs out of the card's memory shows a defect."""
+        card = self.runtime.gpus[0].memory_bytes if self.runtime.gpus else 0
+        return self.size >= (card * _SHARE_OF_CARD or _LARGE_FOR_ANY_CARD)
 
     @property
     def is_operator_test(self) -> bool:

@@ -11,9 +11,11 @@ from bot.core.graph_jobs import WriteKnownGood
 from bot.core.locks import locked
 from bot.core.own_code import preparing_code_digest
 from bot.core.seal import seal, unbroken_seal
+from bot.core.terms import Stage
 from bot.process.children import Child
 from bot.process.messages import Outcome
 from bot.process.workspace import Workspace
+from bot.signatures.extract import extract
 
 # The check runs under our own limits and tolerance, and not the user's.
 _SECONDS = 300  # a first compile on a GPU fills the kernel caches
@@ -21,20 +23,25 @@ _MEMORY_BYTES = 16 * GB
 _TOLERANCES = {"fp32": 1e-2}
 
 
-def check_health(workspace: Workspace, backend: Backend, child: Child) -> CaseReport:
+def check_health(
+    workspace: Workspace, backend: Backend, child: Child, until: Stage, kernel_cache: str = ""
+) -> CaseReport:
     """Returns the report of the passed check, which says what was loaded."""
     folder = _known_good(workspace)
     job = CaseJob(
         model=str(folder / "model.onnx"),
         data=str(folder),
         precision="fp32",
-        until="verify",
+        until=until,
         tolerances=_TOLERANCES,
         identify=True,
+        kernel_cache=kernel_cache,
     )
     outcome: Outcome[CaseReport] = child.run(job, CaseReport, seconds=_SECONDS, memory_bytes=_MEMORY_BYTES)
     report = outcome.report
-    if outcome.status == 0 and report and [finding.kind for finding in report.findings] == ["match"]:
+    wanted = ["match"] if until == "verify" else []
+    is_done = outcome.status == 0 and report is not None and report.ending == "done"
+    if is_done and report and [finding.kind for finding in report.findings] == wanted:
         return report
     stage = outcome.stage or "first"
     raise SickRunnerError(f"{backend} fails a known-good model at the {stage} stage: {_cause(outcome)}")
@@ -49,7 +56,8 @@ def _cause(outcome: Outcome[CaseReport]) -> str:
     if outcome.limit:
         return f"it went past the {outcome.limit} limit"
     if last_lines := outcome.log.strip().splitlines()[-3:]:
-        return "\n".join(last_lines)[-600:]
+        cause = extract(outcome.log).line
+        return "\n".join(line[-300:] for line in dict.fromkeys([cause, *map(str.strip, last_lines)]) if line)
     return f"the worker ended with status {outcome.status}"
 
 

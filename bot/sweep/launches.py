@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from bot.backends import debian
+from bot.backends import c_compiler, debian, no_card
 from bot.backends.machine import Gpu
 from bot.core.backends import Traits
 from bot.core.config import RuntimeSettings
@@ -22,7 +22,26 @@ class Candidate(NamedTuple):
     commit: str  # of the build, where that is known from outside it
 
 
-def candidates(workspace: Workspace, traits: Traits) -> Iterator[Candidate]:
+def candidates(workspace: Workspace, traits: Traits, arch: str) -> Iterator[Candidate]:
+    """Each build in each way that it may work. `arch` counts only for a backend that only compiles."""
+    ways = _ways_without_card(workspace, arch) if traits.compiles_only else [{}]
+    for build in _builds(workspace, traits):
+        for way in ways:
+            yield build._replace(launch=replace(build.launch, env={**build.launch.env, **way}))
+
+
+def _ways_without_card(workspace: Workspace, arch: str) -> list[dict[str, str]]:
+    """A build's own cross-compiling comes first. It fails where the build uses MIOpen, and the stand-in is next."""
+    env = {no_card.ARCH: arch}
+    if workspace.settings.skip_kernels:
+        env[no_card.SKIP_KERNELS] = "1"
+    if not c_compiler.is_there() and not workspace.settings.skip_kernels:
+        return [env | {no_card.MAY_CROSS_COMPILE: "1"}]
+    env[no_card.STAND_IN] = str(c_compiler.stand_in(workspace.cache))
+    return [env | {no_card.MAY_CROSS_COMPILE: "1"}, env]
+
+
+def _builds(workspace: Workspace, traits: Traits) -> Iterator[Candidate]:
     """Best first. A named prefix is the only one; otherwise the machine's own libraries come before Debian's."""
     chosen = workspace.settings.runtimes.get(traits.name, RuntimeSettings())
     python = os.path.expanduser(chosen.python) or sys.executable  # noqa: PTH111  (a bare name is looked up on PATH)
@@ -68,7 +87,8 @@ def _launcher(prefix: Path) -> Path:
 
 
 def _through_launcher(plain: Launch, prefix: Path, chosen: RuntimeSettings) -> Candidate:
-    launch = replace(plain, python=(str(_launcher(prefix)), *plain.python))
+    backend, _ = plain.arguments
+    launch = replace(plain, arguments=(backend, str(prefix)), python=(str(_launcher(prefix)), *plain.python))
     package = debian.installed(prefix)
     tag = package.tag if package else ""
     return Candidate(launch=launch, commit=chosen.commit or tag)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from bot.core.backends import BACKENDS, Backend
-from bot.core.cases import Variant
+from bot.core.backends import BACKENDS
+from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.errors import ModelError
 from bot.core.graph_jobs import Prepare
 from bot.core.prepared import Prepared
@@ -28,7 +28,7 @@ from bot.sweep.reuse import Reuse
 from bot.sweep.runtimes import Runtime
 from bot.sweep.verdict import Verdict
 
-ReuseKeys = dict[Variant, str]  # the cases that are still to run
+ReuseKeys = dict[CaseKey, str]  # the cases that are still to run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ class ModelTester:
     workspace: Workspace
     options: Options
     request: Request | None
-    runtimes: Mapping[Backend, Runtime]
+    runtimes: Mapping[Lane, Runtime]
     deadline: Deadline
     fetcher: Fetcher
     reuse: Reuse
@@ -54,42 +54,42 @@ class ModelTester:
     results: ResultMaker
     recorder: Recorder
 
-    def end_all(self, model: Model, variants: Iterable[Variant], verdict: Verdict) -> None:
-        for variant in variants:
-            self.recorder.add(self.results.of_model(model, variant, verdict), verdict.log, {})
+    def end_all(self, model: Model, cases: Iterable[CaseKey], verdict: Verdict) -> None:
+        for case in cases:
+            self.recorder.add(self.results.of_model(model, case, verdict), verdict.log, {})
 
-    def test(self, job: Job, variants: Sequence[Variant], urgency: int) -> None:
+    def test(self, job: Job, cases: Sequence[CaseKey], urgency: int) -> None:
         model = job.model
         override = self._override(model)
         keys: ReuseKeys = {}
         if model.revision:  # a pinned model needs no download to be known
-            keys = self._reuse_what_stands(job, variants, model.revision, override)
-            variants = list(keys)
-        if not variants:
+            keys = self._reuse_what_stands(job, cases, model.revision, override)
+            cases = list(keys)
+        if not cases:
             return
         if self.deadline.passed:
-            self.end_all(model, variants, verdicts.skipped("fetch", "not-run"))
+            self.end_all(model, cases, verdicts.skipped("fetch", "not-run"))
             return
         with ExitStack() as held:
             started = time.monotonic()
             try:
                 fetched = held.enter_context(self.fetcher.fetch(job))
             except ModelError as problem:
-                self.end_all(model, variants, verdicts.of_problem(problem, "fetch"))
+                self.end_all(model, cases, verdicts.of_problem(problem, "fetch"))
                 return
             seconds = time.monotonic() - started
             if not model.revision:
-                keys = self._reuse_what_stands(job, variants, fetched.digest + fetched.surroundings, override)
+                keys = self._reuse_what_stands(job, cases, fetched.digest + fetched.surroundings, override)
             work = _FetchedJob(job=job, urgency=urgency, override=override, fetched=fetched, fetch_seconds=seconds)
             self._test_fetched(work, keys)
 
-    def _reuse_what_stands(self, job: Job, variants: Sequence[Variant], content: str, override: Override) -> ReuseKeys:
+    def _reuse_what_stands(self, job: Job, cases: Sequence[CaseKey], content: str, override: Override) -> ReuseKeys:
         to_run = {}
-        for variant in variants:
-            key = self.reuse.key(job.model.name, content, variant, override)
-            cached = self.reuse.find(job, variant, key)
+        for case in cases:
+            key = self.reuse.key(case, content, override)
+            cached = self.reuse.find(job, case.variant, key)
             if cached is None:
-                to_run[variant] = key
+                to_run[case] = key
                 continue
             self.budget.note(cached.fingerprint, cached.result.size, cached.result.diagnosis)
             self.recorder.add(reused(cached.result, job.model), cached.log, cached.reproducer)
@@ -100,7 +100,7 @@ class ModelTester:
             self.end_all(work.fetched.model, keys, verdicts.passed("fetch"))
             return
         for realistic in (False, True):
-            group = {variant: key for variant, key in keys.items() if self._is_realistic(variant) == realistic}
+            group = {case: key for case, key in keys.items() if self._is_realistic(case.variant) == realistic}
             if group:
                 self._test_group(work, group, realistic=realistic)
 
@@ -116,17 +116,17 @@ class ModelTester:
             seconds = {"fetch": work.fetch_seconds, "inputs": time.monotonic() - started}
             if self.options.on_prepared:
                 self.options.on_prepared(work.fetched, data)
-            for variant, key in keys.items():
-                case = ReadyCase(
+            for case, key in keys.items():
+                ready = ReadyCase(
                     urgency=work.urgency,
-                    variant=variant,
-                    runtime=self.runtimes[variant.backend],
+                    variant=case.variant,
+                    runtime=self.runtimes[case.lane],
                     fetched=work.fetched,
                     prepared=prepared,
                     data=data,
                     override=work.override,
                 )
-                self.cases.test(case, reuse_key=key, known=work.job.diagnosed, seconds=seconds)
+                self.cases.test(ready, reuse_key=key, known=work.job.diagnosed, seconds=seconds)
                 seconds = {}  # the first case bears the shared time
 
     @contextmanager
@@ -164,5 +164,5 @@ class ModelTester:
     def _is_realistic(self, variant: Variant) -> bool:
         sizes = self.workspace.settings.sizes
         if sizes == "auto":
-            return BACKENDS[variant.backend].needs_gpu
+            return BACKENDS[variant.backend].compiles_for_gpu
         return sizes == "realistic"

@@ -14,6 +14,7 @@ class Options:
     out: Path
     backends: Sequence[Backend] = ()  # empty: the settings'
     precisions: Sequence[Precision] = ()  # empty: the settings'
+    archs: Sequence[str] = ()  # for a backend that only compiles; empty: the settings'
     until: Stage = "verify"
     shard: tuple[int, int] = (1, 1)
     diagnose: bool = True

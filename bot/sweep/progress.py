@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from bot.core.backends import BACKENDS
 from bot.core.cases import Variant
 from bot.core.console import say, table
 from bot.core.records import Result
@@ -23,9 +24,16 @@ def outcome(result: Result) -> str:
         return f"skip: {result.reason}"
     if is_before(result.stage, "parse"):
         return f"stopped after {result.stage}, so the backend was not tested"
+    if result.stage == "compile" and BACKENDS[result.backend].compiles_only:
+        return "compiles"
     if result.stage != "verify":
         return f"pass, as far as {result.stage}"
     return "pass"
+
+
+def case_name(result: Result) -> str:
+    """The architecture is named only where one sweep can have several."""
+    return str(result.case if BACKENDS[result.backend].compiles_only else result.case.on_any_gpu())
 
 
 class Progress:
@@ -71,7 +79,7 @@ class Progress:
             self._print_line(result)
 
     def _print_line(self, result: Result) -> None:
-        line = f"[{self._tally.total}/{self._total}] {result.case.on_any_gpu()}"
+        line = f"[{self._tally.total}/{self._total}] {case_name(result)}"
         if result.reused:
             line += " (reused)"
         if result.flaky:
@@ -83,17 +91,18 @@ class Progress:
 def closing_table(folder: Folder) -> str:
     reused = Counter(_row_of(result) for result in folder.model_results() if result.reused)
     rows = []
-    for (variant, subject), tally in sorted(tally_by(folder.results(), _row_of).items()):
-        counts = (tally.passed, tally.failed, tally.skipped, tally.other, reused[variant, subject])
-        rows.append((*variant, *counts, subject))
+    for (variant, arch, subject), tally in sorted(tally_by(folder.results(), _row_of).items()):
+        counts = (tally.passed, tally.failed, tally.skipped, tally.other, reused[variant, arch, subject])
+        rows.append((*variant, *counts, f"{subject}, only compiled for {arch}" if arch else subject))
     text = table(("backend", "precision", "pass", "fail", "skip", "other", "reused", "of"), rows)
     if kinds := _kinds_table(folder):
         text += f"\n\n{kinds}"
     return text
 
 
-def _row_of(result: Result) -> tuple[Variant, Subject]:
-    return result.variant, subject_of(result)
+def _row_of(result: Result) -> tuple[Variant, str, Subject]:
+    compiled_for = result.build.arch if BACKENDS[result.backend].compiles_only else ""
+    return result.variant, compiled_for, subject_of(result)
 
 
 def _kinds_table(folder: Folder) -> str:

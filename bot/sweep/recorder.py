@@ -64,7 +64,13 @@ class Recorder:
 
     def check(self, runtime: Runtime, slot: Slot) -> None:
         try:
-            check_health(self._workspace, runtime.backend, slot[runtime.backend])
+            check_health(
+                self._workspace,
+                runtime.backend,
+                slot.children[runtime.lane],
+                runtime.checked_until,
+                runtime.kernel_cache,
+            )
         except SickRunnerError as error:
             raise SickRunnerError(
                 f"The sweep stopped: {error}\nThe results since the last passed check count for nothing. "

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from bot.core.cases import Variant
+from bot.core.cases import CaseKey
 from bot.core.names import public
 from bot.core.records import Model, Override, Result, now
 from bot.core.terms import FORMAT
@@ -18,17 +18,17 @@ _MOST_WEIGHT_FILES = 50
 
 class ResultMaker:
     def __init__(self, runtimes: Sequence[Runtime], *, trial: bool) -> None:
-        self._runtimes = {runtime.backend: runtime for runtime in runtimes}
+        self._runtimes = {runtime.lane: runtime for runtime in runtimes}
         self._trial = trial
 
-    def of_model(self, model: Model, variant: Variant, verdict: Verdict) -> Result:
+    def of_model(self, model: Model, case: CaseKey, verdict: Verdict) -> Result:
         """All that is known of a case that ended before it had inputs."""
-        runtime = self._runtimes[variant.backend]
+        runtime = self._runtimes[case.lane]
         return Result(
             format=FORMAT,
             model=model.name,
-            backend=variant.backend,
-            precision=variant.precision,
+            backend=case.variant.backend,
+            precision=case.variant.precision,
             status=verdict.status,
             stage=verdict.stage,
             time=now(),
@@ -47,7 +47,7 @@ class ResultMaker:
 
     def of_case(self, case: ReadyCase, verdict: Verdict, seconds: Mapping[str, float]) -> Result:
         return replace(
-            self.of_model(case.fetched.model, case.variant, verdict),
+            self.of_model(case.fetched.model, case.key, verdict),
             digest=case.fetched.digest,
             opset=case.prepared.opset,
             weights=case.fetched.weights[:_MOST_WEIGHT_FILES],

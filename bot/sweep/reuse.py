@@ -7,7 +7,7 @@ from importlib.metadata import version
 import msgspec
 from msgspec.structs import replace
 
-from bot.core.cases import Variant
+from bot.core.cases import CaseKey, Variant
 from bot.core.config import Settings
 from bot.core.files import Files
 from bot.core.own_code import all_code_digest
@@ -42,10 +42,10 @@ class Reuse:
         self._allowed = allowed
         self._needs_diagnosis = options.diagnose
         self._conditions = _conditions(workspace.settings, options)
-        self._runtimes = {runtime.backend: runtime.identity for runtime in runtimes}
+        self._runtimes = {runtime.lane: runtime.identity for runtime in runtimes}
 
-    def key(self, model: str, content: str, variant: Variant, override: Override) -> str:
-        return digest("result", self._conditions, model, content, variant, self._runtimes[variant.backend], override)
+    def key(self, case: CaseKey, content: str, override: Override) -> str:
+        return digest("result", self._conditions, str(case), content, self._runtimes[case.lane], override)
 
     def find(self, job: Job, variant: Variant, key: str) -> CachedResult | None:
         if job.fresh or not self._allowed:

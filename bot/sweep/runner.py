@@ -9,7 +9,7 @@ import msgspec
 from bot.backends.jobs import CaseJob, CaseReport
 from bot.core.errors import ModelError
 from bot.core.graph_jobs import FindOverflow
-from bot.core.terms import Stage, is_before
+from bot.core.terms import STAGES, Stage, is_before
 from bot.process.messages import Outcome
 from bot.process.workspace import Workspace
 from bot.signatures.fingerprint import Signer
@@ -29,6 +29,7 @@ class Attempt:
     verdict: Verdict
     seconds: dict[str, float] = field(default_factory=dict)  # by stage
     flaky: bool = False
+    in_doubt: bool = False  # it went wrong while it shared a GPU, which another case may have upset
 
 
 class CaseRunner:
@@ -50,13 +51,16 @@ class CaseRunner:
         self._after_attempt = after_attempt
 
     def run(self, case: ReadyCase, until: Stage) -> Attempt:
+        until = min(until, case.runtime.traits.last_stage, key=STAGES.index)
         checked = case.prepared.checked
         stops_early = not checked and is_before("compile", until)  # running with unchecked inputs would prove nothing
         job = self.job(case, case.fetched.path, case.data, "compile" if stops_early else until)
-        with self._slots.borrow(case.urgency) as slot:
+        with self._slots.borrow(case.urgency, whole_gpu=case.needs_whole_gpu) as slot:
             if self._deadline.passed:
                 return Attempt(verdict=verdicts.skipped("fetch", "not-run"))
             attempt = self._attempt(case, job, slot)
+        if attempt.in_doubt:
+            attempt = self._again_on_whole_gpu(case, job, attempt)
         if not checked:
             name = case.fetched.model.name
             verdict = verdicts.with_unchecked_inputs(attempt.verdict, name, case.prepared, stopped_early=stops_early)
@@ -76,6 +80,7 @@ class CaseRunner:
             precision=case.variant.precision,
             until=until,
             tolerances=tolerances,
+            kernel_cache=case.runtime.kernel_cache,
         )
 
     def tiny_limit(self, case: ReadyCase) -> float | None:
@@ -83,19 +88,32 @@ class CaseRunner:
         if not case.is_operator_test and not case.fetched.model.is_reproducer:
             return None
         limits = self._workspace.settings.limits
-        usual = _TINY_GPU_SECONDS if case.runtime.traits.needs_gpu else _TINY_CPU_SECONDS
+        usual = _TINY_GPU_SECONDS if case.runtime.traits.compiles_for_gpu else _TINY_CPU_SECONDS
         return min(limits.timeout, limits.tiny_timeout or usual)
 
     def submit(self, case: ReadyCase, job: CaseJob, seconds: float | None = None) -> Outcome[CaseReport]:
         """Run a job on the case's backend, in the case's turn, and judge nothing."""
-        with self._slots.borrow(case.urgency) as slot:
-            return slot[case.variant.backend].run(job, CaseReport, seconds=seconds)
+        with self._slots.borrow(case.urgency, whole_gpu=case.needs_whole_gpu) as slot:
+            return slot.children[case.runtime.lane].run(job, CaseReport, seconds=seconds)
 
     def _attempt(self, case: ReadyCase, job: CaseJob, slot: Slot) -> Attempt:
-        outcome = slot[case.variant.backend].run(job, CaseReport, seconds=self.tiny_limit(case))
+        outcome = slot.children[case.runtime.lane].run(job, CaseReport, seconds=self.tiny_limit(case))
         verdict = verdicts.judge(outcome, case.runtime.traits, self._signer)
-        self._after_attempt(case.runtime, slot, verdict)
-        return Attempt(verdict=verdict, seconds=outcome.seconds)
+        if case.may_fill_card:
+            verdict = verdicts.unless_card_is_full(verdict)
+        went_wrong = verdict.status == "fail" or verdict.reason == "too-large"
+        in_doubt = went_wrong and verdict.stage != "parse" and case.runtime.traits.needs_gpu and slot.had_company
+        if not in_doubt:
+            self._after_attempt(case.runtime, slot, verdict)
+        return Attempt(verdict=verdict, seconds=outcome.seconds, in_doubt=in_doubt)
+
+    def _again_on_whole_gpu(self, case: ReadyCase, job: CaseJob, shared: Attempt) -> Attempt:
+        with self._slots.borrow(case.urgency, whole_gpu=True) as slot:
+            alone = self._attempt(case, job, slot)
+        if alone.verdict.status != "pass":
+            return alone
+        note = f"It failed only while it shared the GPU: {shared.verdict.title or shared.verdict.reason}"
+        return replace(alone, verdict=alone.verdict.with_note(note))
 
     def _confirm(self, case: ReadyCase, job: CaseJob, first: Attempt) -> Attempt:
         """A death is believed if the case fails in one of two runs alone. One that both failed and passed is flaky."""

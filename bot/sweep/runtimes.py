@@ -2,17 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from bot.backends.machine import Gpu, find_gpus, identify
-from bot.core.backends import BACKENDS, BEST_FIRST, Backend, Traits
+from bot.core.backends import BACKENDS, BEST_FIRST, DEFAULT_ARCH, Backend, Traits
+from bot.core.cases import Lane
 from bot.core.errors import SickRunnerError, TriageError
 from bot.core.records import Build, digest
+from bot.core.terms import Stage, is_before
 from bot.process.children import Child, Launch, StartError
 from bot.process.environment import worker_environment
 from bot.process.workspace import Workspace
 from bot.sweep.health import check_health
+from bot.sweep.kernel_cache import open_kernel_cache
 from bot.sweep.launches import Candidate, candidates, named_prefix, on_gpu
+
+_WITHOUT_CARD = {"stand-in": ", over a stand-in for the card", "cross-compiled": ", cross-compiling"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,10 +32,16 @@ class Runtime:
     environment: dict[str, str]  # the variables that steer it
     gpus: tuple[Gpu, ...]
     child: Child  # the one that passed the first check, on the first GPU
+    checked_until: Stage  # how far the known-good model is taken
+    kernel_cache: str
 
     @property
     def backend(self) -> Backend:
         return self.traits.name
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.backend, self.build.arch)
 
     @property
     def identity(self) -> str:
@@ -37,15 +49,33 @@ class Runtime:
         return digest(self.build.id, self.environment)
 
     def __str__(self) -> str:
-        return f"{self.backend}: {self.build.label}, through its {self.binding}"
+        text = f"{self.backend}: {self.build.label}, through its {self.binding}"
+        if self.build.device:
+            text += _WITHOUT_CARD[self.build.device]
+        if self.build.kernels_skipped:
+            text += ", with kernels skipped"
+        return text
 
 
-def open_runtime(workspace: Workspace, backend: Backend) -> Runtime:
+def open_backend(
+    workspace: Workspace, backend: Backend, archs: Sequence[str] = (), until: Stage = "verify"
+) -> list[Runtime]:
+    """One runtime, or one for each architecture if the backend only compiles. `until` is where its cases will stop."""
     traits = BACKENDS[backend]
+    # A sweep that runs nothing on the GPU needs no proof that the GPU computes.
+    checked_until = "compile" if traits.needs_gpu and is_before(until, "run") else traits.last_stage
+    if not traits.compiles_only:
+        return [_open(workspace, traits, "", checked_until)]
+    archs = archs or workspace.settings.archs or [gpu.arch for gpu in find_gpus()] or [DEFAULT_ARCH]
+    return [_open(workspace, traits, arch, checked_until) for arch in dict.fromkeys(archs)]
+
+
+def _open(workspace: Workspace, traits: Traits, arch: str, checked_until: Stage) -> Runtime:
+    backend = traits.name
     failures: list[TriageError] = []
-    for candidate in candidates(workspace, traits):
+    for candidate in candidates(workspace, traits, arch):
         try:
-            return _start(workspace, traits, candidate)
+            return _start(workspace, traits, candidate, arch, checked_until)
         except (StartError, SickRunnerError) as error:
             failures.append(error)
     hint = traits.install_hint
@@ -58,16 +88,19 @@ def open_runtime(workspace: Workspace, backend: Backend) -> Runtime:
     raise TriageError(f"{backend} is not available: {failures[-1]}\n{hint}")
 
 
-def open_runtimes(workspace: Workspace, named: Sequence[Backend]) -> tuple[list[Runtime], list[str]]:
+def open_runtimes(
+    workspace: Workspace, named: Sequence[Backend], archs: Sequence[str] = (), until: Stage = "verify"
+) -> tuple[list[Runtime], list[str]]:
     """The named backends, all of which must work, or else the best that does, with why the better ones do not."""
     if named:
-        return [open_runtime(workspace, backend) for backend in dict.fromkeys(named)], []
+        opened = (open_backend(workspace, backend, archs, until) for backend in dict.fromkeys(named))
+        return list(chain.from_iterable(opened)), []
     passed_over: list[str] = []
     # Whoever names a prefix means that build, and nothing else may stand in for it.
     with_prefix = under_a_prefix(workspace)
     for backend in with_prefix or BEST_FIRST:
         try:
-            return [open_runtime(workspace, backend)], passed_over
+            return open_backend(workspace, backend, until=until), passed_over
         except TriageError as error:
             passed_over.append(str(error))
     problem = "No backend works here."
@@ -82,27 +115,31 @@ def under_a_prefix(workspace: Workspace) -> list[Backend]:
     return [backend for backend in BEST_FIRST if named_prefix(workspace, BACKENDS[backend])]
 
 
-def _start(workspace: Workspace, traits: Traits, candidate: Candidate) -> Runtime:
+def _start(workspace: Workspace, traits: Traits, candidate: Candidate, arch: str, checked_until: Stage) -> Runtime:
     gpus = tuple(find_gpus()) if traits.needs_gpu else ()
     first_gpu = next(iter(gpus), None)
     child = workspace.pool.child(on_gpu(candidate.launch, first_gpu))
     try:
         child.start()  # so that it loads its libraries while the known-good model is written
-        report = check_health(workspace, traits.name, child)
+        report = check_health(workspace, traits.name, child, checked_until)
     except (StartError, SickRunnerError):
         child.close()
         raise
     assert report.library
     under_test = [file for file in report.loaded_files if _is_under_test(file, traits)]
-    arch = first_gpu.arch if first_gpu else ""
+    arch = first_gpu.arch if first_gpu else arch
+    build = identify(report.library, under_test, workspace.result_cache.hash_file, candidate.commit, arch)
+    keeps_kernels = traits.compiles_only and not build.kernels_skipped
     return Runtime(
         traits=traits,
-        build=identify(report.library, under_test, workspace.result_cache.hash_file, candidate.commit, arch),
+        build=build,
         binding=report.library.binding,
         launch=candidate.launch,
         environment=worker_environment(candidate.launch.env),
         gpus=gpus,
         child=child,
+        checked_until=checked_until,
+        kernel_cache=str(open_kernel_cache(workspace.cache, build)) if keeps_kernels else "",
     )
 
 

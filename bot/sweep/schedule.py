@@ -1,6 +1,7 @@
 """A whole sweep: starting its run, putting its parts together, and ending it."""
 
 import os
+import re
 import uuid
 from collections.abc import Sequence
 from contextlib import closing
@@ -9,11 +10,20 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from bot import __version__
-from bot.core.backends import Backend
+from bot.core.backends import ARCH_PATTERN, BACKENDS, Backend
 from bot.core.config import Settings
 from bot.core.console import say
-from bot.core.errors import CancelledError, ModelError, SickRunnerError, TriageError, disk_full, is_disk_full
-from bot.core.records import CaseList, Job, Run, RunState, digest, now
+from bot.core.errors import (
+    CancelledError,
+    ModelError,
+    SickRunnerError,
+    TriageError,
+    UsageError,
+    disk_full,
+    is_disk_full,
+)
+from bot.core.records import Build, CaseList, Job, Run, RunState, digest, now
+from bot.core.terms import Stage
 from bot.process.workspace import Workspace
 from bot.results.folder import Folder
 from bot.results.writer import ResultsWriter
@@ -50,19 +60,21 @@ def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Opti
     with closing(ResultsWriter(options.out)) as writer:
         run = _new_run(cases, options, unlisted)
         named = options.backends or _asked_backends(cases, jobs) or settings.backends
+        _check_archs(options, named)
         try:
-            runtimes = _open_and_announce(workspace, named)
+            runtimes = _open_and_announce(workspace, named, options.archs or _asked_archs(cases), options.until)
         except TriageError as error:
             writer.refuse(ended(run, "sick", str(error)))
             raise
-        run = replace(run, builds={runtime.backend: runtime.build for runtime in runtimes})
+        run = replace(run, builds=_builds(runtimes))
         run, done = writer.begin(replace(run, command=_command(runtimes, jobs, cases, settings, options)))
         if done:
             say(f"Going on with the unfinished run in {options.out}: {len(done):,} cases are done.")
-        agenda = Agenda(jobs, backends=list(run.builds), settings=settings, options=options, done=done)
+        lanes = [runtime.lane for runtime in runtimes]
+        agenda = Agenda(jobs, lanes=lanes, settings=settings, options=options, done=done)
         del done
         recorder = Recorder(workspace, writer, run, progress.add)
-        slots = Slots(workspace.pool, runtimes, settings.jobs)
+        slots = Slots(workspace.pool, runtimes, settings)
         tester = _tester(workspace, catalog, cases, options, runtimes=runtimes, slots=slots, recorder=recorder)
         _Sweep(agenda=agenda, tester=tester, slots=slots, recorder=recorder, progress=progress).work()
         return Folder.open(options.out)
@@ -100,8 +112,31 @@ def _asked_backends(cases: CaseList, jobs: Sequence[Job]) -> list[Backend]:
     return sorted({variant.backend for job in jobs for variant in job.cases or ()})
 
 
-def _open_and_announce(workspace: Workspace, named: Sequence[Backend]) -> list[Runtime]:
-    runtimes, passed_over = open_runtimes(workspace, named)
+def _asked_archs(cases: CaseList) -> list[str]:
+    """Those for which a comment's cases were compiled. The list is untrusted."""
+    asked = cases.request.cases if cases.request else ()
+    archs = {case.arch for case in asked if BACKENDS[case.backend].compiles_only}
+    return sorted(arch for arch in archs if re.fullmatch(ARCH_PATTERN, arch))
+
+
+def _check_archs(options: Options, named: Sequence[Backend]) -> None:
+    if options.archs and not any(BACKENDS[backend].compiles_only for backend in named):
+        takers = " or ".join(name for name, traits in BACKENDS.items() if traits.compiles_only)
+        raise UsageError(f"--arch is for {takers}. Name that backend, or leave out --arch.")
+
+
+def _builds(runtimes: Sequence[Runtime]) -> dict[str, Build]:
+    """By backend. A further architecture of one backend goes by its lane."""
+    builds: dict[str, Build] = {}
+    for runtime in runtimes:
+        builds[str(runtime.lane) if runtime.backend in builds else runtime.backend] = runtime.build
+    return builds
+
+
+def _open_and_announce(
+    workspace: Workspace, named: Sequence[Backend], archs: Sequence[str], until: Stage
+) -> list[Runtime]:
+    runtimes, passed_over = open_runtimes(workspace, named, archs, until)
     for reason in passed_over:
         say(reason)
     for runtime in runtimes:
@@ -114,7 +149,7 @@ def _command(
 ) -> str:
     """A hash of the work that is asked for. Only the same work may go on with an unfinished run."""
     models = sorted((job.model.name, job.model.revision) for job in jobs)
-    identities = {runtime.backend: runtime.identity for runtime in runtimes}
+    identities = {str(runtime.lane): runtime.identity for runtime in runtimes}
     return digest(models, identities, options.precisions, options.until, options.diagnose, settings, cases.request)
 
 
@@ -155,7 +190,7 @@ def _tester(
         workspace=workspace,
         options=options,
         request=request,
-        runtimes={runtime.backend: runtime for runtime in runtimes},
+        runtimes={runtime.lane: runtime for runtime in runtimes},
         deadline=deadline,
         fetcher=Fetcher(workspace, catalog),
         reuse=Reuse(workspace, runtimes, options, allowed=not options.fresh and request is None),
@@ -192,24 +227,24 @@ class _Sweep:
 
     def _do(self, job: Job, urgency: int) -> None:
         for file_job in self._expand(job):
-            self.tester.test(file_job, self.agenda.variants(file_job), urgency)
+            self.tester.test(file_job, self.agenda.cases(file_job), urgency)
         if self.recorder.unconfirmed >= _CHECK_EVERY:
             self._check_everywhere()
 
     def _expand(self, job: Job) -> list[Job]:
         """One job for each file, where the job is a whole repository or export."""
-        variants = self.agenda.variants(job)
-        if not variants:
+        cases = self.agenda.cases(job)
+        if not cases:
             return []
         if self.tester.deadline.passed:
             return [job]
         try:
             files = self.tester.fetcher.expand(job.model)
         except ModelError as problem:
-            self.tester.end_all(job.model, variants, verdicts.of_problem(problem, "fetch"))
+            self.tester.end_all(job.model, cases, verdicts.of_problem(problem, "fetch"))
             return []
         jobs = self.agenda.jobs_for(job, files)
-        self.progress.grow(self.agenda.count(jobs) - len(variants))
+        self.progress.grow(self.agenda.count(jobs) - len(cases))
         return jobs
 
     def _check_everywhere(self) -> None:

@@ -1,5 +1,6 @@
 """From how a worker ended to a status and a blame. Pure."""
 
+import re
 import signal
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,10 @@ from bot.signatures.fingerprint import Fingerprint, Signer
 
 _SHOWN_OUTPUTS = 5
 _LONGEST_NOTE = 1000
+_CARD_IS_FULL = re.compile(
+    r"(?i)out of memory|OutOfMemory|Memory not available to allocate|Failed to allocate memory|OUT_OF_RESOURCES"
+    r"|miopenStatusAllocFailed|status_memory_error|STATUS_ALLOC_FAILED"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,6 +174,13 @@ def with_unchecked_inputs(verdict: Verdict, model: str, prepared: Prepared, *, s
         return skipped(verdict.stage, "inconclusive", why, f"With unchecked inputs it fails: {verdict.title}")
     if verdict.status == "pass" and stopped_early:
         return skipped("run", "inconclusive", why)
+    return verdict
+
+
+def unless_card_is_full(verdict: Verdict) -> Verdict:
+    """For a model that is large."""
+    if verdict.status == "fail" and _CARD_IS_FULL.search(verdict.title):
+        return skipped(verdict.stage, "too-large", f"It does not fit on the card: {verdict.title}")
     return verdict
 
 

@@ -100,7 +100,7 @@ function showDetail(row) {
   const inputs = el("table", {}, cells("th", ["Input", "Type", "Shape", "Dimensions from", "Values"]), ...row.inputs.map((input) => cells("td", input)));
   byId("detail-title").textContent = row.model;
   byId("detail-body").replaceChildren(
-    el("p", { className: row.status }, row.title || "pass"),
+    el("p", { className: row.status }, row.title || row.word || "pass"),
     el("p", { className: "quiet" }, [row.case, `stage ${row.stage}`, row.blame && `blame: ${row.blame}`, row.flaky && "flaky"].filter(Boolean).join(" · ")),
     ...row.notes.map((note) => el("p", {}, note)),
     ...part("Log", ...blocks([data.logs[row.log]])),
@@ -134,7 +134,7 @@ function filter() {
 
 function cell(row) {
   if (!row) return el("td", { className: "quiet" }, "–");
-  const mark = el("span", { className: row.status }, { pass: "✓ pass", fail: `✗ ${row.stage}`, skip: "○ skip" }[row.status]);
+  const mark = el("span", { className: row.status }, { pass: `✓ ${row.word || "pass"}`, fail: `✗ ${row.stage}`, skip: "○ skip" }[row.status]);
   if (!row.notes) return el("td", {}, mark);
   const title = row.title ? ` ${row.title}` : " (see notes)";
   return el("td", {}, el("button", { type: "button", onclick: () => showDetail(row) }, mark, el("span", { className: "quiet" }, title)));

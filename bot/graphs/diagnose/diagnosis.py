@@ -144,6 +144,7 @@ class _Search:
             diagnosis = replace(
                 diagnosis,
                 nodes=reproducer.nodes,
+                empty_inputs=reproducer.empty_inputs,
                 size=reproducer.size,
                 text=reproducer.text,
             )

@@ -1,8 +1,9 @@
 """Making a specimen fit to hand to people, and writing it out with its test data."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
+import numpy as np
 import onnx
 from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
 
@@ -11,6 +12,7 @@ from bot.graphs.diagnose.editing import copy_of, names_of, outputs_of, renamed
 from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.inputs.graph import subgraphs, walk
 from bot.graphs.inputs.shipped import write_set
+from bot.tensors.values import Array
 
 LARGEST_REPRODUCER = MB
 _LONGEST_TEXT = 3000
@@ -21,6 +23,7 @@ class Reproducer(NamedTuple):
     nodes: int
     size: int  # in bytes, with its test data
     text: str  # the model in ONNX's text syntax, or nothing if that is too long
+    empty_inputs: dict[str, tuple[int, ...]]  # the shapes that have a dimension of 0
 
 
 def write_reproducer(specimen: Specimen, folder: Path) -> Reproducer:
@@ -35,7 +38,12 @@ def write_reproducer(specimen: Specimen, folder: Path) -> Reproducer:
         nodes=len(nodes),
         size=sum(file.stat().st_size for file in folder.rglob("*.*")),
         text=_text_if_short(model),
+        empty_inputs={name: data.shape for name, data in specimen.data.inputs.items() if _is_empty(data)},
     )
+
+
+def _is_empty(data: object) -> TypeGuard[Array]:
+    return isinstance(data, np.ndarray) and data.size == 0
 
 
 def _text_if_short(model: ModelProto) -> str:

@@ -19,6 +19,7 @@ from bot.graphs.inputs.shipped import DataSet, write_set
 _DIGEST_LENGTH = 16
 _IR_VERSION = 7
 _OPSET = 13
+_LONG_ROW = 1600
 
 
 def write_operator_tests(folder: Path) -> dict[str, OperatorTest]:
@@ -68,29 +69,41 @@ def _model(graph: onnx.GraphProto) -> onnx.ModelProto:
 
 
 def write_known_good(folder: Path) -> None:
-    """Write a convolution, a pointwise kernel and a matrix product. On a GPU, each uses a different library."""
+    """Write a model that needs each library of the GPU's.
+
+    ROCm's build gives most operators to MLIR. It leaves a 3x3 Conv to MIOpen, a product over more than 1,535 values
+    to BLAS, and Softmax to hiprtc.
+    """
     random = np.random.default_rng(0)
-    image = random.standard_normal((1, 3, 4, 4)).astype(np.float32)
-    kernel = random.standard_normal((4, 3, 1, 1)).astype(np.float32)
-    weights = random.standard_normal((4, 5)).astype(np.float32)
-    features = np.einsum("nchw,oc->nohw", image, kernel[:, :, 0, 0])
-    expected = np.maximum(features, 0) @ weights
+    inputs = {"image": random.standard_normal((1, 3, 4, 4)), "row": random.standard_normal((1, _LONG_ROW))}
+    weights = {
+        "kernel": random.standard_normal((4, 3, 3, 3)) / 5,
+        "short": random.standard_normal((2, 5)),
+        "long": random.standard_normal((_LONG_ROW, 5)) / 40,
+    }
+    windows = np.lib.stride_tricks.sliding_window_view(inputs["image"], (1, 1, 3, 3))[..., 0, 0, :, :]
+    features = np.einsum("nchwij,ocij->nohw", windows, weights["kernel"])
+    scores = np.exp(np.maximum(features, 0) @ weights["short"] + inputs["row"] @ weights["long"])
+    expected = scores / scores.sum(axis=-1, keepdims=True)
     graph = helper.make_graph(
         nodes=[
             helper.make_node("Conv", ["image", "kernel"], ["features"]),
             helper.make_node("Relu", ["features"], ["active"]),
-            helper.make_node("MatMul", ["active", "weights"], ["result"]),
+            helper.make_node("MatMul", ["active", "short"], ["mixed"]),
+            helper.make_node("MatMul", ["row", "long"], ["shift"]),
+            helper.make_node("Add", ["mixed", "shift"], ["logits"]),
+            helper.make_node("Softmax", ["logits"], ["result"]),
         ],
         name="known_good",
-        inputs=[helper.make_tensor_value_info("image", TensorProto.FLOAT, image.shape)],
+        inputs=[helper.make_tensor_value_info(name, TensorProto.FLOAT, array.shape) for name, array in inputs.items()],
         outputs=[helper.make_tensor_value_info("result", TensorProto.FLOAT, expected.shape)],
-        initializer=[
-            numpy_helper.from_array(kernel, "kernel"),
-            numpy_helper.from_array(weights, "weights"),
-        ],
+        initializer=[numpy_helper.from_array(array.astype(np.float32), name) for name, array in weights.items()],
     )
     model = _model(graph)
-    data = DataSet(inputs={"image": image}, outputs={"result": expected})
+    data = DataSet(
+        inputs={name: array.astype(np.float32) for name, array in inputs.items()},
+        outputs={"result": expected.astype(np.float32)},
+    )
     package(model, folder, sets=[data], inputs=[], basis="shipped")
     onnx.save(model, folder / "model.onnx")
 

@@ -1,0 +1,95 @@
+"""Building the stand-in for the card, and empty libraries in place of the three largest of ROCm's."""
+
+import hashlib
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from bot.backends.no_card import COMPILER_HINT
+from bot.core.errors import TriageError
+from bot.core.locks import locked
+
+_SOURCES = Path(__file__).with_name("stand_in")
+_COMPILERS = ("cc", "gcc", "clang")
+_QUOTED_CHARACTERS = 1500
+
+# The functions of each library, and what its empty ones return. The stand-in answers those that compiling needs.
+_EMPTIED = {
+    "libMIOpen": (re.compile(r"miopen"), 0),
+    "librocblas": (re.compile(r"rocblas_"), 1),
+    "libhipblaslt": (re.compile(r"hipblasLt|.*hipblaslt_ext"), 1),
+}
+_MAKES_DESCRIPTOR = re.compile(r"miopenCreate(?!Op[A-Z])")
+
+
+def is_there() -> bool:
+    return any(map(shutil.which, _COMPILERS))
+
+
+def find_compiler() -> str:
+    compiler = next(filter(None, map(shutil.which, _COMPILERS)), None)
+    if compiler is None:
+        raise TriageError(f"The stand-in for the card is written in C, and there is no C compiler. {COMPILER_HINT}")
+    return compiler
+
+
+def stand_in(cache: Path) -> Path:
+    """Its library, which is built once for each version of its source."""
+    sources = sorted(_SOURCES.glob("*.c"))
+    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    library = cache / "stand-in" / f"no-card-{version}.so"
+    with locked(cache / "stand-in.lock"):
+        if not library.exists():
+            library.parent.mkdir(exist_ok=True)
+            draft = library.with_suffix(".draft")
+            _compile(sources, draft, ["-O2", "-pthread", "-ldl"])
+            draft.rename(library)
+    return library
+
+
+def write_empty_libraries(user: Path, folder: Path) -> None:
+    """Write those that the library `user` is linked to, with every function that it takes from them."""
+    wanted = _run(["nm", "--dynamic", "--undefined-only", "--format=posix", str(user)])
+    symbols = [line.split()[0].partition("@") for line in wanted.splitlines()]
+    linked = re.findall(r"\(NEEDED\).*\[(.+)\]", _run(["readelf", "--dynamic", str(user)]))
+    for soname in linked:
+        if emptied := _EMPTIED.get(soname.partition(".")[0]):
+            pattern, status = emptied
+            versions = {name: version for name, _, version in symbols if pattern.match(name)}
+            _write_empty_library(folder / soname, versions, status)
+
+
+def _write_empty_library(library: Path, versions: dict[str, str], status: int) -> None:
+    """`versions` has each function's symbol version, which may be empty."""
+    with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+        source = Path(scratch, "empty.c")
+        source.write_text("".join(_empty_function(name, status) for name in versions))
+        flags = [f"-Wl,-soname,{library.name}"]
+        if version := max(versions.values(), default=""):
+            script = Path(scratch, "versions")
+            script.write_text(f"{version} {{ global: *; }};\n")
+            flags += ["-Xlinker", f"--version-script={script}"]
+        _compile([source], library, flags)
+
+
+def _empty_function(name: str, status: int) -> str:
+    any_handle = "*out = out; " if _MAKES_DESCRIPTOR.match(name) else ""
+    return f"int {name}(void **out) {{ {any_handle}return {status}; }}\n"
+
+
+def _compile(sources: Sequence[Path], library: Path, flags: Sequence[str]) -> None:
+    _run([find_compiler(), "-shared", "-fPIC", *map(str, sources), "-o", str(library), *flags])
+
+
+def _run(command: Sequence[str]) -> str:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    except OSError as error:
+        raise TriageError(f"{command[0]} does not start: {error.strerror}. {COMPILER_HINT}") from error
+    if done.returncode != 0:
+        output = done.stderr.strip()[-_QUOTED_CHARACTERS:]
+        raise TriageError(f"{command[0]} failed while building the stand-in for the card:\n{output}\n{COMPILER_HINT}")
+    return done.stdout

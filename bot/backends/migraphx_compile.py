@@ -1,0 +1,67 @@
+"""MIGraphX's GPU compiler with no card: by its own cross-compiling, or over our stand-in for the device."""
+
+import ctypes
+import json
+import mmap
+import os
+from ctypes import c_void_p
+from dataclasses import replace
+
+from bot.backends import no_card
+from bot.backends.jobs import LibraryInfo
+from bot.backends.loaded import loaded_file
+from bot.backends.migraphx_c import CLibrary
+from bot.backends.problem_cache import PROBLEM_CACHE
+from bot.backends.protocol import BackendError, UnavailableError
+from bot.core.terms import Device
+
+_CROSS_COMPILING = "target_create_with_options"
+_ONLY_WITH_MLIR = b"Invalid MLIR created"  # a message that is compiled into the GPU target only beside MLIR
+
+
+def load(target: str, prefix: str) -> "Compiler":
+    os.environ.pop(PROBLEM_CACHE, None)  # tuning measures nothing here, so its choices must not be kept
+    os.environ.setdefault("MIGRAPHX_GPU_COMPILE_PARALLEL", "1")  # every core has a case of its own
+    if stand_in := os.environ.get(no_card.STAND_IN):
+        # Loaded before ROCm's libraries, its functions hide theirs. ROCm compiles each kernel in a further process.
+        ctypes.CDLL(stand_in, mode=ctypes.RTLD_GLOBAL)
+        os.environ["LD_PRELOAD"] = f"{stand_in} {os.environ.get('LD_PRELOAD', '')}".strip()
+        os.environ.update(no_card.OVER_STAND_IN)
+    return Compiler(prefix, target, has_stand_in=bool(stand_in))
+
+
+class Compiler(CLibrary):
+    def __init__(self, prefix: str, target: str, *, has_stand_in: bool) -> None:
+        super().__init__(prefix, target)
+        crosses = no_card.MAY_CROSS_COMPILE in os.environ and self.has(_CROSS_COMPILING)
+        if not crosses and not has_stand_in:
+            raise UnavailableError(
+                f"this build cannot cross-compile, so it needs our stand-in. {no_card.COMPILER_HINT}"
+            )
+        self._device: Device = "cross-compiled" if crosses else "stand-in"
+        try:
+            self.make_target()  # loads its libraries once, for all workers
+        except BackendError as error:
+            raise UnavailableError("the libraries of MIGraphX's GPU target do not load") from error
+
+    def make_target(self) -> c_void_p:
+        if self._device == "stand-in":
+            return super().make_target()
+        options = json.dumps({"gpu_arch": os.environ[no_card.ARCH]})
+        return self.make(_CROSS_COMPILING, self.target.encode(), options.encode())
+
+    def describe(self) -> LibraryInfo:
+        return replace(
+            super().describe(),
+            device=self._device,
+            kernels_skipped=no_card.SKIP_KERNELS in os.environ,
+            lacks_mlir=not _has_mlir(),
+        )
+
+
+def _has_mlir() -> bool:
+    with (
+        loaded_file("libmigraphx_gpu.").open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents,
+    ):
+        return contents.find(_ONLY_WITH_MLIR) >= 0

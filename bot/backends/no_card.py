@@ -1,0 +1,13 @@
+"""The variables through which MIGraphX's GPU compiler is run without a card. Standard library only."""
+
+# The stand-in for the card, in stand_in/, reads these three.
+ARCH = "MIGRAPHX_TRIAGE_ARCH"
+SKIP_KERNELS = "MIGRAPHX_TRIAGE_SKIP_KERNELS"
+KERNEL_CACHE = "MIGRAPHX_TRIAGE_KERNEL_CACHE"
+# The worker reads these two.
+STAND_IN = "MIGRAPHX_TRIAGE_STAND_IN"  # the path of its library
+MAY_CROSS_COMPILE = "MIGRAPHX_TRIAGE_MAY_CROSS_COMPILE"
+
+OVER_STAND_IN = {"MIGRAPHX_SET_GEMM_PROVIDER": "rocblas"}  # hipBLASLt asks for a card
+
+COMPILER_HINT = "Install a C compiler and binutils, as with `sudo apt-get install gcc`."
