@@ -7,6 +7,8 @@ export ORT_DISABLE_TELEMETRY := 1
 DEMO := hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx hf:Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx \
 	hf:onnx-community/Kokoro-82M-v1.0-ONNX/onnx/model_quantized.onnx \
 	'onnx-ops:add*' 'onnx-ops:col2im*' 'onnx-ops:reduce_max*' 'onnx-ops:resize_upsample*'
+# A wrong answer of the optimizer's, and an operator that does not compile for the GPU. Both are right on the CPU target.
+DEMO_WITHOUT_CARD := onnx-ops:globallppool_default onnx-ops:averagepool_1d_dilations_same_upper
 
 .PHONY: demo install test lint bench docs lock
 

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ("operators", "nightly", "memory", "clustering", "publishing", "models", "families")
+NAMES = ("operators", "nightly", "memory", "clustering", "publishing", "models", "families", "no_card", "tracker")
 
 
 def main(names: list[str]) -> None:

@@ -2,7 +2,6 @@
 
 import ctypes
 import json
-import mmap
 import os
 from ctypes import c_void_p
 from dataclasses import replace
@@ -13,6 +12,7 @@ from bot.backends.loaded import loaded_file
 from bot.backends.migraphx_c import CLibrary
 from bot.backends.problem_cache import PROBLEM_CACHE
 from bot.backends.protocol import BackendError, UnavailableError
+from bot.core.files import file_holds
 from bot.core.terms import Device
 
 _CROSS_COMPILING = "target_create_with_options"
@@ -55,13 +55,5 @@ class Compiler(CLibrary):
             super().describe(),
             device=self._device,
             kernels_skipped=no_card.SKIP_KERNELS in os.environ,
-            lacks_mlir=not _has_mlir(),
+            lacks_mlir=not file_holds(loaded_file("libmigraphx_gpu."), _ONLY_WITH_MLIR),
         )
-
-
-def _has_mlir() -> bool:
-    with (
-        loaded_file("libmigraphx_gpu.").open("rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents,
-    ):
-        return contents.find(_ONLY_WITH_MLIR) >= 0

@@ -16,6 +16,7 @@ from bot.backends.jobs import LibraryInfo
 from bot.backends.loaded import loaded_file
 from bot.backends.migraphx_c import CLibrary, CProgram
 from bot.backends.protocol import BackendError, HarnessError, UnavailableError
+from bot.core.files import file_holds
 
 _CLEAN_UP = "dead_code_elimination"
 # The GPU target's passes, in its order, less those that the driver does not offer by name. `ref` itself runs
@@ -34,7 +35,9 @@ _PASSES = (
     "simplify_reshapes", _CLEAN_UP,
     "optimize_module", _CLEAN_UP,
 )  # fmt: skip
+_LOOP = b"\xa4name\xa4loop"  # how a saved program names that operator
 _UNKNOWN_PASS = re.compile(r"Unknown pass: (\w+)")
+_DRIVER_CHATTER = re.compile(r"Running \[|Reading: |\[[\d :-]+\]$")
 _FOLDERS_SEARCHED = 3  # how far above the C library its build's `bin` may be
 
 
@@ -75,6 +78,8 @@ class Optimizer(CLibrary):
             if done.returncode and self._run_driver(saved, [_CLEAN_UP]).returncode:
                 raise HarnessError("MIGraphX cannot read this program back from a file, so no pass was run")
             _fail_as(done)
+            if file_holds(_output_of(saved), _LOOP):
+                raise HarnessError("The passes ran, but a loop's inputs lose their order in MIGraphX's files")
             try:
                 return self.make("load", os.fsencode(_output_of(saved)), self.make("file_options_create"))
             except BackendError as error:
@@ -128,7 +133,7 @@ def _fail_as(driver: "subprocess.CompletedProcess[str]") -> None:
     """A throw or an assert aborts the driver with a message. Any other signal ends this worker too."""
     if driver.returncode == 0:
         return
-    printed = [line for line in driver.stdout.splitlines() if not line.startswith(("Running [", "[2"))]
+    printed = [line for line in driver.stdout.splitlines() if not _DRIVER_CHATTER.match(line)]
     print("\n".join(printed), file=sys.stderr, flush=True)
     if driver.returncode < 0 and driver.returncode != -signal.SIGABRT:
         os.kill(os.getpid(), -driver.returncode)

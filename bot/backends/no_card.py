@@ -10,4 +10,4 @@ MAY_CROSS_COMPILE = "MIGRAPHX_TRIAGE_MAY_CROSS_COMPILE"
 
 OVER_STAND_IN = {"MIGRAPHX_SET_GEMM_PROVIDER": "rocblas"}  # hipBLASLt asks for a card
 
-COMPILER_HINT = "Install a C compiler and binutils, as with `sudo apt-get install gcc`."
+COMPILER_HINT = "Install a C compiler with its headers and binutils, as with `sudo apt-get install gcc libc6-dev`."

@@ -1,5 +1,6 @@
 """Files and folders: writing them so that a kill loses nothing, and never leaving a folder."""
 
+import mmap
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -83,3 +84,9 @@ def cache_folder() -> Path:
         return Path(chosen).absolute()
     caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(caches).absolute() / "migraphx-triage"
+
+
+def file_holds(path: Path, data: bytes) -> bool:
+    """For a file of any size that is not empty."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
+        return contents.find(data) >= 0

@@ -62,7 +62,7 @@ _BLAME_HINTS: dict[Blame, re.Pattern[str]] = {
         r"No device|allocate stream|No module named|module `migraphx` has no|HSA runtime|cross-compilation mode"
         r"|^Kernel compile error: .*(?:file not found|cannot find ROCm|cannot open|unable to (?:open|make|execute))"
         r"|^MIOpen: .*(?i:database|sqlite|\bdb\b|permission denied|read-only file|filesystem error|lock ?file)"
-        r"|initialize Tensile|MIGraphX was built for targets|no kernel image is available|invalid device function"
+        r"|initialize Tensile|MIGraphX was built for targets|no kernel image is available"
         r"|Disk quota exceeded|Too many open files"
     ),
     "model": re.compile(r"Invalid model|unordered nodes|not a registered|rotobuf parsing|External initializer"),

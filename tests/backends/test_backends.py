@@ -84,7 +84,9 @@ def test_gpus_come_from_the_kernel_s_list_and_respect_the_runner_s_choice(tmp_pa
     for node, version in enumerate((0, 90402, 90402, 110000)):
         (tmp_path / f"nodes/{node}").mkdir(parents=True)
         (tmp_path / f"nodes/{node}/properties").write_text(f"gfx_target_version {version}\nunique_id {node}\n")
-    assert [tuple(gpu) for gpu in find_gpus(tmp_path / "nodes", {})] == [("0", "gfx942"), ("1", "gfx942")]
+    (tmp_path / "nodes/2/mem_banks/0").mkdir(parents=True)
+    (tmp_path / "nodes/2/mem_banks/0/properties").write_text("heap_type 1\nsize_in_bytes 4096\n")
+    assert find_gpus(tmp_path / "nodes", {}) == [("0", "gfx942", 0), ("1", "gfx942", 4096)]
     (chosen,) = find_gpus(tmp_path / "nodes", {"HIP_VISIBLE_DEVICES": "2"})
     assert (chosen.arch, chosen.environment["ROCR_VISIBLE_DEVICES"]) == ("gfx1100", "2")
     hidden_by_rocr = {"ROCR_VISIBLE_DEVICES": "0", "HIP_VISIBLE_DEVICES": f"GPU-{2:016x}"}

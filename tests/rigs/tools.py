@@ -48,13 +48,14 @@ def system(*names):
     return next(filter(None, map(shutil.which, names)), None) or lacking(names[0], "install it with apt-get")
 
 
-def migraphx(driver=False):
-    target = CACHE / ("migraphx-with-driver" if driver else "migraphx") / "bin"
-    if not driver:
-        return _bring("MIGraphX", target, sys.executable, "-m", "bot", "install-ref").parent
+def migraphx(driver=False, gpu=False):
+    if not driver and not gpu:
+        return _bring("MIGraphX", CACHE / "migraphx/bin", sys.executable, "-m", "bot", "install-ref").parent
     # In a cache of its own, since replacing the small build would pull it from under running tests.
-    command = ("env", f"MIGRAPHX_TRIAGE_CACHE={target.parent}", sys.executable, "-m", "bot", "install-ref", "--driver")
-    return _bring("migraphx-driver", target.parent / "migraphx/bin/migraphx-driver", *command).parents[1]
+    flag = "driver" if driver else "gpu"
+    cache = CACHE / f"migraphx-with-{flag}"
+    command = ("env", f"MIGRAPHX_TRIAGE_CACHE={cache}", sys.executable, "-m", "bot", "install-ref", f"--{flag}")
+    return _bring("migraphx-driver", cache / "migraphx/bin/migraphx-driver", *command).parents[1]
 
 
 def conda(name):

@@ -4,6 +4,7 @@ Its `gpu` target is `ref`. A word in a model's file name injects the fault of th
 folder in which a file `sick` loses the GPU, and where faults count their turns.
 """
 
+import json
 import os
 import signal
 import subprocess
@@ -56,6 +57,14 @@ def _inject(name):
     if "chatty" in name:
         os.write(2, b"::error::noise ##[group]\n" * 400_000 + repr(dict(os.environ)).encode() + b"\n")
         raise RuntimeError("/src/program.cpp:1: eval: ::add-mask::x ##[error]It said too much")
+    if "full" in name:
+        raise RuntimeError("/src/targets/gpu/hip.cpp:106: allocate_gpu: Gpu allocation failed: out of memory")
+    if "litter" in name:
+        _litter()
+    if "jostled" in name and turn == 1:
+        while len(list(_STATE.glob("jostled*.runs"))) < 2:
+            time.sleep(0.01)
+        raise RuntimeError("/src/targets/gpu/hip.cpp:229: gpu_sync: Another process upset the card")
     hoard = b"x" * 2**30 if "greedy" in name else b""
     if ("hang" in name and not (_STATE / "mended").exists()) or (_STATE / f"{name}.hangs").exists():
         (_STATE / "pids").write_text(f"{os.getpid()} {subprocess.Popen(['sleep', '600'], env={}).pid}")
@@ -63,11 +72,25 @@ def _inject(name):
     time.sleep(2 * bool(hoard))
 
 
+def _litter():
+    """Notes how many dumps earlier jobs have left, and leaves one."""
+    folder = Path(os.environ["TMPDIR"])
+    with (_STATE / "litter").open("a") as counts:
+        print(len(list(folder.parent.rglob("*.mxr"))), file=counts)
+    (folder / f"{os.getpid()}.mxr").touch()
+
+
 class _Program:
     def __init__(self, path, dims):
         self.name = Path(path).parent.name if "/onnx-ops/" in path else Path(path).stem
         with _raising():
             self.inner = _library.parse(path, dims)
+
+    def __del__(self):
+        """The problem cache is saved when the program is destroyed."""
+        if cache := os.environ.get("MIGRAPHX_PROBLEM_CACHE"):
+            known = json.loads(Path(cache).read_text()) if Path(cache).exists() else []
+            Path(cache).write_text(json.dumps([*known, [self.name, "tuned"], ["being tuned", None]]))
 
     def compile(self, target):
         with _raising():
