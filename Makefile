@@ -13,8 +13,11 @@ DEMO_WITHOUT_CARD := onnx-ops:globallppool_default onnx-ops:averagepool_1d_dilat
 .PHONY: demo install test lint bench docs lock
 
 demo: install
-	@$(BIN)/migraphx-triage install-ref || echo "Going on without Debian's MIGraphX, on the best backend that works."
+	@$(BIN)/migraphx-triage install-ref --gpu || $(BIN)/migraphx-triage install-ref || \
+		echo "Going on without Debian's MIGraphX, on the best backend that works."
 	$(BIN)/migraphx-triage run $(DEMO) --config /dev/null --out out/demo
+	@$(BIN)/migraphx-triage run $(DEMO_WITHOUT_CARD) --backend migraphx-opt --backend migraphx-gpu-compile \
+		--config /dev/null --out out/demo-gpu --issues-dir out/demo/issues || echo "Going on without the GPU compiler."
 	@echo "The issues that it would file are in out/demo/issues."
 
 install: .venv/installed

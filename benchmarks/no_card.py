@@ -1,4 +1,4 @@
-"""The GPU compiler with no card, beside migraphx-driver over the same stand-in, and the optimizer."""
+"""The GPU compiler with no card, beside migraphx-driver over the same stand-in."""
 
 import os
 import shutil

@@ -11,16 +11,17 @@ from pathlib import Path
 from bot.backends.no_card import COMPILER_HINT
 from bot.core.errors import TriageError
 from bot.core.locks import locked
+from bot.core.terms import STAND_IN_LINE
 
 _SOURCES = Path(__file__).with_name("stand_in")
 _COMPILERS = ("cc", "gcc", "clang")
 _QUOTED_CHARACTERS = 1500
 
-# The functions of each library, and what its empty ones return. The stand-in answers those that compiling needs.
+# The functions of each library. The stand-in answers those that compiling needs.
 _EMPTIED = {
-    "libMIOpen": (re.compile(r"miopen"), 0),
-    "librocblas": (re.compile(r"rocblas_"), 1),
-    "libhipblaslt": (re.compile(r"hipblasLt|.*hipblaslt_ext"), 1),
+    "libMIOpen": re.compile(r"miopen"),
+    "librocblas": re.compile(r"rocblas_"),
+    "libhipblaslt": re.compile(r"hipblasLt|.*hipblaslt_ext"),
 }
 _MAKES_DESCRIPTOR = re.compile(r"miopenCreate(?!Op[A-Z])")
 
@@ -56,17 +57,16 @@ def write_empty_libraries(user: Path, folder: Path) -> None:
     symbols = [line.split()[0].partition("@") for line in wanted.splitlines()]
     linked = re.findall(r"\(NEEDED\).*\[(.+)\]", _run(["readelf", "--dynamic", str(user)]))
     for soname in linked:
-        if emptied := _EMPTIED.get(soname.partition(".")[0]):
-            pattern, status = emptied
+        if pattern := _EMPTIED.get(soname.partition(".")[0]):
             versions = {name: version for name, _, version in symbols if pattern.match(name)}
-            _write_empty_library(folder / soname, versions, status)
+            _write_empty_library(folder / soname, versions)
 
 
-def _write_empty_library(library: Path, versions: dict[str, str], status: int) -> None:
+def _write_empty_library(library: Path, versions: dict[str, str]) -> None:
     """`versions` has each function's symbol version, which may be empty."""
     with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
         source = Path(scratch, "empty.c")
-        source.write_text("".join(_empty_function(name, status) for name in versions))
+        source.write_text("#include <stdio.h>\n" + "".join(map(_empty_function, versions)))
         flags = [f"-Wl,-soname,{library.name}"]
         if version := max(versions.values(), default=""):
             script = Path(scratch, "versions")
@@ -75,9 +75,15 @@ def _write_empty_library(library: Path, versions: dict[str, str], status: int) -
         _compile([source], library, flags)
 
 
-def _empty_function(name: str, status: int) -> str:
-    any_handle = "*out = out; " if _MAKES_DESCRIPTOR.match(name) else ""
-    return f"int {name}(void **out) {{ {any_handle}return {status}; }}\n"
+def _empty_function(name: str) -> str:
+    """Those of MIOpen's that are left only fill in descriptors. The others fail, and say that it is our doing."""
+    if _MAKES_DESCRIPTOR.match(name):
+        body = "*out = out; return 0;"
+    elif name.startswith("miopen"):
+        body = "return 0;"
+    else:
+        body = f'fputs("{STAND_IN_LINE}{name[:100]} needs a card\\n", stderr); return 1;'
+    return f"int {name}(void **out) {{ {body} }}\n"
 
 
 def _compile(sources: Sequence[Path], library: Path, flags: Sequence[str]) -> None:

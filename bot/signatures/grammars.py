@@ -7,7 +7,7 @@ Each has a log under tests/logs. Patterns only ever see a window of one line, an
 import re
 from dataclasses import dataclass
 
-from bot.core.terms import OWN_LINE, Blame
+from bot.core.terms import OWN_LINE, STAND_IN_LINE, Blame
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +68,8 @@ _OWN = [
 _MACHINE = [
     Grammar(
         name="stand-in",
-        needle=OWN_LINE + "stand-in: ",
-        pattern=re.compile(rf"{OWN_LINE}stand-in: (\w{{1,100}}) (.{{1,100}})"),
+        needle=STAND_IN_LINE,
+        pattern=re.compile(rf"{STAND_IN_LINE}(\w{{1,100}}) (.{{1,100}})"),
         message=r"The stand-in for the card cannot go on: `\1` \2",
         blame="infrastructure",
     ),

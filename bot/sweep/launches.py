@@ -15,6 +15,8 @@ from bot.process.children import Launch
 from bot.process.workspace import Workspace
 
 _WORKER = "bot.backends.worker"
+# MIGraphX's pattern matchers spend a third of a compile in malloc. This keeps freed memory at hand.
+_QUICK_MALLOC = "glibc.malloc.tcache_count=10000:glibc.malloc.trim_threshold=268435456:glibc.malloc.top_pad=4194304"
 
 
 class Candidate(NamedTuple):
@@ -32,7 +34,7 @@ def candidates(workspace: Workspace, traits: Traits, arch: str) -> Iterator[Cand
 
 def _ways_without_card(workspace: Workspace, arch: str) -> list[dict[str, str]]:
     """A build's own cross-compiling comes first. It fails where the build uses MIOpen, and the stand-in is next."""
-    env = {no_card.ARCH: arch}
+    env = {no_card.ARCH: arch, "GLIBC_TUNABLES": _QUICK_MALLOC}
     if workspace.settings.skip_kernels:
         env[no_card.SKIP_KERNELS] = "1"
     if not c_compiler.is_there() and not workspace.settings.skip_kernels:

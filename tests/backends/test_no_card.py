@@ -144,7 +144,7 @@ def test_what_only_a_card_can_do_is_infrastructure(sweep):
     x = np.zeros((4, 4), np.float32)
     shipped("fp8", graph, [x, x], x)
     result = sweep("models", backend=COMPILE, settings=SKIP)["fp8"]
-    assert (result["blame"], "hipblasLtCreate needs a card" in result["title"]) == ("infrastructure", True)
+    assert (result["blame"], "needs a card" in result["title"]) == ("infrastructure", True)
 
 
 def test_a_build_s_own_cross_compiling_is_used_unless_it_fails(triage, installed, tmp_path):

@@ -61,7 +61,16 @@ def test_the_demo_runs_in_a_fresh_clone_and_without_debian_s_migraphx_says_why(t
     clone = tools.checkout(tmp_path / "clone")
     for more, expected in (
         ({"DEBIAN_MIRROR": "http://127.0.0.1:1/debian"}, ("failed while fetching Debian's MIGraphX", "Using ort-cpu")),
-        ({}, ("Using migraphx-ref", "Wrong output or crash in MatMulInteger", "Unknown operator: Col2Im")),
+        (
+            {},
+            (
+                "Using migraphx-ref",
+                "Wrong output or crash in MatMulInteger",
+                "Unknown operator: Col2Im",
+                "in GlobalLpPool",
+                "Unsupported dilations",
+            ),
+        ),
     ):
         said = tools.succeeds("sh", "-c", command, cwd=clone, env=env | more)
         assert [words for words in expected if words not in said] == []
