@@ -53,7 +53,7 @@ These are the commands of `migraphx-triage`. [Models](models.md#sources) explain
 |---|---|
 | `GITHUB_TOKEN`, `GITHUB_API_URL`, `GITHUB_SERVER_URL` | How `--repo` reaches GitHub. |
 | `HF_TOKEN`, `HF_ENDPOINT` | How the Hub is reached. A token opens gated models and raises the rate limit. |
-| `MIGRAPHX_TRIAGE_CACHE` | Downloads, reusable results, kernels and `install-ref`. Default: `~/.cache/migraphx-triage`. |
+| `MIGRAPHX_TRIAGE_CACHE` | Downloads, results, kernels and `install-ref`. Default: `~/.cache/migraphx-triage`. |
 | `MIGRAPHX_TRIAGE_PREFIX` | The default for `runtimes.*.prefix` of MIGraphX's own backends. |
 | `DEBIAN_MIRROR`, `DEBIAN_KEYRING` | Another mirror or keyring for `install-ref`. |
 """

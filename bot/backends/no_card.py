@@ -10,4 +10,5 @@ MAY_CROSS_COMPILE = "MIGRAPHX_TRIAGE_MAY_CROSS_COMPILE"
 
 OVER_STAND_IN = {"MIGRAPHX_SET_GEMM_PROVIDER": "rocblas"}  # hipBLASLt asks for a card
 
+UNKNOWN_ARCH = "Correct --arch or `archs`, or test a newer build."
 COMPILER_HINT = "Install a C compiler with its headers and binutils, as with `sudo apt-get install gcc libc6-dev`."

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from bot.core.cases import CaseKey
 from bot.core.config_file import load_settings
 from bot.core.console import json_line, say, table
-from bot.core.records import Result
+from bot.core.records import Build, Result
 from bot.results.folder import find_folders
 from bot.results.transition import Transition, judges_compiler, transition
 from bot.signatures.fingerprint import Fingerprint, Signer
@@ -28,6 +28,10 @@ class _Side(NamedTuple):
 
     result: Result | None = None
     fingerprint: Fingerprint | None = None
+
+    @property
+    def build(self) -> Build:
+        return self.result.build if self.result else Build()
 
 
 class _Row(NamedTuple):
@@ -96,7 +100,8 @@ def _table(rows: list[_Row]) -> str:
 
 def _change(old: _Side, new: _Side, matches: Mapping[str, Match]) -> str:
     """The transition's word. With no evidence, which side is the one that says less. Empty if there is no change."""
-    change = transition(old.result, new.result, same_failure=_same_failure(old, new, matches))
+    same_failure = _same_failure(old, new, matches)
+    change = transition(old.result, new.result, same_failure=same_failure, builds=(old.build, new.build))
     if change is Transition.SAME:
         return ""
     if change is not Transition.NO_EVIDENCE:

@@ -58,6 +58,7 @@ def one_case(arguments: Namespace, workspace: Workspace, options: Options) -> It
             precisions=[arguments.precision],
             archs=arguments.arch[-1:],
             fresh=True,
+            keeps_results=False,
         )
         folder = sweep(workspace, catalog, cases, options, Progress(quiet=True))
         result = next(folder.results())

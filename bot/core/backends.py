@@ -32,7 +32,7 @@ class Traits:
 
 
 DEFAULT_ARCH = "gfx942"
-ARCH_PATTERN = r"^gfx[0-9]{1,2}[0-9a-f]{2}$"
+ARCH_PATTERN = r"^[gG][fF][xX][0-9]{1,2}[0-9a-fA-F]{2}$"
 # Without this, the GPU target swallows what a kernel's generator throws, and then crashes or says nothing of it.
 GPU_TARGET_VARIABLES = {"MIGRAPHX_TRACE_BENCHMARKING": "1"}
 _GPU_FLAGS = ("--gpu", "--enable-offload-copy")  # the bindings copy to and from the card, and the driver does not

@@ -155,7 +155,9 @@ class Settings(Section, frozen=True):
     precisions: Annotated[list[Precision], Meta(min_length=1), about("Precisions to sweep.")] = msgspec.field(
         default_factory=lambda: ["fp32"]
     )
-    archs: Annotated[list[Arch], about("For `migraphx-gpu-compile`. Empty: this machine's GPU, else gfx942.")] = []
+    archs: Annotated[
+        list[Arch], about("For `migraphx-gpu-compile`, as `gfx1100`. Empty: the GPU here, else gfx942.")
+    ] = []
     skip_kernels: Annotated[
         bool, about("`migraphx-gpu-compile` runs the passes and writes the kernels, and does not compile them.")
     ] = False

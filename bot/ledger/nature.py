@@ -35,6 +35,8 @@ def part_of(signature: Signature) -> Part | None:
     if signature.blame != "compiler":
         return None
     file, _ = place_of(signature) or ("", 0)
+    if signature.title.startswith("gpu::"):  # one of the GPU target's own operators, in a check that all share
+        return "GPU"
     suspects = {_suspect(sighting, file) for sighting in cases_of(signature)}
     return next((part for part in PARTS if part in suspects), None)
 

@@ -149,7 +149,7 @@ class SweepUpdate:
         record = case_records.recorded(before, item, shown)
         self._ledger.cases[case] = record
         if self._record and before:
-            sweeps.note_change(self._record, case, before.verdict, record.last)
+            sweeps.note_change(self._ledger, self._record, case, before.verdict, record.last)
         return record
 
     def _sight(self, signature: Signature, item: Incoming, record: CaseRecord) -> None:

@@ -130,11 +130,12 @@ def is_whole_in(record: SweepRecord, lane: Lane) -> bool:
     return bool(finished) and not broke_off and not _missing(finished)
 
 
-def note_change(record: SweepRecord, case: CaseKey, before: CaseState | None, after: CaseState) -> None:
+def note_change(ledger: Ledger, record: SweepRecord, case: CaseKey, before: CaseState | None, after: CaseState) -> None:
     """`before` is the case's verdict until now."""
     if before is None:
         return
-    change = transition(before, after, same_failure=before.gist == after.gist)
+    on_builds = (ledger.build(before.build), ledger.build(after.build))
+    change = transition(before, after, same_failure=before.gist == after.gist, builds=on_builds)
     if change in (Transition.SAME, Transition.NO_EVIDENCE):
         return
     words = change.value

@@ -90,7 +90,7 @@ class _Table:
             "stage": result.stage,
         }
         if result.status == "pass" and result.stage == "compile":
-            row["word"] = "compiles"
+            row["word"] = "compiles, no kernels" if result.build.kernels_skipped else "compiles"
         if result.status != "pass" or result.notes or result.flaky:
             row |= _details(result)
         if result.status == "fail":

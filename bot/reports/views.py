@@ -82,6 +82,7 @@ def standing_view(ledger: Ledger, standing: Standing) -> View:
     swept_builds = {ledger.build(key) for key in standing.builds if key}
     return rate(standing.lane, standing.precision, standing.by_subject) | {
         "older": standing.behind,
+        "kernels_skipped": any(build.kernels_skipped for build in swept_builds),
         "stopped_after": standing.stopped_after,
         "versions": sorted({short_name(build) for build in swept_builds}),
         "date": f"{standing.sweep.time:%Y-%m-%d}",

@@ -3,6 +3,7 @@
 from enum import Enum
 from typing import Protocol
 
+from bot.core.records import Build
 from bot.core.terms import Blame, Stage, Status, is_before
 
 
@@ -43,16 +44,23 @@ def got_past(ending: Ending, stage: Stage) -> bool:
     return is_before(stage, ending.stage)
 
 
-def transition(before: Ending | None, after: Ending | None, *, same_failure: bool = False) -> Transition:
+def transition(
+    before: Ending | None,
+    after: Ending | None,
+    *,
+    same_failure: bool = False,
+    builds: tuple[Build, Build] = (Build(), Build()),
+) -> Transition:
     """A pass counts only as far as it ran. `same_failure` says whether two failures are of one signature."""
+    old_build, new_build = builds
     if before is None or after is None:
         return Transition.NO_EVIDENCE
     if not judges_compiler(before) or not judges_compiler(after):
         return Transition.NO_EVIDENCE
     match before.status, after.status:
-        case "fail", "pass" if got_past(after, before.stage):
+        case "fail", "pass" if got_past(after, before.stage) and new_build.sees_as_much_as(old_build):
             return Transition.FIXED
-        case "pass", "fail" if got_past(before, after.stage):
+        case "pass", "fail" if got_past(before, after.stage) and old_build.sees_as_much_as(new_build):
             return Transition.REGRESSED
         case "fail", "fail" if not same_failure:
             return Transition.FAILS_DIFFERENTLY

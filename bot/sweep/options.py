@@ -20,4 +20,5 @@ class Options:
     diagnose: bool = True
     reduce: bool = True  # if not, only failures without a message are diagnosed, for their operator
     fresh: bool = False
+    keeps_results: bool = True  # if not, `out` is a scratch folder
     on_prepared: Callable[[Fetched, Path], None] | None = None  # is shown each model and its data before they go

@@ -25,7 +25,7 @@ def outcome(result: Result) -> str:
     if is_before(result.stage, "parse"):
         return f"stopped after {result.stage}, so the backend was not tested"
     if result.stage == "compile" and BACKENDS[result.backend].compiles_only:
-        return "compiles"
+        return "compiles, with kernels skipped" if result.build.kernels_skipped else "compiles"
     if result.stage != "verify":
         return f"pass, as far as {result.stage}"
     return "pass"
@@ -102,6 +102,8 @@ def closing_table(folder: Folder) -> str:
 
 def _row_of(result: Result) -> tuple[Variant, str, Subject]:
     compiled_for = result.build.arch if BACKENDS[result.backend].compiles_only else ""
+    if result.build.kernels_skipped:
+        compiled_for += ", with kernels skipped"
     return result.variant, compiled_for, subject_of(result)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+from bot.backends import no_card
 from bot.backends.machine import Gpu, find_gpus, identify
 from bot.core.backends import BACKENDS, BEST_FIRST, DEFAULT_ARCH, Backend, Traits
 from bot.core.cases import Lane
@@ -67,7 +68,7 @@ def open_backend(
     if not traits.compiles_only:
         return [_open(workspace, traits, "", checked_until)]
     archs = archs or workspace.settings.archs or [gpu.arch for gpu in find_gpus()] or [DEFAULT_ARCH]
-    return [_open(workspace, traits, arch, checked_until) for arch in dict.fromkeys(archs)]
+    return [_open(workspace, traits, arch, checked_until) for arch in dict.fromkeys(map(str.lower, archs))]
 
 
 def _open(workspace: Workspace, traits: Traits, arch: str, checked_until: Stage) -> Runtime:
@@ -77,6 +78,8 @@ def _open(workspace: Workspace, traits: Traits, arch: str, checked_until: Stage)
         try:
             return _start(workspace, traits, candidate, arch, checked_until)
         except (StartError, SickRunnerError) as error:
+            if no_card.UNKNOWN_ARCH in str(error):
+                raise TriageError(f"{backend} is not available: {error}") from error
             failures.append(error)
     hint = traits.install_hint
     if prefix := named_prefix(workspace, traits):

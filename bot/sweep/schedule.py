@@ -212,8 +212,11 @@ class _Sweep:
     def work(self) -> None:
         out = self.tester.options.out
         crew = Crew(self.agenda.jobs, size=self.slots.count + _AHEAD, do=self._do, finish=self._check_everywhere)
+        if_cancelled = "Cancelled."
+        if self.tester.options.keeps_results:
+            if_cancelled += f" The results so far are in {out}, and the same command goes on."
         with self.progress.showing(self.agenda.count(self.agenda.jobs)):
-            trouble = crew.work(f"Cancelled. The results so far are in {out}, and the same command goes on.")
+            trouble = crew.work(if_cancelled)
         if trouble is None:
             self.recorder.end("done")
             return

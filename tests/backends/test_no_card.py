@@ -102,7 +102,7 @@ def test_the_gpu_compiler_s_defects_go_from_a_sweep_to_issues_whose_commands_fai
         ):
             assert words in text
         check_pasted_commands(text)
-    assert Path("out/issues/5.md").read_text().count("| 20.0% compiles |") == 2
+    assert Path("out/issues/5.md").read_text().count("| 20.0% compiles, with kernels skipped |") == 2
 
 
 def test_the_optimizer_s_defects_go_from_a_sweep_to_issues_whose_commands_fail_alike(triage, sweep):
@@ -136,6 +136,26 @@ def test_a_kernel_is_compiled_once_on_a_build(sweep):
     assert {result["status"] for result in sweep("models", "--fresh", backend=COMPILE).values()} == {"pass"}
     assert [path for path, time in kept.items() if path.stat().st_mtime_ns != time] == [damaged]
     assert damaged.stat().st_size == len(whole)
+
+
+def test_a_sweep_that_skips_kernels_neither_fixes_nor_regresses_a_kernel(triage):
+    graph = """(int8[4] x, int64[2] at, int8[2] new) => (int8[4] y)
+        { y = ScatterElements<reduction="max">(x, at, new) }"""
+    x = np.arange(4, dtype=np.int8)
+    shipped("scatter", graph, [x, np.array([0, 1]), x[:2]], x)
+    words = ("sweep", "models", "--backend", COMPILE, "--no-diagnose", "--out")
+    assert "Kernel compile error" in triage(*words, "compiled")
+    assert "compiles, with kernels skipped" in triage(*words, "skipped", settings=SKIP)
+    assert "0 regressed, 0 fixed, 0 fails differently, 1 not run" in triage("diff", "compiled", "skipped")
+    assert "0 regressed, 0 fixed, 0 fails differently, 0 not run, 1 new" in triage("diff", "skipped", "compiled")
+
+
+@pytest.mark.parametrize("skip_kernels", [True, False])
+def test_an_architecture_that_the_compiler_does_not_know_is_named(triage, skip_kernels):
+    save("good", models.GOOD)
+    settings = {"skip-kernels": skip_kernels, "archs": ["GFX924"]}
+    said = triage("sweep", "models", "--backend", COMPILE, "--out", "out", settings=settings, code=3)
+    assert ("gfx942, " in said, "and not gfx924" in said, "install-ref" in said) == (True, True, False)
 
 
 def test_what_only_a_card_can_do_is_infrastructure(sweep):
@@ -197,3 +217,9 @@ def test_a_runner_whose_kernel_compiler_is_broken_is_sick(triage, on_gpu):
     settings = on_gpu(MIGRAPHX_GPU_HIP_FLAGS="-include absent.h")
     words = ("sweep", "models", "--backend", "migraphx-gpu", "--until", "compile", "--out", "out")
     assert "'absent.h' file not found" in triage(*words, code=4, settings=settings)
+
+
+def test_a_shared_check_that_a_gpu_operator_fails_is_the_gpu_target_s(triage):
+    save("conv", parse("(float[1,1,2,2,2,2] x) => (float[] y) { y = Conv(x, w) }", w=(1, 1, 1, 1, 1, 2)))
+    triage("run", "models", "--backend", COMPILE, "--out", "out", settings=SKIP)
+    assert "part: GPU" in issues()[0]
