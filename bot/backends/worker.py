@@ -17,7 +17,7 @@ from bot.core.findings import Finding
 from bot.core.terms import BUILDING_STAGES, COMPILED_LINE
 from bot.process.forkserver import Channel, Server
 from bot.process.messages import Json, Message, Topic
-from bot.tensors.bundle import Bundle, StoredOutput, StoredSet
+from bot.tensors.bundle import Bundle, StoredOutput, StoredSet, leeway_of
 from bot.tensors.compare import Leeway, compare
 from bot.tensors.values import Tensor, Value
 
@@ -53,7 +53,8 @@ class _Worker:
         self._traits = traits
         self._library = library
         self._program: Program | None = None
-        self._closes_programs = False  # that takes time and can crash, so it is done only where it saves something
+        self._built_for: tuple[str, dict[str, list[int]]] | None = None  # the program's file and shapes
+        self._data_set = 0  # the one that is being run
 
     def handle(self, message: Json, channel: Channel) -> Json:
         job = CaseJob(**message)
@@ -64,7 +65,7 @@ class _Worker:
         except BackendError as error:
             if str(error):
                 print(error, file=sys.stderr)
-            report = CaseReport(ending="error")
+            report = CaseReport(ending="error", data_set=self._data_set)
         except UnavailableError as error:
             report = CaseReport(ending="unavailable", detail=str(error))
         except HarnessError as error:
@@ -77,44 +78,59 @@ class _Worker:
         if not self._traits.needs_gpu:
             return self._run(job, channel)
         with problem_cache.private_copy() as has_cache:
-            self._closes_programs = has_cache
             report = self._run(job, channel)
-            self._close_program()
+            if has_cache:  # destroying a program takes time and can crash, so the last one is otherwise left
+                self._close_program()
         return report
 
     def _close_program(self) -> None:
-        if self._program and self._closes_programs:
+        if self._program:
             self._program.close()
+        self._program = None
 
     def _run(self, job: CaseJob, channel: Channel) -> CaseReport:
         """Run the data sets in turn, up to the first that gives a wrong output."""
         bundle = Bundle(Path(job.data))
-        built_for_shapes = None
-        report = CaseReport(ending="done")
+        findings: list[Finding] = []
+        notes: list[str] = []
         for number, data_set in enumerate(bundle.index.sets):
-            feeds = bundle.inputs(data_set)
-            shapes = _shapes(feeds)
-            if self._program is None or shapes != built_for_shapes:
-                self._close_program()
-                self._program = self._build(job, shapes, channel)
-                built_for_shapes = shapes
-            if job.until in BUILDING_STAGES:
-                break
-            channel.enter("run")
-            outputs = self._program.run(feeds)
-            findings: tuple[Finding, ...] = ()
-            if job.until == "verify":
+            self._data_set = number
+            if data_set.watched_model and job.until != "verify":
+                continue
+            if number:  # so that a crash is known to be this set's
+                channel.report(CaseReport(ending="error", data_set=number))
+            try:
+                found = self._run_set(job, bundle, data_set, channel)
+            except (BackendError, HarnessError):
+                if not data_set.watched_model:
+                    raise
+                notes.append("The tensors before its outputs were not compared: with them as outputs, it does not run.")
                 channel.enter("verify")
-                findings = self._verify(bundle, data_set, outputs, job)
-            report = CaseReport(
-                ending="done",
-                findings=findings,
-                data_set=number,
-                notes=tuple(self._program.notes()),
-            )
-            if any(finding.wrong for finding in findings):
                 break
-        return report
+            if self._program and job.until not in BUILDING_STAGES:
+                notes += self._program.notes()
+            if any(finding.wrong for finding in found):
+                return CaseReport(ending="done", findings=found, data_set=number, notes=tuple(notes))
+            findings += found
+        return CaseReport(ending="done", findings=tuple(findings), notes=tuple(dict.fromkeys(notes)))
+
+    def _run_set(self, job: CaseJob, bundle: Bundle, data_set: StoredSet, channel: Channel) -> tuple[Finding, ...]:
+        if data_set.watched_model:
+            job = replace(job, model=str(Path(job.data, data_set.watched_model)))
+        feeds = bundle.inputs(data_set)
+        shapes = _shapes(feeds)
+        if self._program is None or self._built_for != (job.model, shapes):
+            self._close_program()
+            self._program = self._build(job, shapes, channel)
+            self._built_for = (job.model, shapes)
+        if job.until in BUILDING_STAGES:
+            return ()
+        channel.enter("run")
+        outputs = self._program.run(feeds)
+        if job.until != "verify":
+            return ()
+        channel.enter("verify")
+        return self._verify(bundle, data_set, outputs, job)
 
     def _build(self, job: CaseJob, shapes: dict[str, list[int]], channel: Channel) -> Program:
         channel.enter("parse")
@@ -147,24 +163,12 @@ class _Worker:
         return tuple(findings)
 
     def _leeway(self, bundle: Bundle, output: StoredOutput, job: CaseJob) -> Leeway:
-        facts = output.facts
-        tolerance = max(job.tolerances[rounding] for rounding in (job.precision, *facts.grades))
-        has_less_precision = job.precision != "fp32" or bool(facts.grades)
-        scores = None
-        if output.scores is not None:
-            scores = bundle.tensor(output.scores).numbers()
-        return Leeway(
-            tolerance=tolerance,
-            made_up=bundle.index.made_up,
-            random=facts.random,
-            padded=facts.padded if self._traits.pads_outputs else "",
+        leeway = leeway_of(output.facts, job.tolerances, precision=job.precision, made_up=bundle.index.made_up)
+        return replace(
+            leeway,
+            padded=output.facts.padded if self._traits.pads_outputs else "",
             any_rank=job.any_rank,
-            steps=facts.steps,
-            inexact=facts.floats and has_less_precision,
-            margin=facts.margin,
-            scores=scores,
-            axis=facts.axis,
-            excuse=facts.excuse,
+            scores=None if output.scores is None else bundle.tensor(output.scores).numbers(),
         )
 
 

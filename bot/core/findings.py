@@ -19,6 +19,7 @@ class Finding:
     kind: FindingKind
     detail: str = ""
     output: str = ""  # its name; empty if the finding is about the number of outputs
+    padded: bool = False  # only its leading rows were compared
 
     @property
     def wrong(self) -> bool:

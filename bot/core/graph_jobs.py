@@ -86,6 +86,7 @@ class Diagnose(GraphJob[Traced], frozen=True):
     outputs: list[str]  # those that were wrong
     may_be_rounding: bool
     made_up: bool  # the inputs are ours
+    asks_evaluator: bool  # about the reproducer, as a second reference
     specification: bool  # it is one of ONNX's operator tests, whose outputs outrank any reference's
 
 

@@ -4,26 +4,32 @@ from typing import Literal
 
 from bot.core.records import Diagnosis, Input, Record
 
-# Where the right outputs come from, or why there are none.
-Basis = Literal["shipped", "accepted", "refused", "no reference"]
+# Where the right outputs come from, or why there are none. `evaluated`: ONNX Runtime cannot run the model, and
+# onnx's own evaluator can.
+Basis = Literal["shipped", "accepted", "evaluated", "refused", "no reference"]
 # Why the compiler is not at fault after all.
-FalseAlarm = Literal["rounding", "stale data", "excused"]
+FalseAlarm = Literal["rounding", "stale data", "excused", "invalid", "disputed"]
 
 
 class Prepared(Record, frozen=True):
     basis: Basis
     inputs: tuple[Input, ...] = ()
+    later_inputs: tuple[tuple[Input, ...], ...] = ()  # of the data sets after the first, where we made them up
     inputs_digest: str = ""
     operators: tuple[str, ...] = ()
     opset: int = 0
     grades: tuple[str, ...] = ()  # `fp16`, `bf16` or `quantized`: how the model itself rounds
     detail: str = ""  # the reference's refusal
     functions: tuple[str, ...] = ()  # the operators that the model itself defines
+    flaw: str = ""  # how it breaks the specification, though the reference runs it
 
     @property
     def checked(self) -> bool:
         """Whether the inputs are known to be fair, and the right outputs are known."""
-        return self.basis in ("shipped", "accepted")
+        return self.basis in ("shipped", "accepted", "evaluated")
+
+    def inputs_of(self, data_set: int) -> tuple[Input, ...]:
+        return self.later_inputs[data_set - 1] if 0 < data_set <= len(self.later_inputs) else self.inputs
 
 
 class OperatorTest(Record, frozen=True):

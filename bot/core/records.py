@@ -125,6 +125,7 @@ class Diagnosis(Record, frozen=True):
     nodes: int = 0  # in the reproducer
     size: int = 0  # of the reproducer, with its test data
     text: Text = ""  # the reproducer in ONNX's text syntax, when it is small
+    evaluator_agrees: bool = False  # onnx's own evaluator gives the reproducer's expected outputs too
     empty_inputs: dict[Text, tuple[int, ...]] = {}  # the reproducer's shapes that have a dimension of 0
     seconds: float = 0
 

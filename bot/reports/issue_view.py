@@ -146,7 +146,12 @@ def _regression(ledger: Ledger, cases: Sequence[Sighting], settings: Issues) -> 
 def _diagnosis(diagnosis: Diagnosis | None) -> View | None:
     if diagnosis is None:
         return None
-    return {"operator": diagnosis.operator, "node": diagnosis.node, "values": diagnosis.values}
+    return {
+        "operator": diagnosis.operator,
+        "node": diagnosis.node,
+        "values": diagnosis.values,
+        "evaluator_agrees": diagnosis.evaluator_agrees,
+    }
 
 
 def _reproducer(signature: Signature, state: State) -> View | None:

@@ -33,7 +33,7 @@ class CaseTester:
     def test(self, case: ReadyCase, *, reuse_key: str, known: bool, seconds: dict[str, float]) -> None:
         """`known` says that the ledger has this model's operator at fault. `seconds` is what it has taken so far."""
         attempt = self._run(case)
-        diagnosed = self._diagnose(case, attempt.verdict, known=known)
+        diagnosed = self._diagnose(case, verdicts.unless_invalid(attempt.verdict, case.prepared), known=known)
         verdict = verdicts.with_functions_named(diagnosed.verdict, case.prepared, self.signer)
         result = self.results.of_case(case, verdict, seconds | attempt.seconds)
         result = replace(result, flaky=attempt.flaky, diagnosis=diagnosed.diagnosis)

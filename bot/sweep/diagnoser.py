@@ -33,6 +33,12 @@ class Diagnosed:
     postponed: bool = False  # the budget ran out, so a later sweep must not reuse this as final
 
 
+def _needs_second_opinion(case: ReadyCase, verdict: Verdict) -> bool:
+    """ONNX's own tests are the specification, and a missing operator is missing whatever the model."""
+    is_input_free = verdict.fingerprint is not None and verdict.fingerprint.input_free
+    return not case.is_operator_test and not is_input_free and case.prepared.basis != "evaluated"
+
+
 class Diagnoser:
     def __init__(
         self,
@@ -60,7 +66,8 @@ class Diagnoser:
             seconds = budget.seconds_for(known=known, sweep_seconds=self._deadline.seconds_left)
             if seconds is None:
                 return Diagnosed(verdict=verdict, postponed=True)
-            budget.start(fingerprint)
+            if case.is_operator_test:  # no second reference can take its failure back
+                budget.count_try(fingerprint)
         stopwatch = Stopwatch(spare=self._deadline.seconds_left - seconds)
         try:
             traced, reproducer = self._trace(case, verdict, seconds, stopwatch)
@@ -70,6 +77,8 @@ class Diagnoser:
             verdict = verdict.with_note(f"The diagnosis failed: {error.detail[-500:] or error.title}")
         took = stopwatch.seconds
         budget.spend(took)
+        if not case.is_operator_test and not traced.false_alarm:
+            budget.count_try(fingerprint)
         diagnosis = None
         if traced.diagnosis.operator:
             diagnosis = msgspec.structs.replace(traced.diagnosis, seconds=round(took, 2))
@@ -99,6 +108,7 @@ class Diagnoser:
                 outputs=[finding.output for finding in verdict.wrong if finding.output],
                 may_be_rounding=case.may_be_rounding(verdict),
                 made_up=not shipped,
+                asks_evaluator=_needs_second_opinion(case, verdict),
                 specification=case.is_operator_test and shipped,
             )
             trials = partial(self._trial, case, verdict, self._runner.tiny_limit(case) or seconds, stopwatch)
@@ -138,6 +148,11 @@ class Diagnoser:
             case "excused":
                 why = f"No node is wrong by itself. {traced.excuse}"
                 return verdicts.skipped("verify", "inconclusive", why, figures)
+            case "invalid":
+                return verdicts.invalid(verdict, f"onnx's evaluator refuses its {traced.excuse}")
+            case "disputed":
+                why = f"ONNX Runtime and onnx's evaluator disagree on {traced.excuse}"
+                return verdicts.skipped(verdict.stage, "inconclusive", why, f"It ended in: {verdict.title}")
             case "stale data":
                 title = "The shipped outputs differ from ONNX Runtime's, which the backend matches"
                 return verdicts.own_failure("verify", "model", title, figures)

@@ -13,7 +13,7 @@ _GOOD_ENOUGH_BYTES = 100_000
 
 
 class DiagnosisBudget:
-    """Hold `lock` from asking to `start`, so that two threads do not both take the last try."""
+    """Hold `lock` from asking to `count_try`, so that two threads do not both take the last try."""
 
     def __init__(self, limits: Limits, reproduced: Iterable[str]) -> None:
         self.lock = threading.RLock()
@@ -38,8 +38,9 @@ class DiagnosisBudget:
         least = min(1, self._limits.diagnose_seconds)
         return seconds if seconds >= least else None
 
-    def start(self, fingerprint: str) -> None:
-        self._tries[fingerprint] += 1
+    def count_try(self, fingerprint: str) -> None:
+        with self.lock:
+            self._tries[fingerprint] += 1
 
     def spend(self, seconds: float) -> None:
         with self.lock:

@@ -51,7 +51,7 @@ class ResultMaker:
             digest=case.fetched.digest,
             opset=case.prepared.opset,
             weights=case.fetched.weights[:_MOST_WEIGHT_FILES],
-            inputs=case.prepared.inputs,
+            inputs=case.prepared.inputs_of(verdict.data_set),
             inputs_digest=case.prepared.inputs_digest,
             override=case.override if case.override != Override() else None,
             seconds={stage: round(value, 3) for stage, value in seconds.items()},

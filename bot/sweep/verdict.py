@@ -75,6 +75,13 @@ def of_problem(problem: ModelError, stage: Stage) -> Verdict:
 
 def judge(outcome: Outcome[CaseReport], traits: Traits, signer: Signer) -> Verdict:
     """What the backend did, before asking whether our inputs were fair."""
+    verdict = _judge(outcome, traits, signer)
+    if verdict.status == "fail" and outcome.report:
+        return replace(verdict, data_set=outcome.report.data_set)
+    return verdict
+
+
+def _judge(outcome: Outcome[CaseReport], traits: Traits, signer: Signer) -> Verdict:
     stage: Stage = next((stage for stage in STAGES if stage == outcome.stage), "parse")
     log = outcome.log
     if log and not log.endswith("\n"):
@@ -147,10 +154,13 @@ def _judge_outputs(stage: Stage, report: CaseReport, log: str, signer: Signer) -
             _failure(stage, log, signer, "wrong"),
             title=f"Wrong output: {wrong[0].headline}",
             wrong=wrong,
-            data_set=report.data_set,
         )
     unsure = [finding for finding in report.findings if finding.kind == "inconclusive"]
-    notes = [f"Output {finding.output[:100]!r} proves nothing: {finding.detail}" for finding in unsure[:_SHOWN_OUTPUTS]]
+    remarks = [f"Output {finding.output[:100]!r} proves nothing: {finding.detail}" for finding in unsure]
+    for finding in report.findings:
+        if finding.padded and finding.kind == "match":
+            remarks.append(f"Output {finding.output[:100]!r} is padded, and its leading rows are right.")
+    notes = list(dict.fromkeys(remarks))[:_SHOWN_OUTPUTS]
     if unsure and len(unsure) == len(report.findings):
         return skipped(stage, "inconclusive", *notes, *report.notes)
     return passed(stage, *notes, *report.notes)
@@ -175,6 +185,17 @@ def with_unchecked_inputs(verdict: Verdict, model: str, prepared: Prepared, *, s
     if verdict.status == "pass" and stopped_early:
         return skipped("run", "inconclusive", why)
     return verdict
+
+
+def unless_invalid(verdict: Verdict, prepared: Prepared) -> Verdict:
+    """A compiler may refuse a model that breaks the specification, or give any answer for it."""
+    if verdict.blame != "compiler" or not prepared.flaw or (verdict.fingerprint and verdict.fingerprint.input_free):
+        return verdict
+    return invalid(verdict, prepared.flaw)
+
+
+def invalid(verdict: Verdict, why: str) -> Verdict:
+    return own_failure(verdict.stage, "model", "The model is not valid ONNX", f"{why}\nIt ended in: {verdict.title}")
 
 
 def unless_card_is_full(verdict: Verdict) -> Verdict:

@@ -1,16 +1,17 @@
 """A bundle holds a model's prepared inputs and expected outputs. Workers import this module, so it needs only NumPy.
 
-It is a folder of two files. `data.bin` holds the arrays, and `data.json` is a `BundleIndex` that describes them.
+It is a folder. `data.bin` holds the arrays, and `data.json` is a `BundleIndex` that describes them.
 """
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from bot.tensors.compare import Padding
+from bot.tensors.compare import Leeway, Padding
 from bot.tensors.values import Array, Tensor, Value
 
 INDEX_FILE = "data.json"
@@ -51,6 +52,23 @@ class OutputFacts:
     margin: float | None
     axis: int
     excuse: str
+    used_rows: int | None
+
+
+def leeway_of(facts: OutputFacts, tolerances: Mapping[str, float], *, precision: str, made_up: bool) -> Leeway:
+    """For a backend that pads nothing."""
+    has_less_precision = precision != "fp32" or bool(facts.grades)
+    return Leeway(
+        tolerance=max(tolerances[rounding] for rounding in (precision, *facts.grades)),
+        made_up=made_up,
+        random=facts.random,
+        steps=facts.steps,
+        inexact=facts.floats and has_less_precision,
+        margin=facts.margin,
+        axis=facts.axis,
+        excuse=facts.excuse,
+        used_rows=facts.used_rows,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +83,7 @@ class StoredOutput:
 class StoredSet:
     inputs: dict[str, StoredValue]
     outputs: list[StoredOutput]  # empty if the right outputs are not known
+    watched_model: str = ""  # a copy of the model in the bundle, with tensors from inside it as further outputs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +166,7 @@ def _read_index(path: Path) -> BundleIndex:
     for data_set in index["sets"]:
         inputs = {name: _decode_value(entry) for name, entry in data_set["inputs"].items()}
         outputs = [_decode_output(entry) for entry in data_set["outputs"]]
-        sets.append(StoredSet(inputs=inputs, outputs=outputs))
+        sets.append(StoredSet(inputs=inputs, outputs=outputs, watched_model=data_set["watched_model"]))
     return BundleIndex(made_up=index["made_up"], sets=sets)
 
 

@@ -1,6 +1,6 @@
 """Judging one output against the reference. Workers import this module, so it needs only NumPy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -12,12 +12,14 @@ from bot.tensors.values import Array, Tensor, Value
 Padding = Literal["", "direct", "after"]
 
 _HARMLESS_ERROR = 1e-6  # An absolute error this small is never held against a backend.
+_LEAST_TELLING = 10 * _HARMLESS_ERROR  # An output that stays below this would pass, whatever it held.
 _SPIKE_TOLERANCES = 50  # One element may be this many tolerances off. RMS alone would lose it in a large tensor.
 _MOST_AT_A_BOUNDARY = 0.02  # Only a value that lay at a rounding boundary can fall the other way, and few do.
 # Masks hold the lowest float in place of -inf, and a 16-bit backend has another lowest float.
 _MASK_MAGNITUDE = 1e30
 _MASK_MAGNITUDE_IN_16_BITS = 6e4
 _EXACT_KINDS = "Oc"  # NumPy's kinds for strings and complex numbers
+_CACHE_RANK = 4  # batch, heads, rows and width
 _SAMPLE_LENGTH = 4
 _LONGEST_SAMPLE_ITEM = 30
 
@@ -39,6 +41,7 @@ class Leeway:
     scores: Array | None = None  # If it holds such an operator's own indices, these are what it chose from.
     axis: int = 0  # The operator chose along this axis of the scores.
     excuse: str = ""  # This says why a right backend may give other values.
+    used_rows: int | None = None  # It is an attention's cache, in which only this many rows hold anything.
 
 
 def compare(expected: Value, actual: Value, leeway: Leeway) -> Finding:
@@ -46,7 +49,7 @@ def compare(expected: Value, actual: Value, leeway: Leeway) -> Finding:
         return Finding("inconclusive", "it follows from a random operator")
     if isinstance(expected, Tensor) and isinstance(actual, Tensor):
         with np.errstate(all="ignore"):
-            finding = _compare_arrays(expected.numbers(), actual.numbers(), leeway)
+            finding = _compare_unpadded(expected.numbers(), actual.numbers(), leeway)
         return _apply_excuses(finding, leeway)
     if isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
         return _compare_sequences(expected, actual, leeway)
@@ -73,12 +76,10 @@ def _compare_sequences(expected: list[Tensor], actual: list[Tensor], leeway: Lee
 
 def _apply_excuses(finding: Finding, leeway: Leeway) -> Finding:
     """A difference proves nothing if the graph allows a right backend to make it."""
-    if finding.wrong and leeway.padded == "after":
-        return Finding("inconclusive", "it follows from an output that MIGraphX pads to a fixed size")
     if finding.kind in ("drift", "zeros") and leeway.excuse:
         return Finding("inconclusive", leeway.excuse)
     if finding.kind == "drift" and _follows_a_tie(leeway):
-        return Finding("inconclusive", "it follows from a tie in ArgMax, ArgMin or TopK")
+        return Finding("inconclusive", "it follows from a tie in ArgMax, ArgMin, TopK or NonMaxSuppression")
     return finding
 
 
@@ -86,6 +87,30 @@ def _follows_a_tie(leeway: Leeway) -> bool:
     if leeway.scores is not None:
         return False  # The operator's own indices have been judged by their scores.
     return leeway.margin is not None and leeway.margin <= leeway.tolerance
+
+
+def _compare_unpadded(expected: Array, actual: Array, leeway: Leeway) -> Finding:
+    """Padding that only moves values is no fault. Padding that changes one is."""
+    if leeway.used_rows is not None and expected.ndim == actual.ndim == _CACHE_RANK:
+        expected = expected[:, :, : leeway.used_rows]
+        actual = actual[:, :, : leeway.used_rows]
+    if not leeway.padded or actual.size <= expected.size:
+        return _compare_arrays(expected, actual, leeway)
+    leading = actual[tuple(slice(size) for size in expected.shape)] if actual.ndim == expected.ndim else actual
+    finding = _compare_arrays(expected, leading, leeway)
+    if finding.wrong and leeway.padded == "after" and _holds_all(actual, expected, leeway.tolerance):
+        return Finding("inconclusive", "it holds the right values, among rows that MIGraphX pads it with")
+    return replace(finding, padded=True)
+
+
+def _holds_all(actual: Array, expected: Array, tolerance: float) -> bool:
+    """Whether each expected value is somewhere among the actual ones."""
+    present = np.sort(actual.astype(np.float64), axis=None)
+    wanted = expected.astype(np.float64).ravel()
+    allowed = tolerance * np.abs(wanted).max(initial=0) if expected.dtype.kind == "f" else 0
+    return bool(
+        np.all(np.searchsorted(present, wanted - allowed) < np.searchsorted(present, wanted + allowed, "right"))
+    )
 
 
 def _compare_arrays(expected: Array, actual: Array, leeway: Leeway) -> Finding:
@@ -113,9 +138,6 @@ def _align(expected: Array, actual: Array, leeway: Leeway) -> Array:
     only_rank_differs = leeway.any_rank and expected.squeeze().shape == actual.squeeze().shape
     if stands_for_a_scalar or only_rank_differs:
         actual = actual.reshape(expected.shape)
-    if leeway.padded == "direct" and actual.ndim == expected.ndim:
-        unpadded = tuple(slice(size) for size in expected.shape)
-        actual = actual[unpadded]
     return actual
 
 
@@ -173,7 +195,7 @@ def _chose_as_well(expected: Array, actual: Array, scores: Array, leeway: Leeway
     actual_indices = actual.astype(np.int64).reshape(shape)
     expected_indices = expected.astype(np.int64).reshape(shape)
 
-    if actual_indices.min() < 0 or actual_indices.max() >= scores.shape[axis]:
+    if any(indices.min() < 0 or indices.max() >= scores.shape[axis] for indices in (actual_indices, expected_indices)):
         return False
     gaps = np.diff(np.sort(actual_indices, axis), axis=axis)
     repeats_an_index = (gaps == 0).any()
@@ -207,7 +229,10 @@ def _compare_floats(expected: Array, actual: Array, leeway: Leeway) -> Finding:
     if broken.any():
         counts = f"{broken.sum()} of {broken.size} values are NaN or infinite on one side only"
         return Finding("non-finite", f"{counts}; {_sample(expected, actual, broken)}")
-    return _measure_drift(expected, actual, exempt, leeway.tolerance)
+    finding = _measure_drift(expected, actual, exempt, leeway.tolerance)
+    if leeway.made_up and not finding.wrong and np.abs(expected[finite]).max() < _LEAST_TELLING:
+        return Finding("inconclusive", "it is too near zero for our inputs")
+    return finding
 
 
 def _masked_on_both_sides(expected: Array, actual: Array, leeway: Leeway) -> Array:

@@ -17,10 +17,12 @@ from bot.graphs.diagnose.false_alarms import amplifies_rounding, first_excuse
 from bot.graphs.diagnose.isolation import Isolation
 from bot.graphs.diagnose.narrow import narrow
 from bot.graphs.diagnose.reproducer import LARGEST_REPRODUCER, with_short_names, write_reproducer
+from bot.graphs.diagnose.second_opinion import with_second_opinion
 from bot.graphs.diagnose.shrink import shrink
 from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.diagnose.trials import OutOfTimeError, TrialRunner
 from bot.graphs.inputs.bundles import read_bundle
+from bot.graphs.inputs.facts import padded_outputs
 from bot.graphs.inputs.graph import subgraphs
 from bot.graphs.inputs.reference import RefusedError
 from bot.graphs.inputs.survey import open_model
@@ -36,6 +38,8 @@ def diagnose(job: Diagnose, ask: Callable[[TrialRequest], Trial], checkpoint: Ca
     search = _Search(job, TrialRunner(job, ask), checkpoint)
     with suppress(OutOfTimeError, RefusedError):
         search.run()
+    if job.asks_evaluator and search.failing is not None:
+        return with_second_opinion(search.best, search.failing)
     return search.best
 
 
@@ -48,6 +52,7 @@ class _Search:
         self._checkpoint = checkpoint
         self._reproducer_numbers = itertools.count()
         self.best = Traced()
+        self.failing: Specimen | None = None  # the piece that `best` tells of
 
     def run(self) -> None:
         whole = _whole_model(self._job)
@@ -93,12 +98,18 @@ class _Search:
             if excuse:
                 self.best = Traced(false_alarm="excused", excuse=excuse)
                 return None
-        if group is None or len(group.nodes) > _MOST_NODES:
+        if group is None or (len(group.nodes) > _MOST_NODES and not self._padding_node(group)):
             return None
         if is_wrong_output and amplifies_rounding(group):
             self.best = Traced(false_alarm="rounding")
             return None
         return group
+
+    def _padding_node(self, group: Specimen) -> NodeProto | None:
+        """Where no node is wrong by itself and one of them pads its result, the padding has changed a value."""
+        if self._job.symptom != "wrong":
+            return None
+        return next((node for node in group.nodes if padded_outputs(node)), None)
 
     def _reduce(self, failing: Specimen) -> None:
         """Make the failing piece smaller and easier to read, and record each step."""
@@ -132,7 +143,8 @@ class _Search:
 
     def _record(self, failing: Specimen) -> None:
         """Make this the best finding. It is reported before the trial for its values, which may run out of time."""
-        node = _node_at_fault(failing)
+        self.failing = failing
+        node = self._padding_node(failing) or _node_at_fault(failing)
         diagnosis = Diagnosis(
             operator=node.op_type[:_LONGEST_OPERATOR],
             node=describe_node(failing, node)[:_LONGEST_DESCRIPTION],

@@ -1,24 +1,18 @@
 """Making a specimen of a model, by running the reference and keeping every tensor."""
 
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from onnx import ModelProto
 
-from bot.core.files import MB
-from bot.graphs.diagnose.editing import fixed_value_info, names_of, outputs_of
+from bot.graphs.diagnose.editing import fixed_value_info, outputs_of
 from bot.graphs.diagnose.specimen import Specimen
-from bot.graphs.inputs.graph import all_tensors, fed_inputs
-from bot.graphs.inputs.reference import Reference, RefusedError
+from bot.graphs.inputs.evaluator import Evaluator
+from bot.graphs.inputs.graph import fed_inputs
+from bot.graphs.inputs.reference import Reference, RefusedError, is_its_own_limit
 
-_EVALUATOR_BYTES = 4 * MB  # ONNX's own evaluator is plain Python, and fit for small models only.
 _RUN_SECONDS = 30
-# ONNX's operator tests use opsets and types that ONNX Runtime does not have yet. Its refusal then holds one of these.
-# "pset" stands for both "Opset" and "opset".
-_UNSUPPORTED_MARKS = ("NOT_IMPLEMENTED", "pset", "Python API", "INVALID_GRAPH")
 
 
 def evaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path) -> Specimen:
@@ -27,38 +21,10 @@ def evaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path) -> Speci
     try:
         values = Reference(model, folder, names).run(feeds, _RUN_SECONDS)
     except RefusedError as error:
-        unsupported = any(mark in str(error) for mark in _UNSUPPORTED_MARKS)
-        if not unsupported or not _fits_python_evaluator(model):
+        if not is_its_own_limit(str(error)):
             raise
-        values = _evaluate_in_python(model, feeds)
+        values = Evaluator(model, folder, names).run(feeds, _RUN_SECONDS)
     return Specimen(model=model, values={**values, **feeds}, folder=folder)
-
-
-def _fits_python_evaluator(model: ModelProto) -> bool:
-    if model.ByteSize() > _EVALUATOR_BYTES:
-        return False
-    return not any(tensor.external_data for tensor in all_tensors(model))
-
-
-def _evaluate_in_python(model: ModelProto, feeds: Mapping[str, Any]) -> dict[str, Any]:
-    from onnx.reference import ReferenceEvaluator
-
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            results = ReferenceEvaluator(model).run(None, dict(feeds), intermediate=True)
-    except Exception as error:  # The evaluator raises whatever NumPy does.
-        raise RefusedError(str(error)) from error
-    assert isinstance(results, dict)
-    weights = set(names_of(model.graph.initializer))
-    values = {}
-    for name, data in results.items():
-        if not name or name in weights or data is None:
-            continue
-        if not isinstance(data, list):
-            data = np.asarray(data)
-        values[name] = data
-    return values
 
 
 def reevaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path) -> Specimen | None:

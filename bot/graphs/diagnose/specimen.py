@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
-from onnx.external_data_helper import load_external_data_for_tensor
 
 from bot.graphs.diagnose.editing import copy_of, fixed_value_info, names_of, outputs_of, rename, with_graph
-from bot.graphs.inputs.graph import RANDOM, all_tensors, fed_inputs, reads
+from bot.graphs.inputs.graph import RANDOM, all_tensors, fed_inputs, reads, with_own_weights
 from bot.graphs.inputs.shipped import DataSet
 
 _EXTERNAL_ELEMENT_BYTES = 4  # External weights are counted as if they were float32.
@@ -155,13 +154,7 @@ class Specimen:
 
     def self_contained(self) -> ModelProto:
         """Return a copy of the model that holds its own weights."""
-        model = copy_of(self.model)
-        for tensor in all_tensors(model):
-            if tensor.external_data:
-                load_external_data_for_tensor(tensor, str(self.folder))
-                tensor.ClearField("external_data")
-                tensor.ClearField("data_location")
-        return model
+        return with_own_weights(self.model, self.folder)
 
 
 def _nbytes(data: Any) -> int:

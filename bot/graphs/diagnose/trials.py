@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import ml_dtypes
 import numpy as np
-from onnx import ModelProto, numpy_helper
+from onnx import numpy_helper
 
 from bot.core.graph_jobs import Diagnose, Trial, TrialRequest
 from bot.core.terms import Precision
@@ -13,7 +13,7 @@ from bot.graphs.diagnose.evaluation import reevaluate
 from bot.graphs.diagnose.overflow import FP16_MAX
 from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.inputs.bundles import write_bundle
-from bot.graphs.inputs.graph import all_tensors
+from bot.graphs.inputs.survey import link_weights
 
 _BF16_MAX = 3.38e38
 _HANGS_PER_BUDGET = 16  # A hang uses up whatever time it is given, so each trial gets only a share of the budget.
@@ -47,11 +47,7 @@ class TrialRunner:
         model = specimen.model
         write_bundle(self._folder, model.graph, [specimen.data], self._job.made_up)
         (self._folder / "model.onnx").write_bytes(model.SerializeToString())
-        for name in _weight_files(model):
-            link = self._folder / name
-            if not link.exists():
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(specimen.folder / name)
+        link_weights(model, specimen.folder, self._folder)
 
     def shows_failure(self, trial: Trial) -> bool:
         """Whether a trial failed in the way that is being traced."""
@@ -78,15 +74,6 @@ class TrialRunner:
             tensor.CopyFrom(numpy_helper.from_array(np.asarray(weight), tensor.name))
         feeds = {name: _rounded(data, precision) for name, data in specimen.data.inputs.items()}
         return reevaluate(model, feeds, specimen.folder) or specimen
-
-
-def _weight_files(model: ModelProto) -> set[str]:
-    names = set()
-    for tensor in all_tensors(model):
-        for entry in tensor.external_data:
-            if entry.key == "location":
-                names.add(entry.value)
-    return names
 
 
 def _rounded(data: object, precision: Precision) -> object:

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import msgspec
-from onnx import GraphProto
+from onnx import GraphProto, ValueInfoProto
 
 from bot.graphs.inputs.facts import GraphFacts
 from bot.graphs.inputs.graph import from_value, to_array, to_value
 from bot.graphs.inputs.shipped import DataSet
+from bot.graphs.inputs.watching import watched_file
 from bot.tensors.bundle import INDEX_FILE, Bundle, BundleIndex, BundleWriter, StoredOutput, StoredSet
 from bot.tensors.values import Tensor
 
@@ -33,7 +34,7 @@ def _write_set(writer: BundleWriter, graph: GraphProto, data: DataSet) -> Stored
     facts = GraphFacts(graph, known)
     outputs = []
     if data.outputs:
-        for item in graph.output:
+        for item in (*graph.output, *(ValueInfoProto(name=name) for name in data.watched)):
             value = writer.add(to_value(data.outputs[item.name]))
             scores = None
             if scores_name := facts.scores_name(item.name):
@@ -49,7 +50,7 @@ def _write_set(writer: BundleWriter, graph: GraphProto, data: DataSet) -> Stored
     inputs = {}
     for name, fed in data.inputs.items():
         inputs[name] = writer.add(to_value(fed))
-    return StoredSet(inputs=inputs, outputs=outputs)
+    return StoredSet(inputs=inputs, outputs=outputs, watched_model=watched_file(data.watched) if data.watched else "")
 
 
 def read_bundle(folder: Path) -> list[DataSet]:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from onnx import GraphProto
 
 from bot.core.records import Input, Override
 from bot.graphs.inputs import values
+from bot.graphs.inputs.attention import AttentionTies
 from bot.graphs.inputs.conventions import Role
 from bot.graphs.inputs.dimensions import Dimensions, Sizes
 from bot.graphs.inputs.graph import dtype_of
@@ -28,13 +29,14 @@ _LENGTH_ROLES: tuple[Role, ...] = ("sequence", "samples", "frames", "unknown")
 class Candidate:
     sizes: Sizes
     styles: dict[str, Style]  # by the input's name
+    fills: dict[str, tuple[int, ...]] = field(default_factory=dict)  # values for its last axis, in place of its style
 
     @property
     def key(self) -> Hashable:
         """Candidates with the same key give the same inputs."""
         sizes = tuple(sorted(self.sizes.items()))
         styles = tuple(self.styles.items())
-        return sizes, styles
+        return sizes, styles, tuple(sorted(self.fills.items()))
 
 
 class InputMaker:
@@ -51,15 +53,21 @@ class InputMaker:
         self.dimensions = dimensions
         self._override = override
         self._shipped = shipped
-        self._uses = find_uses(graph, dimensions.demands.shapes)
+        self.uses = find_uses(graph, dimensions.demands.shapes)
+        self.attention = AttentionTies(graph, dimensions)
 
     def first_candidate(self) -> Candidate:
         sizes = self.dimensions.first_sizes()
         styles = {}
         for name, item in self.dimensions.inputs.items():
             shape = self.dimensions.shape(name, sizes)
-            styles[name] = values.first_style(item, shape, self._uses[name])
-        return Candidate(sizes=sizes, styles=styles)
+            styles[name] = values.first_style(item, shape, self.uses[name])
+        return self.tied(Candidate(sizes=sizes, styles=styles))
+
+    def tied(self, candidate: Candidate) -> Candidate:
+        """With the sizes and values that an attention operator needs to agree."""
+        tied = self.attention.apply(candidate.sizes)
+        return replace(candidate, sizes=tied.sizes, fills=candidate.fills | tied.fills)
 
     def count_elements(self, candidate: Candidate) -> int:
         count = 0
@@ -76,9 +84,10 @@ class InputMaker:
         return "made up"
 
     def feeds(self, candidate: Candidate) -> dict[str, Any]:
+        past = self.attention.apply(candidate.sizes).past
         related = RelatedSizes(
             length=self._main_length(candidate.sizes),
-            past=self.dimensions.size_of_role("past", candidate.sizes),
+            past=self.dimensions.size_of_role("past", candidate.sizes) if past is None else past,
             image=self.dimensions.size_of_role("image", candidate.sizes),
         )
         feeds: dict[str, Any] = {}
@@ -89,8 +98,10 @@ class InputMaker:
                     data = values.from_settings(item, shape, self._override.values[name])
                 case "test data":
                     data = self._shipped[name]
+                case "made up" if name in candidate.fills:
+                    data = values.filled(item, shape, candidate.fills[name])
                 case "made up":
-                    data = values.make(item, shape, candidate.styles[name], self._uses[name], related)
+                    data = values.make(item, shape, candidate.styles[name], self.uses[name], related)
             if item.type.HasField("sequence_type"):
                 feeds[name] = [data, data]
             else:
@@ -114,9 +125,11 @@ class InputMaker:
         source = self.source(name, candidate)
         if source != "made up":
             return source
+        if name in candidate.fills:
+            return f"set to {', '.join(map(str, candidate.fills[name]))}"
         style = candidate.styles[name]
         if style == "indices":
-            return f"indices below {self._uses[name].table_rows}"
+            return f"indices below {self.uses[name].table_rows}"
         return style
 
     def _main_length(self, sizes: Sizes) -> int:

@@ -43,7 +43,10 @@ class Variable:
 
 
 class Dimensions:
-    """`shipped` holds the inputs that came with the model. `assumed_rank` is for inputs that declare no shape."""
+    """`shipped` holds the inputs that came with the model. `assumed_rank` is for inputs that declare no shape.
+
+    Without `trusts_names`, what the model calls its dimensions neither joins them nor says what they stand for.
+    """
 
     def __init__(
         self,
@@ -54,7 +57,9 @@ class Dimensions:
         config: RepositoryConfig,
         realistic: bool,
         assumed_rank: int,
+        trusts_names: bool = True,
     ) -> None:
+        self._trusts_names = trusts_names
         self.config = config
         self._override = override
         self._shipped = shipped
@@ -144,9 +149,9 @@ class Dimensions:
         for position, dim in enumerate(dims):
             axis = Axis(input=item.name, position=position)
             self._axis_names[axis] = dim.dim_param
-            is_fixed = dim.dim_value > 0
+            is_fixed = dim.HasField("dim_value") and dim.dim_value >= 0
             if wanted is not None:
-                is_fixed = dim.dim_value == wanted[position]
+                is_fixed = dim.HasField("dim_value") and dim.dim_value == wanted[position]
             if is_fixed:
                 shape[position] = dim.dim_value
         return shape
@@ -179,7 +184,7 @@ class Dimensions:
         return pairs
 
     def _is_placeholder(self, name: str, input_name: str, axes: list[Axis]) -> bool:
-        if PLACEHOLDER.fullmatch(name):
+        if PLACEHOLDER.fullmatch(name) or not self._trusts_names:
             return True
         # One name on both a channel axis and a spatial one is an exporter's placeholder, and not a promise.
         are_spatial = []
@@ -215,7 +220,7 @@ class Dimensions:
         shape = self.declared[first.input]
         holds_floats = is_float(dtype_of(self.inputs[first.input]))
         window_rank = max(self.demands.window_ranks.get(axis, 0) for axis in axes)
-        named_role = role_of_names(names)
+        named_role = role_of_names(names if self._trusts_names else ())
         if holds_floats and window_rank:
             return _spatial_role(shape, window_rank)
         if named_role != "unknown":

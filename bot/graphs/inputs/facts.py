@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
 
-from bot.graphs.inputs.graph import RANDOM, attribute, fed_inputs, reads, subgraphs, tensor_type, walk
+from bot.graphs.inputs.graph import RANDOM, attribute, fed_inputs, input_name, reads, subgraphs, tensor_type, walk
 from bot.tensors.bundle import Grade, OutputFacts
 from bot.tensors.compare import Padding
 from bot.tensors.values import Array
@@ -27,6 +27,13 @@ _ROUNDING = {"Cast", "CastLike", "Round", "Floor", "Ceil"}
 _COPYING = {"Identity", "Cast"}
 _CANCELLED = 1e-4  # A sum that is less than this share of its terms' magnitudes is only rounding noise.
 _DEFAULT_DROPOUT_RATIO = 0.5
+_LOOP_CONTROL_INPUTS = 2
+# The positions of NonMaxSuppression's inputs, and of GroupQueryAttention's `seqlens_k`.
+_SCORES = 1
+_SCORE_THRESHOLD = 4
+_LAST_INDICES = 5
+_MOST_BOXES = 1000
+_MANY_SCORES = 100  # A detector has so many scores that some are always close, so only a far narrower gap is a tie.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +45,7 @@ class _DirectFacts:
     excuse: str = ""
     padded: bool = False
     steps: bool = False
+    used_rows: int | None = None
 
 
 _NO_DIRECT_FACTS = _DirectFacts()
@@ -65,9 +73,12 @@ class GraphFacts:
             self._visit(node)
 
     def of_output(self, output: ValueInfoProto) -> OutputFacts:
-        marks = _type_marks(tensor_type(output).elem_type)
-        marks.update(self._marks.get(output.name, ()))
-        direct = self._direct_facts(output.name)
+        return self.of_tensor(output.name, tensor_type(output).elem_type)
+
+    def of_tensor(self, name: str, element_type: int = TensorProto.UNDEFINED) -> OutputFacts:
+        marks = _type_marks(element_type)
+        marks.update(self._marks.get(name, ()))
+        direct = self._direct_facts(name)
         padded: Padding = ""
         if direct.padded:
             padded = "direct"
@@ -79,9 +90,10 @@ class GraphFacts:
             random="random" in marks,
             padded=padded,
             steps=direct.steps,
-            margin=self._margins.get(output.name),
+            margin=self._margins.get(name),
             axis=direct.axis,
             excuse=direct.excuse,
+            used_rows=direct.used_rows,
         )
 
     def scores_name(self, output_name: str) -> str:
@@ -107,8 +119,6 @@ class GraphFacts:
             direct = self._direct_facts(node.input[0])
         if reason := excuse(node, self._known):
             direct = replace(direct, excuse=reason)
-        if node.op_type in _PADDED and "padded" not in inherited:
-            direct = replace(direct, padded=True)
         if node.op_type in _ROUNDING or _QUANTIZING.fullmatch(node.op_type):
             direct = replace(direct, steps="floats" in marks)
 
@@ -116,6 +126,12 @@ class GraphFacts:
             self._marks[name] = marks
             self._direct[name] = direct
             self._note_margin(node, name, sources)
+        for name in padded_outputs(node):
+            self._marks[name] = marks | {"padded"}
+            self._direct[name] = replace(self._direct[name], padded="padded" not in inherited)
+        if (rows := _used_rows(node, self._known)) is not None:
+            for name in node.output[1:3]:
+                self._direct[name] = replace(self._direct[name], used_rows=rows)
 
     def _note_margin(self, node: NodeProto, name: str, sources: list[str]) -> None:
         """Record the narrowest lead by which any selection chose, up to the node's output `name`."""
@@ -123,6 +139,8 @@ class GraphFacts:
         own_margin = None
         if name in self._selection_indices:
             own_margin = _margin(node, self._known)
+        if node.op_type == "NonMaxSuppression" and (lead := _suppression_margin(node, self._known)) is not None:
+            margins.append(lead)
         if own_margin is not None:
             # After an earlier selection, the backend may rightly have had other scores than the reference.
             if not margins:
@@ -151,7 +169,7 @@ def _node_marks(node: NodeProto, known: _Known) -> set[_Mark]:
     for inner in walk([node]):
         if inner.op_type in RANDOM or _drops_at_random(inner, known):
             marks.add("random")
-        if inner.op_type in _PADDED:
+        if inner is not node and padded_outputs(inner):
             marks.add("padded")
         if _QUANTIZING.fullmatch(inner.op_type):
             marks.add("rounded")
@@ -163,6 +181,53 @@ def _node_marks(node: NodeProto, known: _Known) -> set[_Mark]:
             for tensor in graph.initializer:
                 marks |= _type_marks(tensor.data_type)
     return marks
+
+
+def padded_outputs(node: NodeProto) -> list[str]:
+    """Those whose size depends on the data, and which MIGraphX pads to their largest size."""
+    if node.op_type == "Loop":
+        carried_count = max(len(node.input) - _LOOP_CONTROL_INPUTS, 0)
+        return list(node.output[carried_count:])
+    return list(node.output) if node.op_type in _PADDED else []
+
+
+def needed_tensors(graph: GraphProto) -> list[str]:
+    """The intermediate tensors that `GraphFacts` reads, such as those that show how near a choice came to a tie."""
+    names = []
+    for node in selections(graph):
+        names += [node.input[0], node.output[-1]]
+    for node in graph.node:
+        if node.op_type == "NonMaxSuppression":
+            names += [input_name(node, _SCORES), input_name(node, _SCORE_THRESHOLD), node.output[0]]
+        elif node.op_type == "GroupQueryAttention":
+            names.append(input_name(node, _LAST_INDICES))
+    return [name for name in names if name]
+
+
+def _used_rows(node: NodeProto, known: _Known) -> int | None:
+    """How many rows of the caches that it gives out hold tokens. What the rest hold is left open."""
+    if node.op_type != "GroupQueryAttention":
+        return None
+    last_indices = known.get(input_name(node, _LAST_INDICES))
+    return None if last_indices is None or not last_indices.size else int(last_indices.min()) + 1
+
+
+def _suppression_margin(node: NodeProto, known: _Known) -> float | None:
+    """The narrowest gap between a chosen score and any other, or between the threshold and any score."""
+    scores = known.get(input_name(node, _SCORES))
+    chosen = known.get(node.output[0])
+    if scores is None or chosen is None or not chosen.size:
+        return None
+    scores = scores.astype(np.float64)
+    gaps = []
+    for batch, label, box in chosen[:_MOST_BOXES]:
+        others = np.delete(scores[batch, label], box)
+        gaps.append(np.abs(others - scores[batch, label, box]).min(initial=np.inf))
+    threshold = known.get(input_name(node, _SCORE_THRESHOLD))
+    if threshold is not None and threshold.size:
+        gaps.append(np.abs(scores - threshold.flat[0]).min())
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(_MANY_SCORES * np.min(gaps) / np.abs(scores).max()))
 
 
 def _drops_at_random(node: NodeProto, known: _Known) -> bool:

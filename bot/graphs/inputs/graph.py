@@ -1,11 +1,13 @@
 """Small questions about ONNX graphs, and conversions between ONNX's values and ours."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx.external_data_helper import load_external_data_for_tensor
 
 from bot.tensors.values import BITS, Array, Tensor, Value
 
@@ -115,6 +117,30 @@ def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
         if item.name == name:
             return helper.get_attribute_value(item)
     return default
+
+
+def input_name(node: NodeProto, position: int) -> str:
+    """An input that is left out has the empty name."""
+    if 0 <= position < len(node.input):
+        return node.input[position]
+    return ""
+
+
+def main_opset(model: ModelProto) -> int:
+    """That of ONNX's own domain, or 0."""
+    return max((item.version for item in model.opset_import if item.domain in ("", "ai.onnx")), default=0)
+
+
+def with_own_weights(model: ModelProto, folder: Path) -> ModelProto:
+    """A copy of the model that needs no external file."""
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    for tensor in all_tensors(copy):
+        if tensor.external_data:
+            load_external_data_for_tensor(tensor, str(folder))
+            tensor.ClearField("external_data")
+            tensor.ClearField("data_location")
+    return copy
 
 
 def tensor_type(item: ValueInfoProto) -> onnx.TypeProto.Tensor:

@@ -7,6 +7,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from itertools import combinations, permutations
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from bot.graphs.inputs.conventions import Role
 from bot.graphs.inputs.dimensions import Sizes, Variable
 from bot.graphs.inputs.graph import ancestors, dtype_of, is_float, reads, walk
 from bot.graphs.inputs.sizes import Axis, Size
+from bot.graphs.inputs.value_moves import fills_to_try, reshape_ratio
 from bot.graphs.inputs.values import OTHER_STYLES, element_kind
 
 # Sizes that models often want, likeliest first.
@@ -71,7 +73,11 @@ class MoveFinder:
     def moves(self, candidate: Candidate, refusal: Refusal) -> Iterator[Move]:
         suspects = self._inputs_that_reach(refusal.position)
         message = _bare_message(refusal.error)
-        yield from self._size_moves(candidate, suspects, _numbers_in(message))
+        numbers = _numbers_in(message)
+        yield from self._fill_moves(candidate, suspects, message, numbers)
+        yield from self._reshape_moves(candidate, suspects, message)
+        yield from self._size_moves(candidate, suspects, numbers)
+        yield from self._broadcast_moves(candidate, refusal.position)
         yield from self._style_moves(candidate, suspects, message)
 
     def _inputs_that_reach(self, position: int) -> list[str]:
@@ -85,8 +91,43 @@ class MoveFinder:
         reaching = [name for name in dict.fromkeys(names) if name in inputs]
         return reaching or list(inputs)
 
+    def _made_up(self, candidate: Candidate, names: list[str]) -> list[str]:
+        return [name for name in names if self._maker.source(name, candidate) == "made up"]
+
+    def _fill_moves(
+        self, candidate: Candidate, suspects: list[str], message: str, numbers: list[int]
+    ) -> Iterator[Move]:
+        for name in self._made_up(candidate, suspects):
+            shape = self._dimensions.shape(name, candidate.sizes)
+            if not self._maker.uses[name].holds_sizes or candidate.styles[name] != "ones":
+                continue
+            present = candidate.fills.get(name) or (1,) * (shape[-1] if shape else 1)
+            for price, fill in fills_to_try(present, message, numbers):
+                yield Move(price=price, candidate=replace(candidate, fills=candidate.fills | {name: fill}))
+
+    def _reshape_moves(self, candidate: Candidate, suspects: list[str], message: str) -> Iterator[Move]:
+        """Grow one axis until a Reshape has as many elements as it asks for."""
+        had, asked = reshape_ratio(message) or (1, 1)
+        for group in self._groups(suspects) if had != asked else ():
+            size, rest = divmod(self._dimensions.size(group[0], candidate.sizes) * asked, had)
+            if len(group) == 1 and size > 1 and not rest:
+                yield Move(price=1, candidate=replace(candidate, sizes=candidate.sizes | {group[0]: size}))
+
+    def _broadcast_moves(self, candidate: Candidate, position: int) -> Iterator[Move]:
+        """A recurrent state that is expanded to its level's size may start with every free axis at 1."""
+        node = self._nodes[position]
+        if position < 0 or node.op_type != "Expand":
+            return
+        variables = self._dimensions.variables
+        own = [
+            index
+            for index, variable in enumerate(variables)
+            if not variable.locked and all(axis.input == node.input[0] for axis in variable.axes)
+        ]
+        yield Move(price=1, candidate=replace(candidate, sizes=candidate.sizes | dict.fromkeys(own, 1)))
+
     def _style_moves(self, candidate: Candidate, suspects: list[str], message: str) -> Iterator[Move]:
-        made_up = [name for name in suspects if self._maker.source(name, candidate) == "made up"]
+        made_up = [name for name in self._made_up(candidate, suspects) if name not in candidate.fills]
         is_about_values = _ABOUT_VALUES.search(message)
         for name in made_up[:_MOST_RESTYLED_INPUTS]:
             kind = element_kind(self._dimensions.inputs[name])
@@ -98,7 +139,7 @@ class MoveFinder:
                 lowest_price = 2
             for price, style in enumerate(OTHER_STYLES[kind], lowest_price):
                 styles = candidate.styles | {name: style}
-                restyled = Candidate(sizes=candidate.sizes, styles=styles)
+                restyled = replace(candidate, styles=styles)
                 yield Move(price=price, candidate=restyled)
 
     def _size_moves(self, candidate: Candidate, suspects: list[str], numbers: list[int]) -> Iterator[Move]:
@@ -109,7 +150,7 @@ class MoveFinder:
                 if variable.role != "batch" and self._leaves_one_element(variable, guess.size):
                     price += _SURCHARGE_FOR_ONE
                 sizes = candidate.sizes | dict.fromkeys(group, guess.size)
-                resized = Candidate(sizes=sizes, styles=candidate.styles)
+                resized = replace(candidate, sizes=sizes)
                 yield Move(price=price, candidate=resized)
 
     def _window_chain(self, variable: Variable) -> Size | None:

@@ -3,26 +3,32 @@
 import hashlib
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
+from msgspec.structs import replace
 
 from bot.core.errors import ModelError
 from bot.core.graph_jobs import Prepare
 from bot.core.prepared import Basis, Prepared
 from bot.core.records import Input
+from bot.graphs.inputs.branches import conditions
 from bot.graphs.inputs.bundles import write_bundle
 from bot.graphs.inputs.candidates import LONGEST_INPUT_NAME, InputMaker
 from bot.graphs.inputs.conventions import RepositoryConfig
 from bot.graphs.inputs.dimensions import Dimensions
-from bot.graphs.inputs.facts import selections
-from bot.graphs.inputs.graph import all_nodes, dtype_of, fed_inputs, tensor_type
-from bot.graphs.inputs.reference import Reference, RefusedError
+from bot.graphs.inputs.evaluator import Evaluator
+from bot.graphs.inputs.facts import needed_tensors
+from bot.graphs.inputs.graph import all_nodes, dtype_of, fed_inputs, main_opset, tensor_type
+from bot.graphs.inputs.reference import Reference, RefusedError, Runner
+from bot.graphs.inputs.scenarios import Scenario, Scenarios
 from bot.graphs.inputs.search import MOST_ELEMENTS, Search
 from bot.graphs.inputs.shipped import DataSet, read_sets
 from bot.graphs.inputs.survey import check_weights, checker_complaint, open_model, weight_files
+from bot.graphs.inputs.validity import first_flaw
+from bot.graphs.inputs.watching import Watcher, write_watched
 from bot.tensors.values import Array
 
 # The ranks to assume for inputs that declare no shape, in the order in which they are tried.
@@ -30,8 +36,9 @@ _FIRST_RANK = 2
 _OTHER_RANKS = (4, 3, 1)
 _LONGEST_OPERATOR_NAME = 200
 _DIGEST_LENGTH = 16
+_EVALUATOR_SECONDS = 30  # no further try starts after this
 # Errors that come from a limit of the reference, and say nothing about the inputs.
-_REFERENCE_LIMIT = re.compile(r"NOT_IMPLEMENTED|Python API cannot pass|terminate flag")
+_REFERENCE_LIMIT = re.compile(r"NOT_IMPLEMENTED|Python API cannot pass|terminate flag|(?:is|are) not supported")
 _INFERENCE_ERROR = re.compile(r"\[(?:Shape|Type)InferenceError\]|Type Error: ")
 
 
@@ -53,6 +60,7 @@ class _Preparation:
         self._shipped_inputs = {}
         if self._shipped_sets:
             self._shipped_inputs = self._shipped_sets[0].inputs
+        self._extra = [*needed_tensors(self._graph), *conditions(self._graph)]
         self._config = RepositoryConfig(job.configs)
 
     def run(self) -> Prepared:
@@ -61,10 +69,12 @@ class _Preparation:
             raise ModelError(f"Its inputs hold over {MOST_ELEMENTS:,} values", reason="too-large")
         first_inputs = search.maker.describe(search.best)
         if self._shipped_data_stands(first_inputs):
-            return self._from_shipped_data()
-        return self._from_search(search)
+            prepared = self._from_shipped_data()
+        else:
+            prepared = self._from_search(search)
+        return replace(prepared, flaw=first_flaw(self._model))
 
-    def _new_search(self, assumed_rank: int) -> Search:
+    def _new_search(self, assumed_rank: int, *, trusts_names: bool = True) -> Search:
         dimensions = Dimensions(
             self._graph,
             override=self._job.override,
@@ -72,6 +82,7 @@ class _Preparation:
             config=self._config,
             realistic=self._job.realistic,
             assumed_rank=assumed_rank,
+            trusts_names=trusts_names,
         )
         maker = InputMaker(
             self._graph,
@@ -115,35 +126,78 @@ class _Preparation:
         if_it_crashes = self._without_outputs(first_search, "no reference", "ONNX Runtime crashed on this model.")
         self._checkpoint(if_it_crashes)
         try:
-            reference = Reference(self._model, self._folder, _tensors_around_selections(self._graph))
+            reference = Reference(self._model, self._folder, self._extra)
         except RefusedError as error:
             if complaint := _why_invalid(self._job.model, str(error)):
                 raise ModelError("The model is not valid ONNX", complaint, blame="model") from error
-            return self._without_outputs(first_search, "no reference", str(error))
-
-        searches = [first_search]
-        if _has_input_of_unknown_rank(self._graph):
-            searches += [self._new_search(rank) for rank in _OTHER_RANKS]
-        for search in searches:
-            outputs = search.run(reference, self._deadline)
-            if outputs is not None:
-                data = DataSet(inputs=search.maker.feeds(search.best), outputs=outputs)
-                return self._package_best(search, data, basis="accepted")
-
+            return self._by_evaluator() or self._without_outputs(first_search, "no reference", str(error))
+        if prepared := self._by(reference, first_search, "accepted"):
+            return prepared
         refusal = first_search.furthest_refusal.error
         if _REFERENCE_LIMIT.search(refusal):
-            return self._without_outputs(first_search, "no reference", refusal)
+            return self._by_evaluator() or self._without_outputs(first_search, "no reference", refusal)
         return self._without_outputs(first_search, "refused", refusal)
 
-    def _without_outputs(self, search: Search, basis: Basis, detail: str) -> Prepared:
-        data = DataSet(inputs=search.maker.feeds(search.best), outputs={})
-        return self._package_best(search, data, basis=basis, detail=detail)
+    def _by_evaluator(self) -> Prepared | None:
+        try:
+            evaluator = Evaluator(self._model, self._folder, self._extra)
+        except RefusedError:
+            return None
+        self._deadline = min(self._deadline, time.monotonic() + _EVALUATOR_SECONDS)
+        return self._by(evaluator, self._new_search(_FIRST_RANK), "evaluated")
 
-    def _package_best(self, search: Search, data: DataSet, *, basis: Basis, detail: str = "") -> Prepared:
+    def _by(self, reference: Runner, first_search: Search, basis: Basis) -> Prepared | None:
+        """None if it accepts no inputs. The first search leaves time for the others."""
+        deadline = self._deadline - (self._deadline - time.monotonic()) / 3
+        for search in self._searches(first_search):
+            outputs = search.run(reference, deadline)
+            if outputs is not None:
+                scenarios = Scenarios(self._graph, search.maker, reference, self._deadline)
+                accepted = scenarios.around(Scenario(search.best, outputs))
+                return self._package_scenarios(search.maker, accepted, basis)
+            deadline = self._deadline
+        return None
+
+    def _searches(self, first: Search) -> Iterator[Search]:
+        yield first
+        if _has_input_of_unknown_rank(self._graph):
+            yield from map(self._new_search, _OTHER_RANKS)
+        if any(variable.names for variable in first.maker.dimensions.variables):
+            yield self._new_search(_FIRST_RANK, trusts_names=False)
+
+    def _package_scenarios(self, maker: InputMaker, scenarios: Sequence[Scenario], basis: Basis) -> Prepared:
+        """The model as it is runs first. Copies with further outputs come last, since that changes what is fused."""
+        sets = [DataSet(inputs=maker.feeds(candidate), outputs=outputs) for candidate, outputs in scenarios]
+        described = [tuple(maker.describe(candidate)) for candidate, _ in scenarios]
+        for data, inputs in list(zip(sets, described, strict=True)):
+            if watched := self._watched(data, Evaluator if basis == "evaluated" else Reference):
+                sets.append(watched)
+                described.append(inputs)
+        prepared = package(self._model, self._job.data, sets=sets, inputs=described[0], basis=basis)
+        return replace(prepared, later_inputs=tuple(described[1:]))
+
+    def _watched(self, data: DataSet, kind: type[Reference | Evaluator]) -> DataSet | None:
+        """The same inputs, with the tensors that tell more than the outputs do."""
+        watcher = Watcher(self._graph, data.inputs | data.outputs)
+        candidates = watcher.candidates()
+        if not candidates:
+            return None
+        try:
+            values = kind(self._model, self._folder, candidates).run(data.inputs)
+        except RefusedError:
+            return None
+        names = watcher.chosen(values)
+        if not names:
+            return None
+        write_watched(self._job.model, self._model, names, values, self._job.data)
+        outputs = data.outputs | {name: values[name] for name in names}
+        return DataSet(inputs=data.inputs, outputs=outputs, watched=tuple(names))
+
+    def _without_outputs(self, search: Search, basis: Basis, detail: str) -> Prepared:
         return package(
             self._model,
             self._job.data,
-            sets=[data],
+            sets=[DataSet(inputs=search.maker.feeds(search.best), outputs={})],
             inputs=search.maker.describe(search.best),
             basis=basis,
             detail=detail,
@@ -152,15 +206,6 @@ class _Preparation:
 
 def _has_input_of_unknown_rank(graph: onnx.GraphProto) -> bool:
     return any(not tensor_type(item).HasField("shape") for item in fed_inputs(graph))
-
-
-def _tensors_around_selections(graph: onnx.GraphProto) -> list[str]:
-    """Each selection's scores and indices, which show how near it came to a tie."""
-    names = []
-    for node in selections(graph):
-        names.append(node.input[0])
-        names.append(node.output[-1])
-    return names
 
 
 def _why_invalid(path: Path, load_error: str) -> str:
@@ -204,7 +249,7 @@ def package(
         inputs=tuple(inputs),
         inputs_digest=_inputs_digest(sets),
         operators=tuple(sorted(operators)),
-        opset=max((item.version for item in model.opset_import if item.domain in ("", "ai.onnx")), default=0),
+        opset=main_opset(model),
         grades=tuple(sorted(grades)),
         detail=detail,
         functions=tuple(sorted(functions)),
@@ -214,6 +259,8 @@ def package(
 def _inputs_digest(sets: list[DataSet]) -> str:
     hashed = hashlib.sha256()
     for data_set in sets:
+        if data_set.watched:  # it repeats another's inputs
+            continue
         for name, data in data_set.inputs.items():
             for array in _arrays_in(data):
                 if array.dtype.kind == "O":

@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import onnx
@@ -17,10 +17,26 @@ from bot.graphs.inputs.trace import is_small
 
 _MOST_SECONDS = 300
 _LOG_ONLY_FATAL_ERRORS = 4
+_ITS_OWN_LIMIT = re.compile(r"NOT_IMPLEMENTED|[Oo]pset|Python API|INVALID_GRAPH|(?:not|isn't) (?:\w+ )?supported")
 
 
 class RefusedError(Exception):
     """The reference would not load the model, or would not run these inputs."""
+
+
+class Runner(Protocol):
+    """Either reference."""
+
+    def run(self, feeds: Mapping[str, Any], seconds: float = ...) -> dict[str, Any]: ...
+
+    def failed_at(self, error: str) -> int: ...
+
+    def widths_at(self, position: int, feeds: Mapping[str, Any]) -> list[int]: ...
+
+
+def is_its_own_limit(error: str) -> bool:
+    """Whether ONNX Runtime refused for want of an opset, a kernel or a type, which says nothing about the model."""
+    return bool(_ITS_OWN_LIMIT.search(error))
 
 
 class Reference:

@@ -16,7 +16,7 @@ from onnx.shape_inference import InferenceError
 
 from bot.graphs.inputs.candidates import Candidate, InputMaker
 from bot.graphs.inputs.moves import MoveFinder, Refusal
-from bot.graphs.inputs.reference import Reference, RefusedError
+from bot.graphs.inputs.reference import RefusedError, Runner
 
 MOST_ELEMENTS = 2**28
 _MOST_TRIES = 400
@@ -40,18 +40,18 @@ class _Queued(NamedTuple):
 class Search:
     """`best` is the candidate that the reference accepted, or else the one that has got furthest."""
 
-    def __init__(self, graph: GraphProto, maker: InputMaker) -> None:
+    def __init__(self, graph: GraphProto, maker: InputMaker, start: Candidate | None = None) -> None:
         self.maker = maker
-        self.best = maker.first_candidate()
+        self.best = maker.tied(start) if start else maker.first_candidate()
         self.furthest_refusal = _NO_REFUSAL
         self._move_finder = MoveFinder(graph, maker)
         self._queue: list[_Queued] = []
         self._seen: set[object] = set()
         self._enqueue(self.best, price=0, parent_refusal=_NO_REFUSAL)
 
-    def run(self, reference: Reference, deadline: float) -> _Arrays | None:
+    def run(self, reference: Runner, deadline: float, most_tries: int = _MOST_TRIES) -> _Arrays | None:
         """The reference's outputs for `self.best`, or None if it accepted no candidate."""
-        for _ in range(_MOST_TRIES):
+        for _ in range(most_tries):
             is_out_of_time = self.furthest_refusal.error and time.monotonic() > deadline
             if is_out_of_time or not self._queue:
                 break
@@ -82,9 +82,9 @@ class Search:
                 return
             base_price = refused.price + 1
         for move in self._move_finder.moves(refused.candidate, refusal):
-            is_new = move.candidate.key not in self._seen
-            if is_new and self.maker.count_elements(move.candidate) <= MOST_ELEMENTS:
-                self._enqueue(move.candidate, price=base_price + move.price, parent_refusal=refusal)
+            candidate = self.maker.tied(move.candidate)
+            if candidate.key not in self._seen and self.maker.count_elements(candidate) <= MOST_ELEMENTS:
+                self._enqueue(candidate, price=base_price + move.price, parent_refusal=refusal)
 
     def _enqueue(self, candidate: Candidate, *, price: int, parent_refusal: Refusal) -> None:
         self._seen.add(candidate.key)
@@ -97,7 +97,7 @@ class Search:
         )
         heapq.heappush(self._queue, queued)
 
-    def _prefer_finite(self, reference: Reference, outputs: _Arrays) -> _Arrays:
+    def _prefer_finite(self, reference: Runner, outputs: _Arrays) -> _Arrays:
         """Log and Sqrt accept negative numbers but give NaN for them, so positive inputs may prove more."""
         styles = dict(self.best.styles)
         for name, style in self.best.styles.items():
@@ -117,7 +117,7 @@ class Search:
         return positive_outputs
 
 
-def _locate(error: str, reference: Reference, feeds: _Arrays, parent: Refusal) -> Refusal:
+def _locate(error: str, reference: Runner, feeds: _Arrays, parent: Refusal) -> Refusal:
     """Find the node that refused. If it is a MatMul that the search may build on, add its widths to the error."""
     position = reference.failed_at(error)
     may_be_built_on = position >= 0 and position >= parent.position

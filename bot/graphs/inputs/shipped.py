@@ -20,6 +20,7 @@ _Side = Literal["input", "output"]
 class DataSet(NamedTuple):
     inputs: dict[str, Any]
     outputs: dict[str, Any]  # empty if only inputs are shipped
+    watched: tuple[str, ...] = ()  # the tensors inside the model that are compared too
 
 
 class _Loaded(NamedTuple):

@@ -116,3 +116,12 @@ def checker_complaint(path: Path) -> str:
         if not is_newer_than_checker:
             return complaint
     return ""
+
+
+def link_weights(model: onnx.ModelProto, source: Path, folder: Path) -> None:
+    """So that a copy or a piece of the model in `folder` finds the external weights that are in `source`."""
+    for name in weight_files(model, folder=None):
+        link = folder / name
+        if not link.exists():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(source / name)

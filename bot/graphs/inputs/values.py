@@ -11,23 +11,28 @@ from onnx import ValueInfoProto
 
 from bot.core.errors import ModelError
 from bot.graphs.inputs.graph import dtype_of, is_float
-from bot.graphs.inputs.uses import Use
+from bot.graphs.inputs.uses import Part, Use
 from bot.tensors.values import Array
 
 # How an input's values are made up. results.jsonl gives these words as the input's `values`.
 Style = Literal[
+    "blocks",
     "boxes",
+    "bright",
     "bytes",
     "flat shape",
     "image size",
     "indices",
     "lengths",
+    "loud",
     "normal",
     "ones",
     "positions",
     "positive",
     "sampling rate",
     "timestep",
+    "trips",
+    "varied",
     "words",
     "zeros",
 ]
@@ -37,9 +42,11 @@ ElementKind = Literal["float", "bool", "integer", "other"]
 OTHER_STYLES: dict[ElementKind, tuple[Style, ...]] = {
     "integer": ("zeros", "ones", "lengths", "positions", "sampling rate", "flat shape"),
     "bool": ("zeros", "ones"),
-    "float": ("positive", "ones"),
+    "float": ("positive", "loud", "blocks", "bright", "ones"),
     "other": (),
 }
+# What may wake a model that noise leaves cold, such as a detector.
+LIVELIER_STYLES: tuple[Style, ...] = ("blocks", "loud", "positive", "bright")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +75,11 @@ _BYTE_LIMIT = 128  # Values below this fit both int8 and uint8.
 _SAMPLING_RATE = 16000
 _TIMESTEP = 500
 _DEFAULT_IMAGE_SIDE = 32
+_LOUD = 4
+_BRIGHTEST = 255
+_BLOCK_SIDE = 4
+_TRIPS = 5  # MIGraphX allows a Loop ten, unless told otherwise.
+_VARIED_LIMIT = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +109,8 @@ def first_style(item: ValueInfoProto, shape: tuple[int, ...], use: Use) -> Style
         return "words" if holds_strings else "ones"
     if use.box_limit and _fits_boxes(shape):
         return "boxes"
+    if use.part:
+        return _style_of_part(use.part, kind, shape)
     if named := _style_by_name(item.name, kind, shape):
         return named
     if kind == "integer":
@@ -105,6 +119,13 @@ def first_style(item: ValueInfoProto, shape: tuple[int, ...], use: Use) -> Style
     if kind == "float":
         return "ones" if is_single else "normal"
     return "zeros" if is_single else "ones"
+
+
+def _style_of_part(part: Part, kind: ElementKind, shape: tuple[int, ...]) -> Style:
+    """What an operator takes the input for says more than its name."""
+    if part == "mask":
+        return "lengths" if len(shape) == 1 and kind == "integer" else "ones"
+    return "ones" if part == "condition" else part
 
 
 def _fits_boxes(shape: tuple[int, ...]) -> bool:
@@ -131,7 +152,8 @@ def _integer_style(item: ValueInfoProto, shape: tuple[int, ...], use: Use) -> St
         return "bytes"
     if use.is_length and len(shape) <= 1:
         return "lengths"
-    return "ones"
+    is_data = not use.holds_sizes and np.prod(shape) > 1
+    return "varied" if is_data else "ones"
 
 
 def make(item: ValueInfoProto, shape: tuple[int, ...], style: Style, use: Use, related: RelatedSizes) -> Array:
@@ -144,6 +166,16 @@ def make(item: ValueInfoProto, shape: tuple[int, ...], style: Style, use: Use, r
             data = random.standard_normal(shape)
         case "positive":
             data = random.uniform(0.1, 1, shape)
+        case "loud":
+            data = _LOUD * random.standard_normal(shape)
+        case "bright":
+            data = random.uniform(0, _BRIGHTEST, shape)
+        case "blocks":
+            data = _blocks(random, shape)
+        case "varied":
+            data = random.integers(1, _VARIED_LIMIT, shape)
+        case "trips":
+            data = np.full(shape, _TRIPS)
         case "indices":
             limit = min(use.table_rows or 2, np.iinfo(dtype).max)
             data = random.integers(0, limit, shape)
@@ -172,6 +204,18 @@ def make(item: ValueInfoProto, shape: tuple[int, ...], style: Style, use: Use, r
         case "words":
             data = np.full(shape, "word")
     return np.asarray(data).astype(dtype)
+
+
+def filled(item: ValueInfoProto, shape: tuple[int, ...], fill: tuple[int, ...]) -> Array:
+    """The values, repeated as often as it takes."""
+    return np.resize(np.array(fill), shape).astype(dtype_of(item))
+
+
+def _blocks(random: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    """Dark and light patches along the last two axes, the same in every channel, with a little noise."""
+    coarse = random.choice([-2, 2], [size // _BLOCK_SIDE + 1 for size in shape[-2:]])
+    patches = coarse[np.ix_(*(np.arange(size) // _BLOCK_SIDE for size in shape[-2:]))]
+    return np.asarray(patches + random.standard_normal(shape) / 10)
 
 
 def _box_limit(item: ValueInfoProto, use: Use) -> float:

@@ -1,0 +1,128 @@
+"""From one set of inputs that the reference accepts to all those that a pass needs in order to prove something."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import GraphProto
+
+from bot.graphs.inputs.branches import Steering, conditions, values_around
+from bot.graphs.inputs.candidates import Candidate, InputMaker
+from bot.graphs.inputs.reference import RefusedError, Runner
+from bot.graphs.inputs.search import Search
+from bot.graphs.inputs.values import LIVELIER_STYLES, element_kind
+from bot.graphs.inputs.watching import is_lively
+
+_MOST_SCENARIOS = 5
+_MOST_VARIATIONS = 40
+_TRIES_FOR_A_VARIATION = 30
+_LARGEST_MEASURE = 4096
+
+
+class Scenario(NamedTuple):
+    candidate: Candidate
+    outputs: dict[str, Any]
+
+
+class Scenarios:
+    def __init__(self, graph: GraphProto, maker: InputMaker, reference: Runner, deadline: float) -> None:
+        self._graph = graph
+        self._maker = maker
+        self._reference = reference
+        self._deadline = deadline
+        self._steering = Steering(graph)
+
+    def around(self, accepted: Scenario) -> list[Scenario]:
+        """The liveliest form of it, the other side of each If, and a decode step."""
+        scenarios = [self._liveliest(accepted)]
+        reached = self._sides(scenarios[0])
+        for candidate, is_unseen in islice(self._variations(scenarios[0].candidate), _MOST_VARIATIONS):
+            if len(scenarios) == _MOST_SCENARIOS - 1 or not (is_unseen or self._lacks_a_side(reached)):
+                continue
+            other = self._settle(candidate)
+            if other and (is_unseen or not self._sides(other) <= reached):
+                reached |= self._sides(other)
+                scenarios.append(other)
+        # A merged decoder takes its decode step on the side that uses the cache.
+        step = self._decode_step(scenarios[-1].candidate)
+        if step and (decoded := self._run(step)):
+            scenarios.append(decoded)
+        return scenarios
+
+    def _liveliest(self, accepted: Scenario) -> Scenario:
+        best = accepted
+        first = accepted.candidate
+        noise = [name for name, style in first.styles.items() if style == "normal" and self._is_ours(name, first)]
+        for style in LIVELIER_STYLES:
+            if not noise or self._lively_outputs(best) == len(self._graph.output):
+                break
+            other = self._run(replace(first, styles=first.styles | dict.fromkeys(noise, style)))
+            if other and self._lively_outputs(other) > self._lively_outputs(best):
+                best = other
+        return best
+
+    def _lively_outputs(self, scenario: Scenario) -> int:
+        return sum(is_lively(scenario.outputs[item.name]) for item in self._graph.output)
+
+    def _is_ours(self, name: str, candidate: Candidate) -> bool:
+        return self._maker.source(name, candidate) == "made up"
+
+    def _sides(self, scenario: Scenario) -> set[tuple[str, bool]]:
+        return {(name, bool(np.all(scenario.outputs.get(name)))) for name in conditions(self._graph)}
+
+    def _lacks_a_side(self, reached: set[tuple[str, bool]]) -> bool:
+        return len(reached) < 2 * len(set(conditions(self._graph)))
+
+    def _variations(self, first: Candidate) -> Iterator[tuple[Candidate, bool]]:
+        """Each changes one input. It comes with whether it turns a switch whose effect cannot be seen from outside."""
+        feeds = self._maker.feeds(first)
+        for name, compared in self._steering.switches.items():
+            if not self._is_ours(name, first) or not np.size(feeds[name]):
+                continue
+            present = np.ravel(feeds[name])[0]
+            is_flag = element_kind(self._maker.dimensions.inputs[name]) == "bool"
+            values = [int(not present)] if is_flag else [value for value in values_around(compared) if value != present]
+            for place, value in enumerate(dict.fromkeys(values)):
+                is_unseen = place == 0 and name in self._steering.inner_switches and np.size(feeds[name]) == 1
+                yield replace(first, fills=first.fills | {name: (value,)}), is_unseen
+        for name, compared in self._steering.measured.items():
+            yield from ((candidate, False) for candidate in self._resized(first, name, compared))
+
+    def _resized(self, first: Candidate, name: str, compared: list[int]) -> Iterator[Candidate]:
+        dimensions = self._maker.dimensions
+        sizes = [size for size in dict.fromkeys(values_around(compared)) if 0 < size <= _LARGEST_MEASURE]
+        for size in sizes:
+            for axis, index in dimensions.variable_of.items():
+                is_free = index in first.sizes and not dimensions.variables[index].locked
+                if axis.input == name and is_free and first.sizes[index] != size:
+                    yield replace(first, sizes=first.sizes | {index: size})
+
+    def _decode_step(self, prompt: Candidate) -> Candidate | None:
+        """One new token beside a cache."""
+        dimensions = self._maker.dimensions
+        if not dimensions.size_of_role("past", prompt.sizes) and not self._maker.attention.has_cache:
+            return None
+        lengths = [index for index in prompt.sizes if dimensions.variables[index].role == "sequence"]
+        for index in self._maker.attention.query_lengths or lengths:
+            if prompt.sizes.get(index, 1) > 1 and not dimensions.variables[index].locked:
+                return self._maker.tied(replace(prompt, sizes=prompt.sizes | {index: 1}))
+        return None
+
+    def _run(self, candidate: Candidate) -> Scenario | None:
+        if time.monotonic() > self._deadline:
+            return None
+        try:
+            return Scenario(candidate, self._reference.run(self._maker.feeds(candidate)))
+        except RefusedError:
+            return None
+
+    def _settle(self, candidate: Candidate) -> Scenario | None:
+        """The other side of an If may need other sizes."""
+        if time.monotonic() > self._deadline:
+            return None
+        search = Search(self._graph, self._maker, candidate)
+        outputs = search.run(self._reference, self._deadline, _TRIES_FOR_A_VARIATION)
+        return None if outputs is None else Scenario(search.best, outputs)

@@ -1,0 +1,122 @@
+"""Which outputs prove little, and which tensors before them to compare in their place."""
+
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, ModelProto, helper
+
+from bot.core.records import digest
+from bot.graphs.inputs.facts import GraphFacts
+from bot.graphs.inputs.graph import ancestors, fed_inputs, is_float, reads
+from bot.graphs.inputs.survey import link_weights
+
+# Errors are measured against a tensor's largest magnitude, above an absolute floor. These are shares of that magnitude.
+_LEAST_MAGNITUDE = 1e-3
+_LEAST_SPREAD = 0.02
+_NEAR_AN_END = 0.01
+_MOST_AT_THE_ENDS = 0.9
+_NEAR_TIE = 0.02
+
+_MOST_CANDIDATES = 64
+_MOST_WATCHED = 16
+
+
+def is_lively(data: Any) -> bool:
+    """Whether a change in what computed it would show. A tensor that is tiny, flat or saturated hides one."""
+    if isinstance(data, list):
+        return any(map(is_lively, data))
+    if not isinstance(data, np.ndarray) or not data.size:
+        return False
+    if not is_float(data.dtype):
+        return bool(data.size == 1 or (data != data.flat[0]).any())
+    values = data.astype(np.float64)
+    values = values[np.isfinite(values)]
+    magnitude = np.abs(values).max(initial=0)
+    if magnitude < _LEAST_MAGNITUDE:
+        return False
+    if data.size == 1:
+        return bool(abs(magnitude - 1) > _NEAR_AN_END)  # Sigmoid, Tanh and Softmax all end at 1.
+    if np.ptp(values) < _LEAST_SPREAD * magnitude:
+        return False
+    from_an_end = np.minimum(values - values.min(), values.max() - values)
+    return bool(np.mean(from_an_end < _NEAR_AN_END * magnitude) <= _MOST_AT_THE_ENDS)
+
+
+class Watcher:
+    """`known` holds one run's feeds and outputs."""
+
+    def __init__(self, graph: GraphProto, known: Mapping[str, Any]) -> None:
+        self._graph = graph
+        self._facts = GraphFacts(graph, known)
+        self._producers = {name: node for node in graph.node for name in node.output}
+        self._computed = _follow_from_inputs(graph)
+        self._weak = [item.name for item in graph.output if self._is_weak(item.name, known.get(item.name))]
+
+    def candidates(self) -> list[str]:
+        """The nearest tensors before the weak outputs that no padding, tie or chance has reached."""
+        names = []
+        for position in ancestors(self._graph.node, self._weak):
+            names += [name for name in reads(self._graph.node[position]) if self._may_tell(name)]
+        return list(dict.fromkeys(names))[:_MOST_CANDIDATES]
+
+    def chosen(self, values: Mapping[str, Any]) -> list[str]:
+        """On each path back from a weak output, the first lively tensor. `values` has those of the candidates."""
+        outputs = {item.name for item in self._graph.output}
+        chosen = []
+        queue = list(self._weak)
+        seen = set(queue)
+        for name in queue:
+            data = values.get(name)
+            if self._may_tell(name) and _holds_floats(data) and is_lively(data):
+                if name not in outputs:
+                    chosen.append(name)
+            elif name in self._producers:
+                sources = [source for source in reads(self._producers[name]) if source not in seen]
+                seen.update(sources)
+                queue += sources
+        return chosen[:_MOST_WATCHED]
+
+    def _is_weak(self, name: str, data: Any) -> bool:
+        if name not in self._computed:
+            return False
+        is_rounded = not _holds_floats(data) and self._facts.of_tensor(name).floats  # as by ArgMax or a threshold
+        return is_rounded or not is_lively(data) or not self._may_tell(name)
+
+    def _may_tell(self, name: str) -> bool:
+        if name not in self._computed or name not in self._producers:
+            return False
+        facts = self._facts.of_tensor(name)
+        follows_a_tie = facts.margin is not None and facts.margin < _NEAR_TIE
+        return not (facts.padded or facts.random or facts.excuse or follows_a_tie)
+
+
+def _holds_floats(data: Any) -> bool:
+    return isinstance(data, np.ndarray) and is_float(data.dtype)
+
+
+def _follow_from_inputs(graph: GraphProto) -> set[str]:
+    """The tensors that depend on the values of an input, and not only on its shape."""
+    names = {item.name for item in fed_inputs(graph)}
+    for node in graph.node:
+        if node.op_type not in ("Shape", "Size") and not names.isdisjoint(reads(node)):
+            names.update(node.output)
+    return names
+
+
+def watched_file(names: Iterable[str]) -> str:
+    return f"watched-{digest(list(names))}.onnx"
+
+
+def write_watched(path: Path, model: ModelProto, names: Sequence[str], values: Mapping[str, Any], folder: Path) -> None:
+    """Copy the model's file, with these tensors as further outputs. Protobuf merges what is appended to a message."""
+    outputs = []
+    for name in names:
+        outputs.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(values[name].dtype), None))
+    folder.mkdir(parents=True, exist_ok=True)
+    copy = shutil.copyfile(path, folder / watched_file(names))
+    with copy.open("ab") as stream:
+        stream.write(ModelProto(graph=GraphProto(output=outputs)).SerializeToString())
+    link_weights(model, path.parent, folder)
