@@ -6,7 +6,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ("operators", "nightly", "memory", "clustering", "publishing", "models", "families", "no_card", "tracker")
+NAMES = (
+    "operators",
+    "nightly",
+    "memory",
+    "clustering",
+    "publishing",
+    "models",
+    "families",
+    "no_card",
+    "planted",
+    "tracker",
+)
 
 
 def main(names: list[str]) -> None:

@@ -36,7 +36,7 @@ def main(backend: str, prefix: str) -> None:
         server.refuse(str(error) or "the library does not start")
         return
     _warm_up()
-    server.serve(_Worker(traits, library).handle)
+    server.serve(Worker(traits, library).handle)
 
 
 def _warm_up() -> None:
@@ -48,7 +48,7 @@ def _warm_up() -> None:
             Message(Topic.REPORT, CaseReport(ending="done", findings=(replace(finding, output=""),))).encode()
 
 
-class _Worker:
+class Worker:
     def __init__(self, traits: Traits, library: Library) -> None:
         self._traits = traits
         self._library = library

@@ -189,7 +189,8 @@ def with_unchecked_inputs(verdict: Verdict, model: str, prepared: Prepared, *, s
 
 def unless_invalid(verdict: Verdict, prepared: Prepared) -> Verdict:
     """A compiler may refuse a model that breaks the specification, or give any answer for it."""
-    if verdict.blame != "compiler" or not prepared.flaw or (verdict.fingerprint and verdict.fingerprint.input_free):
+    is_input_free = verdict.fingerprint and verdict.fingerprint.input_free
+    if verdict.blame not in ("compiler", "setup") or not prepared.flaw or is_input_free:
         return verdict
     return invalid(verdict, prepared.flaw)
 

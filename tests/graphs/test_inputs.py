@@ -9,17 +9,13 @@ import pytest
 import yaml
 
 from tests.rigs.families import families
-from tests.rigs.models import anonymous, parse, save, ship
+from tests.rigs.models import anonymous, parse, save, ship, verdicts
 
 pytestmark = pytest.mark.usefixtures("migraphx")
 
 
 def shapes(result):
     return [item.get("shape", []) for item in result["inputs"]]
-
-
-def verdicts(results):
-    return {name: item.get("title") or item.get("reason") or item["status"] for name, item in results.items()}
 
 
 @pytest.mark.parametrize("disguise", [lambda model: model, anonymous], ids=["named", "meaningless names"])
@@ -110,3 +106,30 @@ def test_scalars_booleans_and_values_from_the_settings(sweep):
 def test_a_shape_with_more_axes_than_the_test_data_is_a_matter_of_setup(triage, operator_tests):
     said = triage("repro", "onnx-ops:neg", "--backend", "ort-cpu", "--shape", "x=2,2,2,2", code=1)
     assert "Found no inputs that the reference accepts" in said
+
+
+def test_inputs_that_depend_on_each_other_are_found(sweep):
+    graphs = {
+        "states": """(float[N,2,H,W] x, float[N,C,H,W] state) => (float[] y) { c = Conv<strides = [2, 2]>(x, w)
+            shape = Shape(c)
+            full = Expand(state, shape)
+            y = Add(c, full) }""",
+        "product": """(float[rows,6] x, int64[2] grid) => (float[] y) <int64[1] six = {6}> {
+            shape = Concat<axis = 0>(grid, six)
+            y = Reshape(x, shape) }""",
+        "split": """(float[2,7] x, int64[3] parts) => (float[] y, float[] b, float[] c)
+            { y, b, c = Split<axis = 1>(x, parts) }""",
+        "letters": """(float[N,C] a, float[N,C] b) => (float[] y) { wide = Concat<axis = 1>(a, a)
+            y = Add(wide, b) }""",
+        "nothing": "(float[0,3] x, float[2,3] z) => (float[] y) { y = Concat<axis = 0>(x, z) }",
+        "detection": """(float[1,6] x) => (float[] y) <float high = {3.5}, int64[1] first = {0}> {
+            over = Greater(x, high)
+            at = NonZero(over)
+            best = Gather<axis = 1>(at, first)
+            y = Cast<to = 1>(best) }""",
+    }
+    for name, graph in graphs.items():
+        save(name, parse(graph, w=(5, 2, 2, 2)))
+    results = sweep("models", backend="ort-cpu")
+    assert verdicts(results) == dict.fromkeys(graphs, "pass")
+    assert shapes(results["nothing"])[0] == [0, 3]

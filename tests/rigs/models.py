@@ -71,3 +71,7 @@ def anonymous(model):
     for item in model.graph.output:
         item.type.tensor_type.ClearField("shape")
     return model
+
+
+def verdicts(results):
+    return {name: item.get("title") or item.get("reason") or item["status"] for name, item in results.items()}

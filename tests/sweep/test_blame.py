@@ -48,8 +48,8 @@ def test_each_broken_kind_is_named_and_is_the_model_s(sweep):
 def test_the_compiler_s_blame_comes_with_its_evidence(sweep):
     save("unknown", models.UNKNOWN_OPERATOR)
     save("range", models.DYNAMIC_RANGE)
-    # ONNX Runtime has a kernel for neither operator on these types.
-    save("unchecked", "(int16[2,2] x) => (int16[2,2] y) { y = Abs(x)\n z = Neg(x) }".replace("int16", "bfloat16"))
+    # ONNX Runtime has no kernel for these types. onnx's evaluator has none for Microsoft's operators.
+    save("unchecked", "(double[2,2] x, double[2] b) => (double[2,2] y) { y = com.microsoft.BiasGelu(x, b) }")
     save("unloadable", "(double[2,3,3] x) => (double[2] y) { t = Acosh(x)\n y = Det(t) }")
     results = sweep("models", "--no-diagnose")
     assert {name: (result.get("blame"), result.get("evidence")) for name, result in results.items()} == {

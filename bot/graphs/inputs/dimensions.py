@@ -65,7 +65,7 @@ class Dimensions:
         self._shipped = shipped
         self._realistic = realistic
         weight_count = sum(math.prod(tensor.dims) for tensor in all_initializers(graph))
-        self._is_heavy = weight_count > _MOST_WEIGHTS_FOR_A_BATCH
+        self.is_heavy = weight_count > _MOST_WEIGHTS_FOR_A_BATCH
 
         self.inputs = {item.name: item for item in fed_inputs(graph)}
         self._axis_names: dict[Axis, str] = {}
@@ -314,7 +314,7 @@ class Dimensions:
             return configured
 
         size = default_size(role, realistic=self._realistic)
-        if role == "batch" and self._is_heavy and not self._realistic:
+        if role == "batch" and self.is_heavy and not self._realistic:
             size = 1
         least = 0
         for chain in self.window_chains(variable.axes):

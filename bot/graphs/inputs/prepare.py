@@ -68,11 +68,10 @@ class _Preparation:
         if search.maker.count_elements(search.best) > MOST_ELEMENTS:
             raise ModelError(f"Its inputs hold over {MOST_ELEMENTS:,} values", reason="too-large")
         first_inputs = search.maker.describe(search.best)
+        flaw = first_flaw(self._model)
         if self._shipped_data_stands(first_inputs):
-            prepared = self._from_shipped_data()
-        else:
-            prepared = self._from_search(search)
-        return replace(prepared, flaw=first_flaw(self._model))
+            return replace(self._from_shipped_data(), flaw=flaw)
+        return replace(self._from_search(search), flaw=flaw)
 
     def _new_search(self, assumed_rank: int, *, trusts_names: bool = True) -> Search:
         dimensions = Dimensions(
@@ -128,7 +127,8 @@ class _Preparation:
         try:
             reference = Reference(self._model, self._folder, self._extra)
         except RefusedError as error:
-            if complaint := _why_invalid(self._job.model, str(error)):
+            lacks_a_kernel = "NOT_IMPLEMENTED" in str(error)  # and so it has found the graph sound
+            if not lacks_a_kernel and (complaint := _why_invalid(self._job.model, str(error))):
                 raise ModelError("The model is not valid ONNX", complaint, blame="model") from error
             return self._by_evaluator() or self._without_outputs(first_search, "no reference", str(error))
         if prepared := self._by(reference, first_search, "accepted"):

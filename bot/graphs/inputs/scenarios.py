@@ -11,15 +11,17 @@ from onnx import GraphProto
 
 from bot.graphs.inputs.branches import Steering, conditions, values_around
 from bot.graphs.inputs.candidates import Candidate, InputMaker
+from bot.graphs.inputs.graph import walk
 from bot.graphs.inputs.reference import RefusedError, Runner
 from bot.graphs.inputs.search import Search
-from bot.graphs.inputs.values import LIVELIER_STYLES, element_kind
+from bot.graphs.inputs.values import LIVELIER_STYLES, Style, element_kind
 from bot.graphs.inputs.watching import is_lively
 
 _MOST_SCENARIOS = 5
 _MOST_VARIATIONS = 40
 _TRIES_FOR_A_VARIATION = 30
 _LARGEST_MEASURE = 4096
+_GATES = {"Sigmoid", "Tanh", "LSTM", "GRU", "RNN"}  # Loud values hold them wide open, which hides what comes before.
 
 
 class Scenario(NamedTuple):
@@ -36,7 +38,7 @@ class Scenarios:
         self._steering = Steering(graph)
 
     def around(self, accepted: Scenario) -> list[Scenario]:
-        """The liveliest form of it, the other side of each If, and a decode step."""
+        """The liveliest form of it, the other side of each If, and a decode step. Gates get a quiet form of each."""
         scenarios = [self._liveliest(accepted)]
         reached = self._sides(scenarios[0])
         for candidate, is_unseen in islice(self._variations(scenarios[0].candidate), _MOST_VARIATIONS):
@@ -50,19 +52,27 @@ class Scenarios:
         step = self._decode_step(scenarios[-1].candidate)
         if step and (decoded := self._run(step)):
             scenarios.append(decoded)
-        return scenarios
+        if self._maker.dimensions.is_heavy or not any(node.op_type in _GATES for node in walk(self._graph.node)):
+            return scenarios
+        return [form for scenario in scenarios for form in (scenario, self._in_style(scenario, "quiet")) if form]
 
     def _liveliest(self, accepted: Scenario) -> Scenario:
         best = accepted
-        first = accepted.candidate
-        noise = [name for name, style in first.styles.items() if style == "normal" and self._is_ours(name, first)]
         for style in LIVELIER_STYLES:
-            if not noise or self._lively_outputs(best) == len(self._graph.output):
+            if self._lively_outputs(best) == len(self._graph.output):
                 break
-            other = self._run(replace(first, styles=first.styles | dict.fromkeys(noise, style)))
+            other = self._in_style(accepted, style)
             if other and self._lively_outputs(other) > self._lively_outputs(best):
                 best = other
         return best
+
+    def _in_style(self, scenario: Scenario, style: Style) -> Scenario | None:
+        """With other values in place of its noise."""
+        first = scenario.candidate
+        noise = [name for name, present in first.styles.items() if present == "normal" and self._is_ours(name, first)]
+        if not noise:
+            return None
+        return self._run(replace(first, styles=first.styles | dict.fromkeys(noise, style)))
 
     def _lively_outputs(self, scenario: Scenario) -> int:
         return sum(is_lively(scenario.outputs[item.name]) for item in self._graph.output)

@@ -29,6 +29,7 @@ Style = Literal[
     "ones",
     "positions",
     "positive",
+    "quiet",
     "sampling rate",
     "timestep",
     "trips",
@@ -46,7 +47,7 @@ OTHER_STYLES: dict[ElementKind, tuple[Style, ...]] = {
     "other": (),
 }
 # What may wake a model that noise leaves cold, such as a detector.
-LIVELIER_STYLES: tuple[Style, ...] = ("blocks", "loud", "positive", "bright")
+LIVELIER_STYLES: tuple[Style, ...] = ("blocks", "loud", "quiet", "positive", "bright")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +77,7 @@ _SAMPLING_RATE = 16000
 _TIMESTEP = 500
 _DEFAULT_IMAGE_SIDE = 32
 _LOUD = 4
+_QUIET = 0.05
 _BRIGHTEST = 255
 _BLOCK_SIDE = 4
 _TRIPS = 5  # MIGraphX allows a Loop ten, unless told otherwise.
@@ -168,6 +170,8 @@ def make(item: ValueInfoProto, shape: tuple[int, ...], style: Style, use: Use, r
             data = random.uniform(0.1, 1, shape)
         case "loud":
             data = _LOUD * random.standard_normal(shape)
+        case "quiet":
+            data = _QUIET * random.standard_normal(shape)
         case "bright":
             data = random.uniform(0, _BRIGHTEST, shape)
         case "blocks":

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, ModelProto, helper
 
+from bot.core.files import MB
 from bot.core.records import digest
 from bot.graphs.inputs.facts import GraphFacts
 from bot.graphs.inputs.graph import ancestors, fed_inputs, is_float, reads
@@ -22,6 +23,10 @@ _NEAR_TIE = 0.02
 
 _MOST_CANDIDATES = 64
 _MOST_WATCHED = 16
+# A quantized model's tolerance is wide enough to hide a wrong layer, so what these operators read is compared too.
+_LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "MatMulNBits", "DynamicQuantizeLinear", "QuantizeLinear"}
+_MOST_LAYER_INPUTS = 128
+_MOST_LAYER_BYTES = 128 * MB
 
 
 def is_lively(data: Any) -> bool:
@@ -54,25 +59,40 @@ class Watcher:
         self._producers = {name: node for node in graph.node for name in node.output}
         self._computed = _follow_from_inputs(graph)
         self._weak = [item.name for item in graph.output if self._is_weak(item.name, known.get(item.name))]
+        self._layer_inputs = self._find_layer_inputs()
 
     def candidates(self) -> list[str]:
         """The nearest tensors before the weak outputs that no padding, tie or chance has reached."""
         names = []
         for position in ancestors(self._graph.node, self._weak):
             names += [name for name in reads(self._graph.node[position]) if self._may_tell(name)]
-        return list(dict.fromkeys(names))[:_MOST_CANDIDATES]
+        nearest = list(dict.fromkeys(names))[:_MOST_CANDIDATES]
+        return list(dict.fromkeys(nearest + self._layer_inputs))
 
     def chosen(self, values: Mapping[str, Any]) -> list[str]:
-        """On each path back from a weak output, the first lively tensor. `values` has those of the candidates."""
+        """`values` has those of the candidates."""
+        layers = [name for name in self._layer_inputs if _holds_floats(values.get(name)) and is_lively(values[name])]
+        size = sum(values[name].nbytes for name in layers)
+        names = self._before_weak_outputs(values) + layers[:: size // _MOST_LAYER_BYTES + 1]
         outputs = {item.name for item in self._graph.output}
+        return [name for name in dict.fromkeys(names) if name not in outputs]
+
+    def _find_layer_inputs(self) -> list[str]:
+        if not any("quantized" in self._facts.of_output(item).grades for item in self._graph.output):
+            return []
+        read = [name for node in self._graph.node if node.op_type in _LAYERS for name in node.input[:2]]
+        names = [name for name in dict.fromkeys(read) if self._may_tell(name)]
+        return names[:: len(names) // _MOST_LAYER_INPUTS + 1]
+
+    def _before_weak_outputs(self, values: Mapping[str, Any]) -> list[str]:
+        """On each path back from one, the first lively tensor."""
         chosen = []
         queue = list(self._weak)
         seen = set(queue)
         for name in queue:
             data = values.get(name)
             if self._may_tell(name) and _holds_floats(data) and is_lively(data):
-                if name not in outputs:
-                    chosen.append(name)
+                chosen.append(name)
             elif name in self._producers:
                 sources = [source for source in reads(self._producers[name]) if source not in seen]
                 seen.update(sources)
