@@ -1,7 +1,6 @@
 """Whether a planted change is caught. The inputs, the worker and the comparison are the product's own."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -107,7 +106,7 @@ class Subject:
         job = CaseJob(
             model=str(self._path), data=str(self._data), precision="fp32", until="verify", tolerances=tolerances
         )
-        report = Worker(BACKENDS["ort-cpu"], backend).handle(asdict(job), channel=Mock())
+        report = Worker(BACKENDS["ort-cpu"], backend).handle(job, channel=Mock())
         if report.ending != "done":
             return "does not run"
         return "caught" if any(finding.wrong for finding in report.findings) else "missed"

@@ -1,6 +1,6 @@
 """What a worker is asked, and what it reports. Standard library only, since workers import this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from bot.core.findings import Finding
@@ -17,6 +17,8 @@ class CaseJob:
     any_rank: bool = False  # axes of length 1 do not count in an output's shape
     identify: bool = False  # also report which library ran it
     kernel_cache: str = ""  # a folder in which the stand-in for the card keeps kernels
+    environment: dict[str, str] = field(default_factory=dict)  # MIGraphX reads each variable on its first use
+    on_ref: bool = False  # on the reference target of the same build
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from bot.backends import no_card, problem_cache
 from bot.backends.jobs import CaseJob, CaseReport
 from bot.backends.loaded import loaded_files
 from bot.backends.protocol import BackendError, HarnessError, Library, Program, UnavailableError
-from bot.core.backends import BACKENDS, GPU_TARGET_VARIABLES, Traits
+from bot.core.backends import BACKENDS, GPU_TARGET_VARIABLES, REFERENCE_TARGET, Traits
 from bot.core.findings import Finding
 from bot.core.terms import BUILDING_STAGES, COMPILED_LINE
 from bot.process.forkserver import Channel, Server
@@ -30,13 +31,28 @@ def main(backend: str, prefix: str) -> None:
     if traits.compiles_for_gpu:
         os.environ.update(GPU_TARGET_VARIABLES | dict(os.environ))
     try:
-        module = importlib.import_module(traits.module)
-        library = module.load(traits.target, prefix)
+        worker = Worker(traits, _load(traits, prefix))
     except (UnavailableError, BackendError) as error:
         server.refuse(str(error) or "the library does not start")
         return
     _warm_up()
-    server.serve(Worker(traits, library).handle)
+    server.serve(partial(_handle, worker, prefix))
+
+
+def _load(traits: Traits, prefix: str) -> Library:
+    library: Library = importlib.import_module(traits.module).load(traits.target, prefix)
+    return library
+
+
+def _handle(worker: "Worker", prefix: str, message: Json, channel: Channel) -> Json:
+    """Each job has a process of its own, so what it sets here ends with it."""
+    job = CaseJob(**message)
+    os.environ.update(job.environment)
+    if job.kernel_cache:
+        os.environ[no_card.KERNEL_CACHE] = job.kernel_cache
+    if job.on_ref:
+        worker = Worker(REFERENCE_TARGET, _load(REFERENCE_TARGET, prefix))
+    return worker.handle(job, channel)
 
 
 def _warm_up() -> None:
@@ -56,10 +72,7 @@ class Worker:
         self._built_for: tuple[str, dict[str, list[int]]] | None = None  # the program's file and shapes
         self._data_set = 0  # the one that is being run
 
-    def handle(self, message: Json, channel: Channel) -> Json:
-        job = CaseJob(**message)
-        if job.kernel_cache:
-            os.environ[no_card.KERNEL_CACHE] = job.kernel_cache
+    def handle(self, job: CaseJob, channel: Channel) -> CaseReport:
         try:
             report = self._run_and_keep_tuning(job, channel)
         except BackendError as error:

@@ -125,12 +125,13 @@ def _ran(side: _Side) -> bool:
 
 
 def _same_failure(old: _Side, new: _Side, matches: Mapping[str, Match]) -> bool:
-    """A failure whose operator was not looked for is taken for the silent failure on the other side."""
+    """A failure whose cause was not looked for is taken for the one on the other side."""
     one = old.fingerprint
     other = new.fingerprint
     if one is None or other is None:
         return False
     undiagnosed = one.silent and other.silent and "unnamed" in (one.kind, other.kind)
+    undiagnosed |= one.id in other.refines or other.id in one.refines
     return undiagnosed or matches[one.id].signature == matches[other.id].signature
 
 

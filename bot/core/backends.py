@@ -136,6 +136,7 @@ _ROWS = (
 
 BACKENDS: dict[str, Traits] = {row.name: row for row in _ROWS}
 BEST_FIRST = tuple(row.name for row in _ROWS if row.automatic)
+REFERENCE_TARGET = next(row for row in _ROWS if row.part == "parser")
 DEBIAN_BACKEND, *DEBIAN_GPU_BACKENDS = (row.name for row in _ROWS if row.in_debian_build)
 
 # A backend's name. At run time the type lists the table's names, so that settings and stored files are checked.

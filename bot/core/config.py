@@ -89,6 +89,16 @@ class UserRule(Section, frozen=True):
     reason: Annotated[str, about("Why. `cluster --explain` shows it.")] = ""
 
 
+class UserSwitch(Section, frozen=True):
+    """A pass or a switch to turn off in the search for the pass at fault. Yours are tried before the built-in ones."""
+
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.:-]{1,100}$"), about("What issues call it: one word.")]
+    env: Annotated[
+        dict[str, str | int], about("The variables that turn it off. Empty: it is a pass of that name.")
+    ] = {}
+    backends: Annotated[list[Backend], about("Only on these. Empty: on all that run MIGraphX.")] = []
+
+
 class Route(Section, frozen=True):
     """Who and what some issues get. Every condition that is given must hold, by any one of its names or globs."""
 
@@ -177,6 +187,7 @@ class Settings(Section, frozen=True):
     tolerances: Tolerances = Tolerances()
     models: list[ModelSettings] = []
     rules: list[UserRule] = []
+    switches: list[UserSwitch] = []
     issues: Issues = msgspec.field(default_factory=Issues)
 
     def excludes(self, name: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Literal
 
 FindingKind = Literal["match", "inconclusive", "count", "shape", "non-finite", "zeros", "drift"]
 
-_WAYS_TO_BE_WRONG: dict[FindingKind, str] = {
+WAYS_TO_BE_WRONG: dict[FindingKind, str] = {
     "count": "wrong number of outputs",
     "shape": "wrong shape",
     "non-finite": "NaN or infinity",
@@ -23,12 +23,12 @@ class Finding:
 
     @property
     def wrong(self) -> bool:
-        return self.kind in _WAYS_TO_BE_WRONG
+        return self.kind in WAYS_TO_BE_WRONG
 
     @property
     def headline(self) -> str:
         """In a few words, how a wrong output is wrong."""
-        return _WAYS_TO_BE_WRONG[self.kind]
+        return WAYS_TO_BE_WRONG[self.kind]
 
     @property
     def description(self) -> str:

@@ -8,6 +8,7 @@ import msgspec
 from bot.core.findings import Finding
 from bot.core.prepared import Overflow, Prepared, Traced
 from bot.core.records import Override
+from bot.core.switches import Switch
 from bot.core.terms import Blame, Precision, SkipReason, Symptom
 
 Reply = TypeVar("Reply")
@@ -79,6 +80,7 @@ class Diagnose(GraphJob[Traced], frozen=True):
     data_set: int
     scratch: Path
     seconds: float
+    least_seconds: float  # that a trial of a tiny model may need
     precision: Precision
     symptom: Symptom
     fingerprint: str
@@ -87,7 +89,9 @@ class Diagnose(GraphJob[Traced], frozen=True):
     may_be_rounding: bool
     made_up: bool  # the inputs are ours
     asks_evaluator: bool  # about the reproducer, as a second reference
-    specification: bool  # it is one of ONNX's operator tests, whose outputs outrank any reference's
+    specification: bool  # it is an operator test or a stored reproducer, whose outputs outrank any reference's
+    switches: list[Switch]  # to turn off in the search for the pass at fault
+    tries_ref: bool  # the backend is MIGraphX with another target than its reference one
 
 
 AnyGraphJob = (
@@ -100,6 +104,9 @@ class TrialRequest(msgspec.Struct, frozen=True):
 
     folder: Path
     seconds: float
+    environment: dict[str, str] = {}
+    on_ref: bool = False  # on the reference target of the same build
+    in_fp32: bool = False
 
 
 class Trial(msgspec.Struct, frozen=True):
@@ -109,6 +116,8 @@ class Trial(msgspec.Struct, frozen=True):
     fingerprint: str
     wrong: tuple[Finding, ...]
     judged: bool  # the backend ran it to the end
+    passed: bool  # and it proved right
+    seconds: float
     waited: float  # seconds spent behind other cases, which the diagnosis gets back
 
 

@@ -11,7 +11,7 @@ import msgspec
 from bot.core.backends import Backend
 from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.files import Files
-from bot.core.terms import FORMAT, Blame, Device, Precision, Stage, Status, Verb
+from bot.core.terms import FORMAT, Blame, Device, Part, Precision, Stage, Status, Verb
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=1000)]
 Text = Annotated[str, msgspec.Meta(max_length=4000)]
@@ -116,6 +116,19 @@ class Override(Record, frozen=True):
         return bool(self.dims or self.shapes or self.values)
 
 
+class Cause(Record, frozen=True):
+    """What changing the reproducer, and the compiler's passes, showed."""
+
+    trigger: tuple[Text, ...] | None = None  # the features that must stay; None if they were not looked for
+    how: Text = ""  # in a few words, how the reproducer fails
+    outer_operators: tuple[Text, ...] = ()  # that failed in the model, and that ONNX defines through the one at fault
+    pass_at_fault: Text = ""
+    pattern: tuple[Text, ...] = ()  # the operators that this pass breaks
+    workaround: dict[Text, Text] = {}  # the variables that turn it off
+    on_ref: Literal["", "passes", "fails"] = ""  # the reproducer, on MIGraphX's reference target
+    part: Part | None = None
+
+
 class Diagnosis(Record, frozen=True):
     """What cutting the model down showed."""
 
@@ -127,6 +140,7 @@ class Diagnosis(Record, frozen=True):
     text: Text = ""  # the reproducer in ONNX's text syntax, when it is small
     evaluator_agrees: bool = False  # onnx's own evaluator gives the reproducer's expected outputs too
     empty_inputs: dict[Text, tuple[int, ...]] = {}  # the reproducer's shapes that have a dimension of 0
+    cause: Cause = Cause()
     seconds: float = 0
 
 
@@ -158,6 +172,7 @@ class Result(Record, frozen=True):
     trial: bool = False
     blame: Blame | None = None
     title: Text = ""
+    how: Text = ""  # in a few words, how the case itself fails
     log: Text = ""
     evidence: Text = ""
     unproven: bool = False

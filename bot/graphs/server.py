@@ -7,7 +7,7 @@ from bot.core import graph_jobs as jobs
 from bot.core.errors import ModelError, is_disk_full
 from bot.graphs.diagnose import overflow
 from bot.graphs.diagnose.diagnosis import diagnose
-from bot.graphs.inputs import builtin, survey
+from bot.graphs.inputs import builtin, evaluator, survey
 from bot.graphs.inputs.bundles import read_bundle
 from bot.graphs.inputs.prepare import prepare
 from bot.graphs.inputs.shipped import write_set
@@ -19,7 +19,13 @@ _LONGEST_DETAIL = 3000
 
 
 def main() -> None:
-    Server().serve(_handle)
+    Server().serve(_handle, _load_evaluator)
+
+
+def _load_evaluator(message: Json) -> None:
+    """That takes half a second, which a sweep that diagnoses nothing is spared."""
+    if message["type"] == jobs.Diagnose.__name__:
+        evaluator.load_operators()
 
 
 def _handle(message: Json, channel: Channel) -> Json:

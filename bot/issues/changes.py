@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
 
-# What a signature with no issue waits for: its turn, its operator to be named, or proof that it is not rounding.
+# What a signature with no issue waits for: its turn, its cause to be found, or proof that it is not rounding.
 Wait = Literal["turn", "operator", "rounding"]
 
 
@@ -30,6 +30,7 @@ class Change:
     issue: int | None = None
     facts: str = ""
     older: str = ""
+    moved: str = ""
     labels: tuple[str, ...] = ()  # to be added, besides the bot's own
     assignees: tuple[str, ...] = ()  # to be added
     reason: str = ""  # for closing

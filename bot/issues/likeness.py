@@ -45,12 +45,33 @@ def _lines(quotes: Iterable[Quotes]) -> Iterator[str]:
     return chain.from_iterable((*quoted.errors, *quoted.mentions) for quoted in quotes)
 
 
+def _finer_signatures(ledger: Ledger) -> dict[str, set[str]]:
+    """People paste an error with no diagnosis. By its fingerprint, the signatures whose failures print it."""
+    finer = defaultdict(set)
+    for signature in ledger.live():
+        for sighting in signature.sightings.values():
+            for key in sighting.refines if sighting.outcome != "moved" else ():
+                finer[key].add(signature.id)
+    return finer
+
+
+def _only_causes(ledger: Ledger, finer: dict[str, set[str]]) -> dict[str, str]:
+    """The errors that have one known cause. A helper's may have any number of others."""
+    causes = {}
+    for key, (name, *others) in finer.items():
+        trace = ledger.signatures[name].founder.fingerprint.trace
+        if not others and not (trace and trace.operator):
+            causes[key] = name
+    return causes
+
+
 class _Judge:
     def __init__(self, ledger: Ledger, signer: Signer) -> None:
         posts: Iterable[TheirIssue | TheirComment] = chain(ledger.their_issues.values(), ledger.their_comments.values())
         self._fingerprints = {line: signer(line) for line in set(_lines(post.quotes for post in posts))}
         self._matches = identity.match(ledger, self._fingerprints.values())
-        self._owners = ledger.owners()
+        self._finer = _finer_signatures(ledger)
+        self._owners = _only_causes(ledger, self._finer) | ledger.owners()
         self._signatures = ledger.signatures
         self._lacked: dict[str, tuple[str, str]] = {}  # the operator and its signature, by the operator in lower case
         for signature in ledger.live():
@@ -79,14 +100,16 @@ class _Judge:
 
     def _defect(self, line: str) -> str:
         """The signature that the line has, or would have."""
-        return self._matches[self._fingerprints[line].id].signature
+        return self._owner(line) or self._matches[self._fingerprints[line].id].signature
 
     def _of_line(self, line: str, if_exact: Likeness) -> Iterator[tuple[str, Likeness]]:
         fingerprint = self._fingerprints[line]
         if owner := self._owner(line):
-            yield owner, "generic" if fingerprint.is_generic else if_exact
+            yield owner, "generic" if fingerprint.is_generic or len(self._finer[fingerprint.id]) > 1 else if_exact
         elif self._matches[fingerprint.id].score and self._defect(line) in self._signatures:
             yield self._defect(line), "similar"
+        for name in sorted(self._finer[fingerprint.id] - {owner}):
+            yield name, "generic"
 
     def _in_title(self, title: str) -> set[str]:
         """The signatures whose missing operator the title asks for."""

@@ -24,6 +24,7 @@ class Marker(Record, frozen=True):
     signature: str
     facts: str = ""  # a hash of what the block says, less what may change without being news
     older: str = ""  # a hash of what it says about older builds, which is kept up in a closed issue too
+    moved: str = ""  # a hash of the signatures to which a comment has said that cases moved
     title: str = ""  # a hash of the title that the bot last set; any other is a person's
     labels: tuple[str, ...] = ()  # that the bot has added once, and so never adds again
     assignees: tuple[str, ...] = ()  # likewise

@@ -6,7 +6,7 @@ from bot.core.config import Issues
 from bot.issues import filing, guest_plan, routing
 from bot.issues.backlog import Backlog
 from bot.issues.changes import Act, Change, Plan, Wait
-from bot.issues.facts import facts, older_facts
+from bot.issues.facts import facts, moved_facts, older_facts
 from bot.issues.labels import to_relabel
 from bot.issues.marker import Marker
 from bot.issues.protocol import Issue
@@ -29,6 +29,7 @@ def make_plan(ledger: Ledger, backlog: Backlog, settings: Issues, *, most_new: i
     waiting: dict[str, Wait] = {}
     silenced: list[str] = []
     checklisted = filing.only_for_checklist(ledger, settings)
+    refined = {key for item in ledger.live() for sighting in item.sightings.values() for key in sighting.refines}
     for signature, cost in worst_first(ledger.live(), settings):
         update = _update(ledger, backlog, signature, cost, settings, style)
         issue = backlog.issue_of(signature)
@@ -40,7 +41,7 @@ def make_plan(ledger: Ledger, backlog: Backlog, settings: Issues, *, most_new: i
             if signature.id in checklisted or not filing.deserves_issue(ledger, signature, settings):
                 continue
             has_room = len(new) != most_new and not ledger.reading.behind
-            if wait := _wait(signature, settings, has_room=has_room):
+            if wait := _wait(signature, settings, refined, has_room=has_room):
                 waiting[signature.id] = wait
             else:
                 new.append(replace(update, act=Act.OPEN))
@@ -86,12 +87,17 @@ def _update(
         issue=signature.issue,
         facts=facts(ledger, signature, cost, settings, style),
         older=older_facts(ledger, signature),
+        moved=moved_facts(signature),
         labels=routing.new_labels(signature, cost, settings, issue, marker),
         assignees=routing.new_assignees(signature, settings, issue, marker),
     )
 
 
-def _wait(signature: Signature, settings: Issues, *, has_room: bool) -> Wait | None:
+def _wait(signature: Signature, settings: Issues, refined: set[str], *, has_room: bool) -> Wait | None:
+    """`refined` has the fingerprints for which some failure's cause has been found, as this one's may yet be."""
+    lacks_cause = signature.silent or signature.diagnosis is None
+    if lacks_cause and signature.founder.fingerprint.id in refined and signature.sweeps < settings.unnamed_sweeps:
+        return "operator"
     if signature.kind == "unnamed":
         if all(sighting.unproven for sighting in evidence.showing(signature)):
             return "rounding"

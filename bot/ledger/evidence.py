@@ -12,21 +12,27 @@ from bot.ledger.records import Ledger, Sighting, Signature
 from bot.results.transition import got_past
 
 
-def is_named_now(signature: Signature, shown: Signature | None) -> bool:
-    """Whether a case of `signature` that now shows `shown` is the same failure, which has been given its operator."""
-    return signature.kind == "unnamed" and shown is not None and shown.names_operator
+def has_moved(signature: Signature, item: Incoming, shown: Signature | None) -> bool:
+    """Whether a case of `signature` that now shows `shown` is the same failure, whose cause has been found."""
+    if shown is None or shown is signature or item.fingerprint is None:
+        return False
+    if signature.kind == "unnamed":
+        return item.fingerprint.names_operator or shown.names_operator
+    return signature.sightings[item.result.case].fingerprint in item.fingerprint.refines
 
 
 def clears(ledger: Ledger, signature: Signature, sighting: Sighting, item: Incoming, shown: Signature | None) -> bool:
     """Whether a result of the sighting's own case, which does not show the signature, is evidence against it."""
     result = item.result
+    if has_moved(signature, item, shown):
+        return True
     if result.reused or (result.flaky and result.status != "fail"):
         return False
     if builds.may_be_older(ledger, item.build, than=sighting.newest_build):
         return False
     if not result.build.sees_as_much_as(ledger.build(sighting.build)):
         return False
-    if is_named_now(signature, shown) or got_past(result, sighting.stage):
+    if got_past(result, sighting.stage):
         return True
     fails_there = result.status == "fail" and result.stage == sighting.stage
     if not fails_there or result.blame in ("infrastructure", "setup"):

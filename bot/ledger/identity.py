@@ -7,8 +7,12 @@ from bot.core.records import digest
 from bot.core.terms import Blame
 from bot.ledger.records import Ledger, Sample, Signature
 from bot.signatures import rules
+from bot.signatures.families import family_of
 from bot.signatures.fingerprint import Fingerprint, Signer
 from bot.signatures.matching import Match, assign
+from bot.signatures.titles import shortened
+
+_MOST_HOWS = 10
 
 
 def rules_version(user_rules: Sequence[UserRule]) -> str:
@@ -40,6 +44,27 @@ def create(ledger: Ledger, sample: Sample, blame: Blame) -> Signature:
     signature = Signature(id=name, title=founder.title, blame=blame, samples={founder.id: sample})
     ledger.signatures[name] = signature
     return signature
+
+
+def found_on(signature: Signature, fingerprint: str) -> None:
+    """Make one of its samples its founder, which gives it its title."""
+    founder = signature.samples[fingerprint]
+    signature.samples = {fingerprint: founder} | signature.samples
+    signature.title = founder.fingerprint.title
+    signature.operators = []
+    signature.hows = []
+
+
+def widen_title(signature: Signature, fingerprint: Fingerprint) -> None:
+    """A title takes in each operator and symptom for good, so that one that comes and goes does not rewrite it."""
+    trace = signature.founder.fingerprint.trace
+    seen = fingerprint.trace
+    if trace is None or seen is None:
+        return
+    if seen.operator and family_of(seen.operator) == family_of(trace.operator):
+        signature.operators = sorted({*signature.operators, seen.operator})
+    signature.hows = sorted({*signature.hows, seen.how})[:_MOST_HOWS]
+    signature.title = shortened(trace.title(operators=signature.operators, hows=signature.hows))
 
 
 def merge(source: Signature, target: Signature) -> None:
@@ -76,7 +101,8 @@ def split(ledger: Ledger, signature: Signature, model: str) -> None:
     """Give each of the model's fingerprints a signature of its own, as long as one fingerprint stays."""
     fingerprints = {sighting.fingerprint for case, sighting in signature.sightings.items() if case.model == model}
     for fingerprint in sorted(fingerprints):
-        if len(signature.samples) > 1 and fingerprint in signature.samples:
+        others = [key for key in signature.samples if key != fingerprint and not signature.has_refined(key)]
+        if others and fingerprint in signature.samples:
             _split_off(ledger, signature, fingerprint)
 
 
@@ -91,7 +117,7 @@ def _split_off(ledger: Ledger, signature: Signature, fingerprint: str) -> None:
         signature.reproducer = None
         signature.diagnosis = None
     signature.founder.anchor = True
-    signature.title = signature.founder.fingerprint.title
+    found_on(signature, signature.founder.fingerprint.id)
 
 
 def sign_again(ledger: Ledger, signatures: Iterable[Signature], signer: Signer) -> None:
@@ -99,14 +125,14 @@ def sign_again(ledger: Ledger, signatures: Iterable[Signature], signer: Signer) 
 
     If two signatures now have one fingerprint, the one with the older issue takes it.
     """
-    oldest_first = sorted(signatures, key=_age)
+    oldest_first = sorted(signatures, key=age)
     redone = {signature.id for signature in oldest_first}
     owners = {key: ledger.signatures[owner] for key, owner in ledger.owners().items() if owner not in redone}
     for signature in oldest_first:
         _sign_samples(signature, owners, signer)
 
 
-def _age(signature: Signature) -> tuple[bool, int, str]:
+def age(signature: Signature) -> tuple[bool, int, str]:
     return signature.issue is None, signature.issue or 0, signature.id
 
 

@@ -16,7 +16,7 @@ _PLACE_IN_SOURCE = re.compile(r"(?:^|/)(?P<file>src/(?!.*/src/)(?!.*\.\.)[\w./-]
 
 
 def is_wrong_answer(signature: Signature, sighting: Sighting) -> bool:
-    return signature.silent and sighting.stage == "verify"
+    return (signature.silent or sighting.is_silent) and sighting.stage == "verify"
 
 
 def kind_of(signature: Signature) -> Kind:
@@ -35,7 +35,11 @@ def part_of(signature: Signature) -> Part | None:
     if signature.blame != "compiler":
         return None
     file, _ = place_of(signature) or ("", 0)
-    if signature.title.startswith("gpu::"):  # one of the GPU target's own operators, in a check that all share
+    if signature.diagnosis and signature.diagnosis.cause.part:
+        return signature.diagnosis.cause.part
+    if signature.founder.fingerprint.text.startswith(
+        "gpu::"
+    ):  # one of the GPU target's own operators, in a check that all share
         return "GPU"
     suspects = {_suspect(sighting, file) for sighting in cases_of(signature)}
     return next((part for part in PARTS if part in suspects), None)
@@ -61,10 +65,12 @@ def place_of(signature: Signature) -> tuple[str, int] | None:
 
 def operators_of(signature: Signature) -> set[str]:
     """Those that its messages or its diagnosis name."""
-    names = {signature.diagnosis.operator if signature.diagnosis else ""}
+    names = {signature.diagnosis.operator if signature.diagnosis else "", *signature.operators}
     for sample in signature.samples.values():
         fingerprint = sample.fingerprint
         names.add(fingerprint.text if fingerprint.names_operator else fingerprint.unknown_operator)
+        if fingerprint.trace:
+            names.update(fingerprint.trace.operators, fingerprint.trace.pattern)
         if subject := _SUBJECT.match(fingerprint.title):
             names.add(subject[1])
     return names - {""}

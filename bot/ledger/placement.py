@@ -7,7 +7,7 @@ from bot.core.cases import CaseKey
 from bot.ledger import identity
 from bot.ledger.incoming import Incoming
 from bot.ledger.records import Ledger, Sample, Signature
-from bot.signatures.fingerprint import Signer
+from bot.signatures.fingerprint import Fingerprint, Signer
 
 Sighted = Mapping[CaseKey, Sequence[Signature]]  # the signatures that each case has ever shown
 
@@ -38,12 +38,20 @@ def place(ledger: Ledger, incoming: Sequence[Incoming], sighted: Sighted, signer
 
 
 def _kept_signature(item: Incoming, sighted: Sighted) -> Signature | None:
-    """A silent failure with no operator is taken for the silent failure that its case last had."""
-    if item.fingerprint is None or item.fingerprint.kind != "unnamed":
+    """A failure whose cause was not found is taken for the one with a cause that its case last had."""
+    fingerprint = item.fingerprint
+    if fingerprint is None:
         return None
     case = item.result.case
-    silent = [signature for signature in sighted.get(case, ()) if signature.silent]
-    return max(silent, key=lambda signature: signature.sightings[case].time, default=None)
+    alike = [signature for signature in sighted.get(case, ()) if _may_be(signature, case, fingerprint)]
+    return max(alike, key=lambda signature: signature.sightings[case].time, default=None)
+
+
+def _may_be(signature: Signature, case: CaseKey, fingerprint: Fingerprint) -> bool:
+    sighting = signature.sightings[case]
+    if fingerprint.kind == "unnamed":
+        return signature.silent or sighting.is_silent
+    return fingerprint.id in sighting.refines and sighting.outcome != "moved"
 
 
 def _take_in_fingerprints(

@@ -7,6 +7,7 @@ import msgspec
 
 from bot.core.backends import Backend
 from bot.core.cases import CaseKey, Lane, Variant
+from bot.core.findings import WAYS_TO_BE_WRONG
 from bot.core.records import LONG_AGO, Build, Diagnosis, Input, Model, Override, Record, Time
 from bot.core.terms import LEDGER_FORMAT, Blame, Precision, Stage, Status
 from bot.ledger.theirs import Likeness, Reading, TheirComment, TheirIssue
@@ -16,6 +17,7 @@ from bot.signatures.fingerprint import Fingerprint, FingerprintKind
 
 MOST_HISTORY = 8
 MOST_SWEEPS = 120  # of each lane
+_SILENT_WAYS = {"crash", "hang", *WAYS_TO_BE_WRONG.values()}
 # What became of a case that showed a signature. Empty: it shows it still, or nothing has shown otherwise.
 Fate = Literal["", "passes", "further", "changed", "moved", "retired"]
 
@@ -79,6 +81,8 @@ class Sighting(Entry):
     build: str
     time: Time
     fingerprint: str
+    refines: tuple[str, ...] = ()  # as in its fingerprint
+    how: str = ""
     digest: str = ""
     inputs_digest: str = ""
     inputs: tuple[Input, ...] = ()
@@ -110,6 +114,11 @@ class Sighting(Entry):
     def newest_build(self) -> str:
         """The newest on which it showed the signature, or may have."""
         return self.floor or self.build
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether it failed with no telling message, which in a pass's signature others may have."""
+        return self.how in _SILENT_WAYS
 
     @property
     def is_failing(self) -> bool:
@@ -179,6 +188,8 @@ class Signature(Entry):
     merged_into: str = ""
     merged_by_person: bool = msgspec.field(default=False, name="folded")
     close_checked: Time = LONG_AGO  # the person's close that is known not to mark a duplicate
+    operators: list[str] = []  # at fault in its failures so far, which its title sums up
+    hows: list[str] = []  # likewise, how their reproducers failed
     flaky: bool = False
     sweeps: int = 0  # in which it showed
     sweep: str = ""
@@ -193,6 +204,9 @@ class Signature(Entry):
         if self.adopted:
             self.adopted = False
             self.issue = None
+
+    def has_refined(self, fingerprint: str) -> bool:
+        return any(fingerprint in sample.fingerprint.refines for sample in self.samples.values())
 
     @property
     def founder(self) -> Sample:

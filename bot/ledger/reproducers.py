@@ -51,6 +51,9 @@ def _shows(ledger: Ledger, signature: Signature, item: Incoming) -> bool:
         return False
     if fingerprint.id in signature.samples or (fingerprint.silent and signature.silent):
         return True
+    is_less_diagnosed = any(fingerprint.id in sighting.refines for sighting in signature.sightings.values())
+    if is_less_diagnosed or not signature.samples.keys().isdisjoint(fingerprint.refines):
+        return True
     return identity.signature_id_of(ledger, fingerprint) == signature.id
 
 

@@ -18,8 +18,10 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
     previous = signature.sightings.get(result.case)
     still_failing = previous if previous and previous.is_failing else None
     fingerprint = item.fingerprint.id
-    if fingerprint not in signature.samples:  # it has no operator, and kept its case's signature
-        fingerprint = signature.founder.fingerprint.id
+    refines = item.fingerprint.refines
+    if previous and (fingerprint not in signature.samples or fingerprint in previous.refines):
+        fingerprint = previous.fingerprint  # its cause was not found, and it kept its case's signature
+        refines = previous.refines
     return Sighting(
         model=ledger.models[result.model],
         backend=result.backend,
@@ -28,6 +30,8 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
         build=item.build,
         time=result.time,
         fingerprint=fingerprint,
+        refines=refines,
+        how=result.how[:LONGEST_TITLE],
         digest=result.digest,
         inputs_digest=result.inputs_digest,
         inputs=result.inputs[:_MOST_INPUTS],
@@ -92,7 +96,7 @@ def cleared(
 
 
 def _fate(signature: Signature, sighting: Sighting, item: Incoming, shown: Signature | None) -> Fate:
-    if evidence.is_named_now(signature, shown):
+    if evidence.has_moved(signature, item, shown):
         return "moved"
     if evidence.changed(sighting, item.result):
         return "changed"

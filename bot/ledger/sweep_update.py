@@ -13,9 +13,11 @@ from bot.ledger import (
     case_records,
     evidence,
     flakiness,
+    identity,
     lanes,
     older_builds,
     placement,
+    refinement,
     reproducers,
     retirement,
     sightings,
@@ -71,6 +73,8 @@ class SweepUpdate:
         timely = sorted(filter(self._is_timely, items), key=lambda item: item.result.time)
         for lane, build in dict.fromkeys((item.result.lane, item.build) for item in timely):
             self._hear(lane, build)
+        refinement.refine(ledger, timely, self._signer)
+        self._sighted = placement.sighted_signatures(ledger)
         for item in timely:
             if item.result.is_reproducer:
                 self._take_reproducer_run(item)
@@ -148,7 +152,8 @@ class SweepUpdate:
         before = self._ledger.cases.get(case)
         record = case_records.recorded(before, item, shown)
         self._ledger.cases[case] = record
-        if self._record and before:
+        has_moved = any(evidence.has_moved(signature, item, shown) for signature in self._earlier(item))
+        if self._record and before and not has_moved:
             sweeps.note_change(self._ledger, self._record, case, before.verdict, record.last)
         return record
 
@@ -161,6 +166,7 @@ class SweepUpdate:
         sample = signature.samples.get(item.fingerprint.id)
         if sample and sample.build != item.build and self._may_take_sample(signature, sample, item):
             signature.samples[item.fingerprint.id] = replace(item.sample(self._signer), anchor=sample.anchor)
+        identity.widen_title(signature, item.fingerprint)
         if item.result.blame == "compiler":
             signature.blame = "compiler"
         if signature.sweep != self._sweep:

@@ -135,7 +135,9 @@ def note_change(ledger: Ledger, record: SweepRecord, case: CaseKey, before: Case
     if before is None:
         return
     on_builds = (ledger.build(before.build), ledger.build(after.build))
-    change = transition(before, after, same_failure=before.gist == after.gist, builds=on_builds)
+    was = ledger.resolve(before.signature)
+    same_failure = before.gist == after.gist or (was is not None and was.id == after.signature)
+    change = transition(before, after, same_failure=same_failure, builds=on_builds)
     if change in (Transition.SAME, Transition.NO_EVIDENCE):
         return
     words = change.value

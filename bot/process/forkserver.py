@@ -64,12 +64,15 @@ class Server:
         """Tell the coordinator that no job can be served."""
         self._reply(Message(Topic.UNAVAILABLE, why))
 
-    def serve(self, handler: Handler) -> NoReturn:
+    def serve(self, handler: Handler, before_fork: Callable[[Json], None] | None = None) -> NoReturn:
+        """`before_fork` is shown each job, and may load what this job's child and later ones need."""
         gc.freeze()  # or else each child's collector would copy the parent's pages
         with contextlib.suppress(BrokenPipeError):
             self._reply(Message(Topic.READY))
             while line := self._requests.readline():
                 limits, job = Message.decode(line).body
+                if before_fork:
+                    before_fork(job)
                 with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
                     outcome = self._run(handler, job, JobLimits(**limits), folder)
                 self._reply(Message(Topic.OUTCOME, outcome))

@@ -104,7 +104,14 @@ class Applier:
     def _content(self, signature: Signature, marker: Marker, change: Change) -> _Content:
         snapshot = snapshots.of_signature(self.ledger, signature, self.settings)
         return _Content(
-            marker=replace(marker, facts=change.facts, older=change.older, closed=change.reason, snapshot=snapshot),
+            marker=replace(
+                marker,
+                facts=change.facts,
+                older=change.older,
+                moved=change.moved,
+                closed=change.reason,
+                snapshot=snapshot,
+            ),
             title=self.texts.title(signature),
             render=partial(self.texts.issue, signature),
         )
@@ -117,6 +124,9 @@ class Applier:
             return None
         if changes_state:  # said first: the edit that follows is what tells a later run that all of it was done
             self._announce(signature, planned, change.act, marker)
+        elif change.moved and change.moved != marker.moved and planned.open:
+            tag = markers.comment_tag(f"{signature.id}-moved")
+            self.tracker.comment(planned.number, tag, self.texts.moved(signature))
         if change.labels:
             self.tracker.add_labels(planned.number, change.labels)
         if change.assignees:

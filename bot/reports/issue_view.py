@@ -35,7 +35,7 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
     return {
         "signature": summary(signature, settings),
         "error": founder.log,
-        "variants": [sample.fingerprint.title for sample in signature.samples.values() if sample is not founder],
+        "variants": _variants(signature),
         "site": _site(ledger, signature, settings),
         "evidence": cases[0].evidence if cases else "",
         "builds": sorted({ledger.build(sighting.build).label for sighting in shown}),
@@ -45,7 +45,7 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
         "needed_by": also_needed_by(ledger, signature),
         "cleared_on": sorted({ledger.build(sighting.cleared_on).label for sighting in cleared}),
         "regression": _regression(ledger, shown, settings),
-        "cases": [_case(ledger, sighting, passes.get(case, [])) for case, sighting in in_order],
+        "cases": [_case(ledger, signature, sighting, passes.get(case, [])) for case, sighting in in_order],
         "older": older_builds(ledger, signature),
         "diagnosis": _diagnosis(signature.diagnosis),
         "reproducer": _reproducer(signature, state),
@@ -55,11 +55,16 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
     }
 
 
+def _variants(signature: Signature) -> list[str]:
+    others = [sample for sample in signature.samples.values() if sample is not signature.founder]
+    return [sample.fingerprint.title for sample in others if not signature.has_refined(sample.fingerprint.id)]
+
+
 def _failing_and_smallest_first(case: CaseKey, sighting: Sighting) -> tuple[object, ...]:
     return not sighting.is_failing, sighting.expected, sighting.model.size or math.inf, case
 
 
-def _case(ledger: Ledger, sighting: Sighting, passes_on: list[str]) -> View:
+def _case(ledger: Ledger, signature: Signature, sighting: Sighting, passes_on: list[str]) -> View:
     view = {
         "model": sighting.model.name,
         "url": _model_url(sighting.model),
@@ -70,6 +75,7 @@ def _case(ledger: Ledger, sighting: Sighting, passes_on: list[str]) -> View:
         "arch": ledger.build(sighting.build).arch,
         "shapes": _shapes(sighting.inputs),
         "outcome": sighting.outcome,
+        "how": "" if sighting.how == signature.title else sighting.how,
         "compiles_only": BACKENDS[sighting.backend].compiles_only,
         "expected": sighting.expected,
         "detail": sighting.detail,
@@ -146,11 +152,17 @@ def _regression(ledger: Ledger, cases: Sequence[Sighting], settings: Issues) -> 
 def _diagnosis(diagnosis: Diagnosis | None) -> View | None:
     if diagnosis is None:
         return None
+    cause = diagnosis.cause
     return {
         "operator": diagnosis.operator,
         "node": diagnosis.node,
         "values": diagnosis.values,
         "evaluator_agrees": diagnosis.evaluator_agrees,
+        "trigger": list(cause.trigger or ()),
+        "outer_operators": list(cause.outer_operators),
+        "pass_at_fault": cause.pass_at_fault,
+        "workaround": " ".join(f"{name}={value}" for name, value in cause.workaround.items()),
+        "on_ref": cause.on_ref,
     }
 
 

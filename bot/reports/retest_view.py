@@ -126,7 +126,7 @@ def _verdict(
         return "no-evidence"
     same_failure = asked.title == result.title[:LONGEST_TITLE]
     if before or after:
-        same_failure = before is after
+        same_failure = before is after or (sighting is not None and sighting.outcome == "moved")
     change = transition(_before(asked), result, same_failure=same_failure)
     if change is Transition.NO_EVIDENCE or (on_older_build and change is not Transition.SAME):
         return "passes" if result.status == "pass" else "fails"

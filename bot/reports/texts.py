@@ -47,6 +47,11 @@ class Texts:
     def reopening(self, signature: Signature) -> str:
         return self.comment("reopened.md", self._view(signature))
 
+    def moved(self, signature: Signature) -> str:
+        view = self._view(signature)
+        cases = [case for case in view["cases"] if case["outcome"] == "moved"]
+        return self.comment("moved.md", view | {"cases": cases})
+
     def adopted(self, signature: Signature, room: int) -> str:
         is_gone = evidence.gone(self._ledger, signature, self._settings)
         return self._templates.render("adopted.md", self._view(signature) | {"gone": is_gone}, room)

@@ -53,10 +53,14 @@ class Context:
 
 def case_list(jobs: Iterable[Job], reproduced: Iterable[Signature], request: Request | None = None) -> CaseList:
     """The sweep is to look for no reproducer for the `reproduced` signatures."""
+    keys: list[str] = []
+    for signature in reproduced:
+        for key, sample in signature.samples.items():
+            keys += [key, *sample.fingerprint.refines]
     return CaseList(
         format=FORMAT,
         id=uuid.uuid4().hex[:16],
         jobs=tuple(jobs),
-        reproduced=tuple(key for signature in reproduced for key in signature.samples),
+        reproduced=tuple(dict.fromkeys(keys)),
         request=request,
     )

@@ -86,7 +86,7 @@ def _job(model: Model, awaited: Sequence[_Awaited], records: Sequence[CaseRecord
         also=tuple(dict.fromkeys(sighting.variant for _, sighting in awaited)),
         fresh=any(signature.flaky or not sighting.is_failing for signature, sighting in awaited),
         open_fingerprints=dict(fingerprints),
-        diagnosed=any(signature.names_operator for signature, _ in awaited),
+        diagnosed=any(bool(sighting.refines) for _, sighting in awaited),
         cost=round(_cost(model, records), 3),
     )
 

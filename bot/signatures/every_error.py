@@ -109,7 +109,7 @@ def _known_lines(text: str) -> dict[int, _Found]:
     """By where they end. One that says nothing of its own has no text."""
     found: dict[int, _Found] = {}
     for grammar in _GRAMMARS:
-        if grammar.needle not in text:
+        if grammar.needle not in text or grammar.beside not in text:
             continue
         for window in lines_with(text, grammar.needle, most=MOST_ERRORS):
             if window.end in found or not (cause := parse_line(grammar, window, text)):

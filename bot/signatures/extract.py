@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from bot.core.terms import COMPILED_LINE
-from bot.signatures.grammars import GRAMMARS, HARMLESS, SWALLOWED, Grammar, is_generic
+from bot.signatures.grammars import GRAMMARS, HARMLESS, SWALLOWED, WARNING, Grammar, is_generic
 
 Symptom = Literal["crash", "hang", "wrong"]
 
@@ -104,7 +104,7 @@ def _best_line(log: str) -> Cause:
     """Take the first grammar's line that names a cause. Failing that, take a generic message, then a symptom."""
     first_generic: Cause | None = None
     for grammar in GRAMMARS:
-        if grammar.needle not in log:
+        if grammar.needle not in log or grammar.beside not in log:
             continue
         if first_generic and grammar.symptom_only:
             return first_generic
@@ -198,7 +198,7 @@ def _likeliest_line(log: str) -> str:
     last_line = ""
     for whole_line in reversed(lines[-_MOST_LINES:]):
         line = without_prefix(whole_line[-_CHARACTERS_AFTER:]).strip()
-        if not line or HARMLESS.search(line) or _BOILERPLATE.match(line):
+        if not line or HARMLESS.search(line) or WARNING.search(line) or _BOILERPLATE.match(line):
             continue
         if _SOUNDS_LIKE_ERROR.search(line):
             return line

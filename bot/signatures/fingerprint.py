@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from bot.core.config import UserRule
 from bot.core.records import Record, digest
 from bot.core.terms import OWN_LINE, Blame
 from bot.signatures.extract import Cause, clean, extract
+from bot.signatures.families import family_in_a_pattern, family_of
 from bot.signatures.rules import PLACEHOLDER, RULES, Rule
-from bot.signatures.titles import title_of
+from bot.signatures.titles import shortened, title_of
+from bot.signatures.traces import CAUSE_LINE, Trace, read_trace
 
 FingerprintKind = Literal[
     "error",  # a message that names the cause
@@ -19,11 +23,10 @@ FingerprintKind = Literal[
     "unnamed",  # a crash, a wrong output or a time-out whose operator is not yet known
 ]
 
-OPERATOR_LINE = OWN_LINE + "operator at fault: "
-_OPERATOR_AT_FAULT = re.compile(rf"{OPERATOR_LINE}([\w.:-]{{1,100}})")
 _SYMPTOM_LINE = OWN_LINE + "symptom: "
 _STAGE = re.compile(r" while (\w+)")
 _REDUCE_FAMILY = "Reduce"
+_CAUSE = re.compile(rf"(?m)^{CAUSE_LINE}.*")
 
 _ID_LENGTH = 12
 _LONGEST_MESSAGE = 600  # characters past this do not count
@@ -44,7 +47,12 @@ _ADDRESS = re.compile(r"0x(?<!\w..)[0-9a-fA-F]+\b")
 _MASK_NUMBER = "99"  # every rule that keeps a number keeps this one as it is
 _MASK_ADDRESS = "0x" + _MASK_NUMBER
 
-_INPUT_FREE = re.compile(r"Unknown operator: |Prototensor data type ")
+# MIGraphX's operators and core types serve the parsers and passes of many ONNX operators.
+_HELPER_SITE = re.compile(
+    r"(?:^|/)src/(?:include/migraphx/|(?:shape|argument|program|module|instruction|common\w*|normalize_attributes)\.cpp)"
+)
+_MISTAKEN_OPERATOR = re.compile(r"`([\w.]+)`[\w ]* is not implemented, and is parsed as")
+_INPUT_FREE = re.compile(rf"Unknown operator: |Prototensor data type |{_MISTAKEN_OPERATOR.pattern}")
 _UNSUPPORTED = re.compile(
     r"(?i)Unknown operator|unsupported|unimplemented|not (?:\w+ )?(?:support|implement|handle)|n't support"
     r"|only (?:\S+ ){0,8}support|supports only|can(?:not|'t) handle|must be (?:a )?constant|find an implementation"
@@ -81,6 +89,9 @@ class Fingerprint(Record, frozen=True):
     text: str  # the normalized message, the operator's family, or the symptom
     title: str
     blame: Blame = "compiler"
+    trace: Trace | None = None  # what a diagnosis found, where that made the id
+    refines: tuple[str, ...] = ()  # the ids that this failure has with less of a diagnosis
+    kin: str = ""  # fingerprints that share this are one signature
 
     @property
     def silent(self) -> bool:
@@ -114,6 +125,8 @@ class Fingerprint(Record, frozen=True):
     @property
     def unknown_operator(self) -> str:
         """The operator that MIGraphX says it lacks. It is empty for any other failure."""
+        if mistaken := _MISTAKEN_OPERATOR.match(self.text):
+            return mistaken[1]
         quoted_operator = self.text.partition("Unknown operator: ")[2]
         return quoted_operator.strip("`")
 
@@ -135,8 +148,25 @@ class Signer:
         return self.of_cause(extract(log), log)
 
     def of_cause(self, cause: Cause, log: str) -> Fingerprint:
+        if OWN_LINE not in log:
+            return _of_symptom(cause, log, Trace()) if cause.symptom else self._of_message(cause)
+        log = clean(log)
+        if cause.line.startswith(CAUSE_LINE):
+            as_printed = self(_CAUSE.sub("", log)) if _CAUSE.search(log) else None
+            refines = (as_printed.id, *as_printed.refines) if as_printed and as_printed.kind != "unnamed" else ()
+            return replace(self._of_message(cause), refines=refines)
+        trace = read_trace(log)
         if cause.symptom:
-            return _of_symptom(cause, log)
+            return _by_pass(_by_trigger(_of_symptom(cause, log, trace), trace), trace)
+        plain = self._of_message(cause)
+        trace = replace(trace, how=plain.title, trigger=None)
+        return _by_pass(_by_operator(plain, trace), trace)
+
+    def is_from_helper(self, log: str) -> bool:
+        """Whether the error came from code that many operators share, so that it does not say whose defect it is."""
+        return bool(_HELPER_SITE.search(extract(log).site))
+
+    def _of_message(self, cause: Cause) -> Fingerprint:
         message = _with_subject(cause)
         blame = cause.grammar.blame if cause.grammar else "compiler"
 
@@ -214,7 +244,7 @@ def _function_is_operator(cause: Cause) -> bool:
     return not _SUBJECT.match(cause.message) and not _SHAPE_CHECKS.fullmatch(cause.function)
 
 
-def _make_id(kind: FingerprintKind, identity: str) -> str:
+def _make_id(kind: str, identity: str) -> str:
     return digest(kind, identity)[:_ID_LENGTH]
 
 
@@ -239,9 +269,39 @@ def _hinted_blame(text: str) -> Blame | None:
     return None
 
 
-def _of_symptom(cause: Cause, log: str) -> Fingerprint:
-    if operators := _OPERATOR_AT_FAULT.findall(clean(log)):
-        return _of_operator(operators[-1], hangs=cause.symptom == "hang")
+def _finer(coarse: Fingerprint, identity: str, trace: Trace) -> Fingerprint:
+    refines = (coarse.id, *coarse.refines)
+    return replace(coarse, id=identity, title=shortened(trace.title()), trace=trace, refines=refines)
+
+
+def _by_operator(error: Fingerprint, trace: Trace) -> Fingerprint:
+    if not trace.operator:
+        return error
+    return _finer(error, _make_id("error", f"{error.id} in {family_of(trace.operator)}"), trace)
+
+
+def _by_trigger(silent: Fingerprint, trace: Trace) -> Fingerprint:
+    """How it fails stays out, since one memory bug fails in many ways."""
+    if trace.trigger is None or not silent.names_operator:
+        return silent
+    identity = f"{family_of(trace.operator)} with {'; '.join(sorted(trace.trigger))}"
+    return _finer(silent, _make_id(silent.kind, identity), trace)
+
+
+def _by_pass(fingerprint: Fingerprint, trace: Trace) -> Fingerprint:
+    """Its message stays out. But a message of the pass's own joins the patterns that give it."""
+    if not trace.pass_at_fault or fingerprint.kind == "unnamed":
+        return fingerprint
+    identity = " ".join([trace.pass_at_fault, *map(family_in_a_pattern, trace.pattern)])
+    is_telling = not trace.operator and not fingerprint.is_generic
+    kin = _make_id(trace.pass_at_fault, fingerprint.id) if is_telling else ""
+    return replace(_finer(fingerprint, _make_id("pass", identity), trace), kin=kin)
+
+
+def _of_symptom(cause: Cause, log: str, trace: Trace) -> Fingerprint:
+    if trace.operator:
+        *outer, inner = (_of_operator(name, hangs=cause.symptom == "hang") for name in trace.operators)
+        return replace(inner, refines=tuple(other.id for other in outer if other.id != inner.id))
     text = _describe_symptom(cause, log)
     return Fingerprint(
         id=_make_id("unnamed", text),

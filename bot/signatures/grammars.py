@@ -21,6 +21,7 @@ class Grammar:
     name: str
     needle: str
     pattern: re.Pattern[str]
+    beside: str = ""  # text that the log must hold too, anywhere
     message: str = ""  # a template that is filled from the groups; if it is empty, the group `message` is used
     blame: Blame = "compiler"
     last: bool = False  # take the log's last such line, as the earlier ones were caught and survived
@@ -123,20 +124,75 @@ _MACHINE = [
     ),
 ]
 
+# Each of these has another remedy: to log in, to ask for access, or to make a new token.
+_TOKEN_IS_MISSING = "The Hub repository is gated, and no valid token was sent"
+_TOKEN_LACKS_ACCESS = "The Hub repository is gated, and the token has no access"
+_TOKEN_IS_INVALID = "The Hub does not accept the token"
+
 # A download failed, from the Hugging Face Hub or elsewhere.
 _HUB = [
     Grammar(
+        name="hub-token-invalid",
+        needle="Invalid credentials in Authorization",
+        pattern=re.compile(r"Authorization header"),
+        message=_TOKEN_IS_INVALID,
+        blame="setup",
+    ),
+    Grammar(
+        name="hub-token-expired",
+        needle="Access Token ",
+        pattern=re.compile(r"Access Token .{0,200}is expired"),
+        message=_TOKEN_IS_INVALID,
+        blame="setup",
+    ),
+    Grammar(
+        name="hub-gated-status",
+        passes_on=True,
+        needle="GatedRepoError: 403 ",
+        pattern=re.compile(r"Error: "),
+        message=_TOKEN_LACKS_ACCESS,
+        blame="setup",
+    ),
+    Grammar(
+        name="hub-gated-forbidden",
+        passes_on=True,
+        needle="gated repo",
+        beside="403 Client Error",
+        pattern=re.compile(r"gated repo"),
+        message=_TOKEN_LACKS_ACCESS,
+        blame="setup",
+    ),
+    Grammar(
+        name="hub-gated-refused",
+        passes_on=True,
+        needle="not in the authorized list",
+        pattern=re.compile(r"is restricted"),
+        message=_TOKEN_LACKS_ACCESS,
+        blame="setup",
+    ),
+    Grammar(
         name="hub-gated",
+        passes_on=True,
         needle="gated repo",
         pattern=re.compile(r"access (?:a )?gated repo"),
-        message="The Hub repository is gated",
+        message=_TOKEN_IS_MISSING,
         blame="setup",
     ),
     Grammar(
         name="hub-gated-class",
+        passes_on=True,
         needle="GatedRepoError: ",
         pattern=re.compile(r"Error: "),
-        message="The Hub repository is gated",
+        message=_TOKEN_IS_MISSING,
+        blame="setup",
+    ),
+    Grammar(
+        name="hub-not-found-with-token",
+        passes_on=True,
+        needle="Found",
+        beside="404 Client Error",
+        pattern=re.compile(r"Repository(?: Not Found for url|NotFoundError: 4)"),
+        message="The Hub has no such repository for this token",
         blame="setup",
     ),
     Grammar(
@@ -206,7 +262,7 @@ _NATIVE = [
         name="clang",
         needle="error: ",
         pattern=re.compile(
-            rf"(?:^|:\d{{1,7}}:\d{{1,5}}: |\b(?:lld|clang[+\w-]{{0,6}}): )(?:fatal )?error: (?!subprocess){_MESSAGE}"
+            rf"(?:^|:\d{{1,7}}:\d{{1,5}}: |\b(?:lld|clang[+\w-]{{0,6}}): |\[Build\w{{1,9}}\] )(?:fatal )?error: (?!subprocess){_MESSAGE}"
         ),
         message=r"Kernel compile error: \g<message>",
     ),
@@ -225,6 +281,14 @@ _NATIVE = [
         needle="ssertion ",
         pattern=re.compile(r"[Aa]ssertion [`'](.{1,900})' failed"),
         message=r"Assertion `\1` failed",
+    ),
+    Grammar(
+        name="miopen-comgr",
+        passes_on=True,
+        needle="MIOpen(HIP): Error [",
+        beside="Code object build failed",
+        pattern=re.compile(r"Error \[(?!Do\]|Build|Compile\])(\w{1,40})\] '\w+\(.{0,600}: ([A-Z_]{3,40}) \(\d+\)"),
+        message=r"MIOpen: the kernel compiler's `\1` gives \2",
     ),
     Grammar(
         name="miopen",
@@ -462,6 +526,7 @@ def is_generic(message: str) -> bool:
     return (
         "Failed to call function" in message
         or "HIPRTC_ERROR_COMPILATION" in message
+        or "Code object build failed" in message
         or "miopenStatusUnknownError" in message
         or "an illegal memory access" in message
         or ("migraphx-hiprtc-driver" in message and " exited with status" in message)
@@ -469,7 +534,9 @@ def is_generic(message: str) -> bool:
     )
 
 
-# These lines look like errors and are not.
+# These lines look like errors and are not. MIOpen prints a failed build's output as a warning, and that is the cause.
 HARMLESS = re.compile(
-    r"\[[WIV]:onnxruntime|\[libprotobuf (?:INFO|WARNING)|\[(?:WARN|WARNING|INFO|DEBUG|TRACE)\]|: Warning \["
+    r"\[[WIV]:onnxruntime|\[libprotobuf (?:INFO|WARNING)|\[ *(?i:warn|warning|info|debug|trace) *\]|: Warning \[(?!Build)"
 )
+# Where no grammar knows a log, these are passed over too.
+WARNING = re.compile(r"^(?i:warn(?:ing)?|info|debug|note)\b|\w*Warning: |(?: - |\| ?|:)(?:WARN|WARNING|INFO|DEBUG)\b")

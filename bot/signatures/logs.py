@@ -15,17 +15,19 @@ from bot.core.files import MB
 from bot.core.terms import OWN_LINE
 from bot.core.text import log_encoding
 from bot.signatures.extract import clean, lines_with
-from bot.signatures.fingerprint import OPERATOR_LINE, Signer
+from bot.signatures.fingerprint import Signer
 from bot.signatures.grammars import GRAMMARS
+from bot.signatures.traces import OPERATOR_LINE, PASS_LINE, TRIGGER_LINE
 
 _CHUNK_BYTES = 2 * MB
 _OVERLAP = 4000  # Each chunk is searched with this many characters of the one before, so that no line is missed.
 _LINES_PER_NEEDLE = 20
 _LONGEST_ROW = 64 * MB
-_NEEDLES = tuple(dict.fromkeys([*(grammar.needle for grammar in GRAMMARS), OPERATOR_LINE]))
+_OF_GRAMMARS = [text for grammar in GRAMMARS for text in (grammar.needle, grammar.beside) if text]
+_NEEDLES = tuple(dict.fromkeys([*_OF_GRAMMARS, OPERATOR_LINE, TRIGGER_LINE, PASS_LINE]))
 
 _EXCERPT_LINES = 6  # from the line that names the cause
-_MOST_OWN_LINES = 6
+_MOST_OWN_LINES = 8
 _LONGEST_OWN_LINE = 500
 
 
@@ -138,12 +140,14 @@ def _rows(path: Path) -> Iterator[_Row]:
 def excerpt(log: str, signer: Signer, limit: int = 2500) -> str:
     """Pick the few lines worth keeping as a sample. They give the fingerprint that the whole log gives."""
     lines = [line.rstrip() for line in clean(log).splitlines() if line.strip()]
-    cause = signer.explain(log).cause.line
+    found = signer.explain(log).cause
+    cause = found.line
     with_context = "\n".join(_lines_around(cause, lines))
     if len(with_context) <= limit and signer(with_context) == signer(log):
         return with_context
     last_lines = [line for line in lines[-_MOST_OWN_LINES:] if line != cause]
-    return "\n".join([cause, *_own_lines(last_lines)])
+    beside = [found.grammar.beside] if found.grammar and found.grammar.beside else []
+    return "\n".join([*beside, cause, *_own_lines(last_lines)])
 
 
 def _lines_around(cause: str, lines: list[str]) -> list[str]:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from rapidfuzz import fuzz, process
 from rapidfuzz.distance import OSA
 
+from bot.signatures.families import family_of
 from bot.signatures.fingerprint import Fingerprint
 
 _LEAST_SCORE = 80  # of 100; less similar messages are not compared word by word
@@ -209,12 +210,21 @@ def _head(text: str) -> _Wording | None:
 
 def _forms(fingerprint: Fingerprint) -> list[_Form]:
     """A failure without a message has no wording, so it matches only itself."""
+    trace = fingerprint.trace
+    if trace and trace.pass_at_fault:
+        as_kin = _Wording(identifiers=(fingerprint.kin,), words=("kin",))
+        return [_Form(wording=as_kin, is_whole=True)] if fingerprint.kin else []
     if fingerprint.silent:
         return []
     forms = [_Form(wording=_wording(fingerprint.text), is_whole=True)]
     if head := _head(fingerprint.text):
         forms.append(_Form(wording=head, is_whole=False))
-    return forms
+    return [_in_family(form, family_of(trace.operator)) for form in forms] if trace else forms
+
+
+def _in_family(form: _Form, family: str) -> _Form:
+    wording = form.wording._replace(identifiers=(f"in {family}", *form.wording.identifiers))
+    return form._replace(wording=wording)
 
 
 class _Index:

@@ -10,7 +10,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-VERSION = 2
+from bot.signatures import wordings
+
+VERSION = 3
 
 # The rules leave these words in place of the noise that they remove.
 PLACEHOLDER = re.compile(r"<(?:n|name|names|shape|path|url|address|gpu)>")
@@ -99,6 +101,15 @@ RULES: tuple[Rule, ...] = (
         reason="The Python module raises every throw as RuntimeError.",
     ),
     Rule(
+        name="exception-prefix",
+        needle=": ",
+        pattern=re.compile(
+            r"^(?:\w{0,60}(?:Error|Exception)|(?:[\w-]{1,40} ){1,4}(?:exception|failed due to)): (?=\S+ \S+ \S)"
+        ),
+        replacement="",
+        reason="Whoever caught an error puts its class, or words of their own, before it. A short message needs them.",
+    ),
+    Rule(
         name="ort-nested",
         needle="[ONNXRuntimeError]",
         pattern=re.compile(r"^.*\[ONNXRuntimeError\] : \d+ : \w+ : "),
@@ -136,6 +147,15 @@ RULES: tuple[Rule, ...] = (
         ),
         replacement=r"\1: ",
         reason="The innermost node's type is identity, and its name is not.",
+    ),
+    Rule(
+        name="ort-device",
+        needle=": ",
+        pattern=re.compile(
+            r"^\w+: (?=(?:\S+ .{0,1000}? )?(?:HIP|ROCM|CUDA|(?:ROC|HIP|CU)BLAS\w{0,3}) (?:error|failure)\b)"
+        ),
+        replacement="",
+        reason="An error of the device meets whichever node runs first.",
     ),
     Rule(
         name="ort-provider-node",
@@ -211,11 +231,35 @@ RULES: tuple[Rule, ...] = (
         reason="Shape inference names the node and its operator.",
     ),
     Rule(
+        name="hip-error",
+        needle="HIP ",
+        pattern=re.compile(r"^(?:.{0,2000} )?HIP (?:error hipError\w+ ?:|failure \d+:) ?([^;]*?)(?: ; GPU=.*)?$"),
+        replacement=r"HIP: \1",
+        reason="HIP's own text for an error says as much as its name or its number.",
+    ),
+    Rule(
         name="ort-call",
         needle=" failure ",
         pattern=re.compile(r"^(.*? failure) (\d+): ([^;]*?) ; GPU=.*"),
         replacement=r"\1 status \2: \3",
         reason="A failed library call is known by its status, not by the host or the expression.",
+    ),
+    Rule(
+        name="bracketed-name",
+        needle="",
+        pattern=re.compile(
+            r"\b((?i:node|tensor|initializer|graph|subgraph)(?: name)?|(?:[Ii]nput|[Oo]utput|arg|param(?:eter)?)(?= )) ?"
+            r"(?:\((?![\d\s,-]+\))(?:[^()\s]|\([^()\s]*\)){0,300}\)|\[(?![\d\s,-]+\])[^\[\]\s]{0,300}\])"
+        ),
+        replacement=r"\1 <name>",
+        reason="One word in brackets after such a noun is a name, which can hold any sign.",
+    ),
+    Rule(
+        name="other-wording",
+        needle="",
+        pattern=wordings.ANY_OF_THEM,
+        replacement=wordings.one_wording,
+        reason="Releases word some errors in quite different ways.",
     ),
     # These rules know the messages of MIGraphX, MLIR and clang.
     Rule(
@@ -404,7 +448,7 @@ RULES: tuple[Rule, ...] = (
     Rule(
         name="path",
         needle="/",
-        pattern=re.compile(r"(?<![^\s(\[=])(?![a-z_]+/[a-z_]+(?:[\s,.]|$)|I/O|`)[^\s/]*/[^\s,;)\]]+"),
+        pattern=re.compile(r"(?<![^\s(\[=])(?![a-z_]+/[a-z_]+(?:[\s,.]|$)|I/O|`)[^\s/(\[]*/[^\s,;)\]]+"),
         replacement="<path>",
         reason="Paths and scoped node names vary. Two plain words around a slash are prose.",
     ),

@@ -42,7 +42,7 @@ def title_of(text: str) -> str:
     title = _OPERATOR_TAG.sub(_respell_tag, title)
     title = _UNSUPPORTED_TYPE.sub(r"Data type \1 is not supported", title)
     title = title.replace("UNDEFINED is not supported", "UNDEFINED, as of a sequence or an optional, is not supported")
-    return _shortened(title)
+    return shortened(title)
 
 
 def _respell_tag(match: re.Match[str]) -> str:
@@ -60,7 +60,7 @@ def _onnx_spelling(tag: str) -> str:
     return tag.title().replace("_", "")
 
 
-def _shortened(title: str) -> str:
+def shortened(title: str) -> str:
     """Cut a long title between two words."""
     if len(title) <= _LONGEST_TITLE:
         return title

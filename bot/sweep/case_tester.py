@@ -1,16 +1,19 @@
 """One ready case to its recorded result: run it, and if the compiler fails, find out what can be known."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
 from bot.core.records import Result
 from bot.core.result_cache import ResultCache
 from bot.signatures.fingerprint import Signer
+from bot.signatures.traces import CAUSE_LINE
 from bot.sweep import verdict as verdicts
 from bot.sweep.blockers import Blockers
 from bot.sweep.case import ReadyCase
 from bot.sweep.diagnoser import Diagnosed, Diagnoser
+from bot.sweep.missing import what_is_missing
 from bot.sweep.options import Options
 from bot.sweep.recorder import Recorder
 from bot.sweep.result_maker import ResultMaker
@@ -34,7 +37,7 @@ class CaseTester:
         """`known` says that the ledger has this model's operator at fault. `seconds` is what it has taken so far."""
         attempt = self._run(case)
         diagnosed = self._diagnose(case, verdicts.unless_invalid(attempt.verdict, case.prepared), known=known)
-        verdict = verdicts.with_functions_named(diagnosed.verdict, case.prepared, self.signer)
+        verdict = self._with_what_is_missing(case, diagnosed)
         result = self.results.of_case(case, verdict, seconds | attempt.seconds)
         result = replace(result, flaky=attempt.flaky, diagnosis=diagnosed.diagnosis)
         if verdict.blame == "compiler":
@@ -55,12 +58,21 @@ class CaseTester:
         return Attempt(verdict=verdicts.passed("inputs"))
 
     def _diagnose(self, case: ReadyCase, verdict: Verdict, *, known: bool) -> Diagnosed:
-        # A stored reproducer is small already, but a silent failure of it needs its operator named again.
+        if verdict.blame != "compiler" or not self.options.diagnose:
+            return Diagnosed(verdict=verdict)
+        # A stored reproducer is small already, but its cause may have to be found again.
         wants_reproducer = self.options.reduce and not case.fetched.model.is_reproducer
-        wants_operator = verdict.symptom != "error"
-        if verdict.blame == "compiler" and self.options.diagnose and (wants_reproducer or wants_operator):
+        if wants_reproducer or self.diagnoser.lacks_cause(case, verdict):
             return self.diagnoser.diagnose(case, verdict, known=known)
         return Diagnosed(verdict=verdict)
+
+    def _with_what_is_missing(self, case: ReadyCase, diagnosed: Diagnosed) -> Verdict:
+        verdict = diagnosed.verdict
+        if verdict.blame != "compiler":
+            return verdict
+        at_fault = diagnosed.diagnosis.operator if diagnosed.diagnosis else ""
+        missing = what_is_missing(verdict, case.prepared, at_fault, partial(self.blockers.missing, case))
+        return verdict.with_line(CAUSE_LINE + missing, self.signer) if missing else verdict
 
     def _with_evidence(self, result: Result, case: ReadyCase, verdict: Verdict) -> Result:
         """With why the failure is the compiler's, and what else stands in the model's way."""
@@ -69,6 +81,7 @@ class CaseTester:
             result = replace(result, missing_operators=self.blockers.missing(case))
         return replace(
             result,
+            how=verdict.how,
             evidence="input-independent" if verdict.fingerprint.input_free else case.prepared.basis,
             unproven=case.may_be_rounding(verdict) and result.diagnosis is None,
         )

@@ -7,14 +7,17 @@ from pathlib import Path
 
 import msgspec
 
+from bot.core.backends import REFERENCE_TARGET
 from bot.core.errors import ModelError
 from bot.core.files import Files, read_tree
 from bot.core.graph_jobs import Diagnose, Trial, TrialRequest
 from bot.core.prepared import Traced
 from bot.core.records import Diagnosis
+from bot.core.switches import Switch, combined, switches_for
 from bot.core.terms import BUILDING_STAGES, Stage
 from bot.process.workspace import Workspace
-from bot.signatures.fingerprint import OPERATOR_LINE, Signer
+from bot.signatures.fingerprint import Signer
+from bot.signatures.traces import Trace
 from bot.sweep import verdict as verdicts
 from bot.sweep.case import ReadyCase
 from bot.sweep.deadline import Deadline
@@ -23,6 +26,8 @@ from bot.sweep.runner import CaseRunner
 from bot.sweep.verdict import Verdict
 
 _GRACE_SECONDS = 10
+_LEAST_CPU_SECONDS = 2
+_LEAST_GPU_SECONDS = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,13 +60,25 @@ class Diagnoser:
         self._budget = budget
         self._deadline = deadline
 
+    def lacks_cause(self, case: ReadyCase, verdict: Verdict) -> bool:
+        """Whether the log does not say enough to tell which defect this is."""
+        if verdict.symptom != "error":
+            return True
+        return bool(self._switches(case, verdict)) or self._signer.is_from_helper(verdict.log)
+
+    def _switches(self, case: ReadyCase, verdict: Verdict) -> list[Switch]:
+        if verdict.stage == "parse" or (verdict.fingerprint and verdict.fingerprint.input_free):
+            return []
+        return switches_for(case.runtime.traits, self._workspace.settings.switches)
+
     def diagnose(self, case: ReadyCase, verdict: Verdict, *, known: bool) -> Diagnosed:
-        """A failure with a message needs only one reproducer among all its models. Any other needs its operator."""
+        """A failure whose log names its cause needs only one reproducer among all its models."""
         budget = self._budget
         fingerprint = verdict.fingerprint_id
         size = case.fetched.model.size
+        lacks_cause = self.lacks_cause(case, verdict)
         with budget.lock:
-            if verdict.symptom == "error" and not budget.wants_reproducer(fingerprint, size):
+            if not lacks_cause and not budget.wants_reproducer(fingerprint, size):
                 return Diagnosed(verdict=verdict)
             seconds = budget.seconds_for(known=known, sweep_seconds=self._deadline.seconds_left)
             if seconds is None:
@@ -88,12 +105,13 @@ class Diagnoser:
             verdict=self._revise(verdict, traced),
             diagnosis=diagnosis,
             reproducer=reproducer,
-            postponed=diagnosis is None and had_less_time and took >= seconds,
+            postponed=(diagnosis is None or lacks_cause) and had_less_time and took >= seconds,
         )
 
     def _trace(self, case: ReadyCase, verdict: Verdict, seconds: float, stopwatch: Stopwatch) -> tuple[Traced, Files]:
         assert verdict.fingerprint
         shipped = case.prepared.basis == "shipped"
+        traits = case.runtime.traits
         with self._workspace.scratch.folder() as scratch:
             job = Diagnose(
                 model=case.fetched.path,
@@ -101,6 +119,7 @@ class Diagnoser:
                 data_set=verdict.data_set,
                 scratch=scratch,
                 seconds=seconds,
+                least_seconds=_LEAST_GPU_SECONDS if traits.compiles_for_gpu else _LEAST_CPU_SECONDS,
                 precision=case.variant.precision,
                 symptom=verdict.symptom,
                 fingerprint=verdict.fingerprint.id,
@@ -109,7 +128,9 @@ class Diagnoser:
                 may_be_rounding=case.may_be_rounding(verdict),
                 made_up=not shipped,
                 asks_evaluator=_needs_second_opinion(case, verdict),
-                specification=case.is_operator_test and shipped,
+                specification=shipped and (case.is_operator_test or case.fetched.model.is_reproducer),
+                switches=self._switches(case, verdict),
+                tries_ref=traits.is_migraphx and traits is not REFERENCE_TARGET and verdict.symptom != "hang",
             )
             trials = partial(self._trial, case, verdict, self._runner.tiny_limit(case) or seconds, stopwatch)
             traced = self._workspace.graphs.run(job, seconds=seconds + _GRACE_SECONDS, try_on_backend=trials)
@@ -128,15 +149,25 @@ class Diagnoser:
         until: Stage = traced.stage if traced.stage in BUILDING_STAGES else "verify"
         job = self._runner.job(case, request.folder / "model.onnx", request.folder, until)
         about_shapes = any(finding.kind == "shape" for finding in traced.wrong)
+        job = replace(
+            job,
+            any_rank=not about_shapes,
+            precision="fp32" if request.in_fp32 else job.precision,
+            environment=combined([case.runtime.environment, request.environment]) if request.environment else {},
+            on_ref=request.on_ref,
+        )
         asked = time.monotonic()
-        outcome = self._runner.submit(case, replace(job, any_rank=not about_shapes), min(most_seconds, request.seconds))
+        outcome = self._runner.submit(case, job, min(most_seconds, request.seconds))
         verdict = verdicts.judge(outcome, case.runtime.traits, self._signer)
-        waited = time.monotonic() - asked - sum(outcome.seconds.values())
+        seconds = sum(outcome.seconds.values())
+        waited = time.monotonic() - asked - seconds
         return Trial(
             symptom=verdict.symptom,
             fingerprint=verdict.fingerprint_id,
             wrong=verdict.wrong,
             judged=verdict.stage == "verify",
+            passed=verdict.status == "pass",
+            seconds=seconds,
             waited=stopwatch.leave_out(waited),
         )
 
@@ -156,6 +187,17 @@ class Diagnoser:
             case "stale data":
                 title = "The shipped outputs differ from ONNX Runtime's, which the backend matches"
                 return verdicts.own_failure("verify", "model", title, figures)
-        if verdict.symptom == "error" or not traced.diagnosis.operator:
-            return verdict
-        return verdict.with_line(f"{OPERATOR_LINE}{traced.diagnosis.operator}", self._signer)
+        lines = self._trace_of(verdict, traced.diagnosis).lines()
+        return verdict.with_line("\n".join(lines), self._signer) if lines else verdict
+
+    def _trace_of(self, verdict: Verdict, diagnosis: Diagnosis) -> Trace:
+        cause = diagnosis.cause
+        is_named = verdict.title.lower().startswith(f"{diagnosis.operator.lower()}:")
+        needs_operator = verdict.symptom != "error" or (self._signer.is_from_helper(verdict.log) and not is_named)
+        return Trace(
+            operators=(*cause.outer_operators, diagnosis.operator) if needs_operator and diagnosis.operator else (),
+            trigger=cause.trigger,
+            how=cause.how,
+            pass_at_fault=cause.pass_at_fault,
+            pattern=cause.pattern,
+        )

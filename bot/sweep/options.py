@@ -18,7 +18,7 @@ class Options:
     until: Stage = "verify"
     shard: tuple[int, int] = (1, 1)
     diagnose: bool = True
-    reduce: bool = True  # if not, only failures without a message are diagnosed, for their operator
+    reduce: bool = True  # if not, only failures whose log names no cause are diagnosed
     fresh: bool = False
     keeps_results: bool = True  # if not, `out` is a scratch folder
     on_prepared: Callable[[Fetched, Path], None] | None = None  # is shown each model and its data before they go

@@ -92,6 +92,7 @@ def _conditions(settings: Settings, options: Options) -> str:
         settings.tolerances,
         settings.sizes,
         settings.rules,
+        settings.switches,
         settings.runtimes,
         options.until,
     )

@@ -42,11 +42,18 @@ class Verdict:
     def fingerprint_id(self) -> str:
         return self.fingerprint.id if self.fingerprint else ""
 
+    @property
+    def how(self) -> str:
+        """In a few words, how it failed."""
+        if self.wrong:
+            return self.wrong[0].headline
+        return self.title if self.symptom == "error" else self.symptom
+
     def with_note(self, note: str) -> "Verdict":
         return replace(self, notes=(*self.notes, note))
 
     def with_line(self, line: str, signer: Signer) -> "Verdict":
-        """With one more line in its log, which gives it another fingerprint."""
+        """With more text in its log, which gives it another fingerprint."""
         log = f"{self.log}{line}\n"
         fingerprint = signer(log)
         return replace(self, log=log, fingerprint=fingerprint, title=fingerprint.title)
@@ -203,13 +210,6 @@ def unless_card_is_full(verdict: Verdict) -> Verdict:
     """For a model that is large."""
     if verdict.status == "fail" and _CARD_IS_FULL.search(verdict.title):
         return skipped(verdict.stage, "too-large", f"It does not fit on the card: {verdict.title}")
-    return verdict
-
-
-def with_functions_named(verdict: Verdict, prepared: Prepared, signer: Signer) -> Verdict:
-    """A model's own functions have any names, and not knowing them is one defect."""
-    if verdict.fingerprint and verdict.fingerprint.unknown_operator in prepared.functions:
-        return verdict.with_line(f"{OWN_LINE}cause: Model-local functions are not supported", signer)
     return verdict
 
 

@@ -9,7 +9,8 @@ from onnx import NodeProto
 
 from bot.core.graph_jobs import Diagnose, Trial, TrialRequest
 from bot.core.prepared import Traced
-from bot.core.records import Diagnosis
+from bot.core.records import Cause, Diagnosis
+from bot.graphs.diagnose.cause import find_cause
 from bot.graphs.diagnose.control_flow import bodies, simplify_control_flow
 from bot.graphs.diagnose.describe import describe_node
 from bot.graphs.diagnose.evaluation import evaluate
@@ -23,13 +24,12 @@ from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.diagnose.trials import OutOfTimeError, TrialRunner
 from bot.graphs.inputs.bundles import read_bundle
 from bot.graphs.inputs.facts import padded_outputs
-from bot.graphs.inputs.graph import subgraphs
+from bot.graphs.inputs.graph import operator_name, subgraphs
 from bot.graphs.inputs.reference import RefusedError
 from bot.graphs.inputs.survey import open_model
 
 _MOST_NODES = 10  # If more nodes than this are needed to go wrong together, no one of them is at fault.
 _NODES_PER_UNJUDGED = 10  # Rounding is blamed only if at most one node in this many could not be run on its own.
-_LONGEST_OPERATOR = 100
 _LONGEST_DESCRIPTION = 2000
 
 
@@ -51,6 +51,7 @@ class _Search:
         self._trials = trials
         self._checkpoint = checkpoint
         self._reproducer_numbers = itertools.count()
+        self._cause = Cause()
         self.best = Traced()
         self.failing: Specimen | None = None  # the piece that `best` tells of
 
@@ -122,6 +123,14 @@ class _Search:
         for smaller in shrink(failing, self._trials):
             failing = smaller
             self._record(failing)
+        by_padding = len(failing.nodes) > 1 and self._padding_node(failing) is not None
+        for found in find_cause(self._job, failing, self._trials, by_padding=by_padding):
+            self._cause = found.cause
+            if found.specimen is failing:
+                self._report(replace(self.best, diagnosis=replace(self.best.diagnosis, cause=found.cause)))
+            else:
+                failing = found.specimen
+                self._record(failing)
         if failing.size > LARGEST_REPRODUCER:
             return
         readable = with_short_names(failing)
@@ -146,8 +155,9 @@ class _Search:
         self.failing = failing
         node = self._padding_node(failing) or _node_at_fault(failing)
         diagnosis = Diagnosis(
-            operator=node.op_type[:_LONGEST_OPERATOR],
+            operator=operator_name(node),
             node=describe_node(failing, node)[:_LONGEST_DESCRIPTION],
+            cause=self._cause,
         )
         folder = ""
         if failing.size <= LARGEST_REPRODUCER:

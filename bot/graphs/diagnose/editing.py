@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from bot.graphs.inputs.graph import subgraphs, walk
+from bot.graphs.inputs.graph import STANDARD_DOMAINS, subgraphs, walk
 
 Message = TypeVar("Message", ModelProto, NodeProto, TensorProto)
 
@@ -61,7 +61,7 @@ def with_graph(model: ModelProto, graph: GraphProto) -> ModelProto:
     """Make a model of `graph`, with only those functions and opsets of `model` that it uses."""
     unused_functions = {(function.domain, function.name): function for function in model.functions}
     used_functions = []
-    domains = {"", "ai.onnx"}
+    domains = set(STANDARD_DOMAINS)
     nodes = list(walk(graph.node))
     for node in nodes:  # The list grows on the way, because a function may call others.
         domains.add(node.domain)

@@ -1,17 +1,12 @@
 """Asking onnx's own evaluator about a reproducer, since ONNX Runtime accepts some models that are not valid."""
 
-import msgspec
 from msgspec.structs import replace
 
-from bot.core.config import Tolerances
 from bot.core.prepared import FalseAlarm, Traced
+from bot.graphs.diagnose.references import differences
 from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.inputs.evaluator import Evaluator, NoOpinionError
-from bot.graphs.inputs.facts import GraphFacts
-from bot.graphs.inputs.graph import to_value
 from bot.graphs.inputs.reference import RefusedError
-from bot.tensors.bundle import leeway_of
-from bot.tensors.compare import compare
 
 _SECONDS = 6  # It comes after the diagnosis's own time, and must fit in the grace that follows.
 _LONGEST_DETAIL = 600
@@ -25,12 +20,7 @@ def with_second_opinion(traced: Traced, specimen: Specimen) -> Traced:
         return traced
     except RefusedError as error:
         return _false_alarm(traced, "invalid", str(error))
-    facts = GraphFacts(specimen.model.graph, specimen.values)
-    tolerances = msgspec.structs.asdict(Tolerances())
-    findings = []
-    for item in specimen.model.graph.output:
-        leeway = leeway_of(facts.of_output(item), tolerances, precision="fp32", made_up=True)
-        findings.append(compare(to_value(specimen.value(item.name)), to_value(outputs.get(item.name)), leeway))
+    findings = differences(specimen, outputs, made_up=True)
     if wrong := [finding for finding in findings if finding.wrong]:
         return _false_alarm(traced, "disputed", wrong[0].description)
     agrees = any(finding.kind == "match" for finding in findings)

@@ -16,6 +16,7 @@ from bot.graphs.inputs.bundles import write_bundle
 from bot.graphs.inputs.survey import link_weights
 
 _BF16_MAX = 3.38e38
+_TIMES_AS_LONG = 20
 _HANGS_PER_BUDGET = 16  # A hang uses up whatever time it is given, so each trial gets only a share of the budget.
 
 
@@ -31,15 +32,29 @@ class TrialRunner:
         self._deadline = time.monotonic() + job.seconds
         self.symptom = job.symptom
 
-    def run(self, specimen: Specimen) -> Trial:
+    def run(
+        self,
+        specimen: Specimen,
+        *,
+        like: Trial | None = None,
+        environment: dict[str, str] | None = None,
+        on_ref: bool = False,
+        in_fp32: bool = False,
+    ) -> Trial:
+        """`like` is a trial of about the same work. One that takes far longer is spinning, and is stopped."""
         seconds = self._deadline - time.monotonic()
         if seconds <= 0:
             raise OutOfTimeError
         if self.symptom == "hang":
             seconds = min(seconds, self._job.seconds / _HANGS_PER_BUDGET)
+        elif like:
+            seconds = min(seconds, self._job.least_seconds + _TIMES_AS_LONG * like.seconds)
         self._write(specimen)
-        trial = self._ask(TrialRequest(folder=self._folder, seconds=seconds))
+        request = TrialRequest(self._folder, seconds, environment or {}, on_ref=on_ref, in_fp32=in_fp32)
+        trial = self._ask(request)
         self._deadline += trial.waited
+        if like and time.monotonic() > self._deadline:  # it was cut short, and so says nothing
+            raise OutOfTimeError
         return trial
 
     def _write(self, specimen: Specimen) -> None:

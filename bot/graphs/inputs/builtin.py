@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from bot.core.namesakes import MICROSOFT, PLAINEST, without_domain
 from bot.core.prepared import OperatorTest
 from bot.graphs.inputs.bundles import write_bundle
 from bot.graphs.inputs.graph import fed_inputs, to_array
@@ -20,6 +21,7 @@ _DIGEST_LENGTH = 16
 _IR_VERSION = 7
 _OPSET = 13
 _LONG_ROW = 1600
+_PROBE_HEADER = f'<ir_version: 10, opset_import: ["": 23, "{MICROSOFT}": 1]>'
 
 
 def write_operator_tests(folder: Path) -> dict[str, OperatorTest]:
@@ -109,13 +111,19 @@ def write_known_good(folder: Path) -> None:
 
 
 def write_probe(folder: Path, operator: str) -> None:
-    """Write a model of one bare node. The parser looks its operator up before anything else, and by name alone."""
+    """Write a model of one bare node, since the parser looks its operator up before anything else, by name alone.
+
+    An operator that has a namesake gets its plainest real use.
+    """
     graph = helper.make_graph(
-        nodes=[helper.make_node(operator, [], ["y"])],
+        nodes=[helper.make_node(without_domain(operator), [], ["y"])],
         name="probe",
         inputs=[],
         outputs=[helper.make_tensor_value_info("y", TensorProto.FLOAT, [1])],
     )
+    model = _model(graph)
+    if operator in PLAINEST:
+        model = onnx.parser.parse_model(f"{_PROBE_HEADER} probe {PLAINEST[operator]}")
     no_data = DataSet(inputs={}, outputs={})
     write_bundle(folder, onnx.GraphProto(), [no_data], made_up=True)
-    onnx.save(_model(graph), folder / "model.onnx")
+    onnx.save(model, folder / "model.onnx")

@@ -5,6 +5,7 @@ import signal
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -55,6 +56,13 @@ class Evaluator:
 
     def widths_at(self, position: int, feeds: Mapping[str, Any]) -> list[int]:
         return []
+
+
+@cache
+def load_operators() -> None:
+    from onnx.reference.ops import load_op
+
+    load_op("", "Abs")  # its first call builds the table of all
 
 
 def _upgraded(model: ModelProto) -> ModelProto:

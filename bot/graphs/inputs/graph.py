@@ -11,6 +11,8 @@ from onnx.external_data_helper import load_external_data_for_tensor
 
 from bot.tensors.values import BITS, Array, Tensor, Value
 
+STANDARD_DOMAINS = ("", "ai.onnx")
+_LONGEST_OPERATOR_NAME = 100
 RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"}
 
 
@@ -112,6 +114,13 @@ def fed_inputs(graph: GraphProto) -> list[ValueInfoProto]:
     return [item for item in graph.input if item.name not in weights]
 
 
+def operator_name(node: NodeProto) -> str:
+    """With its domain, if ONNX has another operator of that name."""
+    has_namesake = node.domain not in STANDARD_DOMAINS and onnx.defs.has(node.op_type)
+    name = f"{node.domain}.{node.op_type}" if has_namesake else node.op_type
+    return name[:_LONGEST_OPERATOR_NAME]
+
+
 def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
     for item in node.attribute:
         if item.name == name:
@@ -128,7 +137,7 @@ def input_name(node: NodeProto, position: int) -> str:
 
 def main_opset(model: ModelProto) -> int:
     """That of ONNX's own domain, or 0."""
-    return max((item.version for item in model.opset_import if item.domain in ("", "ai.onnx")), default=0)
+    return max((item.version for item in model.opset_import if item.domain in STANDARD_DOMAINS), default=0)
 
 
 def with_own_weights(model: ModelProto, folder: Path) -> ModelProto:

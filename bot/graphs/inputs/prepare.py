@@ -21,7 +21,7 @@ from bot.graphs.inputs.conventions import RepositoryConfig
 from bot.graphs.inputs.dimensions import Dimensions
 from bot.graphs.inputs.evaluator import Evaluator
 from bot.graphs.inputs.facts import needed_tensors
-from bot.graphs.inputs.graph import all_nodes, dtype_of, fed_inputs, main_opset, tensor_type
+from bot.graphs.inputs.graph import all_nodes, dtype_of, fed_inputs, main_opset, operator_name, tensor_type
 from bot.graphs.inputs.reference import Reference, RefusedError, Runner
 from bot.graphs.inputs.scenarios import Scenario, Scenarios
 from bot.graphs.inputs.search import MOST_ELEMENTS, Search
@@ -242,7 +242,7 @@ def package(
 ) -> Prepared:
     """Write the model's bundle to `folder`, and return what the coordinator needs to know of it."""
     grades = write_bundle(folder, model.graph, sets, made_up=basis != "shipped")
-    operators = {node.op_type[:_LONGEST_OPERATOR_NAME] for node in all_nodes(model)}
+    operators = set(map(operator_name, all_nodes(model)))
     functions = {function.name[:_LONGEST_OPERATOR_NAME] for function in model.functions}
     return Prepared(
         basis=basis,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from onnx import AttributeProto, ModelProto, NodeProto, defs
 
-from bot.graphs.inputs.graph import all_initializers, attribute, main_opset, walk
+from bot.graphs.inputs.graph import STANDARD_DOMAINS, all_initializers, attribute, main_opset, walk
 
 # The attributes that take one of a few words. A schema has no list of them, and its text names each.
 _CHOICES = {
@@ -22,7 +22,7 @@ def first_flaw(model: ModelProto) -> str:
     opset = main_opset(model)
     shapes = {tensor.name: list(tensor.dims) for tensor in all_initializers(model.graph)}
     for node in walk(model.graph.node):
-        if node.domain in ("", "ai.onnx") and defs.has(node.op_type, opset):
+        if node.domain in STANDARD_DOMAINS and defs.has(node.op_type, opset):
             for flaw in (*_unknown_choices(node, opset), *_wrong_lengths(node, shapes)):
                 return f"{node.op_type}: {flaw}"
     return ""

@@ -1,0 +1,103 @@
+"""From a small model that fails to what an engineer must fix: its trigger, and the pass at fault."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bot.core.graph_jobs import Diagnose, Trial
+from bot.core.records import Cause
+from bot.core.switches import OF_EVERY_TARGET
+from bot.graphs.diagnose.expansion import failing_part
+from bot.graphs.diagnose.pass_at_fault import PassSearch
+from bot.graphs.diagnose.specimen import Specimen
+from bot.graphs.diagnose.trials import TrialRunner
+from bot.graphs.diagnose.trigger import TriggerSearch
+from bot.graphs.inputs.graph import operator_name
+
+_TRIES = 3  # A memory bug does not show every time.
+_MOST_EXPANSIONS = 2
+_PADDING = "a padded result"
+
+
+class Found(NamedTuple):
+    specimen: Specimen
+    cause: Cause
+
+
+def find_cause(job: Diagnose, specimen: Specimen, trials: TrialRunner, *, by_padding: bool) -> Iterator[Found]:
+    """Yields each better finding. `by_padding` says that padding has changed a value."""
+    failure = _failure_of(specimen, trials)
+    if failure is None:
+        return
+    found = Found(specimen, Cause())
+    if job.symptom != "error":
+        found, failure = _with_trigger(job, specimen, trials, failure, by_padding=by_padding)
+        yield found
+    if job.switches:
+        yield found._replace(cause=_with_pass(job, found, trials, failure))
+
+
+def _failure_of(specimen: Specimen, trials: TrialRunner) -> Trial | None:
+    return next(filter(trials.shows_failure, (trials.run(specimen) for _ in range(_TRIES))), None)
+
+
+def _with_trigger(
+    job: Diagnose, specimen: Specimen, trials: TrialRunner, failure: Trial, *, by_padding: bool
+) -> tuple[Found, Trial]:
+    outer: list[str] = []
+    if len(specimen.nodes) > 1:
+        before = [f"{name} before it" for name in dict.fromkeys(_pattern(specimen)[:-1])]
+        features = (_PADDING,) if by_padding else tuple(before)
+    else:
+        specimen, features, failure = TriggerSearch(specimen, trials, failure).run()
+    while len(specimen.nodes) == 1 and len(outer) < _MOST_EXPANSIONS:
+        part = failing_part(specimen, trials)
+        its_failure = _failure_of(part, trials) if part else None
+        if part is None or its_failure is None:
+            break
+        outer.append(operator_name(specimen.nodes[0]))
+        specimen, features, failure = TriggerSearch(part, trials, its_failure).run()
+    if job.precision != "fp32" and trials.run(specimen, like=failure, in_fp32=True).passed:
+        features += (f"{job.precision} precision",)
+    cause = Cause(trigger=features, how=_how(failure), outer_operators=tuple(outer))
+    return Found(specimen, cause), failure
+
+
+def _how(failure: Trial) -> str:
+    return failure.wrong[0].headline if failure.wrong else failure.symptom
+
+
+def _with_pass(job: Diagnose, found: Found, trials: TrialRunner, failure: Trial) -> Cause:
+    cause = found.cause
+    switches = job.switches
+    if job.tries_ref:
+        on_ref = trials.run(found.specimen, like=failure, on_ref=True)
+        if trials.shows_failure(on_ref):
+            cause = replace(cause, on_ref="fails", part="parser")
+            switches = [switch for switch in switches if switch in OF_EVERY_TARGET or switch.part is None]
+        elif on_ref.passed:
+            cause = replace(cause, on_ref="passes")
+    cure = PassSearch(found.specimen, trials, failure).first_cure(switches)
+    if cure is None:
+        return cause
+    return replace(
+        cause,
+        pass_at_fault=cure.name,
+        pattern=_pattern(found.specimen),
+        workaround=cure.env,
+        part=cure.part,
+    )
+
+
+def _pattern(specimen: Specimen) -> tuple[str, ...]:
+    """Its operators, each after those that it reads from, in an order that does not depend on the file's."""
+    depths: dict[str, int] = {}
+    placed = []
+    for node in specimen.nodes:
+        if node.op_type == "Constant" and len(specimen.nodes) > 1:
+            continue
+        depth = max((depths.get(name, 0) for name in node.input), default=0) + 1
+        depths.update(dict.fromkeys(filter(None, node.output), depth))
+        placed.append((depth, operator_name(node)))
+    return tuple(name for _, name in sorted(placed))

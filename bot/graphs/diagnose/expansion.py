@@ -1,0 +1,27 @@
+"""Looking inside an operator that ONNX defines through others."""
+
+from onnx import inliner
+
+from bot.graphs.diagnose.isolation import Isolation
+from bot.graphs.diagnose.references import References
+from bot.graphs.diagnose.specimen import Specimen
+from bot.graphs.diagnose.trials import TrialRunner
+from bot.graphs.inputs.graph import STANDARD_DOMAINS
+
+
+def failing_part(specimen: Specimen, trials: TrialRunner) -> Specimen | None:
+    """The first node of the operator's definition that fails by itself. `specimen` has one node."""
+    (node,) = specimen.nodes
+    if node.domain not in STANDARD_DOMAINS:
+        return None
+    try:
+        function = [(node.domain, node.op_type)]
+        model = inliner.inline_selected_functions(specimen.self_contained(), function, inline_schema_functions=True)
+    except Exception:  # The inliner raises whatever its C++ does.
+        return None
+    if any(part.op_type == node.op_type for part in model.graph.node):
+        return None
+    expanded = References(specimen).evaluate(model, specimen.data.inputs)
+    if expanded is None:
+        return None
+    return Isolation(expanded, trials, outputs=[]).first_failing_node()

@@ -1,0 +1,83 @@
+"""What a diagnosis found, as lines that the bot adds to a log. They make its fingerprint finer, and give its title."""
+
+import re
+from collections.abc import Collection
+
+from bot.core.records import Record
+from bot.core.terms import OWN_LINE
+from bot.signatures.families import subject_of
+
+OPERATOR_LINE = OWN_LINE + "operator at fault: "
+TRIGGER_LINE = OWN_LINE + "trigger: "
+PASS_LINE = OWN_LINE + "pass at fault: "
+CAUSE_LINE = OWN_LINE + "cause: "
+
+_NAME = r"[\w.:-]{1,100}"
+_OPERATOR = re.compile(rf"{OPERATOR_LINE}({_NAME})")
+_TRIGGER = re.compile(rf"{TRIGGER_LINE}(?P<how>[A-Za-z ]{{1,40}})(?:, with (?P<features>.{{1,400}}))?$", re.MULTILINE)
+_PASS = re.compile(rf"{PASS_LINE}(?P<name>{_NAME}), in (?P<pattern>{_NAME}(?: {_NAME}){{0,20}})")
+_UNSAFE = re.compile(r"[^\w .:=+-]")
+_MOST_OPERATORS = 3
+
+
+class Trace(Record, frozen=True):
+    operators: tuple[str, ...] = ()  # the last is at fault, and ONNX defines the earlier ones through it
+    trigger: tuple[str, ...] | None = None  # None if it was not found, and empty if the plainest node fails
+    how: str = ""  # in a few words, how the reproducer fails
+    pass_at_fault: str = ""
+    pattern: tuple[str, ...] = ()  # the reproducer's operators, if there is a pass at fault
+
+    @property
+    def operator(self) -> str:
+        return self.operators[-1] if self.operators else ""
+
+    def lines(self) -> list[str]:
+        lines = [OPERATOR_LINE + _safe(operator) for operator in self.operators]
+        if self.trigger is not None:
+            features = f", with {'; '.join(map(_safe, self.trigger))}" if self.trigger else ""
+            lines.append(TRIGGER_LINE + self.how + features)
+        if self.pass_at_fault:
+            lines.append(f"{PASS_LINE}{_safe(self.pass_at_fault)}, in {' '.join(map(_safe, self.pattern))}")
+        return lines
+
+    def title(self, *, operators: Collection[str] = (), hows: Collection[str] = ()) -> str:
+        """`operators` and `hows` are those of a signature's other failures."""
+        hows = {self.how, *hows} - {""}
+        if self.pass_at_fault:
+            start = f"{self.pass_at_fault} breaks {' → '.join(self.pattern)}"
+            return f"{start}: {hows.pop()}" if len(hows) == 1 else start
+        subject = subject_of({self.operator, *operators})
+        if self.trigger is None:
+            return f"{subject}: {self.how}"
+        features = f" with {_listed(self.trigger)}" if self.trigger else ""
+        return f"{subject}: {_in_short(hows)}{features}"
+
+
+def read_trace(log: str) -> Trace:
+    trigger = _TRIGGER.search(log)
+    at_fault = _PASS.search(log)
+    features = None
+    if trigger:
+        features = tuple(trigger["features"].split("; ")) if trigger["features"] else ()
+    return Trace(
+        operators=tuple(_OPERATOR.findall(log)[-_MOST_OPERATORS:]),
+        trigger=features,
+        how=trigger["how"] if trigger else "",
+        pass_at_fault=at_fault["name"] if at_fault else "",
+        pattern=tuple(at_fault["pattern"].split()) if at_fault else (),
+    )
+
+
+def _safe(text: str) -> str:
+    return _UNSAFE.sub("_", text)
+
+
+def _listed(features: tuple[str, ...]) -> str:
+    *others, last = features
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _in_short(hows: set[str]) -> str:
+    if len(hows) == 1:
+        return min(hows)
+    return "wrong output or crash" if "crash" in hows else "wrong output"
