@@ -1,7 +1,7 @@
 """The jobs that open a model, with their replies. bot/graphs/server.py does them, each in a child process."""
 
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar, get_args
+from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
 
 import msgspec
 
@@ -12,6 +12,7 @@ from bot.core.switches import Switch
 from bot.core.terms import Blame, Precision, SkipReason, Symptom
 
 Reply = TypeVar("Reply")
+SecondOpinion = Literal["", "evaluator", "ONNX Runtime"]
 
 
 class GraphJob(msgspec.Struct, Generic[Reply], frozen=True, tag=True):
@@ -88,7 +89,7 @@ class Diagnose(GraphJob[Traced], frozen=True):
     outputs: list[str]  # those that were wrong
     may_be_rounding: bool
     made_up: bool  # the inputs are ours
-    asks_evaluator: bool  # about the reproducer, as a second reference
+    second_opinion: SecondOpinion  # the reference to ask about the reproducer
     specification: bool  # it is an operator test or a stored reproducer, whose outputs outrank any reference's
     switches: list[Switch]  # to turn off in the search for the pass at fault
     tries_ref: bool  # the backend is MIGraphX with another target than its reference one

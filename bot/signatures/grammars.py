@@ -262,7 +262,8 @@ _NATIVE = [
         name="clang",
         needle="error: ",
         pattern=re.compile(
-            rf"(?:^|:\d{{1,7}}:\d{{1,5}}: |\b(?:lld|clang[+\w-]{{0,6}}): |\[Build\w{{1,9}}\] )(?:fatal )?error: (?!subprocess){_MESSAGE}"
+            rf"(?:^|:\d{{1,7}}:\d{{1,5}}: |\b(?:lld|clang[+\w-]{{0,6}}): |\[Build\w{{1,9}}\] )"
+            rf"(?:fatal )?error: (?!subprocess){_MESSAGE}"
         ),
         message=r"Kernel compile error: \g<message>",
     ),
@@ -536,7 +537,8 @@ def is_generic(message: str) -> bool:
 
 # These lines look like errors and are not. MIOpen prints a failed build's output as a warning, and that is the cause.
 HARMLESS = re.compile(
-    r"\[[WIV]:onnxruntime|\[libprotobuf (?:INFO|WARNING)|\[ *(?i:warn|warning|info|debug|trace) *\]|: Warning \[(?!Build)"
+    r"\[[WIV]:onnxruntime|\[libprotobuf (?:INFO|WARNING)|\[ *(?i:warn|warning|info|debug|trace) *\]"
+    r"|: Warning \[(?!Build)"
 )
 # Where no grammar knows a log, these are passed over too.
 WARNING = re.compile(r"^(?i:warn(?:ing)?|info|debug|note)\b|\w*Warning: |(?: - |\| ?|:)(?:WARN|WARNING|INFO|DEBUG)\b")

@@ -152,7 +152,7 @@ RULES: tuple[Rule, ...] = (
         name="ort-device",
         needle=": ",
         pattern=re.compile(
-            r"^\w+: (?=(?:\S+ .{0,1000}? )?(?:HIP|ROCM|CUDA|(?:ROC|HIP|CU)BLAS\w{0,3}) (?:error|failure)\b)"
+            r"^\w+: (?=(?:.{0,1000}? )?(?:HIP|ROCM|CUDA|(?:ROC|HIP|CU)BLAS\w{0,3}) (?:error|failure)\b)"
         ),
         replacement="",
         reason="An error of the device meets whichever node runs first.",
@@ -248,7 +248,7 @@ RULES: tuple[Rule, ...] = (
         name="bracketed-name",
         needle="",
         pattern=re.compile(
-            r"\b((?i:node|tensor|initializer|graph|subgraph)(?: name)?|(?:[Ii]nput|[Oo]utput|arg|param(?:eter)?)(?= )) ?"
+            r"\b((?i:node|tensor|initializer|graph|subgraph)(?: name)?|(?:[Ii]nput|[Oo]utput|parameter)(?= )) ?"
             r"(?:\((?![\d\s,-]+\))(?:[^()\s]|\([^()\s]*\)){0,300}\)|\[(?![\d\s,-]+\])[^\[\]\s]{0,300}\])"
         ),
         replacement=r"\1 <name>",

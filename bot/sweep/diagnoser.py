@@ -10,7 +10,7 @@ import msgspec
 from bot.core.backends import REFERENCE_TARGET
 from bot.core.errors import ModelError
 from bot.core.files import Files, read_tree
-from bot.core.graph_jobs import Diagnose, Trial, TrialRequest
+from bot.core.graph_jobs import Diagnose, SecondOpinion, Trial, TrialRequest
 from bot.core.prepared import Traced
 from bot.core.records import Diagnosis
 from bot.core.switches import Switch, combined, switches_for
@@ -38,10 +38,12 @@ class Diagnosed:
     postponed: bool = False  # the budget ran out, so a later sweep must not reuse this as final
 
 
-def _needs_second_opinion(case: ReadyCase, verdict: Verdict) -> bool:
+def _second_opinion(case: ReadyCase, verdict: Verdict) -> SecondOpinion:
     """ONNX's own tests are the specification, and a missing operator is missing whatever the model."""
     is_input_free = verdict.fingerprint is not None and verdict.fingerprint.input_free
-    return not case.is_operator_test and not is_input_free and case.prepared.basis != "evaluated"
+    if case.is_operator_test or is_input_free:
+        return ""
+    return "ONNX Runtime" if case.prepared.basis == "evaluated" else "evaluator"
 
 
 class Diagnoser:
@@ -127,7 +129,7 @@ class Diagnoser:
                 outputs=[finding.output for finding in verdict.wrong if finding.output],
                 may_be_rounding=case.may_be_rounding(verdict),
                 made_up=not shipped,
-                asks_evaluator=_needs_second_opinion(case, verdict),
+                second_opinion=_second_opinion(case, verdict),
                 specification=shipped and (case.is_operator_test or case.fetched.model.is_reproducer),
                 switches=self._switches(case, verdict),
                 tries_ref=traits.is_migraphx and traits is not REFERENCE_TARGET and verdict.symptom != "hang",

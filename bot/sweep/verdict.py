@@ -197,13 +197,15 @@ def with_unchecked_inputs(verdict: Verdict, model: str, prepared: Prepared, *, s
 def unless_invalid(verdict: Verdict, prepared: Prepared) -> Verdict:
     """A compiler may refuse a model that breaks the specification, or give any answer for it."""
     is_input_free = verdict.fingerprint and verdict.fingerprint.input_free
-    if verdict.blame not in ("compiler", "setup") or not prepared.flaw or is_input_free:
+    went_wrong = verdict.blame in ("compiler", "setup") or verdict.reason == "inconclusive"
+    if not went_wrong or not prepared.flaw or is_input_free:
         return verdict
     return invalid(verdict, prepared.flaw)
 
 
 def invalid(verdict: Verdict, why: str) -> Verdict:
-    return own_failure(verdict.stage, "model", "The model is not valid ONNX", f"{why}\nIt ended in: {verdict.title}")
+    ending = verdict.title or " ".join(verdict.notes)
+    return own_failure(verdict.stage, "model", "The model is not valid ONNX", f"{why}\nIt ended in: {ending}")
 
 
 def unless_card_is_full(verdict: Verdict) -> Verdict:

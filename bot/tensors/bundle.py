@@ -47,6 +47,7 @@ class OutputFacts:
     grades: list[Grade]
     floats: bool  # it is a float, or follows from one
     random: bool
+    may_be_empty: bool
     padded: Padding
     steps: bool
     margin: float | None
@@ -62,6 +63,7 @@ def leeway_of(facts: OutputFacts, tolerances: Mapping[str, float], *, precision:
         tolerance=max(tolerances[rounding] for rounding in (precision, *facts.grades)),
         made_up=made_up,
         random=facts.random,
+        may_be_empty=facts.may_be_empty,
         steps=facts.steps,
         inexact=facts.floats and has_less_precision,
         margin=facts.margin,

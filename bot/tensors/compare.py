@@ -33,6 +33,7 @@ class Leeway:
     tolerance: float
     made_up: bool = False  # The inputs are ours, and did not come with the model.
     random: bool = False  # It follows from a random operator.
+    may_be_empty: bool = False  # It follows from an input that the model itself declares to be empty.
     padded: Padding = ""
     any_rank: bool = False  # Axes of length 1 do not count, as they are not what made some values wrong.
     steps: bool = False  # It holds integers rounded from floats, so a difference of one is only rounding.
@@ -118,7 +119,7 @@ def _compare_arrays(expected: Array, actual: Array, leeway: Leeway) -> Finding:
     if expected.shape != actual.shape:
         return Finding("shape", f"expected shape {list(expected.shape)}, got {list(actual.shape)}")
     if expected.size == 0:
-        if leeway.made_up:
+        if leeway.made_up and not leeway.may_be_empty:
             return Finding("inconclusive", "it is empty for our inputs")
         return _MATCH
 

@@ -122,6 +122,7 @@ def test_inputs_that_depend_on_each_other_are_found(sweep):
         "letters": """(float[N,C] a, float[N,C] b) => (float[] y) { wide = Concat<axis = 1>(a, a)
             y = Add(wide, b) }""",
         "nothing": "(float[0,3] x, float[2,3] z) => (float[] y) { y = Concat<axis = 0>(x, z) }",
+        "only nothing": "(float[0,3] x) => (float[] y) { y = Relu(x) }",
         "detection": """(float[1,6] x) => (float[] y) <float high = {3.5}, int64[1] first = {0}> {
             over = Greater(x, high)
             at = NonZero(over)

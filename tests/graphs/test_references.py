@@ -8,7 +8,7 @@ import pytest
 
 from bot.core.prepared import Traced
 from bot.graphs.diagnose.evaluation import evaluate
-from bot.graphs.diagnose.second_opinion import with_second_opinion
+from bot.graphs.diagnose.second_opinion import unless_evaluator_errs, with_second_opinion
 from bot.graphs.inputs import evaluator
 from bot.graphs.inputs.validity import first_flaw
 from tests.rigs import models
@@ -53,6 +53,30 @@ def test_a_model_that_is_not_valid_is_not_the_compiler_s_fault(sweep, migraphx):
     assert results["attribute"]["blame"] == "model"
 
 
+@pytest.mark.parametrize(
+    ("node", "flaw"),
+    [
+        ('AveragePool<kernel_shape = [2, 2], auto_pad = "SAME_UPPER", pads = [1, 0, 0, 0]>(x)', "together"),
+        ('AveragePool<kernel_shape = [2, 2], auto_pad = "SAME_UPPER", pads = [0, 0, 0, 0]>(x)', ""),
+        ("ReduceMax<keepdims = 2>(x)", "neither 0 nor 1"),
+        ('Resize<nearest_mode = "round">(x, "", four)', "not in opset"),
+        ("InstanceNormalization(x, four, four)", "does not fit"),
+        ("InstanceNormalization(x, six, six)", ""),
+        ("GroupNormalization<num_groups = 2>(x, four, four)", "does not fit"),
+        ("LayerNormalization(x, six)", "does not fit"),
+        ("LayerNormalization(x, four)", ""),
+        ("QuantizeLinear(x, four)", "does not fit"),
+        ("QuantizeLinear<axis = -1>(x, four)", ""),
+        ("SoftmaxCrossEntropyLoss(x, labels, four)", "does not fit"),
+        ("MeanVarianceNormalization<axes = [4]>(x)", "do not fit"),
+        ("Celu<alpha = 0.0>(x)", "divides"),
+    ],
+)
+def test_flaws_that_a_reference_lets_pass(node, flaw):
+    found = first_flaw(parse(f"(float[N,6,4,4] x) => (float[] y) {{ y = {node} }}", 21, four=(4,), six=(6,)))
+    assert (flaw in found, bool(found)) == (True, bool(flaw))
+
+
 def test_no_operator_test_of_onnx_s_own_is_called_invalid(triage, operator_tests):
     triage("sweep", "onnx-ops:abs", "--backend", "ort-cpu", "--out", "out")
     flaws = [first_flaw(onnx.load(path)) for path in Path("cache/onnx-ops").rglob("model.onnx")]
@@ -93,6 +117,25 @@ def test_the_evaluator_stands_in_where_onnx_runtime_cannot_run_a_model(sweep, mi
     results = sweep("models")
     assert [results[name]["status"] for name in ("kernel", "bf16", "old")] == ["pass"] * 3
     assert (results["cubic"]["blame"], results["cubic"]["evidence"]) == ("compiler", "evaluated")
+
+
+def test_the_evaluator_s_own_bugs_are_not_the_compiler_s(sweep, migraphx):
+    statistics = dict.fromkeys(("scale", "bias", "mean", "variance"), np.array([0.5, 2.0]))
+    norm = """(double[2,2,3,3] x) => (double[2,2,3,3] y) { a = Atan(x)
+        y = BatchNormalization(a, scale, bias, mean, variance) }"""
+    save("norm", parse(norm, 11, **statistics))
+    recurrent = """(float[2,3,4] x) => (float[] y)
+        { y = GRU<hidden_size = 2, layout = 1, activations = ["Sigmoid", "Relu"]>(x, w, r) }"""
+    save("recurrent", parse(recurrent, w=(1, 6, 4), r=(1, 6, 2)))
+    assert verdicts(sweep("models")) == {"norm": "pass", "recurrent": "inconclusive"}
+
+
+def test_onnx_runtime_checks_the_evaluator_in_float32(monkeypatch):
+    model = parse("(double[2,3] x) => (double[2,3] y) { y = Atan(x) }")
+    specimen = evaluate(model, {"x": np.ones((2, 3))}, Path())
+    assert unless_evaluator_errs(Traced(), specimen).false_alarm is None
+    monkeypatch.setattr(np, "arctan", np.cos)
+    assert unless_evaluator_errs(Traced(), specimen).false_alarm == "disputed"
 
 
 def test_the_evaluator_is_stopped_at_its_time_limit():

@@ -16,6 +16,7 @@ ENDINGS = {
     "saturated": "far = Sub(s, large)\n y = Sigmoid(far)",
     "threshold": "over = Greater(s, large)\n y = Cast<to = 1>(over)",
     "flat": "y = Add(s, huge)",
+    "dwarfed": "wide = Mul(x, huge)\n y = Concat<axis = 1>(wide, s)",
     "tie": "level = Floor(s)\n y, i = TopK(level, two)",
     "detector": """scores = Reshape(s, one_class)
         chosen = NonMaxSuppression(boxes, scores, two, half, large)
@@ -41,6 +42,7 @@ def test_each_side_of_an_if_that_an_input_chooses_is_reached(sweep):
         "flag": ("bool[1] k", "c = Identity(k)"),
         "negated": ("bool k", "c = Not(k)"),
         "rate": ("int64 k", "c = Equal(k, rate)"),
+        "threshold": ("float k", "c = Greater(k, large)"),
         "limit": ("int64 k", "c = Greater(k, three)"),
     }
     for name, (switch, condition) in switches.items():
@@ -50,6 +52,16 @@ def test_each_side_of_an_if_that_an_input_chooses_is_reached(sweep):
                            else_branch = b () => (float[2,6,4] e) {{ e = {otherwise}(x) }}> }}"""
             save(f"{name}-{side}", parse(graph, OLD_OPSET))
     assert [name for name, title in verdicts(sweep("models")).items() if "Softmax" not in title] == []
+
+
+def test_an_inner_if_is_reached_on_the_other_side_of_an_outer_one(sweep):
+    def either(condition, then, otherwise):
+        return f"""If({condition}) <then_branch = a () => (float[2,6,4] {condition}_t) {{ {condition}_t = {then} }},
+                           else_branch = b () => (float[2,6,4] {condition}_e) {{ {condition}_e = {otherwise} }}>"""
+
+    nested = either("outer", either("inner", f"{WRONG}(x)", "Neg(x)"), "Abs(x)")
+    save("nested", parse(f"(float[2,6,4] x, bool outer, bool inner) => (float[] y) {{ y = {nested} }}", OLD_OPSET))
+    assert "Softmax" in sweep("models")["nested"]["title"]
 
 
 def test_a_decode_step_is_run_as_well_as_a_prompt(sweep):
@@ -89,7 +101,11 @@ def test_padding_is_a_fault_only_where_it_changes_a_value(sweep):
                                                             next = Tanh(s)
                                                             each = Neg(s) }> }"""
     save("scanned", scanned)
+    save(
+        "summed", scanned.replace("last, y = Loop", "last, rows = Loop").replace("}> }", "}>\n y = ReduceMean(rows) }")
+    )
     results = sweep("models")
     assert results["mean"]["diagnosis"]["operator"] == "NonZero"
+    assert results["summed"]["title"] == "Loop: wrong values with a padded result"
     for name in ("rows", "scanned"):
         assert (results[name]["status"], "leading rows are right" in results[name]["notes"][0]) == ("pass", True)

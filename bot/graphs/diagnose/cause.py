@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bot.core.findings import WAYS_TO_BE_WRONG
 from bot.core.graph_jobs import Diagnose, Trial
 from bot.core.records import Cause
 from bot.core.switches import OF_EVERY_TARGET
@@ -60,12 +61,15 @@ def _with_trigger(
         specimen, features, failure = TriggerSearch(part, trials, its_failure).run()
     if job.precision != "fp32" and trials.run(specimen, like=failure, in_fp32=True).passed:
         features += (f"{job.precision} precision",)
-    cause = Cause(trigger=features, how=_how(failure), outer_operators=tuple(outer))
+    cause = Cause(trigger=features, how=_how(failure, features), outer_operators=tuple(outer))
     return Found(specimen, cause), failure
 
 
-def _how(failure: Trial) -> str:
-    return failure.wrong[0].headline if failure.wrong else failure.symptom
+def _how(failure: Trial, features: tuple[str, ...]) -> str:
+    if not failure.wrong:
+        return failure.symptom
+    is_only_passed_on = failure.wrong[0].kind == "non-finite" and not {"NaN", "infinity"}.isdisjoint(features)
+    return WAYS_TO_BE_WRONG["drift"] if is_only_passed_on else failure.wrong[0].headline
 
 
 def _with_pass(job: Diagnose, found: Found, trials: TrialRunner, failure: Trial) -> Cause:

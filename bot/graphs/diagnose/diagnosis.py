@@ -18,7 +18,7 @@ from bot.graphs.diagnose.false_alarms import amplifies_rounding, first_excuse
 from bot.graphs.diagnose.isolation import Isolation
 from bot.graphs.diagnose.narrow import narrow
 from bot.graphs.diagnose.reproducer import LARGEST_REPRODUCER, with_short_names, write_reproducer
-from bot.graphs.diagnose.second_opinion import with_second_opinion
+from bot.graphs.diagnose.second_opinion import unless_evaluator_errs, with_second_opinion
 from bot.graphs.diagnose.shrink import shrink
 from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.diagnose.trials import OutOfTimeError, TrialRunner
@@ -38,9 +38,11 @@ def diagnose(job: Diagnose, ask: Callable[[TrialRequest], Trial], checkpoint: Ca
     search = _Search(job, TrialRunner(job, ask), checkpoint)
     with suppress(OutOfTimeError, RefusedError):
         search.run()
-    if job.asks_evaluator and search.failing is not None:
+    if search.failing is None or not job.second_opinion:
+        return search.best
+    if job.second_opinion == "evaluator":
         return with_second_opinion(search.best, search.failing)
-    return search.best
+    return unless_evaluator_errs(search.best, search.failing)
 
 
 class _Search:

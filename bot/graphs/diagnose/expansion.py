@@ -2,6 +2,7 @@
 
 from onnx import inliner
 
+from bot.graphs.diagnose.editing import fixed_value_info
 from bot.graphs.diagnose.isolation import Isolation
 from bot.graphs.diagnose.references import References
 from bot.graphs.diagnose.specimen import Specimen
@@ -14,9 +15,10 @@ def failing_part(specimen: Specimen, trials: TrialRunner) -> Specimen | None:
     (node,) = specimen.nodes
     if node.domain not in STANDARD_DOMAINS:
         return None
+    typed = specimen.self_contained()  # A definition may depend on types, and the inliner looks at no weight's.
+    typed.graph.value_info.extend(fixed_value_info(name, specimen.value(name)) for name in specimen.weights)
     try:
-        function = [(node.domain, node.op_type)]
-        model = inliner.inline_selected_functions(specimen.self_contained(), function, inline_schema_functions=True)
+        model = inliner.inline_selected_functions(typed, [(node.domain, node.op_type)], inline_schema_functions=True)
     except Exception:  # The inliner raises whatever its C++ does.
         return None
     if any(part.op_type == node.op_type for part in model.graph.node):

@@ -20,6 +20,7 @@ Formal = defs.OpSchema.FormalParameter
 class Feature(NamedTuple):
     name: str
     remove: Callable[[Draft], None]
+    is_type: bool = False
 
 
 # Most defects of a window need some of these to show at all, so they count only where nothing else does.
@@ -29,10 +30,10 @@ _TYPE_ATTRIBUTES = {"to", "dtype", "output_dtype"}
 _AXES = {"axis", "axes"}
 _LARGE = 30
 _SPECIAL_VALUES: dict[str, Callable[[Array], Array]] = {
-    "zeros": lambda data: data == 0,
-    "large values": lambda data: np.isfinite(data) & (np.abs(data) > _LARGE),
-    "NaN": np.isnan,
     "infinity": np.isinf,
+    "NaN": np.isnan,
+    "large values": lambda data: np.isfinite(data) & (np.abs(data) > _LARGE),
+    "zeros": lambda data: data == 0,
 }
 _UINT8_MIDDLE = 128
 _LONGEST_WORD = 30
@@ -41,12 +42,12 @@ _LONGEST_WORD = 30
 def features_of(draft: Draft, result: Any) -> Iterator[Feature]:
     """`result` is the node's first output."""
     yield from _optional_outputs(draft)
+    yield from _special_values(draft)  # before the types, as another type may have another defect with these values
     yield from _optional_inputs(draft)
     yield from _attributes(draft)
     yield from _input_types(draft)
     yield from _negative_numbers(draft, result)
     yield from _run_time_inputs(draft)
-    yield from _special_values(draft)
     yield from _old_opset(draft)
 
 
@@ -102,7 +103,7 @@ def _attributes(draft: Draft) -> Iterator[Feature]:
     for item in sorted(draft.node.attribute, key=lambda item: item.name):
         if item.name in _TYPE_ATTRIBUTES and item.i not in (TensorProto.FLOAT, TensorProto.UNDEFINED):
             kind = _type_class(np.dtype(helper.tensor_dtype_to_np_dtype(item.i)))
-            yield Feature(f"{kind} output", partial(_set_attribute, item.name, TensorProto.FLOAT))
+            yield Feature(f"{kind} output", partial(_set_attribute, item.name, TensorProto.FLOAT), is_type=True)
         elif item.name not in described or not described[item.name].required:
             yield Feature(_attribute_feature(item), partial(_drop_attribute, item.name))
 
@@ -142,7 +143,7 @@ def _input_types(draft: Draft) -> Iterator[Feature]:
         if name in tensors and (plain := _plain_type(draft, position, tensors[name].dtype)):
             by_class.setdefault(_type_class(tensors[name].dtype), {})[name] = plain
     for kind, plain_types in sorted(by_class.items()):
-        yield Feature(f"{kind} input", partial(_convert, plain_types))
+        yield Feature(f"{kind} input", partial(_convert, plain_types), is_type=True)
 
 
 def _plain_type(draft: Draft, position: int, dtype: np.dtype[Any]) -> type[np.generic] | None:

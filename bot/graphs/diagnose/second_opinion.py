@@ -1,11 +1,15 @@
-"""Asking onnx's own evaluator about a reproducer, since ONNX Runtime accepts some models that are not valid."""
+"""Asking the other reference about a reproducer. ONNX Runtime runs some invalid models, and the evaluator has bugs."""
 
+import numpy as np
 from msgspec.structs import replace
 
 from bot.core.prepared import FalseAlarm, Traced
+from bot.graphs.diagnose.draft import Draft
+from bot.graphs.diagnose.evaluation import evaluate
 from bot.graphs.diagnose.references import differences
 from bot.graphs.diagnose.specimen import Specimen
-from bot.graphs.inputs.evaluator import Evaluator, NoOpinionError
+from bot.graphs.inputs.evaluator import Evaluator, NoOpinionError, upgraded
+from bot.graphs.inputs.graph import is_float
 from bot.graphs.inputs.reference import RefusedError
 
 _SECONDS = 6  # It comes after the diagnosis's own time, and must fit in the grace that follows.
@@ -25,6 +29,23 @@ def with_second_opinion(traced: Traced, specimen: Specimen) -> Traced:
         return _false_alarm(traced, "disputed", wrong[0].description)
     agrees = any(finding.kind == "match" for finding in findings)
     return replace(traced, diagnosis=replace(traced.diagnosis, evaluator_agrees=agrees))
+
+
+def unless_evaluator_errs(traced: Traced, specimen: Specimen) -> Traced:
+    """For a node that ONNX Runtime cannot run. In float32 and a newer opset it may, and so check the evaluator."""
+    if len(specimen.nodes) != 1:
+        return traced
+    draft = Draft.of(specimen)
+    for name, data in draft.tensors().items():
+        if is_float(data.dtype):
+            draft.values[name] = data.astype(np.float32)
+    try:
+        evaluated = Evaluator(draft.model(), specimen.folder).run(draft.feeds(), _SECONDS)
+        plain = evaluate(upgraded(draft.model()), draft.feeds(), specimen.folder)
+    except (RefusedError, NotImplementedError):
+        return traced
+    wrong = [finding for finding in differences(plain, evaluated, made_up=True) if finding.wrong]
+    return _false_alarm(traced, "disputed", wrong[0].description) if wrong else traced
 
 
 def _false_alarm(traced: Traced, kind: FalseAlarm, detail: str) -> Traced:

@@ -1,7 +1,8 @@
 """Finding the trigger: the features that a node must keep in order to fail."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
+
+import numpy as np
 
 from bot.core.graph_jobs import Trial
 from bot.graphs.diagnose.draft import Draft
@@ -9,8 +10,9 @@ from bot.graphs.diagnose.features import GEOMETRY, Feature, features_of
 from bot.graphs.diagnose.references import References
 from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.diagnose.trials import TrialRunner
+from bot.graphs.inputs.graph import is_float
 
-_MOST_ROUNDS = 5
+_MOST_ROUNDS = 3
 
 
 class Triggered(NamedTuple):
@@ -27,43 +29,69 @@ class TriggerSearch:
         self._trials = trials
         self._failure = failure
         self._references = References(specimen)
+        self._needed: set[str] = set()
 
     def run(self) -> Triggered:
-        """A memory bug passes now and then, so a feature counts only if taking it away helps in two rounds running."""
-        cures: list[str] = []
+        """A feature that cannot be taken away at first may go once others have, so there are several rounds."""
         for _ in range(_MOST_ROUNDS):
-            earlier = cures
-            cures = [feature.name for feature in self._each_feature() if self._is_needed(feature)]
-            if cures == earlier:
+            before = self._specimen
+            tried = set(self._needed)
+            while name := next((name for name in _features(self._specimen) if name not in tried), None):
+                tried.add(name)
+                self._try_without(name)
+            if self._specimen is before:
                 break
-        features = [name for name in cures if name not in GEOMETRY] or cures
+        present = [name for name in _features(self._specimen) if name in self._needed]
+        features = [name for name in present if name not in GEOMETRY] or present
         return Triggered(self._specimen, _without_implied(features), self._failure)
 
-    def _each_feature(self) -> Iterator[Feature]:
-        """Of the specimen as it then is."""
-        seen: set[str] = set()
-        while True:
-            draft = Draft.of(self._specimen)
-            features = features_of(draft, self._specimen.values.get(draft.node.output[0]))
-            feature = next((feature for feature in features if feature.name not in seen), None)
-            if feature is None:
-                return
-            seen.add(feature.name)
-            yield feature
-
-    def _is_needed(self, feature: Feature) -> bool:
-        """One that is not is gone afterwards. A refusal, or a failure of another kind, says nothing about it."""
-        draft = Draft.of(self._specimen)
-        feature.remove(draft)
-        plainer = self._references.evaluate(draft.model(), draft.feeds())
+    def _try_without(self, name: str) -> None:
+        """A refusal, or a failure of another kind, says nothing about the feature."""
+        plainer = self._without(self._specimen, name)
         if plainer is None:
-            return False
-        plainer = self._trials.with_rounded_inputs(plainer)
-        trial = self._trials.run(plainer, like=self._failure)
-        if self._trials.shows_failure(trial):
+            return
+        if _features(self._specimen)[name].is_type and self._changes_special_values(plainer):
+            self._needed.add(name)
+            return
+        trial = self._run(plainer)
+        if trial.passed and self._run(plainer).passed:  # a memory bug passes now and then
+            self._needed.add(name)
+        elif self._trials.shows_failure(trial) and not self._has_another_defect(plainer):
             self._specimen = plainer
             self._failure = trial
-        return trial.passed
+
+    def _changes_special_values(self, plainer: Specimen) -> bool:
+        """An infinity that must saturate in one type and stay in another tests two things, which may both be wrong."""
+        needs_them = not self._needed.isdisjoint(("infinity", "large values"))
+        return needs_them and _has_finite_outputs(plainer) != _has_finite_outputs(self._specimen)
+
+    def _has_another_defect(self, plainer: Specimen) -> bool:
+        """Whether it fails even without a feature that the defect needs."""
+        for name in sorted(self._needed.intersection(_features(plainer))):
+            cured = self._without(plainer, name)
+            if cured is not None and self._trials.shows_failure(self._run(cured)):
+                return True
+        return False
+
+    def _without(self, specimen: Specimen, name: str) -> Specimen | None:
+        draft = Draft.of(specimen)
+        _features(specimen)[name].remove(draft)
+        plainer = self._references.evaluate(draft.model(), draft.feeds())
+        return self._trials.with_rounded_inputs(plainer) if plainer else None
+
+    def _run(self, specimen: Specimen) -> Trial:
+        return self._trials.run(specimen, like=self._failure)
+
+
+def _features(specimen: Specimen) -> dict[str, Feature]:
+    draft = Draft.of(specimen)
+    return {feature.name: feature for feature in features_of(draft, specimen.values.get(draft.node.output[0]))}
+
+
+def _has_finite_outputs(specimen: Specimen) -> bool:
+    outputs = (specimen.values[item.name] for item in specimen.model.graph.output)
+    floats = (data for data in outputs if isinstance(data, np.ndarray) and is_float(data.dtype))
+    return all(np.isfinite(data.astype(np.float64)).all() for data in floats)
 
 
 def _without_implied(features: list[str]) -> tuple[str, ...]:

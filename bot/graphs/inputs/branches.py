@@ -1,13 +1,15 @@
 """The inputs that choose a side of an If, and the values that may choose the other."""
 
+import math
 from collections.abc import Iterator, Sequence
 
-from onnx import GraphProto, NodeProto
+from onnx import GraphProto, NodeProto, TensorProto, numpy_helper
 
-from bot.graphs.inputs.graph import fed_inputs, reads, walk
+from bot.graphs.inputs.graph import all_initializers, attribute, fed_inputs, reads, walk
 from bot.graphs.inputs.trace import small_constants
 
 _COMPARING = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
+_LARGEST_THRESHOLD = 1e6
 _MOST_NODES_BACK = 40  # from a condition. One that is further from the inputs follows from the data, not from a switch.
 
 
@@ -21,7 +23,7 @@ class Steering:
         nodes = list(walk(graph.node))
         self._producers = {name: node for node in nodes for name in node.output}
         self._inputs = {item.name for item in fed_inputs(graph)}
-        self._constants = small_constants(graph)
+        self._constants = _rounded_thresholds(graph) | dict(small_constants(graph))
         outer = set(conditions(graph))
         # By the input's name, the constants that it is compared with on its way to a condition.
         self.switches: dict[str, list[int]] = {}
@@ -49,6 +51,21 @@ class Steering:
         if node.op_type not in _COMPARING:
             return []
         return [value for name in node.input for value in self._constants.get(name, ())]
+
+
+def _rounded_thresholds(graph: GraphProto) -> dict[str, list[int]]:
+    """The constants that hold one float."""
+    tensors = {tensor.name: tensor for tensor in all_initializers(graph)}
+    for node in walk(graph.node):
+        if node.op_type == "Constant" and isinstance(value := attribute(node, "value"), TensorProto):
+            tensors[node.output[0]] = value
+    thresholds = {}
+    for name, tensor in tensors.items():
+        if tensor.data_type == TensorProto.FLOAT and math.prod(tensor.dims) == 1 and not tensor.external_data:
+            number = numpy_helper.to_array(tensor).item()
+            if abs(number) < _LARGEST_THRESHOLD:
+                thresholds[name] = [round(number)]
+    return thresholds
 
 
 def values_around(constants: Sequence[int]) -> Iterator[int]:

@@ -10,18 +10,30 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-from onnx import ModelProto, version_converter
+from onnx import ModelProto, NodeProto, version_converter
 
-from bot.graphs.inputs.graph import all_tensors, main_opset, with_own_weights
+from bot.graphs.inputs.graph import all_nodes, all_tensors, input_name, main_opset, with_own_weights
 from bot.graphs.inputs.reference import RefusedError
 
 _MOST_WEIGHTS = 16_000_000
 _MOST_SECONDS = 30
-# The evaluator gives several operators their present meaning in every opset, as it does Softmax.
-_OLDEST_OPSET = 13
+# Before this, it gives Softmax and others their present meaning, and runs BatchNormalization as in training.
+_OLDEST_OPSET = 14
+# It passes over these attributes of the recurrent operators, and their sequence lengths.
+_RECURRENT = {"LSTM", "GRU", "RNN"}
+_PASSED_OVER = {"activations", "activation_alpha", "activation_beta", "clip", "input_forget"}
+_SEQUENCE_LENGTHS = 4
+_LOOP_CONTROL_INPUTS = 2
 # These come from what the evaluator lacks, or from its own bugs. Other errors are its verdict on the model.
 _ITS_OWN_TROUBLE = (NotImplementedError, ImportError, TypeError, AttributeError, LookupError, MemoryError)
-_NO_IMPLEMENTATION = ("No implementation", "not implemented", "not supported", "Unable to find", "No registered")
+_NO_IMPLEMENTATION = (
+    "No implementation",
+    "not implemented",
+    "not supported",
+    "Unable to find",
+    "No registered",
+    "Domain ",
+)
 
 
 class NoOpinionError(RefusedError):
@@ -40,9 +52,11 @@ class Evaluator:
 
         if sum(math.prod(tensor.dims) for tensor in all_tensors(model)) > _MOST_WEIGHTS:
             raise NoOpinionError("It is too large for onnx's evaluator.")
+        if flawed := next(filter(_is_known_to_be_wrong, all_nodes(model)), None):
+            raise NoOpinionError(f"onnx's evaluator gets this {flawed.op_type} wrong.")
         self._names = [*(item.name for item in model.graph.output), *extra]
         with _guarded(_MOST_SECONDS):
-            self._evaluator = ReferenceEvaluator(_upgraded(with_own_weights(model, folder)))
+            self._evaluator = ReferenceEvaluator(upgraded(with_own_weights(model, folder)))
 
     def run(self, feeds: Mapping[str, Any], seconds: float = _MOST_SECONDS) -> dict[str, Any]:
         with _guarded(min(seconds, _MOST_SECONDS)):
@@ -65,7 +79,16 @@ def load_operators() -> None:
     load_op("", "Abs")  # its first call builds the table of all
 
 
-def _upgraded(model: ModelProto) -> ModelProto:
+def _is_known_to_be_wrong(node: NodeProto) -> bool:
+    if node.op_type == "Loop":  # it joins the rows of a scan output, and does not stack them
+        return len(node.output) > len(node.input) - _LOOP_CONTROL_INPUTS
+    if node.op_type not in _RECURRENT:
+        return False
+    return bool(input_name(node, _SEQUENCE_LENGTHS)) or any(item.name in _PASSED_OVER for item in node.attribute)
+
+
+def upgraded(model: ModelProto) -> ModelProto:
+    """Raises NotImplementedError if its opset is old, and cannot be converted."""
     if not 0 < main_opset(model) < _OLDEST_OPSET:
         return model
     try:

@@ -15,7 +15,7 @@ from bot.tensors.values import Array
 
 # A mark passes from a tensor to everything that follows from it. A quantizing operator marks its result `rounded`,
 # and whatever is computed from that result is `quantized` too.
-_Mark = Literal["floats", "random", "padded", "rounded"] | Grade
+_Mark = Literal["floats", "random", "padded", "rounded", "empty"] | Grade
 # By name, the feeds and any other tensors whose values are known.
 _Known = Mapping[str, Any]
 
@@ -67,6 +67,8 @@ class GraphFacts:
 
         for item in fed_inputs(graph):
             self._marks[item.name] = _type_marks(tensor_type(item).elem_type)
+            if any(dim.HasField("dim_value") and not dim.dim_value for dim in tensor_type(item).shape.dim):
+                self._marks[item.name].add("empty")
         for tensor in graph.initializer:
             self._marks[tensor.name] = _type_marks(tensor.data_type)
         for node in graph.node:
@@ -88,6 +90,7 @@ class GraphFacts:
             grades=[grade for grade in _GRADES if grade in marks],
             floats="floats" in marks,
             random="random" in marks,
+            may_be_empty="empty" in marks,
             padded=padded,
             steps=direct.steps,
             margin=self._margins.get(name),

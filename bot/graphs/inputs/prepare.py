@@ -22,7 +22,7 @@ from bot.graphs.inputs.dimensions import Dimensions
 from bot.graphs.inputs.evaluator import Evaluator
 from bot.graphs.inputs.facts import needed_tensors
 from bot.graphs.inputs.graph import all_nodes, dtype_of, fed_inputs, main_opset, operator_name, tensor_type
-from bot.graphs.inputs.reference import Reference, RefusedError, Runner
+from bot.graphs.inputs.reference import Reference, RefusedError, Runner, is_its_own_limit
 from bot.graphs.inputs.scenarios import Scenario, Scenarios
 from bot.graphs.inputs.search import MOST_ELEMENTS, Search
 from bot.graphs.inputs.shipped import DataSet, read_sets
@@ -130,7 +130,8 @@ class _Preparation:
             lacks_a_kernel = "NOT_IMPLEMENTED" in str(error)  # and so it has found the graph sound
             if not lacks_a_kernel and (complaint := _why_invalid(self._job.model, str(error))):
                 raise ModelError("The model is not valid ONNX", complaint, blame="model") from error
-            return self._by_evaluator() or self._without_outputs(first_search, "no reference", str(error))
+            evaluated = self._by_evaluator() if is_its_own_limit(str(error)) else None
+            return evaluated or self._without_outputs(first_search, "no reference", str(error))
         if prepared := self._by(reference, first_search, "accepted"):
             return prepared
         refusal = first_search.furthest_refusal.error

@@ -17,7 +17,7 @@ from bot.graphs.inputs.search import Search
 from bot.graphs.inputs.values import LIVELIER_STYLES, Style, element_kind
 from bot.graphs.inputs.watching import is_lively
 
-_MOST_SCENARIOS = 5
+_MOST_SCENARIOS = 8
 _MOST_VARIATIONS = 40
 _TRIES_FOR_A_VARIATION = 30
 _LARGEST_MEASURE = 4096
@@ -48,6 +48,7 @@ class Scenarios:
             if other and (is_unseen or not self._sides(other) <= reached):
                 reached |= self._sides(other)
                 scenarios.append(other)
+        scenarios += islice(self._nested(list(scenarios)), _MOST_SCENARIOS - 1 - len(scenarios))
         # A merged decoder takes its decode step on the side that uses the cache.
         step = self._decode_step(scenarios[-1].candidate)
         if step and (decoded := self._run(step)):
@@ -55,6 +56,16 @@ class Scenarios:
         if self._maker.dimensions.is_heavy or not any(node.op_type in _GATES for node in walk(self._graph.node)):
             return scenarios
         return [form for scenario in scenarios for form in (scenario, self._in_style(scenario, "quiet")) if form]
+
+    def _nested(self, scenarios: list[Scenario]) -> Iterator[Scenario]:
+        """An inner If may lie on the other side of an outer one, so its switch is turned there too."""
+        seen = {scenario.candidate.key for scenario in scenarios}
+        for scenario in scenarios[1:]:
+            for candidate, is_unseen in islice(self._variations(scenario.candidate), _MOST_VARIATIONS):
+                turns_one_more = is_unseen and len(candidate.fills) > len(scenario.candidate.fills)
+                if turns_one_more and candidate.key not in seen and (other := self._settle(candidate)):
+                    seen.add(candidate.key)
+                    yield other
 
     def _liveliest(self, accepted: Scenario) -> Scenario:
         best = accepted

@@ -13,6 +13,7 @@ from bot.core.records import digest
 from bot.graphs.inputs.facts import GraphFacts
 from bot.graphs.inputs.graph import ancestors, fed_inputs, is_float, reads
 from bot.graphs.inputs.survey import link_weights
+from bot.tensors.values import Array
 
 # Errors are measured against a tensor's largest magnitude, above an absolute floor. These are shares of that magnitude.
 _LEAST_MAGNITUDE = 1e-3
@@ -21,6 +22,7 @@ _NEAR_AN_END = 0.01
 _MOST_AT_THE_ENDS = 0.9
 _NEAR_TIE = 0.02
 
+_MOVING = {"Identity", "Cast", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten"}
 _MOST_CANDIDATES = 64
 _MOST_WATCHED = 16
 # A quantized model's tolerance is wide enough to hide a wrong layer, so what these operators read is compared too.
@@ -59,11 +61,13 @@ class Watcher:
         self._producers = {name: node for node in graph.node for name in node.output}
         self._computed = _follow_from_inputs(graph)
         self._weak = [item.name for item in graph.output if self._is_weak(item.name, known.get(item.name))]
+        for item in graph.output:
+            self._weak += self._dwarfed_parts(item.name, known.get(item.name))
         self._layer_inputs = self._find_layer_inputs()
 
     def candidates(self) -> list[str]:
         """The nearest tensors before the weak outputs that no padding, tie or chance has reached."""
-        names = []
+        names = [name for name in self._weak if self._may_tell(name)]
         for position in ancestors(self._graph.node, self._weak):
             names += [name for name in reads(self._graph.node[position]) if self._may_tell(name)]
         nearest = list(dict.fromkeys(names))[:_MOST_CANDIDATES]
@@ -99,6 +103,15 @@ class Watcher:
                 queue += sources
         return chosen[:_MOST_WATCHED]
 
+    def _dwarfed_parts(self, name: str, data: Any) -> list[str]:
+        """A detector joins its scores to its boxes, whose size then sets the tolerance for both."""
+        node = self._producers.get(name)
+        while node is not None and node.op_type in _MOVING:
+            node = self._producers.get(node.input[0])
+        if node is None or node.op_type != "Concat" or not _holds_floats(data) or not _is_uneven(data):
+            return []
+        return [part for part in node.input if part in self._computed]
+
     def _is_weak(self, name: str, data: Any) -> bool:
         if name not in self._computed:
             return False
@@ -115,6 +128,15 @@ class Watcher:
 
 def _holds_floats(data: Any) -> bool:
     return isinstance(data, np.ndarray) and is_float(data.dtype)
+
+
+def _is_uneven(data: Array) -> bool:
+    """Whether, along some axis, some of it is far smaller than the rest."""
+    sizes = np.abs(np.nan_to_num(data.astype(np.float64), posinf=0, neginf=0))
+    if not sizes.size:
+        return False
+    by_slice = (np.moveaxis(sizes, axis, 0).reshape(length, -1).max(axis=1) for axis, length in enumerate(sizes.shape))
+    return any(largest.min() < _LEAST_SPREAD * sizes.max() for largest in by_slice)
 
 
 def _follow_from_inputs(graph: GraphProto) -> set[str]:
