@@ -7,9 +7,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from bot.core.terms import OWN_LINE
-from bot.signatures.extract import Cause, clean, extract, line_after, lines_with, parse_line
+from bot.signatures.extract import NO_KERNEL, Cause, clean, extract, line_after, lines_with, parse_line
 from bot.signatures.fingerprint import Fingerprint, Signer
-from bot.signatures.grammars import GRAMMARS, Grammar
+from bot.signatures.grammars import GRAMMARS, SWALLOWED, Grammar
 from bot.signatures.prose import COMPLAINT, is_prose, is_sentence
 
 MOST_ERRORS = 10_000  # of one text
@@ -29,6 +29,7 @@ _LONGEST_LINE = 2000
 _QUOTED_SOURCE = re.compile(r"(?m)^[ \d|~]*\^|: note: ")  # clang prints these under each error
 _CHAINED = re.compile(r"During handling of the above|was the direct cause of")
 _END_OF_COMPILE = re.compile(r" errors? generated|terminate called")
+_SWALLOWED_THROW = re.compile(rf"{SWALLOWED}[\w:]+: ")
 _GRAMMARS = [grammar for grammar in GRAMMARS if not grammar.follows_errors]
 _NEEDLES = {grammar.needle for grammar in _GRAMMARS}
 _SHORTEST_LIST = 4  # fewer errors than this are taken for one log
@@ -117,8 +118,18 @@ def _known_lines(text: str) -> dict[int, _Found]:
             line = cause.line
             if grammar.may_wrap and line.endswith(":"):
                 line += f"\n{line_after(window, text)}"
-            found[window.end] = _Found(window.end, line if _stands_alone(cause) else "", grammar)
+            if grammar.beside not in line:
+                line = f"{grammar.beside} {line}"
+            counts = _stands_alone(cause) and not _is_survived_or_explained(line, text)
+            found[window.end] = _Found(window.end, line if counts else "", grammar)
     return found
+
+
+def _is_survived_or_explained(line: str, text: str) -> bool:
+    """A throw that tuning swallowed is an error only if no kernel is left, and then it is the only one."""
+    if _SWALLOWED_THROW.match(line):
+        return NO_KERNEL not in text
+    return NO_KERNEL in line and SWALLOWED in text
 
 
 def _stands_alone(cause: Cause) -> bool:

@@ -18,7 +18,7 @@ _CHARACTERS_AFTER = 2000
 _MOST_LINES = 400  # a grammar gives up after this many lines that have its needle and do not match
 _GUESSING_CHARACTERS = 200_000  # how much of its end is read when no grammar knows a log
 
-_NO_KERNEL = "No valid tuned compilation"
+NO_KERNEL = "No valid tuned compilation"
 _COLOUR = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[ -/]?[@-~]|\][^\x07\x1b]{0,300}(?:\x07|\x1b\\))")
 _TIMESTAMP = r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]{0,12}(?:Z|[+-]\d\d:?\d\d)?\]? ?(?:- )?"
 _LINE_PREFIX = re.compile(
@@ -95,7 +95,7 @@ def extract(log: str) -> Cause:
         log = log.rpartition(COMPILED_LINE)[2]
     cause = _best_line(log)
     # Tuning survives some throws. One of them is the cause only if the compile then fails for want of a kernel.
-    if cause.message.startswith(_NO_KERNEL) and (swallowed := list(lines_with(log, SWALLOWED))):
+    if cause.message.startswith(NO_KERNEL) and (swallowed := list(lines_with(log, SWALLOWED))):
         return _best_line(swallowed[-1].text)
     return cause
 

@@ -147,7 +147,6 @@ _HUB = [
     ),
     Grammar(
         name="hub-gated-status",
-        passes_on=True,
         needle="GatedRepoError: 403 ",
         pattern=re.compile(r"Error: "),
         message=_TOKEN_LACKS_ACCESS,
@@ -155,7 +154,6 @@ _HUB = [
     ),
     Grammar(
         name="hub-gated-forbidden",
-        passes_on=True,
         needle="gated repo",
         beside="403 Client Error",
         pattern=re.compile(r"gated repo"),
@@ -164,7 +162,6 @@ _HUB = [
     ),
     Grammar(
         name="hub-gated-refused",
-        passes_on=True,
         needle="not in the authorized list",
         pattern=re.compile(r"is restricted"),
         message=_TOKEN_LACKS_ACCESS,
@@ -172,7 +169,6 @@ _HUB = [
     ),
     Grammar(
         name="hub-gated",
-        passes_on=True,
         needle="gated repo",
         pattern=re.compile(r"access (?:a )?gated repo"),
         message=_TOKEN_IS_MISSING,
@@ -180,7 +176,6 @@ _HUB = [
     ),
     Grammar(
         name="hub-gated-class",
-        passes_on=True,
         needle="GatedRepoError: ",
         pattern=re.compile(r"Error: "),
         message=_TOKEN_IS_MISSING,
@@ -188,7 +183,6 @@ _HUB = [
     ),
     Grammar(
         name="hub-not-found-with-token",
-        passes_on=True,
         needle="Found",
         beside="404 Client Error",
         pattern=re.compile(r"Repository(?: Not Found for url|NotFoundError: 4)"),
@@ -285,7 +279,6 @@ _NATIVE = [
     ),
     Grammar(
         name="miopen-comgr",
-        passes_on=True,
         needle="MIOpen(HIP): Error [",
         beside="Code object build failed",
         pattern=re.compile(r"Error \[(?!Do\]|Build|Compile\])(\w{1,40})\] '\w+\(.{0,600}: ([A-Z_]{3,40}) \(\d+\)"),

@@ -17,7 +17,7 @@ from bot.core.text import log_encoding
 from bot.signatures.extract import clean, lines_with
 from bot.signatures.fingerprint import Signer
 from bot.signatures.grammars import GRAMMARS
-from bot.signatures.traces import OPERATOR_LINE, PASS_LINE, TRIGGER_LINE
+from bot.signatures.traces import CAUSE_LINE, OPERATOR_LINE, PASS_LINE, TRIGGER_LINE
 
 _CHUNK_BYTES = 2 * MB
 _OVERLAP = 4000  # Each chunk is searched with this many characters of the one before, so that no line is missed.
@@ -142,6 +142,9 @@ def excerpt(log: str, signer: Signer, limit: int = 2500) -> str:
     lines = [line.rstrip() for line in clean(log).splitlines() if line.strip()]
     found = signer.explain(log).cause
     cause = found.line
+    if cause.startswith(CAUSE_LINE):  # the error that it explains is worth keeping too
+        printed = "\n".join(line for line in lines if not line.startswith(CAUSE_LINE))
+        return f"{excerpt(printed, signer, limit)}\n{cause}".lstrip()
     with_context = "\n".join(_lines_around(cause, lines))
     if len(with_context) <= limit and signer(with_context) == signer(log):
         return with_context

@@ -59,13 +59,15 @@ class CaseRunner:
             if self._deadline.passed:
                 return Attempt(verdict=verdicts.skipped("fetch", "not-run"))
             attempt = self._attempt(case, job, slot)
+        died_twice = False
         if attempt.in_doubt:
+            died_twice = attempt.verdict.died
             attempt = self._again_on_whole_gpu(case, job, attempt)
         if not checked:
             name = case.fetched.model.name
             verdict = verdicts.with_unchecked_inputs(attempt.verdict, name, case.prepared, stopped_early=stops_early)
             return replace(attempt, verdict=verdict)
-        if attempt.verdict.died:
+        if attempt.verdict.died and not died_twice:
             attempt = self._confirm(case, job, attempt)
         return replace(attempt, verdict=self._blame_overflow(case, attempt.verdict))
 

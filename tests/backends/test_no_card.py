@@ -56,7 +56,7 @@ def check_pasted_commands(text):
     for command in pasted_commands(text):
         done = subprocess.run(["bash", "-ec", command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         assert done.returncode != 0, command
-        assert Signer()(done.stdout).id == error.id, command + done.stdout
+        assert Signer()(done.stdout).id in (error.id, *error.refines), command + done.stdout
 
 
 def test_install_ref_brings_both_backends_without_the_libraries_that_need_a_card(triage, installed):
@@ -117,11 +117,23 @@ def test_the_optimizer_s_defects_go_from_a_sweep_to_issues_whose_commands_fail_a
     said = triage("run", "models", "--backend", "migraphx-opt", "--out", "out")
     assert "scan.onnx migraphx-opt fp32: skip: inconclusive" in said
     wrong, unknown = issues()
-    for words in ("in GlobalLpPool", "part: optimizer", "`rewrite_pooling`, `rewrite_gelu`"):
+    for words in (
+        "rewrite_pooling breaks GlobalLpPool",
+        "part: optimizer",
+        "`rewrite_pooling`, `rewrite_gelu`",
+        "passes on MIGraphX's reference target",
+    ):
         assert words in wrong
     assert "-p optimize_module" in unknown.replace("\\\n  ", "")
     for text in (wrong, unknown):
         check_pasted_commands(text)
+
+
+def test_a_parser_s_defect_that_the_optimizer_shows_is_the_parser_s(triage):
+    save("product", "(uint8[2,3] x, uint8[3,5] w) => (int32[2,5] y) { y = MatMulInteger(x, w) }")
+    triage("run", "models", "--backend", "migraphx-opt", "--out", "out")
+    for words in ("with uint8 input", "part: parser", "fails on MIGraphX's reference target too"):
+        assert words in issues()[0]
 
 
 def test_a_kernel_is_compiled_once_on_a_build(sweep):

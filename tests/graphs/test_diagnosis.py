@@ -7,6 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 
+from bot.signatures.fingerprint import Signer
 from tests.rigs import models
 from tests.rigs.models import buried, save
 
@@ -57,7 +58,7 @@ def test_each_defect_comes_down_to_a_few_nodes_that_fail_the_same_way(sweep, tri
         "inside": "Det",
         "integers": "MatMulInteger",
     }
-    assert results["integers"]["title"] == "Wrong output or crash in MatMulInteger"
+    assert results["integers"]["title"] == "MatMulInteger: wrong values with b_zero_point"
     assert "expected [" in results["integers"]["diagnosis"]["values"]
     for result in results.values():
         folder = Path("out", result["reproducer"])
@@ -72,7 +73,8 @@ def test_operator_tests_fall_under_the_primitive_at_fault(sweep, operator_tests)
     results = sweep("onnx-ops:reduce_l[12]_negative_axes*", "onnx-ops:reduce_max_negative*")
     # It is a memory bug, so now and then one case spins or gets through, but never all four that are expanded.
     failed = {name: result for name, result in results.items() if result["status"] == "fail"}
-    assert {result["title"] for result in failed.values()} == {"Wrong output or crash in Reduce operators"}
+    assert len({Signer()(Path("out", result["log"]).read_text()).id for result in failed.values()}) == 1
+    assert all(result["title"].endswith("with negative axes and run-time axes") for result in failed.values())
     assert {result["diagnosis"]["operator"] for name, result in failed.items() if "expanded" in name} == {"ReduceSum"}
 
 

@@ -124,7 +124,7 @@ def test_the_evaluator_s_own_bugs_are_not_the_compiler_s(sweep, migraphx):
     norm = """(double[2,2,3,3] x) => (double[2,2,3,3] y) { a = Atan(x)
         y = BatchNormalization(a, scale, bias, mean, variance) }"""
     save("norm", parse(norm, 11, **statistics))
-    recurrent = """(float[2,3,4] x) => (float[] y)
+    recurrent = """(float[2,3,4] x) => (float[2,3,1,2] y)
         { y = GRU<hidden_size = 2, layout = 1, activations = ["Sigmoid", "Relu"]>(x, w, r) }"""
     save("recurrent", parse(recurrent, w=(1, 6, 4), r=(1, 6, 2)))
     assert verdicts(sweep("models")) == {"norm": "pass", "recurrent": "inconclusive"}
