@@ -108,6 +108,7 @@ class TrialRequest(msgspec.Struct, frozen=True):
     environment: dict[str, str] = {}
     on_ref: bool = False  # on the reference target of the same build
     in_fp32: bool = False
+    to_the_end: bool = False  # and not only as far as the failure that is being traced
 
 
 class Trial(msgspec.Struct, frozen=True):

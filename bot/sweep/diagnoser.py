@@ -149,6 +149,8 @@ class Diagnoser:
     ) -> Trial:
         """Run a piece of the model as far as the failure that is being `traced`."""
         until: Stage = traced.stage if traced.stage in BUILDING_STAGES else "verify"
+        if request.to_the_end:
+            until = (REFERENCE_TARGET if request.on_ref else case.runtime.traits).last_stage
         job = self._runner.job(case, request.folder / "model.onnx", request.folder, until)
         about_shapes = any(finding.kind == "shape" for finding in traced.wrong)
         job = replace(

@@ -61,6 +61,8 @@ def padded_conv(pads, shape, kernel):
 def test_one_pass_and_one_pattern_are_one_issue_whatever_the_message(triage):
     save("channels", padded_conv([0, 1, 0, 0, 0, 0, 0, 0], "1,2,5,5", (3, 3, 2, 2)))
     save("batch", padded_conv([1, 0, 1, 1, 0, 0, 1, 1], "2,2,4,4", (3, 2, 2, 2)))
+    flat = "(float[1,2,4,4] x) => (float[] y) { p = Pad(x, pads)\n c = Conv(p, w)\n y = Reshape(c, shape) }"
+    save("later", parse(flat, pads=np.array([1, 0, 0, 0, 0, 0, 0, 0]), w=(3, 2, 2, 2), shape=np.array([2, 27])))
     said = triage("run", "models", "--backend", "migraphx-ref", "--out", "out")
     assert ("fail at compile" in said, "fail at verify" in said) == (True, True)
     (issue,) = issues()

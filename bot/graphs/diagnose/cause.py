@@ -82,13 +82,14 @@ def _with_pass(job: Diagnose, found: Found, trials: TrialRunner, failure: Trial)
             switches = [switch for switch in switches if switch in OF_EVERY_TARGET or switch.part is None]
         elif on_ref.passed:
             cause = replace(cause, on_ref="passes")
-    cure = PassSearch(found.specimen, trials, failure).first_cure(switches)
+    search = PassSearch(found.specimen, trials, failure)
+    cure = search.first_cure(switches)
     if cure is None:
         return cause
     return replace(
         cause,
         pass_at_fault=cure.name,
-        pattern=_pattern(found.specimen),
+        pattern=_pattern(search.least_broken(cure, on_ref=cause.on_ref == "fails")),
         workaround=cure.env,
         part=cure.part,
     )

@@ -1,9 +1,11 @@
 """Finding the pass or switch without which a reproducer gives right answers."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from bot.core.graph_jobs import Trial
 from bot.core.switches import Switch, combined
+from bot.graphs.diagnose.narrow import minimize
 from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.diagnose.trials import TrialRunner
 
@@ -27,6 +29,17 @@ class PassSearch:
             return None
         middle = len(switches) // 2
         return self.first_cure(switches[:middle]) or self.first_cure(switches[middle:])
+
+    def least_broken(self, cure: Switch, *, on_ref: bool) -> Specimen:
+        """The fewest nodes that the pass breaks in any way. An error may come from a later node that only suffers."""
+
+        def is_broken(positions: list[int]) -> bool:
+            piece = self._specimen.cut(positions)
+            run = partial(self._trials.run, piece, like=self._failure, on_ref=on_ref, to_the_end=True)
+            return bool(run().symptom) and run(environment=cure.env).passed
+
+        positions = list(range(len(self._specimen.nodes)))
+        return self._specimen.cut(minimize(positions, is_broken))
 
     def _without(self, switches: Sequence[Switch]) -> Trial:
         environment = combined(switch.env for switch in switches)

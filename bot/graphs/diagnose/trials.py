@@ -40,6 +40,7 @@ class TrialRunner:
         environment: dict[str, str] | None = None,
         on_ref: bool = False,
         in_fp32: bool = False,
+        to_the_end: bool = False,
     ) -> Trial:
         """`like` is a trial of about the same work. One that takes far longer is spinning, and is stopped."""
         seconds = self._deadline - time.monotonic()
@@ -50,7 +51,9 @@ class TrialRunner:
         elif like:
             seconds = min(seconds, self._job.least_seconds + _TIMES_AS_LONG * like.seconds)
         self._write(specimen)
-        request = TrialRequest(self._folder, seconds, environment or {}, on_ref=on_ref, in_fp32=in_fp32)
+        request = TrialRequest(
+            self._folder, seconds, environment or {}, on_ref=on_ref, in_fp32=in_fp32, to_the_end=to_the_end
+        )
         trial = self._ask(request)
         self._deadline += trial.waited
         if like and time.monotonic() > self._deadline:  # it was cut short, and so says nothing
