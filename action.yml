@@ -6,10 +6,10 @@ branding:
 
 inputs:
   command:
-    description: run (all in one job), or one of select, sweep, publish and comment.
+    description: run (all in one job), or one of select, sweep, build, publish and comment.
     default: run
   backend:
-    description: For run and sweep, one or more backends. Needed, so that a runner that lost its GPU goes red.
+    description: For run, sweep and build, one or more backends. Needed, so that a runner that lost its GPU goes red.
     default: ""
   sources:
     description: For run and select, one source a line, in place of the settings'.
@@ -18,7 +18,7 @@ inputs:
     description: The settings file, if it is not .github/migraphx-triage.yml.
     default: ""
   cases:
-    description: The list of cases, which select and comment write, and sweep and publish read.
+    description: The list of cases, which select and comment write, and sweep, build and publish read.
     default: triage-cases/cases.json
   results:
     description: The results folder. For publish it may hold one folder for each shard.
@@ -30,7 +30,7 @@ inputs:
     description: For run and publish, fail the step if a case that used to pass fails.
     default: "false"
   token:
-    description: For issues and the ledger's branch. sweep is never given it.
+    description: For issues and the ledger's branch. sweep is never given it, and build only fetches with it.
     default: ${{ github.token }}
 
 outputs:
@@ -61,6 +61,9 @@ outputs:
   accepted:
     description: From comment, true if the comment was a maintainer's valid command.
     value: ${{ steps.triage.outputs.accepted }}
+  builds:
+    description: From comment and select --bisections, true if the list is for build, and not for sweep.
+    value: ${{ steps.triage.outputs.builds }}
   models:
     description: From select and comment, the number of models to run.
     value: ${{ steps.triage.outputs.models }}
@@ -70,6 +73,8 @@ runs:
   steps:
     - id: install
       shell: bash
+      env:
+        TRIAGE_COMMAND: ${{ inputs.command }}
       run: exec bash "$GITHUB_ACTION_PATH/action/install.sh"
     - id: triage
       shell: bash

@@ -9,6 +9,8 @@ if ! python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 10))' 2>
 fi
 key=$({ python3 -c 'import sys; print(sys.executable, sys.version)'; cat "$root/requirements.lock"; } | sha256sum | cut -c 1-16)
 home=${RUNNER_TOOL_CACHE:-$RUNNER_TEMP}/migraphx-triage/$key
+# That job may run a contributor's code, so its environment ends with it.
+[[ ${TRIAGE_COMMAND:-} != build ]] || home=$RUNNER_TEMP/migraphx-triage/$key
 
 mkdir -p "$(dirname "$home")"
 exec 9>"$home.lock"

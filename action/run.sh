@@ -20,6 +20,8 @@ add_backends() {
   read -r -d '' -a backends <<<"${TRIAGE_BACKEND//,/ }" || true
   ((${#backends[@]})) || refuse "set the input 'backend', such as migraphx-gpu, so that a runner that lost its GPU goes red."
   for backend in "${backends[@]}"; do words+=(--backend "$backend"); done
+}
+install_backends() {
   if [[ $TRIAGE_BACKEND == *migraphx-gpu-compile* ]]; then
     works migraphx-gpu-compile || "${bot[@]}" install-ref --gpu
   elif [[ $TRIAGE_BACKEND == *migraphx-opt* ]]; then
@@ -44,6 +46,7 @@ case $TRIAGE_COMMAND in
 run)
   add_sources
   add_backends
+  install_backends
   add_publishing
   words+=(--out "$TRIAGE_RESULTS")
   ;;
@@ -54,8 +57,13 @@ select)
 comment) words+=(--repo "$GITHUB_REPOSITORY" --out "$TRIAGE_CASES") ;;
 sweep)
   add_backends
+  install_backends
   words+=(--out "$TRIAGE_RESULTS")
   if [[ -e $TRIAGE_CASES ]]; then words+=(--cases "$TRIAGE_CASES"); else refuse "there is no list of cases. Run select first."; fi
+  ;;
+build)
+  add_backends
+  words+=(--repo "$GITHUB_REPOSITORY" --cases "$TRIAGE_CASES" --out "$TRIAGE_RESULTS")
   ;;
 publish)
   words+=("$TRIAGE_RESULTS" --report "$TRIAGE_RESULTS/report.html")
@@ -63,7 +71,7 @@ publish)
   [[ ! -e $TRIAGE_CASES ]] || words+=(--cases "$TRIAGE_CASES")
   echo "results=$TRIAGE_RESULTS" >>"$GITHUB_OUTPUT"
   ;;
-*) refuse "the input 'command' must be run, select, sweep, publish or comment." ;;
+*) refuse "the input 'command' must be run, select, sweep, build, publish or comment." ;;
 esac
 
 read -r -d '' -a more <<<"$TRIAGE_ARGS" || true

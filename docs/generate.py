@@ -43,11 +43,13 @@ These are the commands of `migraphx-triage`. [Models](models.md#sources) explain
 | Exit code | Meaning |
 |--:|---|
 | 0 | The command did its job. For `sweep` and `run`, that is so however many models failed. |
-| 1 | `repro`: the case fails. `reduce`: there is no reproducer. `diff` and `--fail-on-regression`: a regression. |
+| 1 | `repro`: the case fails. `reduce`: there is no reproducer. `bisect`: only a range. Others: a regression. |
 | 2 | Bad usage, settings or input file. |
 | 3 | Other trouble, such as a missing backend, an unreachable service or a full disk. |
 | 4 | The runner failed the known-good model. |
+| 125 | `repro` of an issue: the build does not load, or fails in another way. |
 | 130 | Cancelled. The results so far are kept, and the same command goes on from them. |
+| 255 | `repro` of an issue, in place of 2 and 3 while `git bisect` is under way, so that it stops. |
 
 | Environment variable | Meaning |
 |---|---|

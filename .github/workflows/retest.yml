@@ -13,16 +13,19 @@ jobs:
     name: Check the comment
     # This only saves a job. The bot itself checks the comment, and asks the API for its author's permission.
     if: >-
-      !github.event.issue.pull_request && github.event.comment.user.type != 'Bot' &&
+      github.event.comment.user.type != 'Bot' &&
       (contains(github.event.comment.body, '/retest') || contains(github.event.comment.body, '/split') ||
-      contains(github.event.comment.body, '/tie') || contains(github.event.comment.body, '/untie'))
+      contains(github.event.comment.body, '/tie') || contains(github.event.comment.body, '/untie') ||
+      contains(github.event.comment.body, '/bisect'))
     runs-on: ubuntu-latest
     timeout-minutes: 15
     permissions:
       contents: read
       issues: write # to react, and to answer a wrong command
+      pull-requests: write # the same, and to learn a pull request's head
     outputs:
       accepted: ${{ steps.comment.outputs.accepted }}
+      builds: ${{ steps.comment.outputs.builds }}
       models: ${{ steps.comment.outputs.models }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -32,6 +35,7 @@ jobs:
         uses: ./
         with:
           command: comment
+          args: --may-build
         env:
           HF_TOKEN: ${{ secrets.HF_TOKEN }} # optional
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
@@ -70,16 +74,44 @@ jobs:
           path: triage-results
           overwrite: true
 
+  # With build.pull-requests set, this runs a contributor's code. So it has no secret, and no token that writes.
+  build:
+    name: Build
+    needs: check
+    if: needs.check.outputs.builds == 'true'
+    runs-on: [self-hosted, rocm]
+    timeout-minutes: 480
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: cases
+          path: triage-cases
+      - uses: ./
+        with:
+          command: build
+          backend: migraphx-gpu
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        if: always()
+        with:
+          name: results-build
+          path: triage-results
+          overwrite: true
+
   answer:
     name: Answer
-    needs: [check, sweep]
+    needs: [check, sweep, build]
     if: always() && needs.check.outputs.accepted == 'true'
     runs-on: ubuntu-latest
     timeout-minutes: 60
     permissions:
       contents: write # the ledger's branch
       issues: write # the answer, and what follows from it
-      pull-requests: read # they share their numbers with issues
+      pull-requests: write # the answer on a pull request
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:

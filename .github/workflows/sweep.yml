@@ -74,6 +74,8 @@ jobs:
       contents: write # the ledger's branch
       issues: write # one issue per signature
       pull-requests: read # they share their numbers with issues
+    outputs:
+      builds: ${{ steps.bisections.outputs.builds }}
     # Publishers take turns through the ledger's own lease. A concurrency group would drop waiting runs.
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -93,3 +95,70 @@ jobs:
           name: report
           path: triage-results/report.html
           overwrite: true
+      - id: bisections
+        uses: ./
+        with:
+          command: select
+          args: --bisections
+          cases: triage-bisections/cases.json
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        if: steps.bisections.outputs.builds == 'true'
+        with:
+          name: bisections
+          path: triage-bisections
+          overwrite: true
+
+  # These two run only with build.bisect-regressions set.
+  bisect:
+    name: Bisect the regressions
+    needs: publish
+    if: always() && needs.publish.outputs.builds == 'true'
+    runs-on: [self-hosted, rocm]
+    timeout-minutes: 480
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: bisections
+          path: triage-cases
+      - uses: ./
+        with:
+          command: build
+          backend: migraphx-gpu
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        if: always()
+        with:
+          name: bisected
+          path: triage-results
+          overwrite: true
+
+  name-commits:
+    name: Name the commits
+    needs: [publish, bisect]
+    if: always() && needs.publish.outputs.builds == 'true'
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    permissions:
+      contents: write # the ledger's branch
+      issues: write # each issue names its commit
+      pull-requests: read # and that commit's pull request
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: bisections
+          path: triage-cases
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        continue-on-error: true # a job that died left none, and the next night tries again
+        with:
+          name: bisected
+          path: triage-results
+      - uses: ./
+        with:
+          command: publish

@@ -15,6 +15,7 @@ from bot.backends.loaded import loaded_files
 from bot.backends.protocol import BackendError, HarnessError, Library, Program, UnavailableError
 from bot.core.backends import BACKENDS, GPU_TARGET_VARIABLES, REFERENCE_TARGET, Traits
 from bot.core.findings import Finding
+from bot.core.steering import combined
 from bot.core.terms import BUILDING_STAGES, COMPILED_LINE
 from bot.process.forkserver import Channel, Server
 from bot.process.messages import Json, Message, Topic
@@ -47,7 +48,7 @@ def _load(traits: Traits, prefix: str) -> Library:
 def _handle(worker: "Worker", prefix: str, message: Json, channel: Channel) -> Json:
     """Each job has a process of its own, so what it sets here ends with it."""
     job = CaseJob(**message)
-    os.environ.update(job.environment)
+    os.environ.update(combined([os.environ, job.environment]) if job.environment else {})
     if job.kernel_cache:
         os.environ[no_card.KERNEL_CACHE] = job.kernel_cache
     if job.on_ref:

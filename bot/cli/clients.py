@@ -54,13 +54,13 @@ def write_cases(path: Path, cases: CaseList) -> None:
     write_atomically(path, text + b"\n")
 
 
-def _server() -> str:
+def server_url() -> str:
     url = os.environ.get("GITHUB_SERVER_URL") or "https://github.com"
     return url.rstrip("/")
 
 
 def issues_url(arguments: Namespace) -> str:
-    return f"{_server()}/{arguments.repo}/issues" if arguments.repo else ""
+    return f"{server_url()}/{arguments.repo}/issues" if arguments.repo else ""
 
 
 @contextmanager
@@ -68,11 +68,11 @@ def open_state(arguments: Namespace, settings: Settings, default: Path | None = 
     """With nothing named and no default, an empty one."""
     location = arguments.state
     if arguments.repo and not location:
-        location = f"{_server()}/{arguments.repo}.git"
+        location = f"{server_url()}/{arguments.repo}.git"
     with tempfile.TemporaryDirectory(prefix="migraphx-triage-") as scratch:
         if location and is_git(location):
             token = os.environ.get("GITHUB_TOKEN", "")
-            yield GitState(location, settings.issues.state_branch, Path(scratch), _server(), token)
+            yield GitState(location, settings.issues.state_branch, Path(scratch), server_url(), token)
         else:
             yield FolderState(Path(location or default or scratch))
 

@@ -13,8 +13,9 @@ from bot.core.config import Settings
 from bot.core.console import plural, say
 from bot.core.errors import TriageError, UsageError
 from bot.core.files import MB
-from bot.core.records import CaseList
+from bot.core.records import CaseList, Pull, Time, now
 from bot.core.text import read_text
+from bot.issues.github import GitHubTracker
 from bot.issues.protocol import Tracker
 from bot.process.workspace import open_workspace
 from bot.publish.replies import post_reply
@@ -22,7 +23,8 @@ from bot.reports.templates import Templates
 from bot.reports.texts import COMMENT_CHARACTERS
 from bot.reports.workflow import set_outputs
 from bot.select.commands import cases_for
-from bot.select.syntax import CommandError, Written, find_command, parse_command
+from bot.select.pull_request import cases_for_pull
+from bot.select.syntax import Command, CommandError, Written, find_command, parse_command
 from bot.sources.catalog import Catalog
 
 _LARGEST_EVENT = 25 * MB
@@ -37,6 +39,7 @@ class _Comment(msgspec.Struct):
     id: int
     user: _User
     body: str | None = None
+    created_at: Time = msgspec.field(default_factory=now)
 
 
 class _Issue(msgspec.Struct):
@@ -57,12 +60,11 @@ def main(arguments: Namespace) -> int:
     if not arguments.repo:
         raise UsageError("Name the repository with --repo or GITHUB_REPOSITORY.")
     tracker = github(arguments.repo, settings)
-    set_outputs(accepted=False, models=0)
+    set_outputs(accepted=False, builds=False, models=0)
     user = event.comment.user
     written = find_command(event.comment.body or "")
-    is_new_on_issue = event.action == "created" and event.issue.pull_request is None
-    if not (written and is_new_on_issue and _is_person(user, settings)):
-        say("This is not a person's new command on an issue. Nothing to do.")
+    if not (written and event.action == "created" and _is_person(user, settings)):
+        say("This is not a person's new command. Nothing to do.")
         return 0
     try:
         may_write = tracker.may_write(user.login)
@@ -74,7 +76,7 @@ def main(arguments: Namespace) -> int:
         return 0
     tracker.react(event.comment.id, "eyes")
     try:
-        cases = _cases(arguments, settings, event, written)
+        cases = _cases(arguments, settings, tracker, event, written)
     except CommandError as error:
         _refuse(tracker, settings, event, error)
         return 0
@@ -82,8 +84,9 @@ def main(arguments: Namespace) -> int:
         _refuse(tracker, settings, event, CommandError("trouble", word=str(error)))
         raise
     write_cases(arguments.out, cases)
-    say(f"Accepted /{written.verb}: {plural(len(cases.jobs), 'model')} to run.")
-    set_outputs(accepted=True, models=len(cases.jobs))
+    builds = cases.request is not None and cases.request.builds
+    say(f"Accepted /{written.verb}: {'commits to build' if builds else plural(len(cases.jobs), 'model') + ' to run'}.")
+    set_outputs(accepted=True, builds=builds, models=0 if builds else len(cases.jobs))
     return 0
 
 
@@ -102,10 +105,33 @@ def _is_person(user: _User, settings: Settings) -> bool:
     return not is_bot and re.fullmatch(r"[\w-]+", user.login) is not None
 
 
-def _cases(arguments: Namespace, settings: Settings, event: _Event, written: Written) -> CaseList:
+def _cases(
+    arguments: Namespace, settings: Settings, tracker: GitHubTracker, event: _Event, written: Written
+) -> CaseList:
+    command = parse_command(written)
+    pull = _asked_pull_request(settings, tracker, event, command)
+    if (pull or command.verb == "bisect") and not arguments.may_build:
+        raise CommandError("old-workflow")
     with open_state(arguments, settings) as state, open_workspace(settings) as workspace:
         context = selecting(settings, Catalog(workspace), state)
-        return cases_for(context, parse_command(written), issue=event.issue.number, comment=event.comment.id)
+        if pull:
+            return cases_for_pull(context, command, pull, issue=event.issue.number, comment=event.comment.id)
+        return cases_for(context, command, issue=event.issue.number, comment=event.comment.id)
+
+
+def _asked_pull_request(settings: Settings, tracker: GitHubTracker, event: _Event, command: Command) -> Pull | None:
+    is_on_pull_request = event.issue.pull_request is not None
+    if is_on_pull_request and command.verb != "retest":
+        raise CommandError("only-on-issues", word=f"/{command.verb}")
+    if not is_on_pull_request and command.pull_request is None:
+        return None
+    if not settings.build.pull_requests or not settings.build.command:
+        raise CommandError("off", word="build.command" if settings.build.pull_requests else "build.pull-requests")
+    number = command.pull_request or event.issue.number
+    pull = tracker.pull_requests.as_it_was(number, event.comment.created_at)
+    if isinstance(pull, str):
+        raise CommandError(pull, word=f"#{number}")
+    return pull
 
 
 def _refuse(tracker: Tracker, settings: Settings, event: _Event, error: CommandError) -> None:

@@ -47,7 +47,7 @@ def with_flags(settings: Settings, arguments: Namespace) -> Settings:
 def one_case(arguments: Namespace, workspace: Workspace, options: Options) -> Iterator[tuple[Folder, Result]]:
     """The flags choose the case, and its folder takes the place of `options.out`."""
     catalog = Catalog(workspace)
-    job = Job(model=_the_model(workspace, catalog, arguments.model))
+    job = Job(model=the_model(workspace, catalog, arguments.model))
     cases = CaseList(format=FORMAT, id="", jobs=(job,))
     backends = [arguments.backend] if arguments.backend else workspace.settings.backends[:1]
     with workspace.scratch.folder() as out:
@@ -55,7 +55,7 @@ def one_case(arguments: Namespace, workspace: Workspace, options: Options) -> It
             options,
             out=out,
             backends=backends,
-            precisions=[arguments.precision],
+            precisions=[arguments.precision or "fp32"],
             archs=arguments.arch[-1:],
             fresh=True,
             keeps_results=False,
@@ -75,7 +75,7 @@ def refuse_occupied(folder: Path, flag: str) -> None:
         raise UsageError(f"{folder} is there already, and holds other things. Give {flag} a new folder.")
 
 
-def _the_model(workspace: Workspace, catalog: Catalog, text: str) -> Model:
+def the_model(workspace: Workspace, catalog: Catalog, text: str) -> Model:
     fetcher = Fetcher(workspace, catalog)
     models = []
     try:

@@ -6,11 +6,14 @@ from pathlib import Path
 
 from bot.cli.clients import github, issues_url, open_state, read_cases, settings_of
 from bot.core.config import Settings
-from bot.core.console import plural, say, table
-from bot.core.errors import TriageError
+from bot.core.console import plural, say, table, warn
+from bot.core.errors import TriageError, UsageError
+from bot.core.records import Request
+from bot.core.tried import find_tried
 from bot.issues.changes import Act
 from bot.issues.folder import FolderTracker
 from bot.issues.protocol import Tracker
+from bot.publish.built import answer_pull_request
 from bot.publish.publisher import Published, Publisher
 from bot.reports import workflow
 from bot.reports.notices import intake_notices
@@ -21,6 +24,8 @@ from bot.results.folder import find_sound_folders, has_any_results
 def main(arguments: Namespace) -> int:
     settings = settings_of(arguments)
     request = read_cases(arguments.cases).request if arguments.cases else None
+    if request and request.builds:
+        return _publish_built(arguments, settings, request)
     has_tracker = bool(arguments.repo or arguments.issues_dir)
     none_came = has_tracker and request is None and not has_any_results(arguments.folders)
     folders = find_sound_folders(arguments.folders, missing_ok=none_came or request is not None)
@@ -33,6 +38,23 @@ def main(arguments: Namespace) -> int:
         places = ", ".join(map(str, arguments.folders))
         raise TriageError(f"No sweep came: there is no results.jsonl in {places}. Check the runner and the sweep job.")
     return code
+
+
+def _publish_built(arguments: Namespace, settings: Settings, request: Request) -> int:
+    """No result is read, so a job that ran anyone's code cannot open or close an issue."""
+    issues = arguments.issues_dir or arguments.folders[0] / "issues"
+    tracker = tracker_of(arguments, settings, issues)
+    try:
+        tried = find_tried(arguments.folders, request.comment)
+    except UsageError as error:
+        warn(str(error))
+        tried = None
+    if request.pull:
+        say(answer_pull_request(request, tried, settings, None if arguments.dry_run else tracker))
+        return 0
+    with open_state(arguments, settings, issues / ".state") as state:
+        published = Publisher(settings, state, tracker).publish([], request, tried=tried, dry_run=arguments.dry_run)
+    return tell(published, arguments, settings, tracker=tracker, report=None)
 
 
 def tracker_of(arguments: Namespace, settings: Settings, issues: Path) -> Tracker:

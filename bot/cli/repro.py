@@ -1,11 +1,16 @@
 """`repro`: one case again, as an issue describes it."""
 
 import shutil
+import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
+from bot.cli import repro_issue
+from bot.cli.as_test import print_as_test
 from bot.cli.clients import settings_of
+from bot.cli.desk import is_signature
 from bot.cli.one_case import one_case, refuse_occupied, with_flags
 from bot.core.console import say
 from bot.core.errors import TriageError, UsageError
@@ -16,6 +21,12 @@ from bot.sweep.options import Options
 
 
 def main(arguments: Namespace) -> int:
+    if is_signature(arguments.model):
+        return repro_issue.main(arguments, with_flags(settings_of(arguments), arguments))
+    if arguments.models:
+        raise UsageError("--models is for an issue. Name one as '#12', or leave it out.")
+    if arguments.as_test:
+        return _reduce_to_a_test(arguments)
     target: Path | None = arguments.save
     if target:
         refuse_occupied(target, "--save")
@@ -31,6 +42,20 @@ def main(arguments: Namespace) -> int:
             if result.status == "skip" and result.reason != "inconclusive":
                 raise TriageError(f"The case did not run to its end ({result.reason}), so this proves nothing.")
             return 1 if result.status == "fail" else 0
+
+
+def _reduce_to_a_test(arguments: Namespace) -> int:
+    settings = with_flags(settings_of(arguments), arguments)
+    with (
+        redirect_stdout(sys.stderr),
+        open_workspace(settings) as workspace,
+        one_case(arguments, workspace, Options(out=Path())) as (folder, result),
+    ):
+        files = folder.reproducer(result)
+    if not files:
+        raise TriageError("This case gives no reproducer, so there is no test to print. `reduce` says why.")
+    print_as_test(settings, files, result.title)
+    return 0
 
 
 def _save(workspace: Workspace, target: Path, fetched: Fetched, data: Path) -> None:

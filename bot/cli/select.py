@@ -7,18 +7,22 @@ from bot.cli.readiness import check_before_sweep
 from bot.core.config import Settings
 from bot.core.console import plural, say
 from bot.core.errors import OutageError
+from bot.core.records import Request
 from bot.ledger.loading import load_ledger
 from bot.ledger.records import Ledger
 from bot.ledger.state import State
 from bot.process.workspace import open_workspace
 from bot.reports.workflow import set_outputs
-from bot.select.context import Context
+from bot.select.bisect import unasked_searches
+from bot.select.context import Context, case_list
 from bot.select.selection import select_for_runners
 from bot.sources.catalog import Catalog
 
 
 def main(arguments: Namespace) -> int:
     settings = settings_of(arguments)
+    if arguments.bisections:
+        return _select_bisections(arguments, settings)
     sources = sources_of(arguments, settings)
     with open_state(arguments, settings) as state, open_workspace(settings) as workspace:
         if arguments.check:
@@ -27,6 +31,18 @@ def main(arguments: Namespace) -> int:
     write_cases(arguments.out, cases)
     say(f"Selected {plural(len(cases.jobs), 'model')} into {arguments.out}.")
     set_outputs(models=len(cases.jobs))
+    return 0
+
+
+def _select_bisections(arguments: Namespace, settings: Settings) -> int:
+    searches = []
+    if settings.build.bisect_regressions:
+        with open_state(arguments, settings) as state, open_workspace(settings) as workspace:
+            searches = unasked_searches(selecting(settings, Catalog(workspace), state))
+    request = Request(command="bisect", issue=0, comment=0, searches=tuple(searches))
+    write_cases(arguments.out, case_list(jobs=[], reproduced=[], request=request))
+    say(f"Selected {plural(len(searches), 'regression')} to bisect into {arguments.out}.")
+    set_outputs(builds=bool(searches))
     return 0
 
 

@@ -28,6 +28,8 @@ def main(arguments: Namespace) -> int:
         catalog = Catalog(workspace)
         if arguments.cases:
             cases = read_cases(arguments.cases)
+            if cases.request and cases.request.builds:
+                raise UsageError(f"{arguments.cases} asks for commits to be built. Give it to `build`.")
         else:
             no_ledger = Context(settings=settings, catalog=catalog, ledger=Ledger(), read_reproducer=lambda _: {})
             cases = select(no_ledger, sources_of(arguments, settings))

@@ -150,6 +150,21 @@ class Issues(Section, frozen=True):
     max_retest_models: Annotated[Count, about("The most models that one `/retest` may run.")] = 25
 
 
+class BuildSettings(Section, frozen=True):
+    """Building commits of MIGraphX, for bisections and pull requests."""
+
+    command: Annotated[str, about("Runs with bash in a work tree of the commit, and installs into `$PREFIX`.")] = ""
+    minutes: Annotated[Positive, about("Time for one build. Past it, the build counts as failed.")] = 180
+    disk_gb: Annotated[Positive, about("Builds kept in the cache. The least recently used go first.")] = 50
+    repository: Annotated[str, about("The git URL of what `/bisect` builds. Empty: the one with the issues.")] = ""
+    bisect_regressions: Annotated[bool, about("Bisect each new regression, unasked.")] = False
+    bisect_minutes: Annotated[Positive, about("In a workflow, no step of a bisection starts after this.")] = 240
+    pull_requests: Annotated[
+        bool, about("Let `/retest` build and run a pull request's code on the runner. Read docs/security.md first.")
+    ] = False
+    pull_request_sources: Annotated[list[str], about("What each pull request runs, beside the reproducers.")] = []
+
+
 class Settings(Section, frozen=True):
     """Settings of migraphx-triage."""
 
@@ -182,6 +197,7 @@ class Settings(Section, frozen=True):
     ] = "auto"
     export_python: Annotated[str, about("A Python that has optimum-onnx. Empty: the bot installs one.")] = ""
     runtimes: Annotated[dict[Backend, RuntimeSettings], about("By backend name.")] = {}
+    build: BuildSettings = BuildSettings()
     hub: Hub = Hub()
     limits: Limits = Limits()
     tolerances: Tolerances = Tolerances()

@@ -25,7 +25,11 @@ class OutageError(TriageError):
     """A server did not answer, or failed. Nothing is wrong with the set-up, and a later try may work."""
 
 
-class SickRunnerError(TriageError):
+class BackendUnusableError(TriageError):
+    """The build under test is not there, does not load, or fails the known-good model."""
+
+
+class SickRunnerError(BackendUnusableError):
     """The known-good model failed, so this machine's results mean nothing."""
 
     exit_code = 4

@@ -65,6 +65,14 @@ class WriteTestData(GraphJob[None], frozen=True):
     folder: Path
 
 
+class AsTest(GraphJob[None], frozen=True):
+    """Write the reproducer in `folder` as Python functions."""
+
+    folder: Path
+    name: str
+    out: Path
+
+
 class FindOverflow(GraphJob[Overflow | None], frozen=True):
     model: Path
     data: Path
@@ -96,7 +104,15 @@ class Diagnose(GraphJob[Traced], frozen=True):
 
 
 AnyGraphJob = (
-    ListWeights | Prepare | WriteOperatorTests | WriteKnownGood | WriteProbes | WriteTestData | FindOverflow | Diagnose
+    ListWeights
+    | Prepare
+    | WriteOperatorTests
+    | WriteKnownGood
+    | WriteProbes
+    | WriteTestData
+    | AsTest
+    | FindOverflow
+    | Diagnose
 )
 
 

@@ -16,6 +16,8 @@ from bot.core.terms import FORMAT, Blame, Device, Part, Precision, Stage, Status
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=1000)]
 Text = Annotated[str, msgspec.Meta(max_length=4000)]
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
+Commit = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
+COMMIT_NAME = r"\w[\w./-]{0,99}"  # a hash, a tag or a branch
 RunState = Literal["running", "done", "cancelled", "stopped", "sick"]
 LONG_AGO = datetime(1970, 1, 1, tzinfo=timezone.utc)
 REPRODUCER = "reproducer/"  # before a signature's id, it makes the model name of that signature's reproducer
@@ -91,6 +93,11 @@ class Model(Record, frozen=True):
     @property
     def is_reproducer(self) -> bool:
         return self.name.startswith(REPRODUCER)
+
+    @property
+    def signature(self) -> str:
+        """That whose stored reproducer it is. Empty for any other model."""
+        return self.name.removeprefix(REPRODUCER) if self.is_reproducer else ""
 
 
 class Input(Record, frozen=True):
@@ -253,8 +260,38 @@ class Tie(Record, frozen=True):
     issue: int
 
 
+class Probe(Record, frozen=True):
+    """Enough of a signature to know it in a result."""
+
+    signature: str
+    title: Text
+    stage: Stage
+    logs: tuple[str, ...]  # its samples
+    issue: int | None = None
+    is_open: bool = True
+    coarser: tuple[str, ...] = ()  # the fingerprints that its failures have with less of a diagnosis
+    may_be_silent: bool = False
+    arch: Text = ""  # of its reproducer
+    flaky: bool = False
+
+
+class Search(Record, frozen=True):
+    """A signature to bisect. The first of the jobs that tells the two commits apart is used."""
+
+    probe: Probe
+    good: Text
+    bad: Text
+    jobs: tuple[Job, ...]
+
+
+class Pull(Record, frozen=True):
+    number: int
+    head: Commit
+    base: Commit
+
+
 class Request(Record, frozen=True):
-    """A command from an issue comment."""
+    """A command from a comment. Bisections that no one asked for have 0 for the issue and the comment."""
 
     command: Verb
     issue: int
@@ -263,6 +300,14 @@ class Request(Record, frozen=True):
     dims: dict[str, int] = {}
     shapes: dict[str, list[int]] = {}
     tie: Tie | None = None
+    pull: Pull | None = None
+    probes: tuple[Probe, ...] = ()  # of the reproducers that are run on the pull request
+    searches: tuple[Search, ...] = ()
+
+    @property
+    def builds(self) -> bool:
+        """Whether it is for `build`, and not for `sweep`."""
+        return self.pull is not None or self.command == "bisect"
 
     @property
     def is_trial(self) -> bool:

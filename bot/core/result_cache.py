@@ -83,7 +83,7 @@ class ResultCache:
 
     def hash_file(self, path: Path) -> str:
         stat = path.stat()
-        key = digest("file", stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        key = digest("file hash", stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         if known := self.get(key):
             return known.decode()
         hashed = hashlib.sha256()

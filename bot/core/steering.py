@@ -1,8 +1,9 @@
 """The environment variables that change what a backend does."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+DISABLED_PASSES = "MIGRAPHX_DISABLE_PASSES"
 LIBRARY_VARIABLE = (
     r"(?:ROCM|ROCR|ROCBLAS|HIP|HIPBLASLT|HSA|AMD|GPU|MIGRAPHX|MIOPEN|ORT|OMP|OPENBLAS|MALLOC|ASAN|UBSAN)_\w+"
 )
@@ -18,6 +19,17 @@ def is_secret(name: str) -> bool:
 def steering(environment: Mapping[str, str]) -> dict[str, str]:
     """Those of the variables that the libraries under test read, in order of name."""
     return {name: environment[name] for name in sorted(environment) if _steers(name)}
+
+
+def combined(environments: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """Lists of passes add up. Of other variables, the last value counts."""
+    result: dict[str, str] = {}
+    for environment in environments:
+        passes = ",".join(filter(None, (result.get(DISABLED_PASSES), environment.get(DISABLED_PASSES))))
+        result.update(environment)
+        if passes:
+            result[DISABLED_PASSES] = passes
+    return result
 
 
 def _steers(name: str) -> bool:

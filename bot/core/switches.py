@@ -1,13 +1,12 @@
 """The passes and switches to turn off, one at a time, in the search for the pass at fault."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from bot.core.backends import Traits
 from bot.core.config import UserSwitch
 from bot.core.records import Record
+from bot.core.steering import DISABLED_PASSES
 from bot.core.terms import Part
-
-_PASSES = "MIGRAPHX_DISABLE_PASSES"
 
 
 class Switch(Record, frozen=True):
@@ -17,7 +16,7 @@ class Switch(Record, frozen=True):
 
 
 def _passes(names: str, part: Part) -> list[Switch]:
-    return [Switch(name=name, env={_PASSES: name}, part=part) for name in names.split()]
+    return [Switch(name=name, env={DISABLED_PASSES: name}, part=part) for name in names.split()]
 
 
 # Each list runs against the order of the pipeline. If a sound pass prepares what a later one breaks, turning off either
@@ -55,7 +54,7 @@ def switches_for(traits: Traits, own: Iterable[UserSwitch]) -> list[Switch]:
     for item in own:
         if not item.backends or traits.name in item.backends:
             env = {name: str(value) for name, value in item.env.items()}
-            switches.append(Switch(name=item.name, env=env or {_PASSES: item.name}))
+            switches.append(Switch(name=item.name, env=env or {DISABLED_PASSES: item.name}))
     if traits.needs_gpu:
         switches += _NEED_A_CARD
     if traits.compiles_for_gpu:
@@ -63,14 +62,3 @@ def switches_for(traits: Traits, own: Iterable[UserSwitch]) -> list[Switch]:
     if traits.part != "parser":
         switches += _OF_THE_OPTIMIZER
     return switches + OF_EVERY_TARGET
-
-
-def combined(environments: Iterable[Mapping[str, str]]) -> dict[str, str]:
-    """Lists of passes add up. Of other variables, the last value counts."""
-    result: dict[str, str] = {}
-    for environment in environments:
-        passes = ",".join(filter(None, (result.get(_PASSES), environment.get(_PASSES))))
-        result.update(environment)
-        if passes:
-            result[_PASSES] = passes
-    return result

@@ -10,7 +10,7 @@ SkipReason = Literal["gone", "gated", "too-large", "too-slow", "inconclusive", "
 # How a backend failed: `error` is a telling message. It is empty if the backend did not fail.
 Symptom = Literal["", "error", "crash", "hang", "wrong"]
 # The commands that a comment can give.
-Verb = Literal["retest", "split", "tie", "untie"]
+Verb = Literal["retest", "split", "tie", "untie", "bisect"]
 # What the GPU compiler had in place of a card. It is empty if there was one, or if that compiler did not run.
 Device = Literal["", "stand-in", "cross-compiled"]
 # The parts of the compiler, in the order in which a model passes through them.

@@ -6,6 +6,7 @@ import onnx
 from bot.core import graph_jobs as jobs
 from bot.core.errors import ModelError, is_disk_full
 from bot.graphs.diagnose import overflow
+from bot.graphs.diagnose.as_test import as_test
 from bot.graphs.diagnose.diagnosis import diagnose
 from bot.graphs.inputs import builtin, evaluator, survey
 from bot.graphs.inputs.bundles import read_bundle
@@ -73,6 +74,8 @@ def _do(job: jobs.AnyGraphJob, channel: Channel) -> object:
         case jobs.WriteProbes():
             for number, operator in enumerate(job.operators):
                 builtin.write_probe(job.folder / str(number), operator)
+        case jobs.AsTest():
+            job.out.write_text(as_test(job.folder, job.name))
         case jobs.WriteTestData():
             model = onnx.load(job.model, format="protobuf", load_external_data=False)
             write_set(model.graph, job.folder, read_bundle(job.data)[0])

@@ -27,7 +27,7 @@ def facts(ledger: Ledger, signature: Signature, cost: Impact, settings: Issues, 
     passes = sorted((str(case), places) for case, places in passing_places(ledger, signature).items())
     expected = sorted(str(case) for case, sighting in signature.sightings.items() if sighting.expected)
     workaround = signature.diagnosis.cause.workaround if signature.diagnosis else {}
-    for more in filter(None, (passes, expected, shown_related(signature), workaround)):
+    for more in filter(None, (passes, expected, shown_related(signature), workaround, signature.culprit)):
         hashed = digest(hashed, more)
     return hashed
 

@@ -97,6 +97,9 @@ class FolderTracker:
                 comments.append(Comment(id=number * _MOST_COMMENTS + position, issue=number, author=author, body=body))
         yield Page(items=comments, next_since=since, is_last=True)
 
+    def merged_by(self, commit: str) -> int | None:
+        return None
+
     def may_write(self, login: str) -> bool:
         """Whoever changed a file could write to it."""
         return True

@@ -13,6 +13,7 @@ from bot.core.errors import TriageError
 from bot.issues.github_api import Api, JsonObject, RefusedError
 from bot.issues.github_changes import changes, time_of
 from bot.issues.protocol import Comment, Edit, Issue, Page
+from bot.issues.pull_requests import PullRequests
 from bot.issues.unlisted import newest_numbers
 
 _KIND = "github:"
@@ -34,6 +35,7 @@ class GitHubTracker:
 
     def __init__(self, api: Api, repository: str, settings: Issues) -> None:
         self.name = _KIND + repository.lower()
+        self.pull_requests = PullRequests(api, repository)
         self._api = api
         self._repository = repository
         self._settings = settings
@@ -342,6 +344,9 @@ class GitHubTracker:
         if not self._is_this_repository(original["repository"]["nameWithOwner"]):
             return None
         return int(original["number"])
+
+    def merged_by(self, commit: str) -> int | None:
+        return self.pull_requests.merged_by(commit)
 
     def may_write(self, login: str) -> bool:
         """`author_association` says nothing of a role, so the API is asked. Only its answer can be a no."""

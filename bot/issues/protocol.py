@@ -77,6 +77,9 @@ class Tracker(Protocol):
 
     def changed_comments(self, since: datetime) -> Iterator[Page[Comment]]: ...
 
+    def merged_by(self, commit: str) -> int | None:
+        """Return the pull request that brought this commit into this repository."""
+
     def may_write(self, login: str) -> bool: ...
 
     def create(self, title: str, body: str, labels: Sequence[str], assignees: Sequence[str] = ()) -> Issue: ...

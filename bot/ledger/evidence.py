@@ -10,6 +10,7 @@ from bot.ledger import builds
 from bot.ledger.incoming import Incoming
 from bot.ledger.records import Ledger, Sighting, Signature
 from bot.results.transition import got_past
+from bot.signatures.fingerprint import Fingerprint
 
 
 def has_moved(signature: Signature, item: Incoming, shown: Signature | None) -> bool:
@@ -18,7 +19,16 @@ def has_moved(signature: Signature, item: Incoming, shown: Signature | None) -> 
         return False
     if signature.kind == "unnamed":
         return item.fingerprint.names_operator or shown.names_operator
-    return signature.sightings[item.result.case].fingerprint in item.fingerprint.refines
+    sighting = signature.sightings[item.result.case]
+    return sighting.fingerprint in item.fingerprint.refines or names_another_pass(signature, sighting, item.fingerprint)
+
+
+def names_another_pass(signature: Signature, sighting: Sighting, fingerprint: Fingerprint) -> bool:
+    """The very same failure is put down to another pass after the table of switches has changed."""
+    sample = signature.samples.get(sighting.fingerprint)
+    traces = (fingerprint.trace, sample.fingerprint.trace if sample else None)
+    are_both_by_pass = all(trace and trace.pass_at_fault for trace in traces)
+    return are_both_by_pass and fingerprint.id not in signature.samples and sighting.refines == fingerprint.refines
 
 
 def clears(ledger: Ledger, signature: Signature, sighting: Sighting, item: Incoming, shown: Signature | None) -> bool:

@@ -49,9 +49,9 @@ _OUTAGE = re.compile(
 
 
 class Git:
-    """`work` is the checkout. The token goes only to `server`, and never on a command line."""
+    """`work` is the checkout, and `branch` the ledger's. The token goes only to `server`, and on no command line."""
 
-    def __init__(self, url: str, branch: str, work: Path, server: str, token: str) -> None:
+    def __init__(self, url: str, work: Path, *, server: str = "", token: str = "", branch: str = "") -> None:
         self._url = url
         self._branch = branch
         self._work = work
@@ -75,7 +75,9 @@ class Git:
         raise OutageError(self._message(result, "The git server failed or did not answer. Nothing is lost; try later."))
 
     def error_for(self, result: GitResult) -> TriageError:
-        if _RULESET.search(result.stderr):
+        if not self._branch:
+            advice = "Check the address, that the token can read it, and that the disk has room."
+        elif _RULESET.search(result.stderr):
             advice = (
                 f"A ruleset or a branch protection refuses the push. Exclude the branch {self._branch} from it, "
                 "under Settings, Rules. github-actions[bot] cannot be put on a bypass list."
@@ -91,7 +93,8 @@ class Git:
     def _message(self, result: GitResult, advice: str) -> str:
         public_url = public(self._url)
         cause = result.stderr.strip().replace(self._url, public_url)[-_QUOTED_CHARACTERS:]
-        return f"Cannot use the ledger's branch {self._branch} at {public_url}:\n{cause}\n{advice}"
+        what = f"the ledger's branch {self._branch}" if self._branch else "the repository"
+        return f"Cannot use {what} at {public_url}:\n{cause}\n{advice}"
 
     def _first_wait(self) -> float:
         return _FIRST_WAIT_SECONDS_ON_LOOPBACK if urlsplit(self._url).hostname in LOOPBACK else _FIRST_WAIT_SECONDS
@@ -109,6 +112,7 @@ class Git:
                 input="",
                 capture_output=True,
                 text=True,
+                errors="replace",
                 timeout=_TIMEOUT_SECONDS,
                 check=False,
             )

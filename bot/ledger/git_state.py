@@ -46,7 +46,7 @@ class GitState:
         self._may_force_push = True
         self._head = ""  # the branch's commit as last loaded or saved
         self._files = FolderState(work)
-        self._git = Git(self._url, branch, work, server, token)
+        self._git = Git(self._url, work, server=server, token=token, branch=branch)
 
         self._lease_ref = f"refs/locks/{branch}"
         self._lease_commit = ""

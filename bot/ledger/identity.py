@@ -76,6 +76,7 @@ def merge(source: Signature, target: Signature) -> None:
             target.sightings[case] = sighting
     target.older = source.older | target.older
     target.flaky |= source.flaky
+    target.culprit = target.culprit or source.culprit
     known = filter(None, (source.first_seen, target.first_seen))
     target.first_seen = min(known, key=lambda first: first.time, default=None)
     target.forgotten = max(target.forgotten, source.forgotten)

@@ -10,6 +10,7 @@ from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.findings import WAYS_TO_BE_WRONG
 from bot.core.records import LONG_AGO, Build, Diagnosis, Input, Model, Override, Record, Time
 from bot.core.terms import LEDGER_FORMAT, Blame, Precision, Stage, Status
+from bot.core.tried import Culprit
 from bot.ledger.theirs import Likeness, Reading, TheirComment, TheirIssue
 from bot.results.tally import Subject, Tally
 from bot.results.transition import judges_compiler
@@ -83,6 +84,7 @@ class Sighting(Entry):
     fingerprint: str
     refines: tuple[str, ...] = ()  # as in its fingerprint
     how: str = ""
+    trigger: tuple[str, ...] = ()  # where the signature is a pass's, and so may hold several
     digest: str = ""
     inputs_digest: str = ""
     inputs: tuple[Input, ...] = ()
@@ -195,6 +197,7 @@ class Signature(Entry):
     sweep: str = ""
     diagnosis: Diagnosis | None = None
     reproducer: Reproducer | None = None
+    culprit: Culprit | None = None
     forgotten: int = 0  # sweeps still to wait for cases that were lost with a ledger
     announced: str = ""  # the tag of a comment whose closing or reopening has not been carried out
     unwritten: str = ""  # its issue's marker, while people's text leaves no room for it there

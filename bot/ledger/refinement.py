@@ -5,24 +5,36 @@ from collections.abc import Sequence
 
 from bot.core.cases import CaseKey
 from bot.core.records import REPRODUCER
-from bot.ledger import identity
+from bot.ledger import evidence, identity
 from bot.ledger.incoming import Incoming
+from bot.ledger.placement import Sighted
 from bot.ledger.records import Ledger, Reproducer, Signature
 from bot.signatures.fingerprint import Signer
 
 
-def refine(ledger: Ledger, items: Sequence[Incoming], signer: Signer) -> None:
+def refine(ledger: Ledger, items: Sequence[Incoming], sighted: Sighted, signer: Signer) -> None:
     """Cases with other causes then move out, as any case that shows another signature does."""
     owners = ledger.owners()
     finer: dict[str, list[Incoming]] = defaultdict(list)  # by the coarser fingerprint
     for item in items:
-        for key in item.fingerprint.refines if item.fingerprint else ():
-            if key in owners:
-                finer[key].append(item)
+        for key in owners.keys() & _replaced_by(item, sighted):
+            finer[key].append(item)
     for key in sorted(finer, key=lambda key: (identity.age(ledger.signatures[owners[key]]), key)):
         signature = ledger.resolve(owners[key])
         if signature and not signature.has_refined(key):
             _refine_sample(ledger, signature, key, finer[key], signer)
+
+
+def _replaced_by(item: Incoming, sighted: Sighted) -> set[str]:
+    """The fingerprints that this failure had, or would have had, before its present diagnosis."""
+    if item.fingerprint is None or not item.fingerprint.refines:
+        return set()
+    keys = set(item.fingerprint.refines)
+    for signature in sighted.get(item.result.case, ()):
+        sighting = signature.sightings[item.result.case]
+        if sighting.is_failing and evidence.names_another_pass(signature, sighting, item.fingerprint):
+            keys.add(sighting.fingerprint)
+    return keys
 
 
 def _refine_sample(ledger: Ledger, signature: Signature, key: str, items: Sequence[Incoming], signer: Signer) -> None:

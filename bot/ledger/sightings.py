@@ -31,6 +31,7 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
         time=result.time,
         fingerprint=fingerprint,
         refines=refines,
+        trigger=_own_trigger(item),
         how=result.how[:LONGEST_TITLE],
         digest=result.digest,
         inputs_digest=result.inputs_digest,
@@ -47,6 +48,11 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
         floor=_floor(ledger, item, still_failing),
         sweep=sweep,
     )
+
+
+def _own_trigger(item: Incoming) -> tuple[str, ...]:
+    trace = item.fingerprint.trace if item.fingerprint else None
+    return (trace.trigger or ()) if trace and len(trace.pattern) == 1 else ()
 
 
 def _regression(ledger: Ledger, record: CaseRecord, still_failing: Sighting | None) -> tuple[str, str] | None:

@@ -73,7 +73,7 @@ class SweepUpdate:
         timely = sorted(filter(self._is_timely, items), key=lambda item: item.result.time)
         for lane, build in dict.fromkeys((item.result.lane, item.build) for item in timely):
             self._hear(lane, build)
-        refinement.refine(ledger, timely, self._signer)
+        refinement.refine(ledger, timely, self._sighted, self._signer)
         self._sighted = placement.sighted_signatures(ledger)
         for item in timely:
             if item.result.is_reproducer:
@@ -160,6 +160,8 @@ class SweepUpdate:
     def _sight(self, signature: Signature, item: Incoming, record: CaseRecord) -> None:
         assert item.fingerprint
         case = item.result.case
+        if signature.culprit and evidence.gone(self._ledger, signature, self._settings):
+            signature.culprit = None  # it was gone, so another commit has brought it back
         if case not in signature.sightings:  # another shard of this sweep may have a later result of the case
             self._sighted[case] = [*self._earlier(item), signature]
         signature.sightings[case] = sightings.sighted(self._ledger, signature, item, record, self._sweep)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from bot.core.config import Settings
 from bot.core.records import Request, now
+from bot.core.tried import Tried
 from bot.issues import filing, likeness, reading
 from bot.issues.adoption import Adoption
 from bot.issues.backlog import Backlog
@@ -24,6 +25,7 @@ from bot.ledger.state import State
 from bot.ledger.sweeps import counted_folders
 from bot.ledger.update import update
 from bot.publish.apply import Applier
+from bot.publish.built import note_culprits
 from bot.publish.guest import GUEST_ACTS, Guest
 from bot.publish.replies import HANDLERS, Answering, post_reply
 from bot.reports.texts import Texts
@@ -50,17 +52,26 @@ class Publisher:
         self._tracker = tracker
         self._signer = Signer(settings.rules)
 
-    def publish(self, folders: Sequence[Folder], request: Request | None = None, *, dry_run: bool = False) -> Published:
+    def publish(
+        self,
+        folders: Sequence[Folder],
+        request: Request | None = None,
+        *,
+        tried: Tried | None = None,
+        dry_run: bool = False,
+    ) -> Published:
         runs = read_runs(folders, self._settings, self._signer)
         with nullcontext() if dry_run else self._state.lock():
             ledger = load_ledger(self._state, self._settings)
-            texts = Texts(ledger, self._settings.issues, self._state)
+            texts = Texts(ledger, self._settings, self._state)
             switch_to(ledger, self._tracker)
             thorough = ledger.dashboard is None
             backlog = self._read_backlog(ledger, thorough=thorough, with_theirs=True)
             intake = update(ledger, runs, self._settings, self._signer)
             if not runs and request is None:
                 ledger.no_results = now()
+            if request and tried:
+                note_culprits(ledger, request, tried, self._settings, self._tracker)
             people = self._people(ledger, backlog)
             if filing.ties(ledger, self._settings.issues):  # a tie may name a signature that was created just now
                 people.follow()
@@ -74,8 +85,10 @@ class Publisher:
                 done: Done = [(change, change.issue) for change in plan.changes]
             else:
                 done = self._carry_out(plan, ledger, backlog, texts, intake)
-            if request and not dry_run:
-                answering = Answering(request=request, ledger=ledger, texts=texts, runs=runs, outcome=outcome)
+            if request and request.comment and not dry_run:
+                answering = Answering(
+                    request=request, ledger=ledger, texts=texts, runs=runs, outcome=outcome, tried=tried
+                )
                 post_reply(self._tracker, request.issue, request.comment, HANDLERS[request.command].reply(answering))
         return Published(
             ledger=ledger,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bot.core.errors import UsageError
 from bot.core.records import Request, Tie
 from bot.core.terms import Verb
+from bot.core.tried import Tried
 from bot.issues import marker as markers
 from bot.issues import ties
 from bot.issues.people import People
@@ -23,6 +24,7 @@ class Answering:
     texts: Texts
     runs: Sequence[IncomingRun]
     outcome: str  # what changing the ledger came to
+    tried: Tried | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,9 +83,20 @@ def _tie_reply(answering: Answering) -> str:
     return answering.texts.tie(_asked_tie(answering.request), answering.outcome)
 
 
+def _bisect_reply(answering: Answering) -> str:
+    """The ledger has the commit with its pull request."""
+    culprits = answering.tried.culprits if answering.tried else {}
+    for search in answering.request.searches:
+        signature = answering.ledger.resolve(search.probe.signature)
+        if signature and (culprit := culprits.get(search.probe.signature)):
+            return answering.texts.bisected(signature.culprit if culprit.commit else culprit)
+    return answering.texts.bisected(None)
+
+
 HANDLERS: Mapping[Verb, Handler] = {
     "retest": Handler(reply=_retest_reply),
     "split": Handler(reply=_split_reply, change_ledger=_split),
     "tie": Handler(reply=_tie_reply, change_ledger=_tie),
     "untie": Handler(reply=_tie_reply, change_ledger=_untie),
+    "bisect": Handler(reply=_bisect_reply),
 }

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from bot.core.backends import BACKENDS, DEFAULT_ARCH, GPU_TARGET_VARIABLES
+from bot.core.backends import BACKENDS, DEFAULT_ARCH, GPU_TARGET_VARIABLES, REFERENCE_TARGET
 from bot.core.cases import Variant
+from bot.core.config import Tolerances
 from bot.core.errors import UsageError
 from bot.core.names import Source, is_archive, parse_source
 from bot.core.records import Build, Input, Model, Result
@@ -17,6 +18,9 @@ from bot.ledger.records import Reproducer, Sighting
 
 Words = list[str]
 Failure = Sighting | Result
+
+_NOT_THROUGH_PYTHON = re.compile(r"\b(?:bfloat16|float[48]_\w+|u?int[24])\[|a sequence")
+_FP16_TOLERANCE = f"{Tolerances().fp16:g}"
 
 
 class _Setup(NamedTuple):
@@ -58,6 +62,19 @@ def of_reproducer(stored: Reproducer, folder: str) -> Words:
     if BACKENDS[stored.backend].is_migraphx and stored.stage in BUILDING_STAGES and setup.suits_driver:
         return _driver("compile", f"{folder}/model.onnx", setup, stored.diagnosis.empty_inputs)
     return _under(stored.environment, _repro(folder, stored.variant, stored.arch))
+
+
+def test_runner(stored: Reproducer, folder: str) -> Words:
+    """MIGraphX's own tools/test_runner.py, for what the driver cannot show. Empty where that cannot either."""
+    traits = BACKENDS[stored.backend]
+    passes_its_types = not _NOT_THROUGH_PYTHON.search(stored.diagnosis.node) and stored.precision != "bf16"
+    if stored.stage in BUILDING_STAGES or traits.part is None or not passes_its_types:
+        return []
+    on_ref = traits is REFERENCE_TARGET or stored.diagnosis.cause.on_ref == "fails"
+    words = ["python3", "tools/test_runner.py", folder, "--target", "ref" if on_ref else "gpu"]
+    if stored.precision == "fp16":
+        words += ["--fp16", "--atol", _FP16_TOLERANCE, "--rtol", _FP16_TOLERANCE]
+    return _under(stored.environment, words)
 
 
 def driver(failure: Failure, build: Build, *, thrown_by_migraphx: bool) -> list[Words]:

@@ -76,6 +76,7 @@ def _case(ledger: Ledger, signature: Signature, sighting: Sighting, passes_on: l
         "shapes": _shapes(sighting.inputs),
         "outcome": sighting.outcome,
         "how": "" if sighting.how == signature.title else sighting.how,
+        "trigger": list(sighting.trigger),
         "compiles_only": BACKENDS[sighting.backend].compiles_only,
         "expected": sighting.expected,
         "detail": sighting.detail,
@@ -158,7 +159,7 @@ def _diagnosis(diagnosis: Diagnosis | None) -> View | None:
         "node": diagnosis.node,
         "values": diagnosis.values,
         "evaluator_agrees": diagnosis.evaluator_agrees,
-        "trigger": list(cause.trigger or ()),
+        "trigger": [] if len(cause.pattern) > 1 else list(cause.trigger or ()),
         "outer_operators": list(cause.outer_operators),
         "pass_at_fault": cause.pass_at_fault,
         "workaround": " ".join(f"{name}={value}" for name, value in cause.workaround.items()),
@@ -172,6 +173,7 @@ def _reproducer(signature: Signature, state: State) -> View | None:
         return None
     home = signature.reproducer_home
     run = commands.of_reproducer(stored, state.reproducer_path(home))
+    test_runner = commands.test_runner(stored, state.reproducer_path(home))
     return {
         "model": stored.model,
         "url": state.link(home),
@@ -179,6 +181,7 @@ def _reproducer(signature: Signature, state: State) -> View | None:
         "size": human_size(stored.diagnosis.size),
         "text": stored.diagnosis.text,
         "commands": shell([*state.fetch_command(home), run]),
+        "test_runner": shell([*state.fetch_command(home), test_runner]) if test_runner else "",
     }
 
 

@@ -4,8 +4,9 @@ import html
 import re
 from collections.abc import Mapping, Sequence
 
-from bot.core.config import Issues
+from bot.core.config import Settings
 from bot.core.records import Request, Tie
+from bot.core.tried import Culprit
 from bot.issues.backlog import Backlog
 from bot.issues.changes import Plan
 from bot.ledger import evidence
@@ -16,6 +17,7 @@ from bot.ledger.state import State
 from bot.reports import escape
 from bot.reports.checklist_view import checklist_view
 from bot.reports.dashboard_view import dashboard_view
+from bot.reports.fix_views import culprit_view
 from bot.reports.issue_view import issue_view
 from bot.reports.retest_view import retest_view
 from bot.reports.templates import Templates
@@ -28,11 +30,12 @@ TITLE_CHARACTERS = 240
 
 
 class Texts:
-    def __init__(self, ledger: Ledger, settings: Issues, state: State) -> None:
+    def __init__(self, ledger: Ledger, settings: Settings, state: State) -> None:
         self._ledger = ledger
-        self._settings = settings
+        self._all_settings = settings
+        self._settings = settings.issues
         self._state = state
-        self._templates = Templates(settings.templates)
+        self._templates = Templates(settings.issues.templates)
         self.style = self._templates.style
 
     def title(self, signature: Signature) -> str:
@@ -96,8 +99,12 @@ class Texts:
     def retest(self, request: Request, runs: Sequence[IncomingRun]) -> str:
         return self.comment("retest.md", retest_view(self._ledger, request, runs))
 
+    def bisected(self, culprit: Culprit | None) -> str:
+        return self.comment("bisected.md", {"culprit": culprit_view(culprit, self._all_settings)})
+
     def _view(self, signature: Signature) -> View:
-        return issue_view(self._ledger, signature, self._settings, self._state)
+        view = issue_view(self._ledger, signature, self._settings, self._state)
+        return view | {"culprit": culprit_view(signature.culprit, self._all_settings)}
 
     def comment(self, name: str, variables: View) -> str:
         return self._templates.render(name, variables, COMMENT_CHARACTERS)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from bot.core.records import CaseList, Request
 from bot.core.terms import Verb
+from bot.select.bisect import bisect
 from bot.select.context import Context, case_list
 from bot.select.retest import retest
 from bot.select.split import split
@@ -17,6 +18,7 @@ COMMANDS: Mapping[Verb, Callable[[Context, Command, int], Work]] = {
     "split": split,
     "tie": tie,
     "untie": untie,
+    "bisect": bisect,
 }
 
 
@@ -30,6 +32,7 @@ def cases_for(context: Context, command: Command, *, issue: int, comment: int) -
         dims=work.dims,
         shapes=work.shapes,
         tie=work.tie,
+        searches=tuple(work.searches),
     )
     reproduced = [signature for signature in context.ledger.live() if signature.reproducer]
     return case_list(work.jobs, reproduced, request)

@@ -28,6 +28,12 @@ Problem = Literal[
     "size",
     "option",
     "trouble",
+    "off",
+    "old-workflow",
+    "no-commits",
+    "no-pull-request",
+    "moved",
+    "only-on-issues",
 ]
 
 _COMMAND = re.compile(rf"/(?P<verb>{'|'.join(VERBS)})(?:\s+(?P<text>.*))?", re.IGNORECASE)
@@ -63,6 +69,9 @@ class Command:
     precisions: list[Precision] = field(default_factory=list)
     dims: dict[str, int] = field(default_factory=dict)
     shapes: dict[str, list[int]] = field(default_factory=dict)
+    pull_request: int | None = None
+    good: str = ""
+    bad: str = ""
 
 
 def find_command(body: str) -> Written | None:
@@ -125,12 +134,31 @@ def _set_shape(command: Command, value: str) -> None:
     command.shapes[name] = sizes
 
 
+def _set_pull_request(command: Command, value: str) -> None:
+    number = re.fullmatch(r"#?([1-9]\d{0,8})", value, re.ASCII)
+    if not number:
+        raise CommandError("no-pull-request", word=value)
+    command.pull_request = int(number[1])
+
+
+def _set_good(command: Command, value: str) -> None:
+    command.good = value
+
+
+def _set_bad(command: Command, value: str) -> None:
+    command.bad = value
+
+
 _OPTIONS: dict[str, Callable[[Command, str], None]] = {
     "backend": _set_backends,
     "precision": _set_precisions,
     "dim": _set_dim,
     "shape": _set_shape,
+    "pr": _set_pull_request,
+    "good": _set_good,
+    "bad": _set_bad,
 }
+_ONLY_FOR: dict[str, Verb] = {"pr": "retest", "good": "bisect", "bad": "bisect"}
 # Phones and editors turn two hyphens into a dash.
 _OPTION = re.compile(
     rf"(?P<dash>--|[\u2013\u2014])?(?P<name>{'|'.join(_OPTIONS)})s?(?:[=:](?P<value>.*))?",
@@ -147,7 +175,10 @@ def parse_command(written: Written) -> Command:
     for word in rest:
         option = _OPTION.fullmatch(word)
         if option and (option["dash"] or option["value"] is not None):  # a bare `shape` may be a model's name
-            set_option = _OPTIONS[option["name"].lower()]
+            name = option["name"].lower()
+            if _ONLY_FOR.get(name, command.verb) != command.verb:
+                raise CommandError("option", word=word)
+            set_option = _OPTIONS[name]
             set_option(command, option["value"] or next(rest, ""))
         elif word.startswith("-"):
             raise CommandError("option", word=word)

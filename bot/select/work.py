@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from bot.core.records import Asked, Job, Tie
+from bot.core.records import Asked, Job, Search, Tie
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,3 +12,4 @@ class Work:
     dims: dict[str, int] = field(default_factory=dict)
     shapes: dict[str, list[int]] = field(default_factory=dict)
     tie: Tie | None = None
+    searches: list[Search] = field(default_factory=list)

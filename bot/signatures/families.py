@@ -7,6 +7,7 @@ _FAMILIES = {
     "Reduce operators": re.compile(r"Reduce\w+"),
     "Pooling operators": re.compile(r"(?:Max|Average|Lp)Pool"),
     "Loss operators": re.compile(r"SoftmaxCrossEntropyLoss|NegativeLogLikelihoodLoss"),
+    "Softmax operators": re.compile(r"Softmax|LogSoftmax"),
     "Casts": re.compile(r"Cast|CastLike"),
     "Loops": re.compile(r"Loop|Scan"),
 }

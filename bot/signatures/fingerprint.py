@@ -78,6 +78,7 @@ _BLAME_HINTS: dict[Blame, re.Pattern[str]] = {
         r"Cannot read the file|mismatched channel|cannot be broadcast|out of data bounds|Feed Input|input feed"
         r"|Unexpected input data|Failed reading onnx|IR version|doesn't exist|No such file|invalid dimensions"
     ),
+    "compiler": re.compile(r"^Unknown operator: |^PARSE_"),
 }
 
 
@@ -332,6 +333,8 @@ def _describe_symptom(cause: Cause, log: str) -> str:
     if cause.symptom == "wrong":
         return "Wrong output"
     stage = _stage_of_symptom(log)
+    if not stage and "an illegal memory access" in cause.message:
+        return "GPU memory fault"
     if not stage:
         return cause.message[:_LONGEST_SYMPTOM].rstrip(".")
     if cause.symptom == "hang":

@@ -168,6 +168,13 @@ _HUB = [
         blame="setup",
     ),
     Grammar(
+        name="hub-gated-scope",
+        needle="access to public gated repositories",
+        pattern=re.compile(r"enable access"),
+        message=_TOKEN_LACKS_ACCESS,
+        blame="setup",
+    ),
+    Grammar(
         name="hub-gated",
         needle="gated repo",
         pattern=re.compile(r"access (?:a )?gated repo"),

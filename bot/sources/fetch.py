@@ -83,7 +83,7 @@ class Fetcher:
     def _exported_sizes(self, source: Source, revision: str) -> dict[str, int]:
         """The size of each ONNX file of an export. This is cached, so that listing them again needs no export."""
         cache = self._workspace.result_cache
-        key = digest("export", source.target, revision, export.REQUIREMENTS)
+        key = digest("export sizes", source.target, revision, export.REQUIREMENTS)
         encoded = cache.get(key)
         if encoded:
             return msgspec.json.decode(encoded, type=dict[str, int])

@@ -13,7 +13,7 @@ from bot.core.files import Files, read_tree
 from bot.core.graph_jobs import Diagnose, SecondOpinion, Trial, TrialRequest
 from bot.core.prepared import Traced
 from bot.core.records import Diagnosis
-from bot.core.switches import Switch, combined, switches_for
+from bot.core.switches import Switch, switches_for
 from bot.core.terms import BUILDING_STAGES, Stage
 from bot.process.workspace import Workspace
 from bot.signatures.fingerprint import Signer
@@ -157,7 +157,7 @@ class Diagnoser:
             job,
             any_rank=not about_shapes,
             precision="fp32" if request.in_fp32 else job.precision,
-            environment=combined([case.runtime.environment, request.environment]) if request.environment else {},
+            environment=request.environment,
             on_ref=request.on_ref,
         )
         asked = time.monotonic()
@@ -200,7 +200,7 @@ class Diagnoser:
         needs_operator = verdict.symptom != "error" or (self._signer.is_from_helper(verdict.log) and not is_named)
         return Trace(
             operators=(*cause.outer_operators, diagnosis.operator) if needs_operator and diagnosis.operator else (),
-            trigger=cause.trigger,
+            trigger=None if verdict.symptom == "error" else cause.trigger,
             how=cause.how,
             pass_at_fault=cause.pass_at_fault,
             pattern=cause.pattern,

@@ -9,7 +9,7 @@ from bot.backends import no_card
 from bot.backends.machine import Gpu, find_gpus, identify
 from bot.core.backends import BACKENDS, BEST_FIRST, DEFAULT_ARCH, Backend, Traits
 from bot.core.cases import Lane
-from bot.core.errors import SickRunnerError, TriageError
+from bot.core.errors import BackendUnusableError, SickRunnerError, TriageError
 from bot.core.records import Build, digest
 from bot.core.terms import Stage, is_before
 from bot.process.children import Child, Launch, StartError
@@ -79,7 +79,7 @@ def _open(workspace: Workspace, traits: Traits, arch: str, checked_until: Stage)
             return _start(workspace, traits, candidate, arch, checked_until)
         except (StartError, SickRunnerError) as error:
             if no_card.UNKNOWN_ARCH in str(error):
-                raise TriageError(f"{backend} is not available: {error}") from error
+                raise BackendUnusableError(f"{backend} is not available: {error}") from error
             failures.append(error)
     hint = traits.install_hint
     if prefix := named_prefix(workspace, traits):
@@ -88,7 +88,7 @@ def _open(workspace: Workspace, traits: Traits, arch: str, checked_until: Stage)
     for failure in failures:
         if isinstance(failure, SickRunnerError):
             raise SickRunnerError(f"{failure}\n{hint}")
-    raise TriageError(f"{backend} is not available: {failures[-1]}\n{hint}")
+    raise BackendUnusableError(f"{backend} is not available: {failures[-1]}\n{hint}")
 
 
 def open_runtimes(
@@ -110,7 +110,7 @@ def open_runtimes(
     if with_prefix:
         prefix = named_prefix(workspace, BACKENDS[with_prefix[0]])
         problem = f"The build in {prefix} does not work."
-    raise TriageError("\n".join([problem, *passed_over]))
+    raise BackendUnusableError("\n".join([problem, *passed_over]))
 
 
 def under_a_prefix(workspace: Workspace) -> list[Backend]:

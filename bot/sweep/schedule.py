@@ -89,14 +89,14 @@ def _new_run(cases: CaseList, options: Options, unlisted: Sequence[str]) -> Run:
         started=now(),
         shard=f"{index}/{count}",
         retest=cases.request is not None,
-        url=_workflow_url(),
+        url=workflow_url(),
         attempt=os.environ.get("GITHUB_RUN_ATTEMPT", ""),
         bot=__version__,
         unlisted=(*cases.unlisted, *unlisted),
     )
 
 
-def _workflow_url() -> str:
+def workflow_url() -> str:
     server = os.environ.get("GITHUB_SERVER_URL")
     repository = os.environ.get("GITHUB_REPOSITORY")
     number = os.environ.get("GITHUB_RUN_ID")

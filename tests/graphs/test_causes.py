@@ -42,11 +42,12 @@ def test_a_defect_has_one_issue_whatever_the_model_and_its_reproducer_keeps_the_
     save("deep", buried(product, shape="3,8", w=scales))
     save("bare", "(uint8[2,3] x, uint8[3,5] w) => (int32[2,5] y) { y = MatMulInteger(x, w) }")
     save("old", parse("(float[2,3,4] x) => (float[2,3,4] y) { y = Softmax(x) }", 9))
+    save("flat", parse("(float[3,4] x) => (float[3,4] y) { y = Softmax<axis = 0>(x) }", 11))
     triage("run", "models", "--backend", "migraphx-ref", "--out", "out")
     product, softmax = issues()
     assert "MatMulInteger: wrong values with uint8 input" in product
     assert ("Blocks 2 models" in product, product.count("| fails: `wrong values`")) == (True, 2)
-    assert "- Trigger: `an opset before 13`" in softmax
+    assert "trigger: `an opset before 13`" in softmax
     titles = {"MatMulInteger: wrong values with uint8 input", "Softmax: wrong values with an opset before 13"}
     for folder in Path("out/reproducers").iterdir():
         said = triage("repro", folder, "--backend", "migraphx-ref", code=1)
@@ -95,7 +96,7 @@ def test_a_helper_s_error_is_named_after_the_operator_that_called_it(triage, ope
     Path("out").rename("losses")
     triage("run", "models", "--backend", "migraphx-ref", "--precision", "fp16", "--out", "out")
     (issue,) = issues()
-    assert "Loop and Scan: Incorrect shape" in issue
+    assert ("Loop and Scan: Incorrect shape" in issue, "trigger: `fp16 precision`" in issue) == (True, True)
 
 
 SCAN = """(float[2] start, float[3,2] x) => (float[2] y) { y = Scan<num_scan_inputs = 1,

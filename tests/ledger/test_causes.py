@@ -138,3 +138,13 @@ def test_diff_takes_a_failure_with_its_cause_for_the_same_one_without(story, tri
     new = story.results({"a": triggered("Cast", "NaN"), "b": triggered("Cast", "infinity")})
     rows = [json.loads(line) for line in triage("diff", old, new, "--json").splitlines()]
     assert [(row["model"], row["change"]) for row in rows] == [("b", "fails differently")]
+
+
+def test_an_issue_carries_on_when_its_pass_gets_another_name(story):
+    def by_pass(name):
+        return with_lines(triggered("MaxPool", "dilations"), f"pass at fault: {name}, in MaxPool")
+
+    story.sweep({"a": by_pass("rewrite_pooling"), "b": by_pass("rewrite_pooling")})
+    story.sweep({"a": by_pass("our_name"), "b": by_pass("our_name")}, build(15))
+    assert titles(story) == {1: "our_name breaks MaxPool: wrong values"}
+    assert story.issue("our_name").body.count("fails: `wrong values`, with `dilations`") == 2

@@ -65,9 +65,9 @@ def test_the_demo_runs_in_a_fresh_clone_and_without_debian_s_migraphx_says_why(t
             {},
             (
                 "Using migraphx-ref",
-                "Wrong output or crash in MatMulInteger",
+                "MatMulInteger: wrong values with uint8 input",
                 "Unknown operator: Col2Im",
-                "in GlobalLpPool",
+                "rewrite_pooling breaks GlobalLpPool",
                 "Unsupported dilations",
             ),
         ),

@@ -23,8 +23,8 @@ class Feature(NamedTuple):
     is_type: bool = False
 
 
-# Most defects of a window need some of these to show at all, so they count only where nothing else does.
-GEOMETRY = {"strides", "pads"}
+# Many defects need some of these to show at all, which ones depending on the shapes. So they count only by themselves.
+GEOMETRY = {"strides", "pads", "axis", "axes"}
 _NUMBERS = {"axis", "batch_axis", "batch_dims", "block_size", "group", "p", "start", "time_axis"}  # which are no flags
 _TYPE_ATTRIBUTES = {"to", "dtype", "output_dtype"}
 _AXES = {"axis", "axes"}

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from bot.core.graph_jobs import Trial
-from bot.core.switches import Switch, combined
+from bot.core.steering import combined
+from bot.core.switches import Switch
 from bot.graphs.diagnose.narrow import minimize
 from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.diagnose.trials import TrialRunner

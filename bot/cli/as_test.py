@@ -1,0 +1,24 @@
+"""`repro --as-test`: printing a reproducer as a test for MIGraphX's own suite."""
+
+import re
+
+from bot.core.config import Settings
+from bot.core.console import say
+from bot.core.errors import ModelError, TriageError
+from bot.core.files import Files, write_tree
+from bot.core.graph_jobs import AsTest
+from bot.process.workspace import open_workspace
+
+_WORDS_IN_A_NAME = 6
+
+
+def print_as_test(settings: Settings, reproducer: Files, title: str) -> None:
+    words = re.findall(r"[a-z][a-z0-9]*", title.lower())[:_WORDS_IN_A_NAME]
+    name = "_".join([*(words or ["reproducer"]), "test"])
+    with open_workspace(settings) as workspace, workspace.scratch.folder() as folder:
+        write_tree(folder, reproducer)
+        try:
+            workspace.graphs.run(AsTest(folder=folder, name=name, out=folder / "test.py"))
+        except ModelError as error:
+            raise TriageError(f"{error.title}. Use --save for its files. {error.detail}") from error
+        say((folder / "test.py").read_text())

@@ -1,0 +1,231 @@
+"""The flags that several commands share, and how their values are read."""
+
+import argparse
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+from bot.core.backends import ARCH_PATTERN, BACKENDS, DEFAULT_ARCH
+from bot.core.terms import PRECISIONS, STAGES
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+SOURCES_HELP = (
+    "a file, a folder, a .txt list, hf:ORG/NAME[/FILE][@REVISION], hf-top:N, hf-export:ORG/NAME, zoo[:GLOB], "
+    "onnx-ops[:GLOB] or an https URL (default: the settings' sources)"
+)
+
+
+def parse_count(text: str) -> int:
+    if not re.fullmatch(r"\d{1,4}", text) or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to 9999")
+    return int(text)
+
+
+def parse_positive(text: str) -> float:
+    if not re.fullmatch(r"\d*\.?\d+(e-?\d)?", text) or float(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    return float(text)
+
+
+def parse_shard(text: str) -> tuple[int, int]:
+    if match := re.fullmatch(r"(?P<index>\d{1,4})/(?P<total>\d{1,4})", text):
+        index = int(match["index"])
+        total = int(match["total"])
+        if 1 <= index <= total:
+            return index, total
+    raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N, such as 1/4")
+
+
+def parse_shape(text: str) -> tuple[str, list[int]]:
+    match = re.fullmatch(r"(?s)(?P<name>.+)=(?P<sizes>\d{1,10}(?:[,x]\d{1,10})*)?", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not INPUT=N,N,..., such as input_ids=1,16")
+    sizes = re.findall(r"\d+", match["sizes"] or "")  # a scalar has none
+    return match["name"], [int(size) for size in sizes]
+
+
+def parse_dim(text: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(?P<name>.+)=(?P<size>\d{1,10})", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=N, such as batch_size=2")
+    return match["name"], int(match["size"])
+
+
+def parse_value(text: str) -> tuple[str, object]:
+    name, _, value = text.rpartition("=")
+    if name:
+        with suppress(ValueError):
+            return name, json.loads(value)
+    raise argparse.ArgumentTypeError(f"{text!r} is not INPUT=JSON, such as speed=1.0 or scales=[1,2]")
+
+
+def parse_arch(text: str) -> str:
+    if not re.fullmatch(ARCH_PATTERN, text.lower()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a GPU architecture, such as gfx942 or gfx1100")
+    return text.lower()
+
+
+def add_arch_flag(parser: argparse.ArgumentParser, *, repeatable: bool) -> None:
+    default = f"(default: the settings', else this machine's GPU, else {DEFAULT_ARCH})"
+    parser.add_argument(
+        "--arch",
+        action="append",
+        type=parse_arch,
+        default=[],
+        metavar="GFX",
+        help=f"what migraphx-gpu-compile compiles for{'; repeatable' * repeatable} {default}",
+    )
+
+
+def parse_repository(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+/[\w.-]+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not OWNER/NAME")
+    return text
+
+
+def add_state_flags(parser: argparse.ArgumentParser, *, with_issues_dir: bool) -> None:
+    tracker = parser.add_mutually_exclusive_group()
+    tracker.add_argument(
+        "--repo",
+        type=parse_repository,
+        metavar="OWNER/NAME",
+        help="the GitHub repository, reached with GITHUB_TOKEN",
+    )
+    if with_issues_dir:
+        tracker.add_argument(
+            "--issues-dir",
+            type=Path,
+            metavar="DIR",
+            help="keep issues as DIR/NUMBER.md (default: issues/ in the results folder)",
+        )
+        default = "the repository's state branch, or .state/ among the issue files"
+    else:
+        default = "the repository's state branch, or none"
+    parser.add_argument("--state", metavar="DIR|GIT_URL", help=f"where the ledger is (default: {default})")
+
+
+def add_sweep_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sources", nargs="*", metavar="SOURCE", help=SOURCES_HELP)
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the results folder; an unfinished run in it is resumed",
+    )
+    parser.add_argument(
+        "--backend",
+        action="append",
+        type=str.lower,
+        choices=BACKENDS,
+        help="repeatable (default: the settings', else the best that works)",
+    )
+    parser.add_argument(
+        "--precision",
+        action="append",
+        type=str.lower,
+        choices=PRECISIONS,
+        help="repeatable (default: the settings', else fp32)",
+    )
+    add_arch_flag(parser, repeatable=True)
+    parser.add_argument("--jobs", type=parse_count, metavar="N", help="at most this many cases at once")
+    parser.add_argument(
+        "--shard",
+        type=parse_shard,
+        default=(1, 1),
+        metavar="I/N",
+        help="run only the Ith of N parts, counted from 1",
+    )
+    parser.add_argument("--fresh", action="store_true", help="reuse no earlier result")
+    add_limit_flags(parser)
+
+
+def add_limit_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--timeout", type=parse_positive, metavar="SECONDS", help="time for one case")
+    parser.add_argument(
+        "--until",
+        type=str.lower,
+        choices=STAGES,
+        default="verify",
+        help="stop each case after this stage",
+    )
+    parser.add_argument(
+        "--no-diagnose",
+        action="store_true",
+        help="look for no operator at fault, and make no reproducer",
+    )
+
+
+def add_ledger_flags(parser: argparse.ArgumentParser) -> None:
+    """For a command that only reads the ledger, and that is run in a checkout."""
+    parser.add_argument("--repo", type=parse_repository, metavar="OWNER/NAME", help="the repository with the ledger")
+    parser.add_argument("--issues-dir", type=Path, metavar="DIR", help="a folder of issues, with the ledger among them")
+    parser.add_argument("--state", metavar="DIR|GIT_URL", help="where the ledger is (default: the checkout's origin)")
+
+
+def add_case_flags(parser: argparse.ArgumentParser, *, or_issue: bool = False) -> None:
+    what = "a source that holds one model, or a model's name" + "; an issue as '#12', or a signature" * or_issue
+    parser.add_argument("model", metavar="MODEL", help=what)
+    parser.add_argument(
+        "--backend",
+        type=str.lower,
+        choices=BACKENDS,
+        help="default: the settings' first, else the best that works",
+    )
+    parser.add_argument(
+        "--precision", type=str.lower, choices=PRECISIONS, help="default: " + "the issue's, else " * or_issue + "fp32"
+    )
+    add_arch_flag(parser, repeatable=False)
+    parser.add_argument(
+        "--shape",
+        action="append",
+        type=parse_shape,
+        default=[],
+        metavar="INPUT=N,N",
+        help="an input's shape; repeatable",
+    )
+    parser.add_argument(
+        "--dim",
+        action="append",
+        type=parse_dim,
+        default=[],
+        metavar="NAME=N",
+        help="a named dimension's size; repeatable",
+    )
+    parser.add_argument(
+        "--value",
+        action="append",
+        type=parse_value,
+        default=[],
+        metavar="INPUT=JSON",
+        help="an input's value or flat list; repeatable",
+    )
+    parser.add_argument("--tolerance", type=parse_positive, metavar="RMS", help="in place of the precision's")
+
+
+def add_publish_flags(parser: argparse.ArgumentParser) -> None:
+    add_state_flags(parser, with_issues_dir=True)
+    parser.add_argument("--dry-run", action="store_true", help="print the plan, and change no issue and no ledger")
+    parser.add_argument("--fail-on-regression", action="store_true", help="exit 1 if a case that used to pass fails")
+
+
+def add_command(
+    commands: Commands,
+    name: str,
+    purpose: str,
+    *,
+    reads_settings: bool = True,
+) -> argparse.ArgumentParser:
+    sentence = purpose[0].upper() + purpose[1:] + "."
+    parser = commands.add_parser(name, help=purpose, description=sentence, allow_abbrev=False)
+    if reads_settings:
+        parser.add_argument(
+            "--config",
+            type=Path,
+            metavar="FILE",
+            help="the settings (default: .github/migraphx-triage.yml)",
+        )
+    return parser

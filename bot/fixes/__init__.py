@@ -1,0 +1,1 @@
+"""From an issue to its fix: building commits of MIGraphX, and running reproducers on them."""

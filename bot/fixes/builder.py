@@ -1,0 +1,83 @@
+"""Building commits of MIGraphX, each once, under a disk budget."""
+
+import os
+import re
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from bot.core.config import BuildSettings
+from bot.core.console import say
+from bot.core.errors import ModelError, TriageError, UsageError, disk_full
+from bot.core.files import GB
+from bot.core.steering import is_secret
+from bot.fixes.repository import Repository
+from bot.sources.store import Store
+
+# When our end of the pipe closes, however that comes about, the command and all that it started are killed.
+_WITH_WATCHDOG = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -KILL 0) & exec bash -eo pipefail -c "$0" 3<&-'
+_OF_THE_WORKFLOW = re.compile(r"(?:GITHUB|ACTIONS|TRIAGE|GIT_CONFIG)_\w+|GIT_(?:DIR|WORK_TREE|INDEX_FILE)")
+_QUOTED_BYTES = 3000
+
+
+class BuildError(Exception):
+    """The commit does not build, or what it built does not work. The message ends with what was printed."""
+
+
+class Builder:
+    def __init__(self, repository: Repository, settings: BuildSettings, cache: Path) -> None:
+        if not settings.command:
+            raise UsageError("No command builds MIGraphX. Give --build, or set build.command.")
+        self._repository = repository
+        self._settings = settings
+        self._store = Store(root=cache / "builds", budget=int(settings.disk_gb * GB), stopping=threading.Event())
+
+    @contextmanager
+    def prefix(self, commit: str) -> Iterator[Path]:
+        """Hold one at a time: room for a build is made by removing others."""
+        with self._store.hold(self._settings.command, commit, partial(self._build, commit)) as stored:
+            yield stored.path
+
+    def _build(self, commit: str, prefix: Path) -> Path:
+        say(f"Building {commit[:12]} ...")
+        self._repository.check_out(commit)
+        self._run(prefix)
+        if not any(prefix.iterdir()):
+            raise BuildError("The command put nothing into $PREFIX.")
+        try:
+            self._store.make_room(prefix.parent, 0)
+        except ModelError as error:
+            raise TriageError("One build is larger than build.disk-gb. Raise that.") from error
+        return prefix
+
+    def _run(self, prefix: Path) -> None:
+        with tempfile.TemporaryFile() as log:
+            with subprocess.Popen(
+                ["bash", "-c", _WITH_WATCHDOG, self._settings.command],
+                cwd=self._repository.work,
+                env=_environment() | {"PREFIX": str(prefix)},
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            ) as process:
+                try:
+                    problem = "The command failed." if process.wait(self._settings.minutes * 60) else ""
+                except subprocess.TimeoutExpired:
+                    problem = "The command took longer than build.minutes."
+            log.seek(max(log.seek(0, os.SEEK_END) - _QUOTED_BYTES, 0))
+            printed = log.read().decode(errors="replace").strip()
+        if problem and "No space left on device" in printed:
+            raise disk_full(prefix)
+        if problem:
+            raise BuildError(f"{problem}\n{printed}".strip())
+
+
+def _environment() -> dict[str, str]:
+    return {
+        name: text for name, text in os.environ.items() if not is_secret(name) and not _OF_THE_WORKFLOW.fullmatch(name)
+    }

@@ -1,0 +1,64 @@
+"""Bisecting a model that has no issue: its failure on the bad commit is the one to look for."""
+
+from msgspec.structs import replace
+
+from bot.core.backends import Backend
+from bot.core.errors import UsageError
+from bot.core.records import REPRODUCER, Job, Model, Probe, Search, digest
+from bot.core.terms import Precision
+from bot.fixes import running
+from bot.fixes.bisection import ends_of
+from bot.fixes.builder import BuildError
+from bot.fixes.site import BuildSite
+from bot.results.transition import is_compiler_failure
+from bot.signatures.fingerprint import Signer
+from bot.signatures.logs import excerpt
+from bot.sweep.progress import outcome
+
+_TRIES = 5  # for a failure that does not show every time
+
+
+def search_for_model(
+    site: BuildSite, model: Model, *, good: str, bad: str, backend: Backend | None, precision: Precision
+) -> Search:
+    _, commit = ends_of(site.repository, good, bad)
+    plan = running.Plan(
+        jobs=[Job(model=model)],
+        backends=[backend] if backend else site.settings.backends[:1],
+        archs=site.archs[-1:],
+        precisions=[precision],
+        reduce=True,
+    )
+    ran, tries = _first_failure(site, plan, commit)
+    result = ran.result
+    signer = Signer(site.settings.rules)
+    fingerprint = signer(ran.log)
+    probe = Probe(
+        signature=fingerprint.id,
+        title=fingerprint.title,
+        logs=(excerpt(ran.log, signer),),
+        may_be_silent=fingerprint.silent,
+        stage=result.stage,
+        arch=result.build.arch,
+        flaky=tries > 1 or result.flaky,
+    )
+    jobs = [Job(model=model, cases=(result.variant,))]
+    if ran.reproducer:
+        cut = Model(
+            name=REPRODUCER + probe.signature, source=f"reproducer:{probe.signature}", revision=digest(ran.reproducer)
+        )
+        jobs.insert(0, replace(jobs[0], model=cut, files=ran.reproducer))
+    return Search(probe=probe, good=good, bad=bad, jobs=tuple(jobs))
+
+
+def _first_failure(site: BuildSite, plan: running.Plan, commit: str) -> tuple[running.Ran, int]:
+    """With the number of tries that it took."""
+    try:
+        with running.on_commit(site.builder, site.settings, commit) as settings:
+            for tries in range(1, _TRIES + 1):
+                ran, *_ = running.run(settings, plan)
+                if is_compiler_failure(ran.result):
+                    return ran, tries
+    except BuildError as error:
+        raise UsageError(f"The bad commit {commit[:12]} does not build, or does not load.\n{error}") from error
+    raise UsageError(f"On the bad commit the compiler does not fail this model ({outcome(ran.result)}). Check --bad.")

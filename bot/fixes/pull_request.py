@@ -1,0 +1,107 @@
+"""Running the same cases on a pull request and on the commit that it started from."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from bot.backends.problem_cache import PROBLEM_CACHE
+from bot.core.config import Settings
+from bot.core.files import cache_folder, write_tree
+from bot.core.records import Probe, Pull
+from bot.core.tried import BothSides, Broken, PullOutcome, Showing
+from bot.fixes import running
+from bot.fixes.builder import BuildError
+from bot.fixes.site import BuildSite
+from bot.results.transition import Transition, transition
+
+# Each names a folder that a build or a backend writes to, and that a later one trusts.
+_CACHE_VARIABLES = (
+    "XDG_CACHE_HOME", "HF_HOME", "CCACHE_DIR", "SCCACHE_DIR", "PIP_CACHE_DIR", "AMD_COMGR_CACHE_DIR",
+    "MIOPEN_USER_DB_PATH", "MIOPEN_CUSTOM_CACHE_DIR",
+)  # fmt: skip
+_LONGEST_LOG = 3500
+_MOST_CASES = 500
+
+
+def keep_caches_apart(settings: Settings) -> Settings:
+    """From here on, this process and its children use no cache that a sweep uses."""
+    apart = f"{cache_folder()}-pull-requests"
+    os.environ["MIGRAPHX_TRIAGE_CACHE"] = apart
+    os.environ.update({name: f"{apart}/of-others/{name.lower()}" for name in _CACHE_VARIABLES})
+    os.environ.pop(PROBLEM_CACHE, None)
+    runtimes = {}
+    for backend, chosen in settings.runtimes.items():
+        env = {name: text for name, text in chosen.env.items() if name not in (PROBLEM_CACHE, *_CACHE_VARIABLES)}
+        runtimes[backend] = msgspec.structs.replace(chosen, env=env)
+    return msgspec.structs.replace(settings, runtimes=runtimes)
+
+
+def head_ref(pull: Pull) -> str:
+    return f"refs/pull/{pull.number}/head"
+
+
+def try_pull(site: BuildSite, pull: Pull, plan: running.Plan, probes: Sequence[Probe], out: Path) -> PullOutcome:
+    """The base goes first, so that its results are in before any of the contributor's code has run."""
+    if site.repository.resolve(head_ref(pull)) != pull.head:
+        return PullOutcome(trouble="moved")
+    base = site.repository.merge_base(pull.base, pull.head)
+    try:
+        before = _run_on(site, base, replace(plan, diagnose=False))
+    except BuildError as error:
+        return PullOutcome(base=base, trouble="base", log=str(error)[-_LONGEST_LOG:])
+    try:
+        after = _run_on(site, pull.head, replace(plan, reduce=True))
+    except BuildError as error:
+        return PullOutcome(base=base, trouble="head", log=str(error)[-_LONGEST_LOG:])
+    reproducers = {
+        probe.signature: BothSides(base=_showing(site, probe, before), head=_showing(site, probe, after))
+        for probe in probes
+    }
+    return _compared(PullOutcome(base=base, reproducers=reproducers), before, after, out)
+
+
+def _run_on(site: BuildSite, commit: str, plan: running.Plan) -> list[running.Ran]:
+    with running.on_commit(site.builder, site.settings, commit) as settings:
+        return running.run(settings, plan)
+
+
+def _showing(site: BuildSite, probe: Probe, results: Sequence[running.Ran]) -> Showing:
+    """A pass on another kind of GPU proves nothing."""
+    for ran in results:
+        if ran.result.as_model.signature == probe.signature and ran.result.build.arch == probe.arch:
+            return ran.says_of(probe, site.settings)
+    return "not run"
+
+
+def _compared(
+    outcome: PullOutcome, before: Sequence[running.Ran], after: Sequence[running.Ran], out: Path
+) -> PullOutcome:
+    on_base = {ran.result.case: ran.result for ran in before}
+    broken: list[Broken] = []
+    mended = []
+    compared = 0
+    for ran in sorted(after, key=lambda ran: ran.result.case):
+        if ran.result.is_reproducer:
+            continue
+        change = transition(on_base.get(ran.result.case), ran.result)
+        compared += change is not Transition.NO_EVIDENCE
+        if change is Transition.FIXED:
+            mended.append(str(ran.result.case))
+        elif change is Transition.REGRESSED and len(broken) < _MOST_CASES:
+            broken.append(_kept(ran, out, f"reproducers/{len(broken) + 1}"))
+    return msgspec.structs.replace(outcome, broken=tuple(broken), mended=tuple(mended[:_MOST_CASES]), compared=compared)
+
+
+def _kept(ran: running.Ran, out: Path, folder: str) -> Broken:
+    write_tree(out / folder, ran.reproducer)
+    diagnosis = ran.result.diagnosis
+    return Broken(
+        case=str(ran.result.case),
+        title=ran.result.title,
+        node=f"{diagnosis.node}\n{diagnosis.values}".strip()[:_LONGEST_LOG] if diagnosis else "",
+        text=diagnosis.text if diagnosis else "",
+        folder=folder if ran.reproducer else "",
+    )

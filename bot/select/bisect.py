@@ -1,0 +1,66 @@
+"""`/bisect`, and the regressions that are bisected unasked."""
+
+import re
+
+from bot.core.errors import UsageError
+from bot.core.records import COMMIT_NAME, Search
+from bot.ledger import evidence
+from bot.ledger.impact import worst_first
+from bot.ledger.records import Ledger, Signature
+from bot.select.context import Context
+from bot.select.probes import search_for
+from bot.select.syntax import Command, CommandError
+from bot.select.work import Work
+
+_MOST_UNASKED = 10
+
+
+def bisect(context: Context, command: Command, issue: int) -> Work:
+    signature = context.ledger.resolve_issue(issue)
+    if signature is None:
+        raise CommandError("no-signature")
+    if not context.settings.build.command:
+        raise CommandError("off", word="build.command")
+    if command.names:
+        raise CommandError("option", word=command.names[0])
+    good, bad = _regression(context.ledger, signature) or ("", _failing_commit(context.ledger, signature))
+    good = command.good or good
+    bad = command.bad or bad
+    if not all(re.fullmatch(COMMIT_NAME, name) for name in (good, bad)):
+        raise CommandError("no-commits")
+    return Work(asked=[], searches=[search_for(context, signature, good=good, bad=bad)])
+
+
+def unasked_searches(context: Context) -> list[Search]:
+    """For the regressions that have an issue and have not been bisected to an end, the worst first."""
+    settings = context.settings
+    if not settings.build.command:
+        raise UsageError("build.bisect-regressions needs build.command. Set that too.")
+    searches = []
+    for signature, _ in worst_first(context.ledger.live(), settings.issues):
+        ends = _regression(context.ledger, signature)
+        if signature.issue and ends and not _is_settled(signature, ends):
+            good, bad = ends
+            searches.append(search_for(context, signature, good=good, bad=bad))
+    return searches[:_MOST_UNASKED]
+
+
+def _is_settled(signature: Signature, ends: tuple[str, str]) -> bool:
+    culprit = signature.culprit
+    if culprit is None or culprit.out_of_time:
+        return False
+    return culprit.commit is not None or (culprit.good, culprit.bad) == ends
+
+
+def _regression(ledger: Ledger, signature: Signature) -> tuple[str, str] | None:
+    """The last good commit and the first bad one that a sweep has run."""
+    for _, sighting in sorted(signature.sightings.items()):
+        if sighting.is_failing and sighting.regression and not sighting.expected:
+            good, bad = (ledger.build(key).commit for key in sighting.regression)
+            if good != bad and re.fullmatch(COMMIT_NAME, good) and re.fullmatch(COMMIT_NAME, bad):
+                return good, bad
+    return None
+
+
+def _failing_commit(ledger: Ledger, signature: Signature) -> str:
+    return next((ledger.build(sighting.build).commit for sighting in evidence.showing(signature)), "")

@@ -1,0 +1,73 @@
+"""What a machine without the ledger needs in order to look for a signature: its reproducer, and how to know it."""
+
+import re
+
+from bot.core.errors import UsageError
+from bot.core.records import Job, Probe, Search
+from bot.ledger import evidence
+from bot.ledger.records import Ledger, Sighting, Signature
+from bot.select.context import Context
+
+_ISSUE = re.compile(r"#(\d{1,9})")
+_SIGNATURE = re.compile(r"[0-9a-f]{12}")
+_MOST_LOGS = 10
+_MOST_MODELS_TO_BISECT = 5
+
+
+def names_a_signature(word: str) -> bool:
+    return bool(_ISSUE.fullmatch(word) or _SIGNATURE.fullmatch(word.lower()))
+
+
+def signature_named(ledger: Ledger, word: str) -> Signature:
+    number = _ISSUE.fullmatch(word)
+    signature = ledger.resolve_issue(int(number[1])) if number else ledger.resolve(word.lower())
+    if signature is None:
+        raise UsageError(f"The ledger has no signature for {word}. Check it, and --repo, --state or --issues-dir.")
+    return signature
+
+
+def probe_of(context: Context, signature: Signature) -> Probe:
+    sightings = signature.sightings.values()
+    case = signature.reproducer or next(iter(smallest_cases(signature)), None)
+    return Probe(
+        signature=signature.id,
+        title=signature.title,
+        issue=signature.issue,
+        is_open=not evidence.gone(context.ledger, signature, context.settings.issues),
+        logs=tuple(sample.log for sample in signature.samples.values() if sample.log)[:_MOST_LOGS],
+        coarser=tuple(sorted({key for sighting in sightings for key in sighting.refines})),
+        may_be_silent=signature.silent or any(sighting.is_silent for sighting in sightings),
+        stage=case.stage if case else "verify",
+        arch=signature.reproducer.arch if signature.reproducer else "",
+        flaky=signature.flaky,
+    )
+
+
+def with_reproducers(context: Context) -> tuple[list[Probe], list[Job]]:
+    """Of every signature of the compiler's that has one, open or not."""
+    signatures = {item.id: item for item in context.ledger.live() if item.blame == "compiler"}
+    jobs = context.reproducer_jobs(signatures.values())
+    return [probe_of(context, signatures[job.model.signature]) for job in jobs], jobs
+
+
+def smallest_cases(signature: Signature) -> list[Sighting]:
+    """Those that show it, or else those that did."""
+    cases = evidence.showing(signature) or signature.sightings.values()
+    return sorted(cases, key=lambda sighting: (sighting.model.size, sighting.model.name, sighting.variant))
+
+
+def model_jobs(signature: Signature) -> list[Job]:
+    """Each at the revision that failed, smallest first."""
+    jobs: dict[str, Job] = {}
+    for sighting in smallest_cases(signature):
+        if sighting.model.source:
+            jobs.setdefault(sighting.model.name, Job(model=sighting.model, cases=(sighting.variant,), fresh=True))
+    return list(jobs.values())
+
+
+def search_for(context: Context, signature: Signature, *, good: str, bad: str) -> Search:
+    """A model may have regressed though the reproducer never passed, so those that did come before the rest."""
+    regressed = {case.model for case, sighting in signature.sightings.items() if sighting.regression}
+    models = sorted(model_jobs(signature), key=lambda job: job.model.name not in regressed)
+    jobs = [*context.reproducer_jobs([signature]), *models[:_MOST_MODELS_TO_BISECT]]
+    return Search(probe=probe_of(context, signature), good=good, bad=bad, jobs=tuple(jobs))
