@@ -9,7 +9,7 @@ from bot.core.files import Files, write_tree
 from bot.core.graph_jobs import AsTest
 from bot.process.workspace import open_workspace
 
-_WORDS_IN_A_NAME = 6
+_WORDS_IN_A_NAME = 8
 
 
 def print_as_test(settings: Settings, reproducer: Files, title: str) -> None:

@@ -1,7 +1,9 @@
 """Finding the first commit that shows a signature. git chooses the commits, and we judge them."""
 
+import io
 import re
 import time
+from contextlib import redirect_stdout
 
 from msgspec.structs import replace
 
@@ -84,7 +86,9 @@ def _at_an_end(site: BuildSite, probe: Probe, job: Job, commit: str, end: str) -
 
 def _run_once(site: BuildSite, settings: Settings, probe: Probe, job: Job) -> Showing:
     plan = running.Plan(jobs=[job], backends=running.backends_of([job]), archs=site.archs[-1:] or [probe.arch])
-    return next((ran.says_of(probe, settings) for ran in running.run(settings, plan)), "not run")
+    with redirect_stdout(io.StringIO()):  # each run would name its build again
+        results = running.run(settings, plan)
+    return next((ran.says_of(probe, settings) for ran in results), "not run")
 
 
 class _Bisection:
@@ -105,6 +109,7 @@ class _Bisection:
 
     def _narrow(self, good: str, bad: str) -> Culprit:
         self._git.attempt("bisect", "reset")
+        self._git.output("update-ref", "--no-deref", "HEAD", bad)  # git wants a HEAD, and a mirror's may name nothing
         self._git.output("bisect", "start", "--no-checkout", bad, good)
         while untried := [commit for commit in self._suspects()[1:] if self._is_untried(commit)]:
             commit = self._git.output("rev-parse", "BISECT_HEAD")

@@ -14,8 +14,9 @@ WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
 
 
 @pytest.mark.slow
-def test_the_workflows_keep_an_issue_through_its_life_under_act():
-    story = (sys.executable, "-m", "tests.action.nights", tools.conda("act"), tools.wheels(), tools.migraphx())
+@pytest.mark.parametrize("name", ["nights", "fixes"])
+def test_the_workflows_tell_a_story_under_act(name):
+    story = (sys.executable, "-m", f"tests.action.{name}", tools.conda("act"), tools.wheels(), tools.migraphx())
     succeeds(*tools.namespace(), *story, env={**os.environ, "PYTHONPATH": str(ROOT)})
 
 
@@ -30,10 +31,15 @@ def test_zizmor_passes():
 @pytest.mark.parametrize("name", ["sweep", "retest"])
 def test_the_gpu_runner_can_write_nothing_and_no_request_can_be_dropped(name):
     workflow = yaml.safe_load((ROOT / f".github/workflows/{name}.yml").read_text())
-    (job,) = [job for job in workflow["jobs"].values() if "self-hosted" in job["runs-on"]]
-    assert job["permissions"] == {"contents": "read"}
+    on_the_runner = [job for job in workflow["jobs"].values() if "self-hosted" in job["runs-on"]]
+    assert [job["permissions"] for job in on_the_runner] == [{"contents": "read"}] * 2
     assert all("concurrency" not in part for part in (workflow, *workflow["jobs"].values()))
     assert all("timeout-minutes" in job for job in workflow["jobs"].values())
+
+
+def test_the_job_that_runs_a_contributor_s_code_has_no_secret_and_checks_out_the_default_branch():
+    job = yaml.safe_load((ROOT / ".github/workflows/retest.yml").read_text())["jobs"]["build"]
+    assert ("secrets." in str(job), job["steps"][0]["with"]) == (False, {"persist-credentials": False})
 
 
 def step(**given):
@@ -61,7 +67,7 @@ def test_the_action_runs_the_whole_job_in_one_step(story, migraphx):
 def test_init_writes_three_files_and_overwrites_none(triage):
     triage("init", "--action", "acme/bot@0123abc")
     assert len(list(Path(".github").rglob("*.yml"))) == 3
-    assert Path(".github/workflows/retest.yml").read_text().count("uses: acme/bot@0123abc\n") == 3
+    assert Path(".github/workflows/retest.yml").read_text().count("uses: acme/bot@0123abc\n") == 4
     Path(".github/migraphx-triage.yml").write_text("sources: [mine]")
     assert "Nothing was written" in triage("init", "--action", "acme/bot@0123abc", code=2)
     assert Path(".github/migraphx-triage.yml").read_text() == "sources: [mine]"

@@ -151,15 +151,16 @@ def test_each_workflow_has_what_a_first_deployment_needs(name):
     text = (ROOT / name).read_text()
     workflow = yaml.safe_load(text.split("```yaml")[1].split("```")[0] if name == "README.md" else text)
     minutes = yaml.safe_load((ROOT / ".github/migraphx-triage.yml").read_text())["limits"]["sweep-minutes"]
+    on_pull_requests = "write" if name.endswith("retest.yml") else "read"
     for job in workflow["jobs"].values():
         assert job["steps"][0]["uses"].startswith("actions/checkout@")
-        (step,) = [step for step in job["steps"] if not step["uses"].startswith("actions/")]
+        step = next(step for step in job["steps"] if not step["uses"].startswith("actions/"))
         command = step["with"].get("command", "run")
-        assert ("HF_TOKEN" in step.get("env", {})) == (command != "publish")
+        assert ("HF_TOKEN" in step.get("env", {})) == (command not in ("publish", "build"))
         if command in ("run", "sweep"):
             assert job["timeout-minutes"] > minutes
         if command in ("run", "publish"):
-            assert job.get("permissions", workflow["permissions"])["pull-requests"] == "read"
+            assert job.get("permissions", workflow["permissions"])["pull-requests"] == on_pull_requests
 
 
 @pytest.mark.parametrize("damaged", ["results.jsonl", "run.json"])

@@ -45,7 +45,7 @@ def pasted(story, tool, path=""):
     """For each shell block of each issue that ends in `tool`: the issue's title, and what running the block prints."""
     for issue in story.issues:
         for block in re.findall(r"(?s)```sh\n(.*?)\n```", issue.body):
-            if ("migraphx-driver" in block) == (tool == "migraphx-driver"):
+            if tool == next(name for name in ("migraphx-driver", "test_runner.py", "migraphx-triage") if name in block):
                 env = {**os.environ, "PATH": f"{path}:{os.environ['PATH']}".lstrip(":")}
                 done = subprocess.run(["bash", "-ec", block], env=env, capture_output=True, text=True)
                 assert done.returncode != 0, block

@@ -52,12 +52,23 @@ class Issue:
         return [label for label in self.labels if not label.startswith(("part: ", "kind: "))]
 
 
+@dataclass
+class Branches:
+    """Of a pull request from a fork."""
+
+    base: str
+    pushes: list = field(default_factory=list)  # (commit, time), oldest first
+    fork_pushed_at: str = ""  # to any of its branches
+    merged_as: str = ""
+
+
 class GitHub(Server):
     """`fault(request, serve)` may answer in the server's place, before or after it calls `serve`."""
 
     def __init__(self, git_root=None):
         super().__init__()
         self.issues, self.reactions, self.fault = {}, [], None
+        self.branches = {}  # by the number of a pull request
         self.permissions = {"maintainer": "write", "owner": "admin", "stranger": "read"}
         self._changes, self._last_change = {}, datetime(2025, 1, 1, tzinfo=timezone.utc)
         self.unlisted = set()  # numbers that lists do not show yet
@@ -81,6 +92,9 @@ class GitHub(Server):
     def now(self):
         self._time += timedelta(minutes=1)
         return datetime.now(timezone.utc) if self.real_time else self._time
+
+    def stamp(self):
+        return f"{self.now():%Y-%m-%dT%H:%M:%SZ}"
 
     def wait(self, **time):
         self._time += timedelta(**time)
@@ -110,12 +124,30 @@ class GitHub(Server):
     def event(self, issue, body, author="maintainer", kind="User", action="created"):
         """A new comment, as its `issue_comment` event."""
         comment = {"id": self.say(issue, body, author).id, "body": body, "user": {"login": author, "type": kind}}
+        comment["created_at"] = self.stamp()
         about = {"number": issue.number, **({"pull_request": {}} if issue.pull_request else {})}
         return {"action": action, "issue": about, "comment": comment}
 
     def close_issue(self, issue, reason="completed", by="maintainer", duplicate_of=None):
         issue.state, issue.reason, issue.closed_by, issue.duplicate_of = "closed", reason, by, duplicate_of
-        issue.closed_at = f"{self.now():%Y-%m-%dT%H:%M:%SZ}"
+        issue.closed_at = self.stamp()
+
+    def push(self, checkout, commit, ref="refs/heads/main"):
+        remote = self._git_root / f"{REPO}.git"
+        subprocess.run(["git", "-C", checkout, "push", "--quiet", remote, f"+{commit}:{ref}"], check=True)
+
+    def open_pull(self, checkout, *, base, head):
+        self.push(checkout, base)
+        pull = self.file("A change", author="stranger", pull_request=True)
+        self.branches[pull.number] = Branches(base)
+        self.push_to_pull(pull, checkout, head)
+        return pull
+
+    def push_to_pull(self, pull, checkout, head):
+        self.push(checkout, head, f"refs/pull/{pull.number}/head")
+        branches = self.branches[pull.number]
+        branches.fork_pushed_at = self.stamp()
+        branches.pushes.append((head, branches.fork_pushed_at))
 
     def rename(self, name, *, redirects=True):
         """The old name stops redirecting once someone else takes it."""
@@ -153,6 +185,9 @@ class GitHub(Server):
         if moved := re.fullmatch(r"/repos/acme/elsewhere/issues/(\d+)", request.path):
             data = self._json(self.issues[int(moved[1])])
             return Reply(200, {**data, "repository_url": f"{self.url}/repos/acme/elsewhere"})
+        if fork := re.fullmatch(r"/repos/stranger/fork-(\d+)/activity", request.path):
+            pushes = self.branches[int(fork[1])].pushes[::-1] if request.query["ref"] == "refs/heads/change" else []
+            return self._page(request, pushes, lambda push: {"after": push[0], "timestamp": push[1]})
         for name in self.old_names:
             if old := re.fullmatch(rf"/repos/{name}(/.*|)", request.path):
                 query = f"?{urlencode(request.query)}" * bool(request.query)
@@ -165,6 +200,8 @@ class GitHub(Server):
         for pattern, handler in (
             (r"GET ", lambda _: Reply(200, {"full_name": self.repo, "has_issues": self.has_issues})),
             (r"GET /pulls", lambda _: Reply(200, []) if self.may_read_pull_requests else _NOT_ACCESSIBLE),
+            (r"GET /pulls/(\d+)", self._pull),
+            (r"GET /commits/(\w+)/pulls", self._pulls_with),
             (r"GET /issues", self._list),
             (r"POST /issues", self._create),
             (r"GET /issues/comments", self._list_comments),
@@ -194,6 +231,18 @@ class GitHub(Server):
             "repository_url": f"{self.url}/repos/{self.repo}",
             **({"pull_request": {}} if issue.pull_request else {}),
         }
+
+    def _pull(self, request, number):
+        branches = self.branches.get(int(number))
+        if branches is None:
+            return _NOT_FOUND
+        fork = {"full_name": f"stranger/fork-{number}", "pushed_at": branches.fork_pushed_at}
+        head = {"sha": branches.pushes[-1][0], "ref": "change", "repo": fork}
+        return Reply(200, {"state": self.issues[int(number)].state, "head": head, "base": {"sha": branches.base}})
+
+    def _pulls_with(self, request, commit):
+        merged = [number for number, branches in self.branches.items() if branches.merged_as == commit]
+        return Reply(200, [{"number": number, "merged_at": self.issues[number].closed_at} for number in merged])
 
     def _page(self, request, items, shown):
         size, start = min(int(request.query.get("per_page", 30)), 100), int(request.query.get("after", 0))

@@ -58,8 +58,10 @@ def test_only_a_maintainer_s_new_comment_commands(story, issue, ask, who):
     assert (ask(issue, "/retest", **who), story.github.writes) == (None, [])
 
 
-def test_a_pull_request_is_ignored(story, issue, ask):
-    assert ask(story.github.file("A change", pull_request=True), "/retest gpt") is None
+def test_on_a_pull_request_it_is_off_until_the_settings_allow_it(story, issue, ask):
+    pull = story.github.file("A change", pull_request=True)
+    assert ask(pull, "/retest gpt") is None
+    assert "off until the settings have `build.pull-requests`" in said(pull)[0]
 
 
 @pytest.mark.parametrize(
