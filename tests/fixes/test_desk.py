@@ -102,7 +102,7 @@ def test_the_printed_test_fails_as_the_issue_does(migraphx, triage, sweep):
     models.save("conv", PADDED_CONV)
     triage(*RUN, *LEDGER)
     issue = next(text for text in map(Path.read_text, Path("issues").glob("*.md")) if "breaks Pad" in text[:200])
-    assert "python3 tools/test_runner.py " in issue
+    assert ("python3 tools/test_runner.py " in issue, "can miss a wrong shape" in issue) == (True, True)
     printed = subprocess.check_output(["migraphx-triage", "repro", "#1", "--as-test", *LEDGER], text=True)
     generated(printed, "eliminate_pad_breaks_pad_conv_wrong_shape_test", "again")
     assert f"title: '{sweep('again')['again']['title']}'" in issue
