@@ -9,12 +9,12 @@ from bot.core.files import Files, write_tree
 from bot.core.graph_jobs import AsTest
 from bot.process.workspace import open_workspace
 
-_WORDS_IN_A_NAME = 8
+_LONGEST_NAME = 100
 
 
 def print_as_test(settings: Settings, reproducer: Files, title: str) -> None:
-    words = re.findall(r"[a-z][a-z0-9]*", title.lower())[:_WORDS_IN_A_NAME]
-    name = "_".join([*(words or ["reproducer"]), "test"])
+    words = re.sub(r"[^a-z0-9]+", "_", title.lower())[:_LONGEST_NAME].lstrip("_0123456789").rstrip("_")
+    name = f"{words or 'reproducer'}_test"
     with open_workspace(settings) as workspace, workspace.scratch.folder() as folder:
         write_tree(folder, reproducer)
         try:

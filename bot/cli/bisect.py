@@ -9,16 +9,19 @@ from msgspec.structs import replace
 from bot.cli.clients import settings_of
 from bot.cli.desk import is_signature, with_ledger
 from bot.cli.one_case import the_model
-from bot.core.console import json_line, plural, say
+from bot.core.console import json_line, say
 from bot.core.records import Search
 from bot.core.tried import Culprit
 from bot.fixes import running
 from bot.fixes.bisection import bisect
 from bot.fixes.model_search import search_for_model
+from bot.fixes.repository import Repository
 from bot.fixes.site import BuildSite, open_site
 from bot.process.workspace import open_workspace
 from bot.select.probes import search_for, signature_named
 from bot.sources.catalog import Catalog
+
+_MOST_LISTED = 20
 
 
 def main(arguments: Namespace) -> int:
@@ -31,7 +34,7 @@ def main(arguments: Namespace) -> int:
         search = _search(arguments, site)
         say(f"Looking for: {search.probe.title}")
         culprit = bisect(site, search)
-        say(_in_words(culprit))
+        say(_in_words(culprit, site.repository))
     if arguments.json:
         fields = ("commit", "subject", "pull_request", "range", "out_of_time")
         sys.stdout.write(json_line({name: getattr(culprit, name) for name in fields}))
@@ -50,10 +53,14 @@ def _search(arguments: Namespace, site: BuildSite) -> Search:
     return search_for_model(site, model, backend=arguments.backend, precision=arguments.precision or "fp32", **ends)
 
 
-def _in_words(culprit: Culprit) -> str:
+def _in_words(culprit: Culprit, repository: Repository) -> str:
     if culprit.commit:
         return f"The first bad commit is {culprit.commit}: {culprit.subject}"
-    why = "Those before the last do not build, or fail in another way."
+    why = "The newest is bad, and the others do not build or fail in another way."
     if culprit.out_of_time:
         why = "The time ran out, and the same command goes on from here."
-    return "\n".join([f"The first bad commit is one of {plural(len(culprit.range), 'commit')}. {why}", *culprit.range])
+    lines = [f"The first bad commit is one of these {len(culprit.range)}, newest first. {why}"]
+    lines += [f"{commit} {repository.subject(commit)}" for commit in culprit.range[:_MOST_LISTED]]
+    if len(culprit.range) > _MOST_LISTED:
+        lines.append(f"and older ones, down to {culprit.range[-1]}")
+    return "\n".join(lines)

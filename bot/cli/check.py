@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bot.cli.clients import settings_of
 from bot.cli.desk import name_of, with_ledger
 from bot.core.config import Settings
-from bot.core.console import plural, say, table, warn
+from bot.core.console import say, table, warn
 from bot.core.errors import BackendUnusableError, TriageError
 from bot.core.records import Job, Probe
 from bot.core.tried import Showing
@@ -37,7 +37,7 @@ def main(arguments: Namespace) -> int:
         raise TriageError("The ledger has no reproducers. A sweep with diagnosis stores them.")
     results = {(ran.result.model, ran.result.build.arch): ran for ran in _run(arguments, settings, probes, jobs)}
     if not results:
-        raise TriageError("No reproducer could run here. Name a backend that works with --backend.")
+        raise TriageError("No reproducer could run. Mend the build, or name another backend with --backend.")
     on_any_gpu = {name: ran for (name, _), ran in results.items()}
     rows = []
     for probe, job in zip(probes, jobs, strict=True):
@@ -47,8 +47,8 @@ def main(arguments: Namespace) -> int:
     if news := [row for row in rows if row.change not in (_STILL_FAILS, _STAYS_FIXED)]:
         say(f"\n{table(('this build', 'issue', 'title'), news)}")
     counts = Counter(row.change for row in rows)
-    totals = "; ".join(f"{change}: {counts[change]}" for change in _WORST_FIRST if counts[change] or change == "fixes")
-    say(f"\nOf {plural(len(rows), 'reproducer')}: {totals}.")
+    totals = [(change, str(counts[change])) for change in _WORST_FIRST if counts[change] or change == "fixes"]
+    say(f"\n{table(('this build', 'reproducers'), totals)}")
     return 1 if counts[_BRINGS_BACK] else 0
 
 

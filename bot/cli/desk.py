@@ -1,5 +1,6 @@
 """What the commands for an engineer's desk share: finding the ledger, and naming a signature."""
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +20,11 @@ from bot.sources.catalog import Catalog
 
 def is_signature(word: str) -> bool:
     """A file or folder of that very name comes first."""
-    return names_a_signature(word) and not Path(word).exists()
+    if os.path.exists(word):  # noqa: PTH110, since Path.exists raises for a long name such as a URL
+        return False
+    if word.isdecimal() and not names_a_signature(word):
+        raise UsageError(f"There is no file or folder {word}. Name an issue as '#{word}', in quotes.")
+    return names_a_signature(word)
 
 
 @contextmanager

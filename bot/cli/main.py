@@ -6,16 +6,35 @@ import sys
 import traceback
 from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 
 from bot.cli.arguments import build_parser
 from bot.core.console import warn
-from bot.core.errors import CancelledError, TriageError, is_disk_full
+from bot.core.errors import STOP_BISECTING, CancelledError, TriageError, UsageError, is_disk_full
 
 _BROKEN_PIPE_EXIT_CODE = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    try:
+        code = _exit_code(build_parser().parse_args(words))
+    except SystemExit as refusal:  # of argparse
+        if refusal.code == UsageError.exit_code and _is_run_by_git_bisect(words):
+            return STOP_BISECTING
+        raise
+    return STOP_BISECTING if code == UsageError.exit_code and _is_run_by_git_bisect(words) else code
+
+
+def _is_run_by_git_bisect(words: Sequence[str]) -> bool:
+    if "repro" not in words[:1]:
+        return False
+    from bot.fixes.repository import is_being_bisected
+
+    return is_being_bisected(Path())
+
+
+def _exit_code(arguments: Namespace) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
@@ -25,6 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         warn(f"migraphx-triage: {error}")
         return error.exit_code
     except KeyboardInterrupt:
+        warn("migraphx-triage: Cancelled.")
         return CancelledError.exit_code
     except BrokenPipeError:  # the reader of our output has left, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -9,7 +9,7 @@ from bot.cli.desk import name_of, with_ledger
 from bot.cli.one_case import refuse_occupied
 from bot.core.config import Settings
 from bot.core.console import say, warn
-from bot.core.errors import BackendUnusableError, TriageError, UsageError
+from bot.core.errors import STOP_BISECTING, BackendUnusableError, TriageError, UsageError
 from bot.core.files import write_tree
 from bot.core.records import Job, Probe
 from bot.core.tried import Showing
@@ -22,7 +22,6 @@ from bot.sweep.progress import case_name, outcome
 _GOOD = 0
 _BAD = 1
 _CANNOT_TELL = 125
-_STOP = 255
 _RUNS_IF_FLAKY = 12
 
 
@@ -36,12 +35,12 @@ def main(arguments: Namespace, settings: Settings) -> int:
         if not is_being_bisected(Path()):
             raise
         warn(f"migraphx-triage: {error}")
-        return _STOP  # any of the usual codes would mark every commit as bad
+        return STOP_BISECTING
 
 
 def _run(arguments: Namespace, settings: Settings) -> int:
-    if arguments.shape or arguments.dim or arguments.value:
-        raise UsageError("An issue's cases have their own inputs. Name a model to use --shape, --dim or --value.")
+    if arguments.shape or arguments.dim or arguments.value or arguments.until != "verify":
+        raise UsageError("An issue's cases run as they are. Name a model to use --shape, --dim, --value or --until.")
     with with_ledger(arguments, settings) as context:
         signature = signature_named(context.ledger, arguments.model)
         probe = probe_of(context, signature)

@@ -4,6 +4,8 @@ import errno
 
 from bot.core.terms import Blame, SkipReason
 
+STOP_BISECTING = 255  # `git bisect run` takes our other codes for a bad commit
+
 
 class TriageError(Exception):
     """Trouble of the bot's own: a missing backend, an unreachable service, a full disk."""
@@ -27,6 +29,10 @@ class OutageError(TriageError):
 
 class BackendUnusableError(TriageError):
     """The build under test is not there, does not load, or fails the known-good model."""
+
+    def __init__(self, problem: str, hint: str = "") -> None:
+        super().__init__(f"{problem}\n{hint}" if hint else problem)
+        self.problem = problem
 
 
 class SickRunnerError(BackendUnusableError):

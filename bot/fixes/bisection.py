@@ -74,6 +74,7 @@ def _first_that_tells(site: BuildSite, search: Search, good: str, bad: str) -> t
 
 
 def _at_an_end(site: BuildSite, probe: Probe, job: Job, commit: str, end: str) -> list[Showing]:
+    say(f"Checking the {end} commit {commit[:12]} with {job.model.name}.")
     try:
         with running.on_commit(site.builder, site.settings, commit) as settings:
             seen = [_run_once(site, settings, probe, job) for _ in range(_RUNS_AT_AN_END)]
@@ -145,7 +146,7 @@ class _Bisection:
         try:
             showing = self._showing_on(commit, _RUNS_IF_FLAKY if self._journal.flaky else 1)
         except BuildError as error:
-            say(f"  skip: it does not build, or does not load. {str(error).splitlines()[-1]}")
+            say(f"  skip: it does not build, or does not load. {error.telling_line}")
             self._journal.add(commit, "skip")
             return "skip"
         mark = _MARKS.get(showing, "skip")

@@ -27,6 +27,12 @@ _QUOTED_BYTES = 3000
 class BuildError(Exception):
     """The commit does not build, or what it built does not work. The message ends with what was printed."""
 
+    @property
+    def telling_line(self) -> str:
+        """The last line is most often only make's."""
+        lines = str(self).splitlines()
+        return next((line for line in lines if "error:" in line.lower()), lines[-1])
+
 
 class Builder:
     def __init__(self, repository: Repository, settings: BuildSettings, cache: Path) -> None:

@@ -45,6 +45,15 @@ class Repository:
         objects = source / self._source.output("rev-parse", "--git-common-dir")
         self.git = Git(str(source), work)
         self.git.output("clone", "--quiet", "--shared", "--no-checkout", "--", str(objects.absolute()), ".")
+        self._borrow_promisors()
+
+    def _borrow_promisors(self) -> None:
+        """A partial clone lacks files, which ours then fetches from the same place."""
+        promisors = self._source.attempt("config", "--get-regexp", r"^remote\..*\.promisor$", "true")
+        for line in promisors.stdout.splitlines():
+            remote = line.removeprefix("remote.").rpartition(".")[0]
+            self.git.output("config", f"remote.their-{remote}.url", self._source.output("remote", "get-url", remote))
+            self.git.output("config", f"remote.their-{remote}.promisor", "true")
 
     def resolve(self, name: str) -> str:
         found = self._source.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")

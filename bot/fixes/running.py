@@ -75,7 +75,7 @@ def on_commit(builder: Builder, settings: Settings, commit: str) -> Iterator[Set
         try:
             yield replace(settings, runtimes=_under_prefix(settings, prefix, commit))
         except BackendUnusableError as error:
-            raise BuildError(str(error)) from error
+            raise BuildError(error.problem.replace(str(prefix), "$PREFIX")) from error
 
 
 def _under_prefix(settings: Settings, prefix: Path, commit: str) -> dict[Backend, RuntimeSettings]:

@@ -30,7 +30,7 @@ def note_culprits(ledger: Ledger, request: Request, tried: Tried, settings: Sett
         culprit = tried.culprits.get(search.probe.signature)
         if signature is None or culprit is None:
             continue
-        if culprit.commit and not settings.build.repository:
-            culprit = replace(culprit, pull_request=tracker.merged_by(culprit.commit) or culprit.pull_request)
+        if culprit.commit and not settings.build.repository:  # in a fork, the subject's number is not ours
+            culprit = replace(culprit, pull_request=tracker.merged_by(culprit.commit))
         if culprit.commit or signature.culprit is None or signature.culprit.commit is None:
             signature.culprit = culprit

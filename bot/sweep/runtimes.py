@@ -87,8 +87,8 @@ def _open(workspace: Workspace, traits: Traits, arch: str, checked_until: Stage)
     # A library that is there and fails is worth more words than one that is absent.
     for failure in failures:
         if isinstance(failure, SickRunnerError):
-            raise SickRunnerError(f"{failure}\n{hint}")
-    raise BackendUnusableError(f"{backend} is not available: {failures[-1]}\n{hint}")
+            raise SickRunnerError(str(failure), hint)
+    raise BackendUnusableError(f"{backend} is not available: {failures[-1]}", hint)
 
 
 def open_runtimes(

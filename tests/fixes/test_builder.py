@@ -46,6 +46,20 @@ def test_a_failed_build_says_why(history, build, command, why):
         build(history.commit(), command, minutes=0.01)
 
 
+def test_a_clone_without_files_is_built_too(history, tmp_path):
+    commit = history.commit()
+    history.git("config", "uploadpack.allowFilter", "true")
+    history.git("clone", "-q", "--no-checkout", "--filter=blob:none", history.checkout.as_uri(), tmp_path / "partial")
+    (tmp_path / "work").mkdir()
+    repository = Repository(tmp_path / "partial", tmp_path / "work")
+    with Builder(repository, BuildSettings(command=BUILD), tmp_path).prefix(commit) as prefix:
+        assert (prefix / "bin/with-migraphx").exists()
+
+
+def test_the_compiler_s_error_is_quoted_before_make_s():
+    assert BuildError("It failed.\na.cpp:1: error: no\nmake: *** [all] Error 2").telling_line == "a.cpp:1: error: no"
+
+
 def test_a_build_gets_no_secret_and_cannot_write_to_the_workflow(history, build, monkeypatch):
     for name in ("GITHUB_TOKEN", "HF_TOKEN", "GITHUB_ENV", "ACTIONS_RUNTIME_TOKEN", "TRIAGE_TOKEN"):
         monkeypatch.setenv(name, "not-for-the-build")

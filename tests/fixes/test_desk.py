@@ -7,6 +7,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from bot.cli.main import main
 from bot.graphs.diagnose.as_test import as_test
 from tests.rigs import models
 from tests.rigs.history import (
@@ -64,13 +65,27 @@ def test_git_bisect_run_finds_the_commit_with_repro(on, history, triage):
     assert f"{culprit} is the first bad commit" in history.git("bisect", "run", "sh", "-c", f"{step} '#1' {flags}")
 
 
+@pytest.mark.parametrize(
+    "words", [["12"], ["d5b82925161"], ["#1", "--modles"], ["#1", "--config", "none.yml"], ["#1", "--until", "parse"]]
+)
+def test_a_mistake_stops_git_s_bisection(history, monkeypatch, words):
+    good, _, bad = (history.commit() for _ in range(3))
+    monkeypatch.chdir(history.checkout)
+    history.git("bisect", "start", bad, good)
+    assert main(["repro", *words]) == 255
+
+
+def test_a_bare_number_is_told_how_to_name_an_issue(triage):
+    assert "as '#12', in quotes" in triage("repro", "12", code=2)
+
+
 def test_check_says_what_a_build_fixes_and_what_it_brings_back(on):
     models.save("conv", PADDED_CONV)
     models.save("softmax", SOFTMAX)
     models.save("det", models.UNKNOWN_OPERATOR)
     on([BREAKS_SOFTMAX], *RUN)
     on([], *RUN)
-    assert "Of 3 reproducers: fixes: 0; still fails: 2; stays fixed: 1." in on([], "check")
+    assert " ".join(on([], "check").split()).endswith("fixes 0 still fails 2 stays fixed 1")
     lines = on([MENDS_PAD, BREAKS_SOFTMAX], "check", code=1).splitlines()
     assert [line.split("  ")[0].strip() for line in lines if "Softmax" in line or "Pad" in line] == [
         "brings back",
@@ -106,6 +121,13 @@ def test_the_printed_test_fails_as_the_issue_does(migraphx, triage, sweep):
     printed = subprocess.check_output(["migraphx-triage", "repro", "#1", "--as-test", *LEDGER], text=True)
     generated(printed, "eliminate_pad_breaks_pad_conv_wrong_shape_test", "again")
     assert f"title: '{sweep('again')['again']['title']}'" in issue
+
+
+def test_a_type_as_an_attribute_is_printed():
+    model = models.parse("() => (bool y) { o = Optional<type=float[2]>()\n y = OptionalHasElement(o) }", 18)
+    models.ship(models.save("first/model.onnx", model), [], [np.array(False)])
+    again = onnx.load(generated(as_test(Path("first"), "a_test"), "a_test", "again"))
+    assert again.graph.node[0].attribute == model.graph.node[0].attribute
 
 
 def branches(model):

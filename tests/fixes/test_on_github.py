@@ -8,7 +8,7 @@ import pytest
 
 from tests.rigs import models
 from tests.rigs.github import REPO
-from tests.rigs.history import BREAKS_RNN, BREAKS_SOFTMAX, BUILD, MENDS_PAD, PADDED_CONV, RNN, SOFTMAX
+from tests.rigs.history import BREAKS_RNN, BREAKS_SOFTMAX, BUILD, DOES_NOT_WORK, MENDS_PAD, PADDED_CONV, RNN, SOFTMAX
 from tests.rigs.story import lacks, said
 
 ALLOWED = {"command": BUILD, "pull-requests": True}
@@ -104,11 +104,12 @@ def test_a_head_that_moved_while_the_job_waited_is_not_built(story, github, hist
     assert ("The head has moved" in said(pull)[0], history.built) == (True, [])
 
 
-def test_a_pull_request_that_does_not_build_is_told_why(story, github, history, pull, carry_out):
-    github.push_to_pull(pull, history.checkout, history.commit(builds=False))
+@pytest.mark.parametrize(("builds", "why"), [(False, "expected a semicolon"), (True, "known-good")])
+def test_a_pull_request_that_does_not_work_is_told_why(story, github, history, pull, carry_out, builds, why):
+    github.push_to_pull(pull, history.checkout, history.commit(DOES_NOT_WORK, builds=builds))
     assert accepted(story, github.event(pull, "/retest"))
     carry_out()
-    assert "expected a semicolon" in said(pull)[0]
+    assert (why in said(pull)[0], "MIGRAPHX_TRIAGE_PREFIX" in said(pull)[0]) == (True, False)
 
 
 @pytest.mark.parametrize("left", [None, "not JSON", '{"format": 1, "comment": 1}'])
@@ -132,6 +133,7 @@ def test_results_that_a_contributor_s_code_left_are_not_published(story, github,
     [
         ("/retest --pr 99", "`#99` is not an open pull request"),
         ("/retest --pr one", "`one` is not an open pull request"),
+        ("/retest --pr", "`--pr` needs the number"),
         ("/retest --good abc", "no option `--good`"),
         ("/bisect", "Name them with `--good` and `--bad`"),
         ("/bisect --good $(reboot)", "Name them with `--good` and `--bad`"),

@@ -106,6 +106,8 @@ def _literal(value: Any) -> str:
             return _graph(value)
         case TensorProto():
             return _tensor(value)
+        case onnx.TypeProto():
+            return _type_proto(value)
         case bytes():
             return ascii(value.decode(errors="replace"))
         case float() if not math.isfinite(value):
