@@ -50,6 +50,8 @@ def _install(folder: Path, wanted: debian.Installed) -> tuple[debian.Installed, 
     try:
         installed = debian.unpack(draft, driver=wanted.driver, gpu=wanted.gpu)
         builds = _verify(draft, gpu=wanted.gpu)
+        if folder.is_symlink():  # what it points to may serve another cache
+            folder.unlink()
         shutil.rmtree(folder, ignore_errors=True)
         draft.rename(folder)
     finally:

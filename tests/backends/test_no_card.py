@@ -76,16 +76,17 @@ def test_with_no_c_compiler_it_says_what_to_install(triage, tmp_path, monkeypatc
     assert "apt-get install gcc" in triage("install-ref", "--gpu", "--force", code=3)
 
 
-def test_the_gpu_compiler_s_defects_go_from_a_sweep_to_issues_whose_commands_fail_alike(triage):
+def test_the_gpu_compiler_s_defects_go_from_a_sweep_to_issues_whose_commands_fail_alike(triage, operator_tests):
     x = np.ones((2, 3), np.float32)
     save("good", models.GOOD)
-    save("dilated", parse(DILATED, 19))
+    save("dilated", parse(DILATED, 19))  # ONNX Runtime gives it a wrong shape, so nothing is filed
     shipped("empty", EMPTY, [x[:, :0]], x[:, :0])
     shipped("shape", RUN_TIME_SHAPE, [x, np.array([3, 2])], x.reshape(3, 2))
     shipped("axes", RUN_TIME_AXES, [x, np.array([1])], x.sum(1, keepdims=True))
-    said = triage(
-        "run", "models", "--backend", COMPILE, "--arch", "gfx942", "--arch", "GFX1100", "--out", "out", settings=SKIP
-    )
+    sources = ("models", "onnx-ops:averagepool_1d_dilations_same_upper")
+    lanes = ("--backend", COMPILE, "--arch", "gfx942", "--arch", "GFX1100")
+    said = triage("run", *sources, *lanes, "--out", "out", settings=SKIP)
+    assert "dilated.onnx migraphx-gpu-compile fp32 gfx942: skip: inconclusive" in said
     assert ("good.onnx migraphx-gpu-compile fp32 gfx1100: compiles" in said, "operator not yet known" in said) == (
         True,
         False,
@@ -102,7 +103,7 @@ def test_the_gpu_compiler_s_defects_go_from_a_sweep_to_issues_whose_commands_fai
         ):
             assert words in text
         check_pasted_commands(text)
-    assert Path("out/issues/5.md").read_text().count("| 20.0% compiles, with kernels skipped |") == 2
+    assert Path("out/issues/5.md").read_text().count("| 25.0% compiles, with kernels skipped |") == 2
 
 
 def test_the_optimizer_s_defects_go_from_a_sweep_to_issues_whose_commands_fail_alike(triage, sweep):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from bot.backends import debian
 from bot.core.config_file import load_settings
 from tests.rigs import tools
 from tests.rigs.tools import ROOT
@@ -38,12 +39,17 @@ def test_links_lead_somewhere_and_settings_load(page):
             load_settings(Path("settings.yml"))
 
 
-@pytest.mark.slow
+@pytest.mark.driver
 def test_the_readme_s_commands_run(migraphx, operator_tests):
+    """Its first command replaces the small build, which is only linked into this cache."""
     shutil.copytree(ROOT / ".github", ".github")  # as in a clone, whose settings apply
-    tools.succeeds("bash", "-ec", blocks(README, "sh")[1])
+    for command in blocks(README, "sh")[1].splitlines():
+        done = subprocess.run(["bash", "-c", command], capture_output=True, text=True)
+        shows_defect = command.startswith("migraphx-triage repro")
+        assert done.returncode == shows_defect, command + done.stdout + done.stderr
     for path in ("before/issues/1.md", "before/report.html", "small/model.onnx"):
         assert Path("out", path).is_file()
+    assert not debian.installed(tools.migraphx()).gpu
 
 
 def test_the_readme_s_workflow_is_valid():
