@@ -20,7 +20,7 @@ EACH = 'ulimit -c 0; "$0" compile "$1" --gpu --enable-offload-copy >/dev/null 2>
 
 def driver_seconds(names: list[str], *flags: str) -> float:
     with open_workspace(Settings()) as workspace:
-        files = [str(Catalog(workspace).tests_folder / name / "model.onnx") for name in names]
+        files = [str(Catalog(workspace).operator_tests.folder / "onnx-ops" / name / "model.onnx") for name in names]
         driver = workspace.cache / "migraphx/bin/migraphx-driver"
     command = [sys.executable, "-m", "bot", "no-card", *flags, "xargs", "-0", "-n1", "-P2", "sh", "-c", EACH, driver]
     started = time.perf_counter()

@@ -15,8 +15,8 @@ from bot.sources.catalog import Catalog
 
 def driver_seconds() -> float:
     with open_workspace(Settings()) as workspace:
-        catalog = Catalog(workspace)
-        files = [str(catalog.tests_folder / name / "model.onnx") for name in catalog.operator_tests()]
+        tests = Catalog(workspace).operator_tests
+        files = [str(tests.folder / "onnx-ops" / name / "model.onnx") for name in tests.index()]
         driver = workspace.cache / "migraphx/bin/migraphx-driver"
     if not os.access(driver, os.X_OK):
         raise SystemExit("This needs the driver. Run: migraphx-triage install-ref --driver")

@@ -14,7 +14,7 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 SOURCES_HELP = (
     "a file, a folder, a .txt list, hf:ORG/NAME[/FILE][@REVISION], hf-top:N, hf-export:ORG/NAME, zoo[:GLOB], "
-    "onnx-ops[:GLOB] or an https URL (default: the settings' sources)"
+    "onnx-ops[:GLOB], onnx-ops-frozen[:GLOB], fuzz:N[@SEED] or an https URL (default: the settings' sources)"
 )
 
 

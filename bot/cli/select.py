@@ -8,6 +8,7 @@ from bot.core.config import Settings
 from bot.core.console import plural, say
 from bot.core.errors import OutageError
 from bot.core.records import Request
+from bot.ledger.generated import known_defects
 from bot.ledger.loading import load_ledger
 from bot.ledger.records import Ledger
 from bot.ledger.state import State
@@ -58,4 +59,5 @@ def selecting_for_sweep(settings: Settings, catalog: Catalog, state: State) -> C
 def selecting(settings: Settings, catalog: Catalog, state: State) -> Context:
     ledger = load_ledger(state, settings)
     catalog.known = ledger.models.values()
+    catalog.known_defects = known_defects(ledger, settings.issues)
     return Context(settings=settings, catalog=catalog, ledger=ledger, read_reproducer=state.reproducer)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
 import msgspec
 
 from bot.core.findings import Finding
-from bot.core.prepared import Overflow, Prepared, Traced
+from bot.core.prepared import KnownDefect, Overflow, OwnModel, Prepared, Traced
 from bot.core.records import Override
 from bot.core.switches import Switch
 from bot.core.terms import Blame, Precision, SkipReason, Symptom
@@ -44,6 +44,21 @@ class Prepare(GraphJob[Prepared], frozen=True):
 
 class WriteOperatorTests(GraphJob[None], frozen=True):
     folder: Path
+
+
+class Generate(GraphJob[OwnModel], frozen=True):
+    """Write the seed's model, with its inputs and the outputs on which both references agree."""
+
+    seed: int
+    folder: Path
+
+
+class PickSeeds(GraphJob[list[int]], frozen=True):
+    """From `first` up, mostly those whose models hold none of these defects."""
+
+    first: int
+    count: int
+    known: list[KnownDefect]
 
 
 class WriteKnownGood(GraphJob[None], frozen=True):
@@ -107,6 +122,8 @@ AnyGraphJob = (
     ListWeights
     | Prepare
     | WriteOperatorTests
+    | Generate
+    | PickSeeds
     | WriteKnownGood
     | WriteProbes
     | WriteTestData

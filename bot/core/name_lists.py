@@ -26,8 +26,9 @@ def _globs(pattern: str) -> Iterator[str]:
     name = name_of(pattern.strip()).rstrip("/")
     yield name
     yield f"{name}/*"
-    test = name.lower().removeprefix(OPERATOR_TESTS).strip("^$").replace(".*", "*")
+    test = name.lower().removeprefix("onnx-ops/").strip("^$").replace(".*", "*")
     if "/" not in test:
         test = _DEVICE.sub("", test)
-        yield f"{OPERATOR_TESTS}{test}"
-        yield f"{OPERATOR_TESTS}test_{test}"
+        for prefix in OPERATOR_TESTS:  # a test stands for its frozen form too
+            yield f"{prefix}{test}"
+            yield f"{prefix}test_{test}"

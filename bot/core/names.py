@@ -8,18 +8,22 @@ from urllib.parse import unquote, urlsplit
 
 from bot.core.errors import UsageError
 
-Kind = Literal["path", "url", "hf", "hf-top", "hf-export", "zoo", "onnx-ops", "reproducer"]
-KINDS = ("hf", "hf-top", "hf-export", "zoo", "onnx-ops")
+Kind = Literal["path", "url", "hf", "hf-top", "hf-export", "zoo", "onnx-ops", "onnx-ops-frozen", "fuzz", "reproducer"]
+KINDS = ("hf", "hf-top", "hf-export", "zoo", "onnx-ops", "onnx-ops-frozen", "fuzz")
+OPERATOR_TEST_KINDS: tuple[Kind, ...] = ("onnx-ops", "onnx-ops-frozen")
 ARCHIVES = (".tar.gz", ".tgz")
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MOST_TOP = 5000
-OPERATOR_TESTS = "onnx-ops/"  # starts the name of each
+MOST_GENERATED = 100_000
+LARGEST_SEED = 2**32 - 1
+OPERATOR_TESTS = tuple(f"{kind}/" for kind in OPERATOR_TEST_KINDS)  # one of these starts the name of each
 
 # What a model's name starts with, by the kind of its source.
-_NAME_PREFIXES = {"onnx-ops": OPERATOR_TESTS, "hf-export": "export/", "hf": ""}
+_NAME_PREFIXES = {"onnx-ops": "onnx-ops/", "onnx-ops-frozen": "onnx-ops-frozen/", "hf-export": "export/", "hf": ""}
 # The forms of a name that tell its source, the widest last. The group is what follows the colon there.
 _NAME_FORMS = {
     "onnx-ops": re.compile(r"onnx-ops/(.+)"),
+    "onnx-ops-frozen": re.compile(r"onnx-ops-frozen/(.+)"),
     "hf-export": re.compile(r"export/(.+/.+)"),
     "hf": re.compile(r"(\w[\w.-]*/[\w.-]+/.+)"),
 }
@@ -29,6 +33,8 @@ _HUB_PAGE = re.compile(
     r"https://(?:www\.)?(?:huggingface\.co|hf\.co)/(?P<name>[^/?#]+/[^/?#]+)"
     r"(?:/(?P<view>blob|tree|resolve)/(?P<revision>[^/?#]+)/?(?P<file>[^?#]*))?/?(?:[?#].*)?"
 )
+_GENERATED = re.compile(r"fuzz/(?P<seed>[0-9]+)")
+_COUNT_AND_SEED = re.compile(r"(?P<count>[0-9]{1,20})(?:@(?P<seed>[0-9]{1,20}))?")
 _HUB_COMMIT = re.compile("[0-9a-f]{40}")
 
 
@@ -37,7 +43,7 @@ class Source:
     kind: Kind
     target: str = ""  # the path, URL, repository, glob or number
     file: str = ""
-    revision: str = ""
+    revision: str = ""  # or the first seed
 
     @property
     def on_hub(self) -> bool:
@@ -97,7 +103,7 @@ def _is_secure(url: str) -> bool:
 
 
 def parse_source(text: str) -> Source:
-    head, _, rest = text.strip().partition(":")
+    head, colon, rest = text.strip().partition(":")
     rest = rest.strip()
     match head.lower():
         case "https" | "http":
@@ -112,6 +118,10 @@ def parse_source(text: str) -> Source:
             return Source(kind="zoo", target=rest)
         case "onnx-ops":
             return Source(kind="onnx-ops", target=rest)
+        case "onnx-ops-frozen":
+            return Source(kind="onnx-ops-frozen", target=rest)
+        case "fuzz" if colon:
+            return _generated_source(rest, text)
         case "reproducer" if rest:
             return Source(kind="reproducer", target=rest)
     return Source(kind="path", target=text)
@@ -139,10 +149,27 @@ def _top_source(count: str, text: str) -> Source:
     return Source(kind="hf-top", target=count)
 
 
+def _generated_source(rest: str, text: str) -> Source:
+    found = _COUNT_AND_SEED.fullmatch(rest)
+    count = int(found["count"]) if found else 0
+    if not found or not 0 < count <= MOST_GENERATED or int(found["seed"] or 0) + count - 1 > LARGEST_SEED:
+        raise UsageError(
+            f"Cannot read the source {text!r}. Write fuzz:N or fuzz:N@SEED, "
+            f"with N from 1 to {MOST_GENERATED:,} and seeds from 0 to {LARGEST_SEED}."
+        )
+    return Source(kind="fuzz", target=str(count), revision=found["seed"] or "")
+
+
+def generated_name(seed: int) -> str:
+    return f"fuzz/{seed}"
+
+
 def source_of(name: str, *, may_be_on_hub: bool = True) -> str:
     """The source that a model's name stands for. Empty if its form does not tell."""
     if name.startswith("https:/"):
         return name
+    if generated := _GENERATED.fullmatch(name):
+        return f"fuzz:1@{generated['seed']}"
     for kind, form in _NAME_FORMS.items():
         found = form.fullmatch(name)
         if found and (may_be_on_hub or kind != "hf"):
@@ -155,8 +182,8 @@ def origin_of(name: str, source: str) -> str:
     kind, _, rest = source.partition(":")
     if kind in ("hf", "hf-export"):
         return "hf"
-    if kind == "onnx-ops":
-        return kind
+    if kind in OPERATOR_TEST_KINDS:
+        return "onnx-ops"
     if kind.lower() in ("https", "http"):
         return rest.lstrip("/").partition("/")[0].lower()
     _, _, under_named_folder = name.partition("/")
@@ -178,6 +205,8 @@ def written_source(text: str, folder: Path, *, bare_repositories: bool = False) 
     if parse_source(text).kind != "path":
         return text
     first_part = text.split("/")[0]
+    if is_generated(text) and not (folder / text).exists():
+        return source_of(text)
     if (folder / first_part).exists():
         return text
     if bare_repositories and _BARE_REPOSITORY.fullmatch(text):
@@ -187,6 +216,15 @@ def written_source(text: str, folder: Path, *, bare_repositories: bool = False) 
 
 def is_operator_test(name: str) -> bool:
     return name.startswith(OPERATOR_TESTS)
+
+
+def is_generated(name: str) -> bool:
+    return _GENERATED.fullmatch(name) is not None
+
+
+def is_real_model(name: str) -> bool:
+    """Whether people use it, and it was not made for testing."""
+    return not is_operator_test(name) and not is_generated(name)
 
 
 def is_hub_commit(revision: str) -> bool:

@@ -16,6 +16,10 @@ def preparing_code_digest() -> str:
     return _digest("graphs/inputs/*.py", "tensors/*.py", "core/prepared.py", "core/records.py")
 
 
+def generating_code_digest() -> str:
+    return _digest("graphs/fuzz/*.py")
+
+
 @cache
 def _digest(*patterns: str) -> str:
     package = Path(bot.__file__).parent

@@ -32,10 +32,19 @@ class Prepared(Record, frozen=True):
         return self.later_inputs[data_set - 1] if 0 < data_set <= len(self.later_inputs) else self.inputs
 
 
-class OperatorTest(Record, frozen=True):
+class OwnModel(Record, frozen=True):
+    """One that the bot writes itself, together with its data: an operator test, or a generated model."""
+
     size: int
     digest: str
     prepared: Prepared
+
+
+class KnownDefect(Record, frozen=True):
+    """Enough to tell that a generated model would only show it again."""
+
+    operators: tuple[str, ...]
+    trigger: tuple[str, ...] = ()  # of a single operator; empty if any use of it fails
 
 
 class Traced(Record, frozen=True):

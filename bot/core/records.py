@@ -11,6 +11,7 @@ import msgspec
 from bot.core.backends import Backend
 from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.files import Files
+from bot.core.names import is_generated
 from bot.core.terms import FORMAT, Blame, Device, Part, Precision, Stage, Status, Verb
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=1000)]
@@ -93,6 +94,10 @@ class Model(Record, frozen=True):
     @property
     def is_reproducer(self) -> bool:
         return self.name.startswith(REPRODUCER)
+
+    @property
+    def is_generated(self) -> bool:
+        return is_generated(self.name)
 
     @property
     def signature(self) -> str:
@@ -204,6 +209,15 @@ class Result(Record, frozen=True):
     @property
     def is_reproducer(self) -> bool:
         return self.model.startswith(REPRODUCER)
+
+    @property
+    def is_generated(self) -> bool:
+        return is_generated(self.model)
+
+    @property
+    def is_rated(self) -> bool:
+        """Whether it counts in pass rates. Reproducers fail by design, and generated models differ each night."""
+        return not self.is_reproducer and not self.is_generated
 
     @property
     def cause(self) -> str:

@@ -8,6 +8,8 @@ from bot.core.errors import ModelError, is_disk_full
 from bot.graphs.diagnose import overflow
 from bot.graphs.diagnose.as_test import as_test
 from bot.graphs.diagnose.diagnosis import diagnose
+from bot.graphs.fuzz.steering import pick_seeds
+from bot.graphs.fuzz.writing import write_generated
 from bot.graphs.inputs import builtin, evaluator, survey
 from bot.graphs.inputs.bundles import read_bundle
 from bot.graphs.inputs.prepare import prepare
@@ -25,7 +27,7 @@ def main() -> None:
 
 def _load_evaluator(message: Json) -> None:
     """That takes half a second, which a sweep that diagnoses nothing is spared."""
-    if message["type"] == jobs.Diagnose.__name__:
+    if message["type"] in (jobs.Diagnose.__name__, jobs.Generate.__name__):
         evaluator.load_operators()
 
 
@@ -66,6 +68,10 @@ def _do(job: jobs.AnyGraphJob, channel: Channel) -> object:
             return overflow.find(job)
         case jobs.Diagnose():
             return diagnose(job, try_on_backend, checkpoint)
+        case jobs.Generate():
+            return write_generated(job.seed, job.folder)
+        case jobs.PickSeeds():
+            return pick_seeds(job)
         case jobs.WriteOperatorTests():
             index = builtin.write_operator_tests(job.folder)
             (job.folder / "index.json").write_bytes(msgspec.json.encode(index))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bot.core.config import Issues
-from bot.core.names import is_operator_test
+from bot.core.names import is_operator_test, is_real_model
 from bot.ledger import evidence
 from bot.ledger.impact import impact
 from bot.ledger.records import Ledger, Sighting, Signature
@@ -58,5 +58,5 @@ def _blocked_models(ledger: Ledger) -> Iterator[Sighting]:
     for signature in ledger.live():
         for sighting in signature.sightings.values():
             lacks_operators = sighting.missing_operators and sighting.is_failing
-            if lacks_operators and not sighting.expected and not is_operator_test(sighting.model.name):
+            if lacks_operators and not sighting.expected and is_real_model(sighting.model.name):
                 yield sighting

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bot.core.config import Issues
 from bot.core.name_lists import listed_in
-from bot.core.names import is_operator_test
+from bot.core.names import is_generated, is_operator_test, is_real_model
 from bot.core.records import Model
 from bot.ledger import evidence
 from bot.ledger.nature import is_wrong_answer
@@ -19,7 +19,7 @@ class Harm(NamedTuple):
 
     regression: bool
     priority: bool  # it blocks a model that the settings raise
-    in_models: bool  # and not only in operator tests
+    in_models: bool  # and not only in operator tests or generated models
     wrong_answer: bool
     downloads: int
     sole: int
@@ -32,8 +32,9 @@ class Harm(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Impact:
-    models: int  # operator tests included
+    models: int  # operator tests and generated models included
     operator_tests: int
+    generated: int
     sole: int  # models for which it is the only known blocker
     downloads: int
     sole_downloads: int
@@ -63,6 +64,7 @@ def impact(signature: Signature, settings: Issues) -> Impact:
     return Impact(
         models=len(models),
         operator_tests=sum(map(is_operator_test, models)),
+        generated=sum(map(is_generated, models)),
         sole=len(sole),
         downloads=_downloads(models.values()),
         sole_downloads=_downloads(sole),
@@ -75,7 +77,7 @@ def _harm(signature: Signature, sightings: Iterable[Sighting], sole: set[str], s
     """A failure that the settings expect does none."""
     unexpected = [sighting for sighting in sightings if not sighting.expected]
     names = {sighting.model.name for sighting in unexpected}
-    in_models = [sighting for sighting in unexpected if not is_operator_test(sighting.model.name)]
+    in_models = [sighting for sighting in unexpected if is_real_model(sighting.model.name)]
     return Harm(
         regression=any(sighting.regression for sighting in unexpected),
         priority=any(map(listed_in(settings.priority_models), names)),

@@ -2,7 +2,9 @@
 
 from msgspec.structs import replace
 
+from bot.core.cases import CaseKey
 from bot.core.files import Files
+from bot.core.names import is_generated
 from bot.core.records import Result, digest
 from bot.core.terms import is_before
 from bot.ledger import evidence, identity, lanes
@@ -16,10 +18,10 @@ def after_run(ledger: Ledger, signature: Signature, item: Incoming, sweep: str) 
     """The signature's reproducer, after this result of running it."""
     stored = signature.reproducer
     result = item.result
-    if stored is None or not _is_run_of(stored, result) or _is_on_older_build(ledger, signature, stored, item):
+    if stored is None or not is_run_of(stored, result) or _is_on_older_build(ledger, signature, stored, item):
         return stored
     ran = replace(stored, fails_on="", passes_on="", time=result.time, sweep=sweep, missed=0)
-    if result.blame == "compiler" and _shows(ledger, signature, item):
+    if result.blame == "compiler" and shows(ledger, signature, item):
         return replace(ran, fails_on=item.build)
     if stored.fails_on and not result.build.sees_as_much_as(ledger.build(stored.fails_on)):
         return stored
@@ -31,7 +33,7 @@ def after_run(ledger: Ledger, signature: Signature, item: Incoming, sweep: str) 
     return stored
 
 
-def _is_run_of(stored: Reproducer, result: Result) -> bool:
+def is_run_of(stored: Reproducer, result: Result) -> bool:
     """Whether it is a new, fresh run of these very files, in the case that they were cut from."""
     same_case = result.variant == stored.variant and result.build.arch == stored.arch
     return same_case and result.revision == stored.digest and result.time > stored.time and not result.reused
@@ -45,7 +47,7 @@ def _is_on_older_build(ledger: Ledger, signature: Signature, stored: Reproducer,
     return lanes.is_outranked(ledger, stored.lane, item.build, by=known)
 
 
-def _shows(ledger: Ledger, signature: Signature, item: Incoming) -> bool:
+def shows(ledger: Ledger, signature: Signature, item: Incoming) -> bool:
     fingerprint = item.fingerprint
     if fingerprint is None:
         return False
@@ -67,8 +69,14 @@ def is_wanted(stored: Reproducer | None, item: Incoming, *, linked: bool) -> boo
         return False
     if stored is None or stored.passes_on == item.build:
         return True
+    if is_generated(stored.model):  # nothing else can speak for that model
+        return False
     margin = _MUCH_SMALLER if linked else 1
     return diagnosis.size * margin < stored.diagnosis.size
+
+
+def is_cut_from(stored: Reproducer, result: Result) -> bool:
+    return CaseKey(stored.model, stored.variant, stored.arch) == result.case
 
 
 def of_result(result: Result, files: Files) -> Reproducer:

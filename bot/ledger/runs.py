@@ -77,7 +77,7 @@ def replaces(ledger: Ledger, later: RunRecord, earlier: RunRecord) -> bool:
 def _counts(ledger: Ledger, incoming: IncomingRun, swept: Swept) -> list[Count]:
     groups: dict[tuple[Variant, str], list[Result]] = defaultdict(list)
     for item in incoming.items:
-        if not item.result.is_reproducer:
+        if item.result.is_rated:
             groups[item.result.variant, item.build].append(item.result)
     return [_count(ledger, build, results, swept) for (_, build), results in sorted(groups.items())]
 

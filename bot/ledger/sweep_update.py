@@ -13,6 +13,7 @@ from bot.ledger import (
     case_records,
     evidence,
     flakiness,
+    generated,
     identity,
     lanes,
     older_builds,
@@ -78,10 +79,11 @@ class SweepUpdate:
         for item in timely:
             if item.result.is_reproducer:
                 self._take_reproducer_run(item)
-        cases = [item for item in timely if not item.result.is_reproducer]
+        cases = sorted((item for item in timely if not item.result.is_reproducer), key=generated.turn)
         shown = placement.place(ledger, cases, self._sighted, self._signer)
         for item, signature in zip(cases, shown, strict=True):
-            self._take_case(item, signature)
+            if not item.result.is_generated or self._is_kept(item, signature):
+                self._take_case(item, signature)
         if self._record:
             for lane in sorted({item.result.lane for item in cases if judges_compiler(item.result)}):
                 tested = _tested_origins(cases, lane)
@@ -115,6 +117,12 @@ class SweepUpdate:
     def _take_reproducer_run(self, item: Incoming) -> None:
         if signature := self._ledger.signatures.get(item.result.model.removeprefix(REPRODUCER)):
             signature.reproducer = reproducers.after_run(self._ledger, signature, item, self._sweep)
+
+    def _is_kept(self, item: Incoming, shown: Signature | None) -> bool:
+        """A signature keeps one generated model, and only where it needs that model's reproducer."""
+        if shown is None or shown in self._earlier(item):
+            return bool(self._earlier(item))
+        return generated.lacks_reproducer(self._ledger, shown, self._settings) and not self._predates_fix(shown, item)
 
     def _take_case(self, item: Incoming, shown: Signature | None) -> None:
         ledger = self._ledger
@@ -186,7 +194,10 @@ class SweepUpdate:
     def _offer_reproducer(self, signature: Signature, item: Incoming) -> None:
         signature.diagnosis = signature.diagnosis or item.result.diagnosis
         new_reproducers = self._intake.reproducers
-        if not reproducers.is_wanted(signature.reproducer, item, linked=signature.id not in new_reproducers):
+        stored = signature.reproducer
+        if item.result.is_generated and stored and not reproducers.is_cut_from(stored, item.result):
+            stored = None  # the model is kept through its own
+        if not reproducers.is_wanted(stored, item, linked=signature.id not in new_reproducers):
             return
         if files := item.reproducer():
             new_reproducers[signature.id] = files

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from bot.core.config import Settings
 from bot.core.records import now
-from bot.ledger import builds, clocks, expected, first_seen, lanes, older_builds, retirement, sweeps
+from bot.ledger import builds, clocks, expected, first_seen, generated, lanes, older_builds, retirement, sweeps
 from bot.ledger.incoming import Incoming, IncomingRun
 from bot.ledger.intake import Ignored, Intake
 from bot.ledger.pruning import prune
@@ -70,7 +70,7 @@ def _learn_builds(ledger: Ledger, run: IncomingRun) -> None:
 
 def _worth_reading(ledger: Ledger, run: IncomingRun, intake: Intake, *, was_published: bool) -> list[Incoming]:
     items = []
-    for item in run.items:
+    for item in generated.sifted(ledger, run.items):
         why = _why_ignored(ledger, item, was_published=was_published)
         if why is None:
             items.append(item)

@@ -32,6 +32,8 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
     shown = [sighting for sighting in cases if sighting.is_failing] or cases
     cleared = [sighting for sighting in cases if sighting.cleared_on and sighting.outcome != "retired"]
     founder = signature.founder
+    # A seed may give another model in another release, so a generated model is shown by its reproducer alone.
+    example = next((sighting for sighting in cases if not sighting.model.is_generated), None)
     return {
         "signature": summary(signature, settings),
         "error": founder.log,
@@ -51,7 +53,7 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
         "reproducer": _reproducer(signature, state),
         "reproducer_holds": evidence.only_reproducer_holds(ledger, signature),
         "sweeps_needed": evidence.sweeps_needed(signature, settings),
-        "example": _example(signature, cases[0], ledger.build(cases[0].build)) if cases else None,
+        "example": _example(signature, example, ledger.build(example.build)) if example else None,
     }
 
 

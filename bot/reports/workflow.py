@@ -32,7 +32,7 @@ def summarize(
 ) -> None:
     if not (os.environ.get("GITHUB_OUTPUT") or os.environ.get("GITHUB_STEP_SUMMARY")):
         return
-    results = chain.from_iterable(folder.results() for folder in folders)
+    results = (result for folder in folders for result in folder.results() if result.is_rated)
     tallies = tally_by(results, lambda result: (result.lane, result.precision, subject_of(result)))
     rates: dict[tuple[Lane, Precision], dict[Subject, Tally]] = defaultdict(dict)
     for (lane, precision, subject), tally in sorted(tallies.items()):

@@ -11,7 +11,7 @@ from bot.results.transition import is_compiler_failure
 
 Key = TypeVar("Key", bound=Hashable)
 # What a count is of. Counts that were stored with the two together are of "all".
-Subject = Literal["models", "operator tests", "all"]
+Subject = Literal["models", "operator tests", "generated models", "all"]
 
 
 @dataclass
@@ -61,6 +61,8 @@ class Tally:
 
 
 def subject_of(result: Result) -> Subject:
+    if result.is_generated:
+        return "generated models"
     return "operator tests" if is_operator_test(result.model) else "models"
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bot.core.config import Settings
 from bot.core.errors import UsageError
 from bot.core.files import Files
-from bot.core.names import parse_source
+from bot.core.names import OPERATOR_TEST_KINDS, parse_source
 from bot.core.records import REPRODUCER, CaseList, Job, Model, Request
 from bot.core.terms import FORMAT
 from bot.ledger.records import Ledger, Signature
@@ -28,7 +28,7 @@ class Context:
         unpinned = Model(name=model.name, source=model.source, size=model.size, downloads=model.downloads)
         try:
             source = parse_source(model.source)
-            has_revisions = source.on_hub or source.kind in ("url", "onnx-ops")
+            has_revisions = source.on_hub or source.kind in ("url", *OPERATOR_TEST_KINDS)
             listed = self.catalog.resolve(source) if has_revisions else []
         except UsageError:
             return unpinned

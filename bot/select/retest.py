@@ -37,7 +37,7 @@ class _Retest:
             self._records[record.model][record.variant] = record
 
     def work(self) -> Work:
-        jobs = [Job(model=model, cases=self._variants(model.name), fresh=True) for model in self._models()]
+        jobs = list(map(self._job, self._models()))
         asked = []
         for job in jobs:
             for variant in job.cases or ():
@@ -45,6 +45,14 @@ class _Retest:
         if not self._command.dims and not self._command.shapes:
             jobs += self._context.reproducer_jobs(self._closable({job.model.name for job in jobs}))
         return Work(asked=asked, jobs=jobs, dims=self._command.dims, shapes=self._command.shapes)
+
+    def _job(self, model: Model) -> Job:
+        """A generated model is run as its reproducer, since its seed may give another model by now."""
+        job = Job(model=model, cases=self._variants(model.name), fresh=True)
+        kept = self._context.reproducer_jobs(self._closable({model.name})) if model.is_generated else []
+        if not kept:
+            return job
+        return replace(job, model=replace(kept[0].model, name=model.name), files=kept[0].files)
 
     def _models(self) -> list[Model]:
         known = self._known_models()
@@ -55,7 +63,7 @@ class _Retest:
             if error.problem != "unknown" or not self._settings.sources:
                 raise
             sources = filterfalse(is_only_on_runner, self._settings.sources)
-            listed = {model.name: model for model in self._context.catalog.models(sources)}
+            listed = {model.name: model for model in self._context.catalog.models(sources) if not model.is_generated}
             names = self._named(known | listed)
         names = names or sorted(self._in_issue.keys() & known.keys())
         names = [name for name in dict.fromkeys(names) if not self._settings.excludes(name)]

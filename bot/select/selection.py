@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from bot.core.config import Settings
 from bot.core.console import say
-from bot.core.names import parse_source
+from bot.core.names import OPERATOR_TEST_KINDS, parse_source
 from bot.core.records import LONG_AGO, CaseList, Job, Model
 from bot.ledger import evidence
 from bot.ledger.records import CaseRecord, Sighting, Signature
@@ -41,13 +41,16 @@ def select_for_runners(context: Context, sources: Sequence[str]) -> CaseList:
                 runner_sources.append(text)
                 continue
             listed_here.append(text)
-            if parse_source(text).kind == "onnx-ops":
+            if parse_source(text).kind in OPERATOR_TEST_KINDS:
                 runner_sources.append(text)
     return replace(select(context, listed_here), runner_sources=tuple(runner_sources))
 
 
 def select(context: Context, sources: Sequence[str]) -> CaseList:
-    """Open issues' cases and reproducers first, then new models, smallest first, then the longest untested."""
+    """Open issues' cases and reproducers first, then new models, smallest first, then the longest untested.
+
+    Generated models come last, and so take the time that is left.
+    """
     models = {model.name: model for model in context.catalog.models(sources)}
     alive = evidence.alive(context.ledger, context.settings.issues)
     awaited = _awaited_by_model(alive, context.settings)
@@ -70,7 +73,8 @@ def _awaited_by_model(alive: Sequence[Signature], settings: Settings) -> dict[st
     awaited = defaultdict(list)
     for signature in alive:
         for sighting in evidence.pending(signature, settings.issues):
-            if not settings.excludes(sighting.model.name):
+            # For a generated model, its signature's reproducer is run.
+            if not settings.excludes(sighting.model.name) and not sighting.model.is_generated:
                 awaited[sighting.model.name].append(_Awaited(signature, sighting))
     return dict(awaited)
 
@@ -94,11 +98,15 @@ def _job(model: Model, awaited: Sequence[_Awaited], records: Sequence[CaseRecord
 def _cost(model: Model, records: Sequence[CaseRecord]) -> float:
     if timed := sum(record.seconds for record in records):
         return timed
+    if model.is_generated:
+        return _LEAST_SECONDS
     return _LEAST_SECONDS + (model.size or _UNKNOWN_SIZE) / _BYTES_A_SECOND
 
 
 def _urgency(job: Job, records: Sequence[CaseRecord]) -> tuple[int, datetime, int]:
     if job.also:
         return 0, LONG_AGO, job.model.size
+    if job.model.is_generated:
+        return 2, LONG_AGO, 0
     tested = min((record.last.time for record in records), default=LONG_AGO)
     return 1, tested, job.model.size

@@ -7,10 +7,11 @@ from pathlib import Path
 from bot.core.config import Limits
 from bot.core.console import warn
 from bot.core.errors import UsageError
-from bot.core.names import Source, parse_source, public
-from bot.core.prepared import OperatorTest
+from bot.core.names import OPERATOR_TEST_KINDS, Source, is_operator_test, parse_source, public
+from bot.core.prepared import KnownDefect
 from bot.core.records import Model
 from bot.process.workspace import Workspace
+from bot.sources.generated import generated_models
 from bot.sources.hub import Hub
 from bot.sources.hub_listing import HubListing
 from bot.sources.local import NoModelsError, holds, local_models
@@ -26,9 +27,11 @@ class Catalog:
 
     def __init__(self, workspace: Workspace) -> None:
         self.known: Collection[Model] = ()
+        self.known_defects: list[KnownDefect] = []  # that new generated models are to avoid
         self.unlisted: list[str] = []  # what could not be listed, and why
+        self.operator_tests = OperatorTests(workspace)
+        self._workspace = workspace
         self._settings = workspace.settings
-        self._operator_tests = OperatorTests(workspace)
 
     @cached_property
     def hub(self) -> Hub:
@@ -38,23 +41,12 @@ class Catalog:
     def _hub_listing(self) -> HubListing:
         return HubListing(self.hub, self._settings, self.known, self.report)
 
-    @property
-    def tests_folder(self) -> Path:
-        return self._operator_tests.folder
-
-    @property
-    def tests_revision(self) -> str:
-        return self._operator_tests.revision
-
-    def operator_tests(self) -> dict[str, OperatorTest]:
-        return self._operator_tests.index()
-
     def needs_other_onnx(self, model: Model) -> bool:
         """Whether it is an operator test that another version of onnx listed, and that this one lacks."""
-        kind, _, name = model.source.partition(":")
-        if kind != "onnx-ops" or model.revision in ("", self.tests_revision):
+        if not is_operator_test(model.name) or model.revision in ("", self.operator_tests.revision):
             return False
-        return name not in self.operator_tests()
+        source = parse_source(model.source)
+        return source.kind in OPERATOR_TEST_KINDS and source.target not in self.operator_tests.index(source.kind)
 
     def models(self, sources: Iterable[str]) -> list[Model]:
         """List every model of the sources, once each, in their order."""
@@ -71,8 +63,10 @@ class Catalog:
         return [model for model in by_name.values() if not self._settings.excludes(model.name)]
 
     def resolve(self, source: Source) -> list[Model]:
-        if source.kind == "onnx-ops":
-            return self._operator_tests.models(source.target)
+        if source.kind in OPERATOR_TEST_KINDS:
+            return self.operator_tests.models(source.kind, source.target)
+        if source.kind == "fuzz":
+            return generated_models(self._workspace, source, self.known_defects)
         if source.kind == "url":
             return [_url_model(source, self._settings.limits)]
         if source.on_hub or source.kind in ("hf-top", "zoo"):

@@ -11,15 +11,17 @@ from msgspec.structs import replace
 
 from bot.core.errors import ModelError
 from bot.core.files import GB, inside, tree_files, write_tree
+from bot.core.graph_jobs import Generate
 from bot.core.model_files import config_paths
-from bot.core.names import Source, is_archive, is_hub_commit, parse_source
-from bot.core.prepared import Prepared
+from bot.core.names import OPERATOR_TEST_KINDS, Source, is_archive, is_hub_commit, parse_source
+from bot.core.prepared import OwnModel, Prepared
 from bot.core.records import Job, Model, digest
 from bot.process.workspace import Workspace
 from bot.sources import export, hub_models, url_weights
 from bot.sources.catalog import Catalog
 from bot.sources.contents import file_hash, weight_names
 from bot.sources.downloads import Downloader, check_model_size
+from bot.sources.generated import generator_revision
 from bot.sources.links import files_to_copy
 from bot.sources.store import Store, Stored
 
@@ -34,7 +36,7 @@ class Fetched:
     surroundings: str = ""
     weights: tuple[str, ...] = ()
     configs: tuple[Path, ...] = ()
-    prepared: Prepared | None = None  # An operator test comes prepared, in its own folder.
+    prepared: Prepared | None = None  # A model of our own comes prepared, in its own folder.
 
 
 class Fetcher:
@@ -100,8 +102,12 @@ class Fetcher:
         model = job.model
         source = parse_source(model.source)
         check_model_size(self._workspace, model.size)
-        if source.kind == "onnx-ops":
-            yield self._operator_test(model, source.target)
+        if source.kind in OPERATOR_TEST_KINDS:
+            yield self._operator_test(model, source)
+        elif source.kind == "fuzz":
+            with self._workspace.scratch.folder() as folder:
+                made = self._workspace.graphs.run(Generate(seed=int(source.revision or 0), folder=folder))
+                yield _own(replace(model, revision=generator_revision()), folder / "model.onnx", made)
         elif source.kind == "reproducer":
             with self._workspace.scratch.folder() as folder:
                 write_tree(folder, job.files)
@@ -134,19 +140,15 @@ class Fetcher:
         with self._store.hold(model.name, revision, partial(self._downloader.from_links, path, others)) as stored:
             yield self._describe(model, stored.path, root=root, found_at=path)
 
-    def _operator_test(self, model: Model, name: str) -> Fetched:
+    def _operator_test(self, model: Model, source: Source) -> Fetched:
         if self._catalog.needs_other_onnx(model):
             detail = f"It was selected with {model.revision}. Give the runner a newer Python."
             raise ModelError("This runner's version of onnx has no such test", detail, blame="infrastructure")
-        test = self._catalog.operator_tests().get(name)
+        tests = self._catalog.operator_tests
+        test = tests.index(source.kind).get(source.target)
         if test is None:
             raise ModelError("This version of onnx has no such test", reason="gone")
-        return Fetched(
-            model=replace(model, revision=self._catalog.tests_revision),
-            path=self._catalog.tests_folder / name / "model.onnx",
-            digest=test.digest,
-            prepared=test.prepared,
-        )
+        return _own(replace(model, revision=tests.revision), tests.path(source), test)
 
     def _hold_export(self, source: Source, revision: str) -> AbstractContextManager[Stored]:
         return self._store.hold(
@@ -195,6 +197,10 @@ class Fetcher:
 
     def _hash(self, path: Path) -> str:
         return file_hash(self._workspace, path)
+
+
+def _own(model: Model, path: Path, made: OwnModel) -> Fetched:
+    return Fetched(model=replace(model, size=made.size), path=path, digest=made.digest, prepared=made.prepared)
 
 
 def _existing_files(folder: Path, names: list[str]) -> list[Path]:

@@ -14,9 +14,9 @@ from bot.core.errors import ModelError, TriageError, UsageError
 from bot.core.files import GB
 from bot.core.graph_jobs import WriteOperatorTests
 from bot.core.locks import locked
-from bot.core.names import Source
+from bot.core.names import Kind, Source
 from bot.core.own_code import preparing_code_digest
-from bot.core.prepared import OperatorTest
+from bot.core.prepared import OwnModel
 from bot.core.records import Model
 from bot.core.seal import seal, unbroken_seal
 from bot.process.workspace import Workspace
@@ -29,7 +29,7 @@ class OperatorTests:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._lock = threading.Lock()
-        self._index: dict[str, OperatorTest] = {}
+        self._index: dict[Kind, dict[str, OwnModel]] = {}
 
     @cached_property
     def folder(self) -> Path:
@@ -39,19 +39,22 @@ class OperatorTests:
     def revision(self) -> str:
         return f"onnx-{version('onnx')}"
 
-    def index(self) -> dict[str, OperatorTest]:
+    def path(self, source: Source) -> Path:
+        return self.folder / source.kind / source.target / "model.onnx"
+
+    def index(self, kind: Kind = "onnx-ops") -> dict[str, OwnModel]:
         """Return every test by its name, after building them if the cache has none."""
         with self._lock:
             if not self._index:
                 self._index = self._load_index()
-        return self._index
+        return self._index[kind]
 
-    def _load_index(self) -> dict[str, OperatorTest]:
+    def _load_index(self) -> dict[Kind, dict[str, OwnModel]]:
         path = self.folder / "index.json"
         with locked(self._workspace.cache / "onnx-ops.lock"):
             if not unbroken_seal(self.folder):
                 self._build()
-        return msgspec.json.decode(path.read_bytes(), type=dict[str, OperatorTest])
+        return msgspec.json.decode(path.read_bytes(), type=dict[Kind, dict[str, OwnModel]])
 
     def _build(self) -> None:
         draft = self._workspace.scratch.path / "onnx-ops"
@@ -69,14 +72,16 @@ class OperatorTests:
         all_versions.mkdir()
         draft.rename(self.folder)
 
-    def models(self, pattern: str) -> list[Model]:
-        tests = self.index()
+    def models(self, kind: Kind, pattern: str) -> list[Model]:
+        tests = self.index(kind)
         names = _matching_names(pattern, tests)
+        if not names and _matching_names(pattern, self.index()):
+            raise UsageError(f"The tests that match {pattern!r} have no input to freeze. Use onnx-ops for them.")
         if not names:
             raise UsageError(f"No operator test matches {pattern!r}.{did_you_mean(pattern, tests)}")
         models = []
         for name in sorted(names):
-            source = Source(kind="onnx-ops", target=name)
+            source = Source(kind=kind, target=name)
             model = Model(
                 name=source.name,
                 source=source.text,
@@ -87,7 +92,7 @@ class OperatorTests:
         return models
 
 
-def _matching_names(pattern: str, tests: dict[str, OperatorTest]) -> list[str]:
+def _matching_names(pattern: str, tests: dict[str, OwnModel]) -> list[str]:
     """A pattern may leave out the `test_` that every name starts with. No pattern stands for all tests."""
     if pattern in tests:
         return [pattern]

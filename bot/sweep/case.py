@@ -50,7 +50,16 @@ class ReadyCase:
 
     @property
     def is_operator_test(self) -> bool:
-        return self.fetched.prepared is not None
+        return self.fetched.prepared is not None and not self.is_generated
+
+    @property
+    def is_generated(self) -> bool:
+        return self.fetched.model.is_generated
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether it is a model of our own, which takes milliseconds."""
+        return self.fetched.prepared is not None or self.fetched.model.is_reproducer
 
     def may_be_rounding(self, verdict: Verdict) -> bool:
         """If so, the failure is the compiler's only once one node is shown to be wrong."""

@@ -45,7 +45,7 @@ class CaseTester:
         reusable = None
         if attempt.flaky or verdict.blame == "infrastructure":
             self.result_cache.forget(reuse_key)
-        elif verdict.reason != "not-run":
+        elif verdict.reason != "not-run" and not case.is_generated:
             had_its_turn = self.options.diagnose and self.options.reduce and not diagnosed.postponed
             reusable = Reusable(key=reuse_key, fingerprint=verdict.fingerprint_id, diagnosed=had_its_turn)
         self.recorder.add(result, verdict.log, diagnosed.reproducer, reusable)

@@ -41,7 +41,7 @@ class Diagnosed:
 def _second_opinion(case: ReadyCase, verdict: Verdict) -> SecondOpinion:
     """ONNX's own tests are the specification, and a missing operator is missing whatever the model."""
     is_input_free = verdict.fingerprint is not None and verdict.fingerprint.input_free
-    if case.is_operator_test or is_input_free:
+    if case.is_operator_test or (is_input_free and not case.is_generated):
         return ""
     return "ONNX Runtime" if case.prepared.basis == "evaluated" else "evaluator"
 
@@ -82,6 +82,8 @@ class Diagnoser:
         with budget.lock:
             if not lacks_cause and not budget.wants_reproducer(fingerprint, size):
                 return Diagnosed(verdict=verdict)
+            if case.is_generated and verdict.symptom == "error" and not budget.is_news(fingerprint):
+                return Diagnosed(verdict=verdict.with_note("This error has a reproducer already."))
             seconds = budget.seconds_for(known=known, sweep_seconds=self._deadline.seconds_left)
             if seconds is None:
                 return Diagnosed(verdict=verdict, postponed=True)

@@ -29,6 +29,9 @@ class DiagnosisBudget:
             return False
         return fingerprint not in self._smallest or self._smallest[fingerprint] > 2 * model_size
 
+    def is_news(self, fingerprint: str) -> bool:
+        return fingerprint not in self._smallest and self._tries[fingerprint] < _MODELS_PER_MESSAGE
+
     def seconds_for(self, *, known: bool, sweep_seconds: float) -> float | None:
         """None if too little is left. Failures that the ledger has `known` for long may use only half of it all."""
         allowed = self._limits.diagnose_minutes * 60

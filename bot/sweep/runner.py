@@ -86,8 +86,8 @@ class CaseRunner:
         )
 
     def tiny_limit(self, case: ReadyCase) -> float | None:
-        """Operator tests and reproducers take milliseconds, and a memory bug can spin for ever in one."""
-        if not case.is_operator_test and not case.fetched.model.is_reproducer:
+        """A memory bug can spin for ever, even in a tiny model."""
+        if not case.is_tiny:
             return None
         limits = self._workspace.settings.limits
         usual = _TINY_GPU_SECONDS if case.runtime.traits.compiles_for_gpu else _TINY_CPU_SECONDS

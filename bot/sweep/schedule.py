@@ -148,7 +148,8 @@ def _command(
     runtimes: Sequence[Runtime], jobs: Sequence[Job], cases: CaseList, settings: Settings, options: Options
 ) -> str:
     """A hash of the work that is asked for. Only the same work may go on with an unfinished run."""
-    models = sorted((job.model.name, job.model.revision) for job in jobs)
+    # Without a seed, the same command lists other generated models each time.
+    models = sorted(("" if job.model.is_generated else job.model.name, job.model.revision) for job in jobs)
     identities = {str(runtime.lane): runtime.identity for runtime in runtimes}
     return digest(models, identities, options.precisions, options.until, options.diagnose, settings, cases.request)
 

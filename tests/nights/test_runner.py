@@ -97,7 +97,7 @@ def test_a_damaged_folder_of_the_cache_is_made_again(sweep, hub, pattern, conten
 
 def test_damaged_operator_tests_are_built_again(sweep, operator_tests):
     sweep("onnx-ops:test_abs", backend="ort-cpu")
-    (file,) = Path("cache/onnx-ops").glob("*/test_abs/model.onnx")
+    (file,) = Path("cache/onnx-ops").glob("*/onnx-ops/test_abs/model.onnx")
     file.unlink()
     assert outcomes(sweep("onnx-ops:test_abs", "--fresh", backend="ort-cpu")) == {"test_abs": "pass"}
 

@@ -102,13 +102,13 @@ def _attributes(draft: Draft) -> Iterator[Feature]:
     described = draft.schema.attributes if draft.schema else {}
     for item in sorted(draft.node.attribute, key=lambda item: item.name):
         if item.name in _TYPE_ATTRIBUTES and item.i not in (TensorProto.FLOAT, TensorProto.UNDEFINED):
-            kind = _type_class(np.dtype(helper.tensor_dtype_to_np_dtype(item.i)))
+            kind = type_class(np.dtype(helper.tensor_dtype_to_np_dtype(item.i)))
             yield Feature(f"{kind} output", partial(_set_attribute, item.name, TensorProto.FLOAT), is_type=True)
         elif item.name not in described or not described[item.name].required:
-            yield Feature(_attribute_feature(item), partial(_drop_attribute, item.name))
+            yield Feature(attribute_feature(item), partial(_drop_attribute, item.name))
 
 
-def _attribute_feature(item: AttributeProto) -> str:
+def attribute_feature(item: AttributeProto) -> str:
     if item.type == AttributeProto.STRING:
         word = item.s.decode(errors="replace")[:_LONGEST_WORD]
         return f"{item.name}={'SAME' if word.startswith('SAME_') else word}"
@@ -130,7 +130,7 @@ def _set_attribute(name: str, value: Any, draft: Draft) -> None:
     draft.node.attribute.append(helper.make_attribute(name, value))
 
 
-def _type_class(dtype: np.dtype[Any]) -> str:
+def type_class(dtype: np.dtype[Any]) -> str:
     if dtype.name.startswith("float8"):
         return "fp8"
     return "4-bit integer" if dtype.name.endswith("int4") else dtype.name
@@ -141,7 +141,7 @@ def _input_types(draft: Draft) -> Iterator[Feature]:
     tensors = draft.tensors()
     for position, name in enumerate(draft.node.input):
         if name in tensors and (plain := _plain_type(draft, position, tensors[name].dtype)):
-            by_class.setdefault(_type_class(tensors[name].dtype), {})[name] = plain
+            by_class.setdefault(type_class(tensors[name].dtype), {})[name] = plain
     for kind, plain_types in sorted(by_class.items()):
         yield Feature(f"{kind} input", partial(_convert, plain_types), is_type=True)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,12 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from bot.core.names import OPERATOR_TEST_KINDS, Kind
 from bot.core.namesakes import MICROSOFT, PLAINEST, without_domain
-from bot.core.prepared import OperatorTest
+from bot.core.prepared import Basis, OwnModel
+from bot.core.records import Input
 from bot.graphs.inputs.bundles import write_bundle
+from bot.graphs.inputs.freezing import frozen
 from bot.graphs.inputs.graph import fed_inputs, to_array
 from bot.graphs.inputs.prepare import describe_shipped, package
 from bot.graphs.inputs.shipped import DataSet, write_set
@@ -24,14 +27,16 @@ _LONG_ROW = 1600
 _PROBE_HEADER = f'<ir_version: 10, opset_import: ["": 23, "{MICROSOFT}": 1]>'
 
 
-def write_operator_tests(folder: Path) -> dict[str, OperatorTest]:
+def write_operator_tests(folder: Path) -> dict[Kind, dict[str, OwnModel]]:
+    """Each is in the folder KIND/NAME. A test that has nothing to freeze has no frozen form."""
     np.random.seed(0)  # The tests draw their inputs from NumPy's global generator, as they are imported.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         from onnx.backend.test.case.node import collect_testcases
 
         cases = collect_testcases(None)
-    tests = {}
+    tests: dict[Kind, dict[str, OwnModel]] = {kind: {} for kind in OPERATOR_TEST_KINDS}
+    plain_models = {case.name: case.model for case in cases}
     for case in cases:
         assert case.model and case.data_sets
         inputs, outputs = case.data_sets[0]
@@ -39,19 +44,28 @@ def write_operator_tests(folder: Path) -> dict[str, OperatorTest]:
             inputs=_by_name(fed_inputs(case.model.graph), inputs),
             outputs=_by_name(case.model.graph.output, outputs),
         )
-        tests[case.name] = _write_operator_test(folder / case.name, case.model, data)
+        unexpanded = plain_models.get(case.name.partition("_expanded")[0]) or case.model
+        forms = ((case.model, data), frozen(case.model, data, like=unexpanded))
+        for kind, form in zip(OPERATOR_TEST_KINDS, forms, strict=True):
+            if form:
+                tests[kind][case.name] = _write_operator_test(folder / kind / case.name, *form)
     return tests
 
 
-def _write_operator_test(folder: Path, model: onnx.ModelProto, data: DataSet) -> OperatorTest:
+def _write_operator_test(folder: Path, model: onnx.ModelProto, data: DataSet) -> OwnModel:
     write_set(model.graph, folder, data)
+    return write_own_model(folder, model, data, inputs=describe_shipped(model.graph, data), basis="shipped")
+
+
+def write_own_model(
+    folder: Path, model: onnx.ModelProto, data: DataSet, *, inputs: Sequence[Input], basis: Basis
+) -> OwnModel:
     serialized = model.SerializeToString()
     (folder / "model.onnx").write_bytes(serialized)
-    inputs = describe_shipped(model.graph, data)
-    return OperatorTest(
+    return OwnModel(
         size=len(serialized),
         digest=hashlib.sha256(serialized).hexdigest()[:_DIGEST_LENGTH],
-        prepared=package(model, folder, sets=[data], inputs=inputs, basis="shipped"),
+        prepared=package(model, folder, sets=[data], inputs=inputs, basis=basis),
     )
 
 

@@ -19,6 +19,7 @@ _MOST_WEIGHTS = 16_000_000
 _MOST_SECONDS = 30
 # Before this, it gives Softmax and others their present meaning, and runs BatchNormalization as in training.
 _OLDEST_OPSET = 14
+_OLDEST_DEQUANTIZE = 19  # It has no earlier DequantizeLinear.
 # It passes over these attributes of the recurrent operators, and their sequence lengths.
 _RECURRENT = {"LSTM", "GRU", "RNN"}
 _PASSED_OVER = {"activations", "activation_alpha", "activation_beta", "clip", "input_forget"}
@@ -89,10 +90,12 @@ def _is_known_to_be_wrong(node: NodeProto) -> bool:
 
 def upgraded(model: ModelProto) -> ModelProto:
     """Raises NotImplementedError if its opset is old, and cannot be converted."""
-    if not 0 < main_opset(model) < _OLDEST_OPSET:
+    dequantizes = any(node.op_type == "DequantizeLinear" for node in all_nodes(model))
+    oldest = _OLDEST_DEQUANTIZE if dequantizes else _OLDEST_OPSET
+    if not 0 < main_opset(model) < oldest:
         return model
     try:
-        return version_converter.convert_version(model, _OLDEST_OPSET)
+        return version_converter.convert_version(model, oldest)
     except Exception as error:  # The converter raises whatever its C++ does.
         raise NotImplementedError(f"Its opset cannot be converted: {error}") from error
 

@@ -1,0 +1,1 @@
+"""Generating small valid models, each from a seed."""

@@ -1,0 +1,71 @@
+"""From a seed to a model: a chain of steps, or one operator by itself."""
+
+from collections.abc import Sequence
+
+from bot.graphs.fuzz import arithmetic, layout, operators, patterns, products
+from bot.graphs.fuzz.builder import Builder, Generated, Step, Value
+from bot.graphs.fuzz.dice import Dice
+
+_OPSETS = (13, 14, 17, 17, 18, 19, 21)
+_OLD_OPSET = 11
+_SHARE_OF_SINGLE_OPERATORS = 0.25
+_MOST_INPUT_ELEMENTS = 400
+_TRIES = 30
+# A kind of step is drawn first, so that adding a step to one kind does not thin out the others.
+_KINDS: tuple[Sequence[Step], ...] = (
+    *[layout.STEPS] * 6,
+    *[arithmetic.POINTWISE] * 4,
+    *[products.STEPS] * 3,
+    *[(patterns.branches,)] * 4,
+    *[arithmetic.REDUCING] * 2,
+    (*patterns.STEPS, *[products.quantized_product] * 5),
+)
+_OF_ANY_TYPE = (*operators.STEPS, *layout.STEPS[len(layout.VIEWS) - 4 :], arithmetic.clip, arithmetic.where)
+_OF_FLOAT32 = (*products.STEPS, products.pool, products.pool, arithmetic.reduce, arithmetic.softmax)
+
+
+def generate(seed: int) -> Generated:
+    dice = Dice(seed)
+    make = _single_operator if dice.chance(_SHARE_OF_SINGLE_OPERATORS) else _chain
+    while (generated := make(seed, dice)) is None:
+        pass
+    return generated
+
+
+def _first_input(graph: Builder, dtype: str) -> Value:
+    while True:
+        candidate = Value("", graph.dice.shape(), dtype)
+        if candidate.size <= _MOST_INPUT_ELEMENTS:
+            return graph.input(candidate.shape, dtype)
+
+
+def _single_operator(seed: int, dice: Dice) -> Generated | None:
+    """The operator is drawn first, so that one which few inputs fit is no rarer than the rest."""
+    step = dice.choice(_OF_ANY_TYPE + _OF_FLOAT32)
+    graph = Builder(seed, dice, opset=dice.pick(_OLD_OPSET, *_OPSETS))
+    for _ in range(_TRIES):
+        dtype = "float32" if step in _OF_FLOAT32 else dice.choice(operators.TYPES)
+        if result := graph.attempt(step, _first_input(graph, dtype)):
+            return graph.finish(result)
+    return None
+
+
+def _chain(seed: int, dice: Dice) -> Generated | None:
+    graph = Builder(seed, dice, opset=dice.choice(_OPSETS))
+    last = _first_input(graph, "float32")
+    for _ in range(dice.randint(2, 5)):
+        result = _next(graph, last)
+        if result is None:
+            return None
+        if last in graph.results and dice.chance(0.05):  # a rewrite must keep what another node still reads
+            graph.further_outputs.append(last)
+        last = result
+    return graph.finish(last)
+
+
+def _next(graph: Builder, x: Value) -> Value | None:
+    for _ in range(_TRIES):
+        step = graph.dice.choice(graph.dice.choice(_KINDS))
+        if result := graph.attempt(step, x):
+            return result
+    return None

@@ -1,0 +1,29 @@
+"""Listing generated models. Each is made only when its turn comes."""
+
+import secrets
+from collections.abc import Sequence
+
+from bot.core.graph_jobs import PickSeeds
+from bot.core.names import LARGEST_SEED, Source, generated_name, source_of
+from bot.core.own_code import generating_code_digest
+from bot.core.prepared import KnownDefect
+from bot.core.records import Model
+from bot.process.workspace import Workspace
+
+
+def generator_revision() -> str:
+    return f"generator-{generating_code_digest()}"
+
+
+def generated_models(workspace: Workspace, source: Source, known: list[KnownDefect]) -> list[Model]:
+    names = map(generated_name, _seeds(workspace, source, known))
+    return [Model(name=name, source=source_of(name), revision=generator_revision()) for name in names]
+
+
+def _seeds(workspace: Workspace, source: Source, known: list[KnownDefect]) -> Sequence[int]:
+    """From a given seed they are the same everywhere, and so avoid nothing."""
+    count = int(source.target)
+    first = int(source.revision or secrets.randbelow(LARGEST_SEED // 2))
+    if source.revision or not known:
+        return range(first, first + count)
+    return workspace.graphs.run(PickSeeds(first=first, count=count, known=known))
