@@ -1,8 +1,10 @@
 # yaml-language-server: $schema=../docs/settings.schema.json
 sources:
   - onnx-ops
+  - onnx-ops-frozen
   - hf-top:100
-precisions: [fp32] # add fp16 and bf16 as your GPU hours allow
+  # - fuzz:2000 # new generated models each night, in the time that the others leave
+precisions: [fp32] # add fp16, bf16, int8 and fp8 as your GPU hours allow
 
 limits:
   model-gb: 4

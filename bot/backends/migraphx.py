@@ -1,6 +1,6 @@
 """MIGraphX itself: through its Python module where there is one, and else through its C library."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import methodcaller
 from typing import TypeVar
@@ -8,7 +8,7 @@ from typing import TypeVar
 from bot.backends import migraphx_py
 from bot.backends.jobs import LibraryInfo
 from bot.backends.migraphx_c import CLibrary
-from bot.backends.protocol import HarnessError, Library, Program, UnavailableError
+from bot.backends.protocol import Feeds, HarnessError, Library, Program, Shapes, UnavailableError, is_dynamic
 from bot.tensors.values import Value
 
 Outcome = TypeVar("Outcome")
@@ -33,7 +33,9 @@ class _ModuleFirst:
     def describe(self) -> LibraryInfo:
         return self._module.describe()
 
-    def parse(self, path: str, shapes: Mapping[str, list[int]]) -> Program:
+    def parse(self, path: str, shapes: Shapes) -> Program:
+        if self._c_library and is_dynamic(shapes):
+            return self._c_library.parse(path, shapes)
         program = self._module.parse(path, shapes)
         if self._c_library is None:
             return program
@@ -41,15 +43,15 @@ class _ModuleFirst:
 
 
 class _WithFallback:
-    """The module cannot pass bf16 or fp8, and an old one cannot quantize to bf16. The C library then starts again."""
+    """Where the module cannot pass a type or quantize to it, the C library starts again."""
 
     def __init__(self, program: Program, parse_in_c: Callable[[], Program]) -> None:
         self._program = program
         self._parse_in_c: Callable[[], Program] | None = parse_in_c
         self._steps: list[Callable[[Program], object]] = []  # those that built the program
 
-    def quantize(self, precision: str) -> None:
-        self._build(methodcaller("quantize", precision))
+    def quantize(self, precision: str, calibration: Sequence[Feeds]) -> None:
+        self._build(methodcaller("quantize", precision, calibration))
 
     def compile(self) -> None:
         self._build(methodcaller("compile"))

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from ctypes import byref, c_bool, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
@@ -11,11 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bot.backends.jobs import LibraryInfo
-from bot.backends.protocol import BackendError, HarnessError, UnavailableError
+from bot.backends.protocol import BackendError, Feeds, HarnessError, Shapes, UnavailableError, is_dynamic
+from bot.core.terms import CALIBRATED
 from bot.tensors.values import BITS, Array, Tensor, Value
 
 _SONAME = "libmigraphx_c.so.3"
 _LIBRARY_FOLDERS = ("lib", "lib64", "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu")
+_BAD_PARAMETER = 1  # migraphx_status_bad_param
+# All other functions only build arguments and read results, so their errors are about how we call them.
+_COMPILER_S_WORK = (
+    "target_create", "target_create_with_options", "parse_onnx", "quantize_fp16", "quantize_bf16", "quantize_int8",
+    "quantize_fp8", "program_compile", "program_get_parameter_shapes", "program_run", "program_destroy", "save", "load",
+)  # fmt: skip
 
 # These are in the order of the enum migraphx_shape_datatype_t. The number of the first differs between releases.
 _TYPES = (
@@ -84,14 +91,21 @@ class CLibrary:
     def make_target(self) -> c_void_p:
         return self.make("target_create", self.target.encode())
 
+    def make_calibrating_target(self) -> c_void_p:
+        return self.make_target()
+
     def call(self, name: str, *arguments: object) -> None:
         """Call the function migraphx_NAME, and check the status that it returns."""
         try:
             function = getattr(self._library, f"migraphx_{name}")
         except AttributeError as error:
             raise HarnessError(f"this build's C library has no migraphx_{name}") from error
-        if function(*arguments) != 0:
+        status = function(*arguments)
+        if status == 0:
+            return
+        if name in _COMPILER_S_WORK and status != _BAD_PARAMETER:
             raise BackendError  # the library has printed the cause
+        raise HarnessError(f"MIGraphX refused our call to migraphx_{name}")
 
     def get(self, c_type: Any, name: str, *arguments: object) -> Any:
         """Call a function that writes its result, of type `c_type`, through its first argument."""
@@ -104,14 +118,22 @@ class CLibrary:
         return c_void_p(self.get(c_void_p, name, *arguments))
 
     def layout(self, shape: c_void_p) -> _Layout:
-        type_index = self.get(c_int, "shape_type", shape) - self._bool_type_number
-        if not 0 <= type_index < len(_TYPES):
-            raise HarnessError("the C API cannot pass a tuple or a packed 4-bit tensor")
         return _Layout(
-            type=_TYPES[type_index],
+            type=self.type_of(shape),
             lengths=self._get_sizes("shape_lengths", shape),
             strides=self._get_sizes("shape_strides", shape),
         )
+
+    def type_of(self, shape: c_void_p) -> str:
+        type_index = self.get(c_int, "shape_type", shape) - self._bool_type_number
+        if not 0 <= type_index < len(_TYPES):
+            raise HarnessError("the C API cannot pass a tuple or a packed 4-bit tensor")
+        return _TYPES[type_index]
+
+    def at_size(self, shape: c_void_p, lengths: Sequence[int]) -> c_void_p:
+        """A dynamic shape's static form."""
+        type_number = c_int(self.get(c_int, "shape_type", shape))
+        return self.make("shape_create", type_number, *_counted(c_size_t, lengths))
 
     def _get_sizes(self, name: str, shape: c_void_p) -> list[int]:
         sizes = ctypes.POINTER(c_size_t)()
@@ -122,25 +144,46 @@ class CLibrary:
     def describe(self) -> LibraryInfo:
         return LibraryInfo(name="MIGraphX", binding="C library")
 
-    def parse(self, path: str, shapes: Mapping[str, list[int]]) -> "CProgram":
+    def parse(self, path: str, shapes: Shapes) -> "CProgram":
         return CProgram(self, self.parse_to_handle(path, shapes))
 
-    def parse_to_handle(self, path: str, shapes: Mapping[str, list[int]]) -> c_void_p:
+    def parse_to_handle(self, path: str, shapes: Shapes) -> c_void_p:
         options = self.make("onnx_options_create")
         for name, dims in shapes.items():
-            rank = len(dims)
-            lengths = (c_size_t * rank)(*dims)
-            self.call("onnx_options_set_input_parameter_shape", options, name.encode(), lengths, c_size_t(rank))
+            if is_dynamic(shapes):  # the parser refuses static and dynamic shapes side by side
+                ranges = self.make("dynamic_dimensions_create", *_counted(c_void_p, list(map(self._range, dims))))
+                self.call("onnx_options_set_dyn_input_parameter_shape", options, name.encode(), ranges)
+            else:
+                self.call("onnx_options_set_input_parameter_shape", options, name.encode(), *_counted(c_size_t, dims))
         return self.make("parse_onnx", os.fsencode(path), options)
+
+    def _range(self, size: int | tuple[int, int]) -> c_void_p:
+        low, high = size if isinstance(size, tuple) else (size, size)
+        return self.make("dynamic_dimension_create_min_max", c_size_t(low), c_size_t(high))
+
+
+def _counted(c_type: Any, items: Sequence[object]) -> tuple[object, c_size_t]:
+    """A list as C takes it: an array and its length."""
+    return (c_type * len(items))(*items), c_size_t(len(items))
 
 
 class CProgram:
     def __init__(self, library: CLibrary, handle: c_void_p) -> None:
         self._library = library
         self._handle = handle
+        self._fed: list[Array] = []  # The library only points into these, so they must live as long as the program.
 
-    def quantize(self, precision: str) -> None:
-        self._library.call(f"quantize_{precision}", self._handle)
+    def quantize(self, precision: str, calibration: Sequence[Feeds]) -> None:
+        library = self._library
+        if not library.has(f"quantize_{precision}"):
+            raise HarnessError(f"this build has no {precision} mode")
+        if precision not in CALIBRATED:
+            library.call(f"quantize_{precision}", self._handle)
+            return
+        options = library.make(f"quantize_{precision}_options_create")
+        for feeds in calibration:
+            library.call(f"quantize_{precision}_options_add_calibration_data", options, self._arguments(feeds))
+        library.call(f"quantize_{precision}", self._handle, library.make_calibrating_target(), options)
 
     def compile(self) -> None:
         library = self._library
@@ -157,18 +200,23 @@ class CProgram:
         library.call("program_parameter_shapes_names", names, shapes)
         return {name.decode(): library.make("program_parameter_shapes_get", shapes, name) for name in names}
 
+    def _arguments(self, feeds: Feeds) -> c_void_p:
+        library = self._library
+        arguments = library.make("program_parameters_create")
+        for name, declared in self.parameters().items():
+            value = feeds.get(name)
+            shape = declared
+            if isinstance(value, Tensor) and library.get(c_bool, "shape_dynamic", declared):
+                shape = library.at_size(declared, value.array.shape)
+            array = _as_parameter(name, value, library.layout(shape))
+            self._fed.append(array)
+            argument = library.make("argument_create", shape, c_void_p(array.ctypes.data))
+            library.call("program_parameters_add", arguments, name.encode(), argument)
+        return arguments
+
     def run(self, feeds: Mapping[str, Value]) -> list[Value]:
         library = self._library
-        parameters = library.make("program_parameters_create")
-        # The library only points into these arrays, so they must live until the outputs have been copied.
-        arrays = []
-        for name, shape in self.parameters().items():
-            array = _as_parameter(name, feeds.get(name), library.layout(shape))
-            arrays.append(array)
-            argument = library.make("argument_create", shape, c_void_p(array.ctypes.data))
-            library.call("program_parameters_add", parameters, name.encode(), argument)
-
-        results = library.make("program_run", self._handle, parameters)
+        results = library.make("program_run", self._handle, self._arguments(feeds))
         outputs: list[Value] = []
         for index in range(library.get(c_size_t, "arguments_size", results)):
             result = library.make("arguments_get", results, c_size_t(index))

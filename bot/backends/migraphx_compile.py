@@ -13,7 +13,7 @@ from bot.backends.loaded import loaded_file
 from bot.backends.migraphx_c import CLibrary
 from bot.backends.problem_cache import PROBLEM_CACHE
 from bot.backends.protocol import BackendError, UnavailableError
-from bot.core.backends import ARCH_PATTERN
+from bot.core.backends import ARCH_PATTERN, REFERENCE_TARGET
 from bot.core.files import file_holds
 from bot.core.terms import Device
 
@@ -53,6 +53,10 @@ class Compiler(CLibrary):
             return super().make_target()
         options = json.dumps({"gpu_arch": os.environ[no_card.ARCH]})
         return self.make(_CROSS_COMPILING, self.target.encode(), options.encode())
+
+    def make_calibrating_target(self) -> c_void_p:
+        """Calibration runs the model, which only the CPU target can do here."""
+        return self.make("target_create", REFERENCE_TARGET.target.encode())
 
     def describe(self) -> LibraryInfo:
         return replace(

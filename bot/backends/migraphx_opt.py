@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from ctypes import c_void_p
 from dataclasses import replace
 from itertools import groupby
@@ -15,7 +15,7 @@ from pathlib import Path
 from bot.backends.jobs import LibraryInfo
 from bot.backends.loaded import loaded_file
 from bot.backends.migraphx_c import CLibrary, CProgram
-from bot.backends.protocol import BackendError, HarnessError, UnavailableError
+from bot.backends.protocol import BackendError, HarnessError, Shapes, UnavailableError
 from bot.core.files import file_holds
 
 _CLEAN_UP = "dead_code_elimination"
@@ -66,7 +66,7 @@ class Optimizer(CLibrary):
     def describe(self) -> LibraryInfo:
         return replace(super().describe(), passes=tuple(self._passes))
 
-    def parse(self, path: str, shapes: Mapping[str, list[int]]) -> "OptimizedProgram":
+    def parse(self, path: str, shapes: Shapes) -> "OptimizedProgram":
         return OptimizedProgram(self, self.parse_to_handle(path, shapes))
 
     def optimized(self, program: c_void_p) -> c_void_p:

@@ -3,7 +3,7 @@
 import importlib
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from bot.backends.jobs import LibraryInfo
-from bot.backends.protocol import BackendError, HarnessError
+from bot.backends.protocol import BackendError, Feeds, HarnessError, Shapes, is_dynamic
+from bot.core.terms import CALIBRATED
 from bot.tensors.values import Tensor, Value
 
 _NUMERIC_KINDS = "biuf"  # NumPy's letters for bool, signed, unsigned and floating-point types
@@ -64,7 +65,9 @@ class Module:
             commit=commit,
         )
 
-    def parse(self, path: str, shapes: Mapping[str, list[int]]) -> "ModuleProgram":
+    def parse(self, path: str, shapes: Shapes) -> "ModuleProgram":
+        if is_dynamic(shapes):
+            raise HarnessError("dynamic shapes go through MIGraphX's C library, which this build lacks")
         with _as_backend_errors():
             program = self.module.parse_onnx(path, map_input_dims=dict(shapes))
         return ModuleProgram(self, program)
@@ -76,7 +79,9 @@ class ModuleProgram:
         self._target = library.target
         self._program = program
 
-    def quantize(self, precision: str) -> None:
+    def quantize(self, precision: str, calibration: Sequence[Feeds]) -> None:
+        if precision in CALIBRATED:
+            raise HarnessError(f"{precision} goes through MIGraphX's C library, which this build lacks")
         quantize = getattr(self._module, f"quantize_{precision}", None)
         if quantize is None:
             raise HarnessError(f"this build's Python module has no quantize_{precision}")

@@ -3,7 +3,7 @@
 import ctypes
 import json
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bot.backends.jobs import LibraryInfo
-from bot.backends.protocol import BackendError, HarnessError, UnavailableError
+from bot.backends.protocol import BackendError, Feeds, HarnessError, Shapes, UnavailableError
 from bot.tensors.values import BITS, Array, Tensor, Value
 
 PROVIDER = "MIGraphXExecutionProvider"
@@ -66,7 +66,7 @@ class OnnxRuntime:
             return LibraryInfo(name="MIGraphX", binding=f"ONNX Runtime {self.ort.__version__}")
         return LibraryInfo(name="ONNX Runtime", binding="Python module", version=self.ort.__version__)
 
-    def parse(self, path: str, shapes: Mapping[str, list[int]]) -> "Session":
+    def parse(self, path: str, shapes: Shapes) -> "Session":
         session = Session(self, path)
         if not self.migraphx:  # The provider needs the precision first, so it opens the session in `compile`.
             session.open()
@@ -83,7 +83,7 @@ class Session:
         self._is_profiling = False
         self._notes: list[str] = []
 
-    def quantize(self, precision: str) -> None:
+    def quantize(self, precision: str, calibration: Sequence[Feeds]) -> None:
         self._provider_options[f"migraphx_{precision}_enable"] = "true"  # older releases refuse "1"
 
     def compile(self) -> None:

@@ -1,10 +1,17 @@
 """What a backend offers. These modules run in workers, and import only NumPy and their own library."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from bot.backends.jobs import LibraryInfo
 from bot.tensors.values import Value
+
+Feeds = Mapping[str, Value]
+Shapes = Mapping[str, Sequence[int | tuple[int, int]]]  # a pair is the range of a dynamic axis
+
+
+def is_dynamic(shapes: Shapes) -> bool:
+    return any(isinstance(size, tuple) for shape in shapes.values() for size in shape)
 
 
 class BackendError(Exception):
@@ -20,7 +27,8 @@ class HarnessError(Exception):
 
 
 class Program(Protocol):
-    def quantize(self, precision: str) -> None: ...
+    def quantize(self, precision: str, calibration: Sequence[Feeds]) -> None:
+        """Only the precisions of 8 bits need the inputs in `calibration`."""
 
     def compile(self) -> None: ...
 
@@ -39,4 +47,4 @@ class Library(Protocol):
 
     def describe(self) -> LibraryInfo: ...
 
-    def parse(self, path: str, shapes: Mapping[str, list[int]]) -> Program: ...
+    def parse(self, path: str, shapes: Shapes) -> Program: ...

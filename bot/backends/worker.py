@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,11 +13,20 @@ import numpy as np
 from bot.backends import no_card, problem_cache
 from bot.backends.jobs import CaseJob, CaseReport
 from bot.backends.loaded import loaded_files
-from bot.backends.protocol import BackendError, HarnessError, Library, Program, UnavailableError
+from bot.backends.protocol import (
+    BackendError,
+    Feeds,
+    HarnessError,
+    Library,
+    Program,
+    Shapes,
+    UnavailableError,
+    is_dynamic,
+)
 from bot.core.backends import BACKENDS, GPU_TARGET_VARIABLES, REFERENCE_TARGET, Traits
 from bot.core.findings import Finding
 from bot.core.steering import combined
-from bot.core.terms import BUILDING_STAGES, COMPILED_LINE
+from bot.core.terms import BUILDING_STAGES, CALIBRATED, COMPILED_LINE
 from bot.process.forkserver import Channel, Server
 from bot.process.messages import Json, Message, Topic
 from bot.tensors.bundle import Bundle, StoredOutput, StoredSet, leeway_of
@@ -33,7 +43,7 @@ def main(backend: str, prefix: str) -> None:
         os.environ.update(GPU_TARGET_VARIABLES | dict(os.environ))
     try:
         worker = Worker(traits, _load(traits, prefix))
-    except (UnavailableError, BackendError) as error:
+    except (UnavailableError, BackendError, HarnessError) as error:
         server.refuse(str(error) or "the library does not start")
         return
     _warm_up()
@@ -70,7 +80,7 @@ class Worker:
         self._traits = traits
         self._library = library
         self._program: Program | None = None
-        self._built_for: tuple[str, dict[str, list[int]]] | None = None  # the program's file and shapes
+        self._built_for: tuple[str, Shapes] | None = None  # the program's file and shapes
         self._data_set = 0  # the one that is being run
 
     def handle(self, job: CaseJob, channel: Channel) -> CaseReport:
@@ -132,10 +142,10 @@ class Worker:
         if data_set.watched_model:
             job = replace(job, model=str(Path(job.data, data_set.watched_model)))
         feeds = bundle.inputs(data_set)
-        shapes = _shapes(feeds)
+        shapes = _shapes(feeds, bundle)
         if self._program is None or self._built_for != (job.model, shapes):
             self._close_program()
-            self._program = self._build(job, shapes, channel)
+            self._program = self._build(job, bundle, shapes, channel)
             self._built_for = (job.model, shapes)
         if job.until in BUILDING_STAGES:
             return ()
@@ -146,8 +156,12 @@ class Worker:
         channel.enter("verify")
         return self._verify(bundle, data_set, outputs, job)
 
-    def _build(self, job: CaseJob, shapes: dict[str, list[int]], channel: Channel) -> Program:
+    def _build(self, job: CaseJob, bundle: Bundle, shapes: Shapes, channel: Channel) -> Program:
         channel.enter("parse")
+        if is_dynamic(shapes) and not self._traits.takes_ranges:
+            raise HarnessError(f"{self._traits.name} has no dynamic mode")
+        if is_dynamic(shapes) and job.precision in CALIBRATED:
+            raise HarnessError(f"MIGraphX calibrates {job.precision} only on static shapes")
         program = self._library.parse(job.model, shapes)
         if job.until == "parse":
             return program
@@ -155,7 +169,8 @@ class Worker:
             channel.enter("quantize")
             if job.precision not in self._traits.precisions:
                 raise HarnessError(f"{self._traits.name} has no {job.precision} mode")
-            program.quantize(job.precision)
+            all_feeds = map(bundle.inputs, bundle.index.sets)
+            program.quantize(job.precision, [feeds for feeds in all_feeds if _shapes(feeds, bundle) == shapes])
         if job.until == "quantize":
             return program
         channel.enter("compile")
@@ -186,10 +201,12 @@ class Worker:
         )
 
 
-def _shapes(feeds: dict[str, Value]) -> dict[str, list[int]]:
+def _shapes(feeds: Feeds, bundle: Bundle) -> Shapes:
     """The shapes of those feeds that are tensors with at least one axis."""
-    shapes = {}
+    shapes: dict[str, Sequence[int | tuple[int, int]]] = {}
     for name, fed in feeds.items():
-        if isinstance(fed, Tensor) and fed.array.ndim:
+        if name in bundle.index.ranges:
+            shapes[name] = bundle.index.ranges[name]
+        elif isinstance(fed, Tensor) and fed.array.ndim:
             shapes[name] = list(fed.array.shape)
     return shapes

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bot import __version__
 from bot.cli import flags
-from bot.cli.flags import SOURCES_HELP, Commands
+from bot.cli.flags import SOURCES_HELP, Commands, add_dynamic_flag
 from bot.core.backends import BACKENDS, DEFAULT_ARCH
 from bot.core.terms import PRECISIONS
 
@@ -132,6 +132,7 @@ def _define_bisect(commands: Commands) -> None:
     parser.add_argument("--build", metavar="COMMAND", help="installs a commit into $PREFIX (default: build.command)")
     parser.add_argument("--backend", type=str.lower, choices=BACKENDS, help="default: the issue's, else the best")
     parser.add_argument("--precision", type=str.lower, choices=PRECISIONS, help="default: the issue's, else fp32")
+    add_dynamic_flag(parser)
     flags.add_arch_flag(parser, repeatable=False)
     parser.add_argument("--minutes", type=flags.parse_positive, metavar="N", help="start no step after this long")
     parser.add_argument("--json", action="store_true", help="print one object, and the progress on standard error")

@@ -50,7 +50,14 @@ def _search(arguments: Namespace, site: BuildSite) -> Search:
         return replace(search, jobs=tuple(jobs))
     with open_workspace(site.settings) as workspace:
         model = the_model(workspace, Catalog(workspace), arguments.what)
-    return search_for_model(site, model, backend=arguments.backend, precision=arguments.precision or "fp32", **ends)
+    return search_for_model(
+        site,
+        model,
+        backend=arguments.backend,
+        precision=arguments.precision or "fp32",
+        dynamic=arguments.dynamic,
+        **ends,
+    )
 
 
 def _in_words(culprit: Culprit, repository: Repository) -> str:

@@ -143,7 +143,7 @@ def _row(change: str, case: CaseKey, old: Result | None, new: Result | None) -> 
         change=change,
         model=case.model,
         backend=case.variant.backend,
-        precision=case.variant.precision,
+        precision=case.variant.mode,
         arch=case.arch,
         old=_said(old),
         new=now,

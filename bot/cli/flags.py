@@ -80,6 +80,10 @@ def add_arch_flag(parser: argparse.ArgumentParser, *, repeatable: bool) -> None:
     )
 
 
+def add_dynamic_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dynamic", action="store_true", help="run a model with its free dimensions as ranges")
+
+
 def parse_repository(text: str) -> str:
     if not re.fullmatch(r"[\w.-]+/[\w.-]+", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not OWNER/NAME")
@@ -130,6 +134,7 @@ def add_sweep_flags(parser: argparse.ArgumentParser) -> None:
         choices=PRECISIONS,
         help="repeatable (default: the settings', else fp32)",
     )
+    parser.add_argument("--dynamic", action="store_true", help="also run each model with its free dimensions as ranges")
     add_arch_flag(parser, repeatable=True)
     parser.add_argument("--jobs", type=parse_count, metavar="N", help="at most this many cases at once")
     parser.add_argument(
@@ -178,6 +183,7 @@ def add_case_flags(parser: argparse.ArgumentParser, *, or_issue: bool = False) -
     parser.add_argument(
         "--precision", type=str.lower, choices=PRECISIONS, help="default: " + "the issue's, else " * or_issue + "fp32"
     )
+    add_dynamic_flag(parser)
     add_arch_flag(parser, repeatable=False)
     parser.add_argument(
         "--shape",

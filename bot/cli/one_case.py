@@ -56,6 +56,7 @@ def one_case(arguments: Namespace, workspace: Workspace, options: Options) -> It
             out=out,
             backends=backends,
             precisions=[arguments.precision or "fp32"],
+            shapes="dynamic" if arguments.dynamic else "static",
             archs=arguments.arch[-1:],
             fresh=True,
             keeps_results=False,

@@ -43,6 +43,7 @@ def run_sweep(arguments: Namespace, workspace: Workspace, catalog: Catalog, case
         out=arguments.out,
         backends=arguments.backend or (),
         precisions=tuple(dict.fromkeys(arguments.precision or ())),
+        shapes="both" if arguments.dynamic else "settings",
         archs=arguments.arch,
         until=arguments.until,
         shard=arguments.shard,

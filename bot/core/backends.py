@@ -14,6 +14,7 @@ class Traits:
     libraries: tuple[str, ...] = ()  # parts of the names of the shared libraries whose contents make a build
     install_hint: str  # what to do when it does not work
     precisions: tuple[Precision, ...] = ("fp32",)
+    takes_ranges: bool = True  # it can build one program for several sizes
     part: Part | None = None  # the last that it runs, and so the suspect if nothing names another
     needs_gpu: bool = False
     compiles_for_gpu: bool = False  # it runs the GPU's passes and kernel compiler, with or without a card
@@ -103,6 +104,7 @@ _ROWS = (
         libraries=_MIGRAPHX_LIBRARIES,
         install_hint=_NO_CARD_HINT.format("migraphx-opt"),
         precisions=PRECISIONS,
+        takes_ranges=False,  # the GPU's pipeline first splits them by a pass that the driver does not offer
         part="optimizer",
         is_migraphx=True,
         in_debian_build=True,
@@ -117,7 +119,7 @@ _ROWS = (
         libraries=("onnxruntime", *_MIGRAPHX_LIBRARIES),
         install_hint="Install onnxruntime-migraphx, for this ROCm release, in an environment of its own, "
         "and set runtimes.ort-migraphx.python.",
-        precisions=PRECISIONS,
+        precisions=("fp32", "fp16", "bf16"),  # for 8 bits it wants a calibration table from another tool
         part="ONNX Runtime provider",
         needs_gpu=True,
         compiles_for_gpu=True,

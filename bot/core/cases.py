@@ -4,27 +4,35 @@ import re
 from functools import cache
 from typing import NamedTuple, cast
 
+import msgspec
+
 from bot.core.backends import BACKENDS, Backend
 from bot.core.terms import PRECISIONS, Precision
 
-_VARIANT = f"(?:{'|'.join(BACKENDS)}) (?:{'|'.join(PRECISIONS)})"
+_VARIANT = f"(?:{'|'.join(BACKENDS)}) (?:{'|'.join(PRECISIONS)})(?: dynamic)?"
 _STORED_KEY = re.compile(rf"(?P<model>.+) (?P<variant>{_VARIANT})(?: (?P<arch>.+))?", re.DOTALL)
 
 
-class Variant(NamedTuple):
+class Variant(msgspec.Struct, frozen=True, order=True, array_like=True, omit_defaults=True):
     """How a model is to be run: all of a case that is chosen before a runner takes it."""
 
     backend: Backend
     precision: Precision
+    dynamic: bool = False
+
+    @property
+    def mode(self) -> str:
+        """What tables show as its precision."""
+        return f"{self.precision} dynamic" if self.dynamic else self.precision
 
     def __str__(self) -> str:
-        return f"{self.backend} {self.precision}"
+        return f"{self.backend} {self.mode}"
 
     @classmethod
     @cache  # so that a large ledger's keys share a few objects
     def parse(cls, text: str) -> "Variant":
-        backend, _, precision = text.partition(" ")
-        return cls(backend=backend, precision=cast(Precision, precision))
+        backend, precision, *dynamic = text.split(" ")
+        return cls(backend=backend, precision=cast(Precision, precision), dynamic=bool(dynamic))
 
 
 class Lane(NamedTuple):
@@ -73,13 +81,13 @@ class CaseKey(tuple[str, Variant, str]):
         return Lane(self.variant.backend, self.arch)
 
     def in_lane(self, lane: Lane) -> "CaseKey":
-        return CaseKey(self.model, self.variant._replace(backend=lane.backend), lane.arch)
+        return CaseKey(self.model, msgspec.structs.replace(self.variant, backend=lane.backend), lane.arch)
 
     def on_any_gpu(self) -> "CaseKey":
         return CaseKey(self.model, self.variant)
 
     def __str__(self) -> str:
-        """The stored form: MODEL BACKEND PRECISION [ARCH]."""
+        """The stored form: MODEL BACKEND PRECISION [dynamic] [ARCH]."""
         if self.arch:
             return f"{self.model} {self.variant} {self.arch}"
         return f"{self.model} {self.variant}"
@@ -88,5 +96,5 @@ class CaseKey(tuple[str, Variant, str]):
     def parse(cls, text: str) -> "CaseKey":
         parts = _STORED_KEY.fullmatch(text)
         if parts is None:
-            raise ValueError(f"{text[:200]!r} is not MODEL BACKEND PRECISION [ARCH]")
+            raise ValueError(f"{text[:200]!r} is not MODEL BACKEND PRECISION [dynamic] [ARCH]")
         return cls(parts["model"], Variant.parse(parts["variant"]), parts["arch"] or "")

@@ -68,6 +68,8 @@ class Tolerances(Section, frozen=True):
     fp32: Annotated[Positive, about("For 32-bit and 64-bit floats.")] = 1e-3
     fp16: Annotated[Positive, about("For fp16 sweeps, and models that hold 16-bit floats.")] = 8e-2
     bf16: Annotated[Positive, about("For bf16 sweeps.")] = 8e-2
+    int8: Annotated[Positive, about("For int8 sweeps.")] = 8e-2
+    fp8: Annotated[Positive, about("For fp8 sweeps.")] = 0.15
     quantized: Annotated[Positive, about("For models that round to 8 bits or fewer on the way.")] = 2e-2
 
 
@@ -180,6 +182,7 @@ class Settings(Section, frozen=True):
     precisions: Annotated[list[Precision], Meta(min_length=1), about("Precisions to sweep.")] = msgspec.field(
         default_factory=lambda: ["fp32"]
     )
+    dynamic: Annotated[bool, about("Also run each model with its free dimensions as ranges.")] = False
     archs: Annotated[
         list[Arch], about("For `migraphx-gpu-compile`, as `gfx1100`. Empty: the GPU here, else gfx942.")
     ] = []

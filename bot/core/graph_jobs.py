@@ -40,6 +40,7 @@ class Prepare(GraphJob[Prepared], frozen=True):
     override: Override
     realistic: bool
     seconds: float
+    dynamic: bool = False  # at two sizes, between which its free dimensions range
 
 
 class WriteOperatorTests(GraphJob[None], frozen=True):

@@ -12,7 +12,7 @@ from bot.core.backends import Backend
 from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.files import Files
 from bot.core.names import is_generated
-from bot.core.terms import FORMAT, Blame, Device, Part, Precision, Stage, Status, Verb
+from bot.core.terms import FORMAT, Blame, Device, Part, Precision, Ranges, Stage, Status, Verb
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=1000)]
 Text = Annotated[str, msgspec.Meta(max_length=4000)]
@@ -113,6 +113,7 @@ class Input(Record, frozen=True):
     shape: tuple[int, ...] = ()
     origins: tuple[Text, ...] = ()
     values: Text = ""
+    ranges: Ranges = ()  # in a dynamic case
 
 
 class Override(Record, frozen=True):
@@ -152,6 +153,7 @@ class Diagnosis(Record, frozen=True):
     text: Text = ""  # the reproducer in ONNX's text syntax, when it is small
     evaluator_agrees: bool = False  # onnx's own evaluator gives the reproducer's expected outputs too
     empty_inputs: dict[Text, tuple[int, ...]] = {}  # the reproducer's shapes that have a dimension of 0
+    ranges: dict[Text, Ranges] = {}  # the reproducer's dynamic inputs, if it fails only with those
     cause: Cause = Cause()
     seconds: float = 0
 
@@ -165,6 +167,7 @@ class Result(Record, frozen=True):
     precision: Precision
     status: Status
     stage: Stage
+    dynamic: bool = False
     time: Time = LONG_AGO
     source: Text = ""
     revision: Text = ""
@@ -196,7 +199,7 @@ class Result(Record, frozen=True):
 
     @property
     def variant(self) -> Variant:
-        return Variant(self.backend, self.precision)
+        return Variant(self.backend, self.precision, self.dynamic)
 
     @property
     def case(self) -> CaseKey:
@@ -261,10 +264,16 @@ class Asked(Record, frozen=True):
     fingerprint: str = ""
     signature: str = ""
     arch: Text = ""
+    dynamic: bool = False
+
+    @classmethod
+    def of(cls, case: CaseKey) -> "Asked":
+        variant = case.variant
+        return cls(case.model, variant.backend, variant.precision, arch=case.arch, dynamic=variant.dynamic)
 
     @property
     def case(self) -> CaseKey:
-        return CaseKey(self.model, Variant(self.backend, self.precision), self.arch)
+        return CaseKey(self.model, Variant(self.backend, self.precision, self.dynamic), self.arch)
 
 
 class Tie(Record, frozen=True):

@@ -2,7 +2,9 @@
 
 from typing import Literal, get_args
 
-Precision = Literal["fp32", "fp16", "bf16"]
+Precision = Literal["fp32", "fp16", "bf16", "int8", "fp8"]
+# The least and the greatest size of each axis of an input. They are equal for an axis that is fixed.
+Ranges = tuple[tuple[int, int], ...]
 Stage = Literal["fetch", "inputs", "parse", "quantize", "compile", "run", "verify"]
 Blame = Literal["compiler", "setup", "model", "infrastructure"]
 Status = Literal["pass", "fail", "skip"]
@@ -17,6 +19,7 @@ Device = Literal["", "stand-in", "cross-compiled"]
 Part = Literal["parser", "optimizer", "GPU", "ONNX Runtime provider"]
 
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+CALIBRATED: tuple[Precision, ...] = ("int8", "fp8")  # their quantizers first run the model, to find its scales
 STAGES: tuple[Stage, ...] = get_args(Stage)
 PARTS: tuple[Part, ...] = get_args(Part)
 VERBS: tuple[Verb, ...] = get_args(Verb)

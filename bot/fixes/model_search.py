@@ -19,7 +19,7 @@ _TRIES = 5  # for a failure that does not show every time
 
 
 def search_for_model(
-    site: BuildSite, model: Model, *, good: str, bad: str, backend: Backend | None, precision: Precision
+    site: BuildSite, model: Model, *, good: str, bad: str, backend: Backend | None, precision: Precision, dynamic: bool
 ) -> Search:
     _, commit = ends_of(site.repository, good, bad)
     plan = running.Plan(
@@ -27,6 +27,7 @@ def search_for_model(
         backends=[backend] if backend else site.settings.backends[:1],
         archs=site.archs[-1:],
         precisions=[precision],
+        shapes="dynamic" if dynamic else "static",
         reduce=True,
     )
     ran, tries = _first_failure(site, plan, commit)

@@ -8,7 +8,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bot.core.backends import BACKENDS, Backend
-from bot.core.cases import Variant
 from bot.core.config import RuntimeSettings, Settings
 from bot.core.errors import BackendUnusableError
 from bot.core.files import Files
@@ -20,7 +19,7 @@ from bot.process.workspace import open_workspace
 from bot.results.showing import showing
 from bot.signatures.fingerprint import Signer
 from bot.sources.catalog import Catalog
-from bot.sweep.options import Options
+from bot.sweep.options import Options, ShapeModes
 from bot.sweep.progress import Progress
 from bot.sweep.schedule import sweep
 
@@ -43,6 +42,7 @@ class Plan:
     backends: Sequence[Backend]
     archs: Sequence[str] = ()
     precisions: Sequence[Precision] = ()
+    shapes: ShapeModes = "settings"
     runner_sources: Sequence[str] = ()
     diagnose: bool = True
     reduce: bool = False
@@ -59,6 +59,7 @@ def run(settings: Settings, plan: Plan) -> list[Ran]:
             backends=plan.backends,
             archs=[arch for arch in plan.archs if arch and only_compiles],
             precisions=plan.precisions,
+            shapes=plan.shapes,
             diagnose=plan.diagnose,
             reduce=plan.reduce,
             fresh=True,
@@ -92,5 +93,7 @@ def backends_of(jobs: Sequence[Job]) -> list[Backend]:
 
 def moved_to(job: Job, backend: Backend | None, precision: Precision | None = None) -> Job:
     """With this backend and this precision, where they are given, in place of its own."""
-    cases = (Variant(backend or own.backend, precision or own.precision) for own in job.cases or ())
+    cases = (
+        replace(own, backend=backend or own.backend, precision=precision or own.precision) for own in job.cases or ()
+    )
     return replace(job, cases=tuple(dict.fromkeys(cases))) if job.cases else job

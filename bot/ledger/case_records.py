@@ -14,7 +14,9 @@ def recorded(record: CaseRecord | None, item: Incoming, shown: Signature | None)
     state = _state(item, shown)
     verdict = record.verdict if record else None
     if record is None:
-        record = CaseRecord(model=result.model, backend=result.backend, precision=result.precision, last=state)
+        record = CaseRecord(
+            model=result.model, backend=result.backend, precision=result.precision, dynamic=result.dynamic, last=state
+        )
     seconds = round(sum(result.seconds.values()), 2)
     record = replace(record, last=state, run=item.run, seconds=seconds or record.seconds, held=None)
     stands = _takes_the_place_of(verdict, state)

@@ -59,6 +59,7 @@ class CaseRecord(Entry):
     held: CaseState | None = None  # the standing verdict, while `last` is a result that says less
     older_pass: str = ""  # a build older than the verdict's, on which it passes
     expected: bool = False  # the settings list it among the expected failures
+    dynamic: bool = False
 
     @property
     def verdict(self) -> CaseState | None:
@@ -69,7 +70,7 @@ class CaseRecord(Entry):
 
     @property
     def variant(self) -> Variant:
-        return Variant(self.backend, self.precision)
+        return Variant(self.backend, self.precision, self.dynamic)
 
 
 class Sighting(Entry):
@@ -82,6 +83,7 @@ class Sighting(Entry):
     build: str
     time: Time
     fingerprint: str
+    dynamic: bool = False
     refines: tuple[str, ...] = ()  # as in its fingerprint
     how: str = ""
     trigger: tuple[str, ...] = ()  # where the signature is a pass's, and so may hold several
@@ -110,7 +112,7 @@ class Sighting(Entry):
 
     @property
     def variant(self) -> Variant:
-        return Variant(self.backend, self.precision)
+        return Variant(self.backend, self.precision, self.dynamic)
 
     @property
     def newest_build(self) -> str:
@@ -163,7 +165,7 @@ class Reproducer(Entry):
 
     @property
     def variant(self) -> Variant:
-        return Variant(self.backend, self.precision)
+        return Variant(self.backend, self.precision, bool(self.diagnosis.ranges))
 
     @property
     def lane(self) -> Lane:
@@ -247,6 +249,11 @@ class Count(Entry):
     behind: bool = False  # the lane had run a newer build by then
     passed_until: Stage | None = None  # the last stage of its furthest pass
     operator_tests: Tally | None = None  # their share of `tally`; None if they were not counted apart
+    dynamic: bool = False
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(self.backend, self.precision, self.dynamic)
 
     @property
     def lane(self) -> Lane:

@@ -5,10 +5,10 @@ from collections.abc import Collection
 from functools import cache
 from typing import Literal
 
-from bot.core.cases import CaseKey, Lane
+from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.config import Issues, Settings
 from bot.core.names import origin_of
-from bot.core.terms import STAGES, Precision, Stage, is_before
+from bot.core.terms import STAGES, Stage, is_before
 from bot.ledger import builds, evidence, lanes, sweeps
 from bot.ledger.records import Ledger, Reproducer, Sighting, Signature, SweepRecord
 
@@ -33,12 +33,12 @@ def count_missed(ledger: Ledger, record: SweepRecord, lane: Lane, tested: Collec
             signature.forgotten -= 1
         for sighting in evidence.in_lane(signature, lane):
             was_left_out = sighting.sweep != record.id and not evidence.settled(signature, sighting, settings)
-            if was_left_out and reach.covers(sighting.newest_build, sighting.precision, sighting.stage):
+            if was_left_out and reach.covers(sighting.newest_build, sighting.variant, sighting.stage):
                 _miss_case(sighting, _failed_fetch(ledger, record, sighting, lane), tested, settings)
         stored = signature.reproducer
         if stored is None or not stored.fails_on or stored.lane != lane:
             continue
-        if stored.sweep != record.id and reach.covers(stored.fails_on, stored.precision, stored.stage):
+        if stored.sweep != record.id and reach.covers(stored.fails_on, stored.variant, stored.stage):
             _miss_reproducer(stored, settings)
 
 
@@ -75,24 +75,24 @@ class _Reach:
     def __init__(self, ledger: Ledger, record: SweepRecord, lane: Lane) -> None:
         self._ledger = ledger
         self._builds_by_shard: dict[str, set[str]] = defaultdict(set)
-        self._precisions: set[Precision] = set()
+        self._variants: set[Variant] = set()
         passed_until = []
         for run in record.runs:
             for count in run.counts:
                 if count.lane != lane:
                     continue
                 self._builds_by_shard[run.shard].add(count.build)
-                self._precisions.add(count.precision)
+                self._variants.add(count.variant)
                 if count.passed_until:
                     passed_until.append(count.passed_until)
         self._until: Stage = max(passed_until, key=STAGES.index, default="verify")
 
-    def covers(self, build: str, precision: Precision, stage: Stage) -> bool:
-        """It must have run that precision as far as the stage, and no shard only on older builds."""
+    def covers(self, build: str, variant: Variant, stage: Stage) -> bool:
+        """It must have run that variant as far as the stage, and no shard only on older builds."""
         for swept in self._builds_by_shard.values():
             if all(builds.is_older(self._ledger, own, than=build) for own in swept):
                 return False
-        return precision in self._precisions and not is_before(self._until, stage)
+        return variant in self._variants and not is_before(self._until, stage)
 
 
 def _leads(record: SweepRecord, lane: Lane) -> bool:

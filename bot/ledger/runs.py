@@ -68,7 +68,7 @@ def replaces(ledger: Ledger, later: RunRecord, earlier: RunRecord) -> bool:
     # By the time that it is run again, the runner may have moved on to a later commit.
     same_line = builds.same_version if broke_off or is_rerun else builds.same_commit
     for ours, theirs in product(later.counts, earlier.counts):
-        same_variant = ours.lane == theirs.lane and ours.precision == theirs.precision
+        same_variant = ours.lane == theirs.lane and ours.variant == theirs.variant
         if same_variant and same_line(ledger.build(ours.build), ledger.build(theirs.build)):
             return True
     return False
@@ -95,6 +95,7 @@ def _count(ledger: Ledger, build: str, results: list[Result], swept: Swept) -> C
     return Count(
         backend=first.backend,
         precision=first.precision,
+        dynamic=first.dynamic,
         tally=tally,
         arch=first.build.arch,
         build=build,

@@ -26,6 +26,7 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
         model=ledger.models[result.model],
         backend=result.backend,
         precision=result.precision,
+        dynamic=result.dynamic,
         stage=result.stage,
         build=item.build,
         time=result.time,

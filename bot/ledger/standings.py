@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from bot.core.backends import BACKENDS
 from bot.core.cases import Lane
-from bot.core.terms import STAGES, Precision, Stage
+from bot.core.terms import STAGES, Stage
 from bot.ledger import builds, lanes
 from bot.ledger.records import Count, Ledger, SweepRecord
 from bot.ledger.sweeps import ONE_NIGHT
@@ -18,7 +18,7 @@ _OLDER_BUILDS_SHOWN_FOR = timedelta(days=30)
 
 class _Key(NamedTuple):
     lane: Lane
-    precision: Precision
+    mode: str  # the precision, and whether the shapes are dynamic
     behind: bool
     stopped_after: Stage | Literal[""]
     version: tuple[int, ...]  # of an older build, so that each release has a standing of its own
@@ -29,7 +29,7 @@ class Standing:
     """One sweep's results in one lane and precision. Those on older builds, or that stopped early, stand apart."""
 
     lane: Lane
-    precision: Precision
+    mode: str  # the precision, and whether the shapes are dynamic
     behind: bool
     stopped_after: Stage | Literal[""]  # with --until
     sweep: SweepRecord
@@ -81,14 +81,14 @@ def _by_key(ledger: Ledger, record: SweepRecord) -> dict[_Key, Standing]:
     counts = [(run.shard, count) for run in record.runs for count in run.counts]
     standings: dict[_Key, Standing] = {}
     for shard, count in counts:
-        alike = [pair for pair in counts if pair[1].lane == count.lane and pair[1].precision == count.precision]
+        alike = [pair for pair in counts if pair[1].lane == count.lane and pair[1].variant == count.variant]
         behind = _is_behind(ledger, shard, count, alike)
         passes = [other.passed_until for _, other in alike if other.passed_until]
         last_stage = BACKENDS[count.backend].last_stage
         until: Stage = max(passes, key=STAGES.index, default=last_stage)
         key = _Key(
             lane=count.lane,
-            precision=count.precision,
+            mode=count.variant.mode,
             behind=behind,
             stopped_after="" if until == last_stage else until,
             version=ledger.build(count.build).release if behind else (),
@@ -96,7 +96,7 @@ def _by_key(ledger: Ledger, record: SweepRecord) -> dict[_Key, Standing]:
         if key not in standings:
             standings[key] = Standing(
                 lane=key.lane,
-                precision=key.precision,
+                mode=key.mode,
                 behind=behind,
                 stopped_after=key.stopped_after,
                 sweep=record,

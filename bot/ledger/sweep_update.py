@@ -27,6 +27,7 @@ from bot.ledger import (
 from bot.ledger.incoming import Incoming
 from bot.ledger.intake import Ignored, Intake
 from bot.ledger.records import CaseRecord, Ledger, Sample, Signature, SweepRecord
+from bot.ledger.repeats import without_repeats
 from bot.results.transition import judges_compiler
 from bot.signatures.fingerprint import Signer
 
@@ -80,6 +81,7 @@ class SweepUpdate:
             if item.result.is_reproducer:
                 self._take_reproducer_run(item)
         cases = sorted((item for item in timely if not item.result.is_reproducer), key=generated.turn)
+        cases = list(without_repeats(ledger, cases, self._settings, self._signer))
         shown = placement.place(ledger, cases, self._sighted, self._signer)
         for item, signature in zip(cases, shown, strict=True):
             if not item.result.is_generated or self._is_kept(item, signature):

@@ -13,7 +13,7 @@ from bot.core.errors import UsageError
 from bot.core.names import Source, is_archive, parse_source
 from bot.core.records import Build, Input, Model, Result
 from bot.core.steering import steering
-from bot.core.terms import BUILDING_STAGES
+from bot.core.terms import BUILDING_STAGES, CALIBRATED, Ranges
 from bot.ledger.records import Reproducer, Sighting
 
 Words = list[str]
@@ -33,7 +33,9 @@ class _Setup(NamedTuple):
     def suits_driver(self) -> bool:
         """The driver runs named passes before it quantizes, and the GPU's pipeline runs them after."""
         has_flags = bool(BACKENDS[self.variant.backend].driver_flags)
-        return has_flags and not (self.passes and self.variant.precision != "fp32")
+        # It calibrates on the target itself, which takes a card.
+        cannot_calibrate = self.variant.precision in CALIBRATED and BACKENDS[self.variant.backend].compiles_only
+        return has_flags and not cannot_calibrate and not (self.passes and self.variant.precision != "fp32")
 
 
 def source_of_model(model: Model) -> Source:
@@ -47,9 +49,11 @@ def repro(failure: Failure, build: Build) -> Words:
     words = _repro(_pinned(_model(failure)), failure.variant, build.arch)
     for item in failure.inputs:
         is_free = set(item.origins) - {"model", "test data"}
-        if is_free:
+        if is_free and not item.ranges:  # a whole shape would leave it no range
             words.append(f"--shape={item.name}={','.join(map(str, item.shape))}")
     if override := failure.override:
+        if failure.dynamic:
+            words += [f"--dim={name}={size}" for name, size in override.dims.items()]
         for name, value in override.values.items():
             words.append(f"--value={name}={json.dumps(value, separators=(',', ':'))}")
         if override.tolerance:
@@ -60,15 +64,16 @@ def repro(failure: Failure, build: Build) -> Words:
 def of_reproducer(stored: Reproducer, folder: str) -> Words:
     setup = _Setup(stored.variant, stored.arch, stored.passes, stored.environment)
     if BACKENDS[stored.backend].is_migraphx and stored.stage in BUILDING_STAGES and setup.suits_driver:
-        return _driver("compile", f"{folder}/model.onnx", setup, stored.diagnosis.empty_inputs)
+        return _driver("compile", f"{folder}/model.onnx", setup, stored.diagnosis.empty_inputs, stored.diagnosis.ranges)
     return _under(stored.environment, _repro(folder, stored.variant, stored.arch))
 
 
 def test_runner(stored: Reproducer, folder: str) -> Words:
     """MIGraphX's own tools/test_runner.py, for what the driver cannot show. Empty where that cannot either."""
     traits = BACKENDS[stored.backend]
-    passes_its_types = not _NOT_THROUGH_PYTHON.search(stored.diagnosis.node) and stored.precision != "bf16"
-    if stored.stage in BUILDING_STAGES or traits.part is None or not passes_its_types:
+    passes_its_types = not _NOT_THROUGH_PYTHON.search(stored.diagnosis.node)
+    has_its_mode = stored.variant.mode in ("fp32", "fp16")
+    if stored.stage in BUILDING_STAGES or traits.part is None or not passes_its_types or not has_its_mode:
         return []
     on_ref = traits is REFERENCE_TARGET or stored.diagnosis.cause.on_ref == "fails"
     words = ["python3", "tools/test_runner.py", folder, "--target", "ref" if on_ref else "gpu"]
@@ -86,7 +91,8 @@ def driver(failure: Failure, build: Build, *, thrown_by_migraphx: bool) -> list[
         return []
     fetch, path = _fetch(failure, build)
     shapes = {item.name: item.shape for item in failure.inputs if _needs_input_dim(item)}
-    return [*fetch, _driver(verb, path, setup, shapes)]
+    ranges = {item.name: item.ranges for item in failure.inputs if item.ranges}
+    return [*fetch, _driver(verb, path, setup, shapes, ranges)]
 
 
 def _needs_input_dim(item: Input) -> bool:
@@ -116,19 +122,22 @@ def _repro(model: str, variant: Variant, arch: str) -> Words:
     words = ["migraphx-triage", "repro", model, "--backend", variant.backend]
     if variant.precision != "fp32":
         words += ["--precision", variant.precision]
+    if variant.dynamic:
+        words.append("--dynamic")
     if BACKENDS[variant.backend].compiles_only and arch:
         words += ["--arch", arch]
     return words
 
 
-def _driver(verb: str, path: str, setup: _Setup, shapes: Mapping[str, Sequence[int]]) -> Words:
+def _driver(
+    verb: str, path: str, setup: _Setup, shapes: Mapping[str, Sequence[int]], ranges: Mapping[str, Ranges]
+) -> Words:
     traits = BACKENDS[setup.variant.backend]
     # The file goes first, because --input-dim swallows what follows it.
     words = ["migraphx-driver", verb, path, *traits.driver_flags]
     if setup.variant.precision != "fp32":
         words.append(f"--{setup.variant.precision}")
-    for name, shape in shapes.items():
-        words += ["--input-dim", f"@{name}", *map(str, shape)]
+    words += _input_dims(shapes, ranges)
     for name in filter(str.isidentifier, setup.passes):
         words += ["-p", name]
     if traits.compiles_only:
@@ -136,15 +145,29 @@ def _driver(verb: str, path: str, setup: _Setup, shapes: Mapping[str, Sequence[i
     return _under(GPU_TARGET_VARIABLES | setup.environment if traits.compiles_for_gpu else setup.environment, words)
 
 
+def _input_dims(shapes: Mapping[str, Sequence[int]], ranges: Mapping[str, Ranges]) -> Words:
+    """The parser refuses static and dynamic shapes side by side."""
+    words = []
+    for name, shape in {**shapes, **ranges}.items():
+        if ranges:
+            axes = [f"{{min:{low},max:{high}}}" if low < high else str(low) for low, high in ranges.get(name, ())]
+            words += ["--dyn-input-dim", f"@{name}", f"[{','.join(axes or map(str, shape))}]"]
+        else:
+            words += ["--input-dim", f"@{name}", *map(str, shape)]
+    return words
+
+
 def _driver_verb(failure: Failure) -> str:
-    """The driver makes up its own inputs, and cannot see a parser's wrong answer."""
-    if failure.stage in BUILDING_STAGES:
+    """The driver makes up its own inputs, at a size of its own, and cannot see a parser's wrong answer."""
+    takes_any_values = all(map(_takes_any_values, failure.inputs))
+    calibrates = failure.precision in CALIBRATED and failure.stage != "parse"
+    if failure.stage in BUILDING_STAGES and (takes_any_values or not calibrates):
         return "compile"
-    if not all(map(_takes_any_values, failure.inputs)):
+    if not takes_any_values or failure.dynamic:
         return ""
     if failure.stage == "run":
         return "run"
-    if failure.stage == "verify" and BACKENDS[failure.backend].driver_verifies:
+    if failure.stage == "verify" and not calibrates and BACKENDS[failure.backend].driver_verifies:
         return "verify"
     return ""
 

@@ -73,7 +73,7 @@ def _case(ledger: Ledger, signature: Signature, sighting: Sighting, passes_on: l
         "size": human_size(sighting.model.size) if sighting.model.size else "",
         "stage": sighting.stage,
         "backend": sighting.backend,
-        "precision": sighting.precision,
+        "precision": sighting.variant.mode,
         "arch": ledger.build(sighting.build).arch,
         "shapes": _shapes(sighting.inputs),
         "outcome": sighting.outcome,

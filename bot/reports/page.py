@@ -59,7 +59,7 @@ def write_report(
 def _point_in_history(ledger: Ledger, record: SweepRecord) -> View:
     """A sweep of an older build, or one that stopped early, is no step in the trend."""
     leading = [standing for standing in standings.of_sweep(ledger, record) if standing.leads]
-    rates = [views.rate(standing.lane, standing.precision, standing.by_subject) for standing in leading]
+    rates = [views.rate(standing.lane, standing.mode, standing.by_subject) for standing in leading]
     return {"time": f"{record.time:%Y-%m-%d %H:%M}", "rates": rates}
 
 

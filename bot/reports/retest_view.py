@@ -55,7 +55,7 @@ def _cases(ledger: Ledger, request: Request, items: Sequence[Incoming]) -> list[
     views = []
     for case, by_arch in asked_on.items():
         ran = ran_on[case]
-        unknown = Asked(model=case.model, backend=case.variant.backend, precision=case.variant.precision)
+        unknown = Asked.of(case)
         on_any = by_arch.get("", unknown)  # a list that an earlier release wrote names no GPU
         views += [_ran(ledger, by_arch.get(arch, on_any), item) for arch, item in ran.items()]
         for arch, asked in by_arch.items():
@@ -71,7 +71,7 @@ def _asked(ledger: Ledger, asked: Asked) -> View:
     return {
         "model": asked.model,
         "backend": asked.backend,
-        "precision": asked.precision,
+        "precision": asked.case.variant.mode,
         "arch": asked.arch,
         "compiles_only": BACKENDS[asked.backend].compiles_only,
         "before": {"status": asked.status or "", "title": before.title if before else asked.title},

@@ -8,7 +8,6 @@ from bot.core.backends import BACKENDS
 from bot.core.cases import CaseKey, Lane
 from bot.core.config import Issues
 from bot.core.records import Build, Input
-from bot.core.terms import Precision
 from bot.ledger import evidence
 from bot.ledger.impact import Impact, impact, worst_first
 from bot.ledger.records import Ledger, Signature
@@ -19,7 +18,8 @@ View = dict[str, Any]
 
 
 def shape_text(item: Input) -> str:
-    return f"{item.name}[{','.join(map(str, item.shape))}]"
+    sizes = [str(low) if low == high else f"{low}..{high}" for low, high in item.ranges] or map(str, item.shape)
+    return f"{item.name}[{','.join(sizes)}]"
 
 
 def summary(signature: Signature, settings: Issues) -> View:
@@ -66,13 +66,13 @@ def counts(tally: Tally) -> View:
     }
 
 
-def rate(lane: Lane, precision: Precision, by_subject: Mapping[Subject, Tally]) -> View:
+def rate(lane: Lane, mode: str, by_subject: Mapping[Subject, Tally]) -> View:
     subjects = [{"subject": name, **counts(tally)} for name, tally in sorted(by_subject.items()) if tally.total]
     total = sum(by_subject.values(), Tally())
     return {
         "backend": lane.backend,
         "arch": lane.arch,
-        "precision": precision,
+        "precision": mode,
         "compiles_only": BACKENDS[lane.backend].compiles_only,
         "subjects": subjects,
         **counts(total),
@@ -81,7 +81,7 @@ def rate(lane: Lane, precision: Precision, by_subject: Mapping[Subject, Tally]) 
 
 def standing_view(ledger: Ledger, standing: Standing) -> View:
     swept_builds = {ledger.build(key) for key in standing.builds if key}
-    return rate(standing.lane, standing.precision, standing.by_subject) | {
+    return rate(standing.lane, standing.mode, standing.by_subject) | {
         "older": standing.behind,
         "kernels_skipped": any(build.kernels_skipped for build in swept_builds),
         "stopped_after": standing.stopped_after,

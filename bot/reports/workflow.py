@@ -8,7 +8,6 @@ from itertools import chain
 from pathlib import Path
 
 from bot.core.cases import Lane
-from bot.core.terms import Precision
 from bot.issues.changes import Change
 from bot.reports import views
 from bot.reports.templates import Templates
@@ -33,10 +32,10 @@ def summarize(
     if not (os.environ.get("GITHUB_OUTPUT") or os.environ.get("GITHUB_STEP_SUMMARY")):
         return
     results = (result for folder in folders for result in folder.results() if result.is_rated)
-    tallies = tally_by(results, lambda result: (result.lane, result.precision, subject_of(result)))
-    rates: dict[tuple[Lane, Precision], dict[Subject, Tally]] = defaultdict(dict)
-    for (lane, precision, subject), tally in sorted(tallies.items()):
-        rates[lane, precision][subject] = tally
+    tallies = tally_by(results, lambda result: (result.lane, result.variant.mode, subject_of(result)))
+    rates: dict[tuple[Lane, str], dict[Subject, Tally]] = defaultdict(dict)
+    for (lane, mode, subject), tally in sorted(tallies.items()):
+        rates[lane, mode][subject] = tally
     total = sum(tallies.values(), Tally())
     set_outputs(passed=total.passed, failed=total.failed + total.other, skipped=total.skipped)
     variables = {

@@ -1,7 +1,7 @@
 """`/retest`: run some cases again, afresh."""
 
 from collections import defaultdict
-from itertools import filterfalse, product
+from itertools import filterfalse, product, starmap
 
 from msgspec.structs import replace
 
@@ -96,13 +96,13 @@ class _Retest:
         for variant in known:
             backends = self._command.backends or [variant.backend]
             precisions = self._command.precisions or [variant.precision]
-            variants += map(Variant._make, product(backends, precisions))
+            variants += starmap(Variant, product(backends, precisions, [variant.dynamic]))
         return tuple(dict.fromkeys(variants))
 
     def _usual_variants(self) -> list[Variant]:
         in_ledger = [variant.backend for records in self._records.values() for variant in records]
         backends = self._settings.backends or in_ledger[-1:] or BEST_FIRST[:1]
-        return list(map(Variant._make, product(backends, self._settings.precisions)))
+        return list(starmap(Variant, product(backends, self._settings.precisions)))
 
     def _asked(self, name: str, variant: Variant) -> list[Asked]:
         """The case as it stands on each GPU that has run it, since any of them may take the job."""
@@ -111,8 +111,7 @@ class _Retest:
         return known or [self._standing(CaseKey(name, variant))]
 
     def _standing(self, case: CaseKey) -> Asked:
-        variant = case.variant
-        asked = Asked(model=case.model, backend=variant.backend, precision=variant.precision, arch=case.arch)
+        asked = Asked.of(case)
         if record := self._context.ledger.cases.get(case):
             state = record.verdict or record.last
             return replace(

@@ -1,5 +1,7 @@
 """`/split`: take a model's fingerprint out of a fuzzy match. It runs no case."""
 
+from msgspec.structs import replace
+
 from bot.core.records import Asked
 from bot.select.context import Context
 from bot.select.model_names import resolve_name
@@ -16,7 +18,7 @@ def split(context: Context, command: Command, issue: int) -> Work:
     known = {case.model for case in signature.sightings}
     names = {name for word in command.names for name in resolve_name(word, known)}
     asked = [
-        Asked(model=case.model, backend=seen.backend, precision=seen.precision, fingerprint=seen.fingerprint)
+        replace(Asked.of(case.on_any_gpu()), fingerprint=seen.fingerprint)
         for case, seen in signature.sightings.items()
         if case.model in names
     ]

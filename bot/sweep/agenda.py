@@ -1,11 +1,13 @@
 """Which cases of a job this run has to test."""
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 from msgspec.structs import replace
 
 from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.config import Settings
+from bot.core.names import is_real_model
 from bot.core.records import Job, Model, Result
 from bot.sweep.options import Options
 
@@ -30,10 +32,17 @@ class Agenda:
         self._done = {result.case for result in done}
         precisions = options.precisions or settings.precisions
         backends = dict.fromkeys(lane.backend for lane in lanes)
-        self._usual = [Variant(backend, precision) for backend in backends for precision in precisions]
+        by_settings = (False, True) if settings.dynamic else (False,)
+        dynamics = {"settings": by_settings, "static": (False,), "dynamic": (True,), "both": (False, True)}[
+            options.shapes
+        ]
+        self._usual = [
+            Variant(backend, precision, dynamic)
+            for backend, precision, dynamic in product(backends, precisions, dynamics)
+        ]
 
     def cases(self, job: Job) -> list[CaseKey]:
-        wanted = list(self._usual if job.cases is None else job.cases)
+        wanted = list(self._usual_for(job.model) if job.cases is None else job.cases)
         wanted += [variant for variant in job.also if self._allows(variant)]
         cases = [
             CaseKey(job.model.name, variant, lane.arch)
@@ -42,6 +51,11 @@ class Agenda:
             if lane.backend == variant.backend
         ]
         return [case for case in cases if case not in self._done]
+
+    def _usual_for(self, model: Model) -> list[Variant]:
+        """Our own models have no free dimension."""
+        static = [variant for variant in self._usual if not variant.dynamic]
+        return static if static and not is_real_model(model.name) else self._usual
 
     def count(self, jobs: Iterable[Job]) -> int:
         return sum(len(self.cases(job)) for job in jobs)

@@ -8,6 +8,7 @@ from bot.core.cases import CaseKey, Variant
 from bot.core.files import MB
 from bot.core.prepared import Prepared
 from bot.core.records import Override
+from bot.core.terms import CALIBRATED
 from bot.sources.fetch import Fetched
 from bot.sweep.runtimes import Runtime
 from bot.sweep.verdict import Verdict
@@ -64,5 +65,7 @@ class ReadyCase:
     def may_be_rounding(self, verdict: Verdict) -> bool:
         """If so, the failure is the compiler's only once one node is shown to be wrong."""
         rounds = self.variant.precision != "fp32" or bool(self.prepared.grades)
-        only_drifts = {finding.kind for finding in verdict.wrong} == {"drift"}
-        return rounds and only_drifts
+        kinds = {finding.kind for finding in verdict.wrong}
+        # In 8 bits, one outlier rounds all other values to zero.
+        by_rounding = {"drift", "zeros", "non-finite"} if self.variant.precision in CALIBRATED else {"drift"}
+        return rounds and bool(kinds) and kinds <= by_rounding

@@ -51,6 +51,10 @@ class CaseTester:
         self.recorder.add(result, verdict.log, diagnosed.reproducer, reusable)
 
     def _run(self, case: ReadyCase) -> Attempt:
+        if case.variant.dynamic and not any(item.ranges for item in case.prepared.inputs):
+            return Attempt(
+                verdict=verdicts.skipped("inputs", "inconclusive", "Found no two sizes that the reference accepts")
+            )
         if self.options.until != "inputs":
             return self.runner.run(case, self.options.until)
         if case.prepared.basis == "refused":

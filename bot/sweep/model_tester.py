@@ -1,10 +1,12 @@
 """One model through all its cases: reuse what stands, and fetch and prepare the model for the rest."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -29,6 +31,11 @@ from bot.sweep.runtimes import Runtime
 from bot.sweep.verdict import Verdict
 
 ReuseKeys = dict[CaseKey, str]  # the cases that are still to run
+
+
+class _Sizes(NamedTuple):
+    dynamic: bool
+    realistic: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,17 +106,18 @@ class ModelTester:
         if self.options.until == "fetch":
             self.end_all(work.fetched.model, keys, verdicts.passed("fetch"))
             return
-        for realistic in (False, True):
-            group = {case: key for case, key in keys.items() if self._is_realistic(case.variant) == realistic}
-            if group:
-                self._test_group(work, group, realistic=realistic)
+        groups: dict[_Sizes, ReuseKeys] = defaultdict(dict)
+        for case, key in keys.items():
+            groups[_Sizes(dynamic=case.variant.dynamic, realistic=self._is_realistic(case.variant))][case] = key
+        for sizes, group in sorted(groups.items()):
+            self._test_group(work, group, sizes)
 
-    def _test_group(self, work: _FetchedJob, keys: ReuseKeys, *, realistic: bool) -> None:
+    def _test_group(self, work: _FetchedJob, keys: ReuseKeys, sizes: _Sizes) -> None:
         """The cases that share one set of inputs, and so one run of the reference."""
         with ExitStack() as held:
             started = time.monotonic()
             try:
-                prepared, data = held.enter_context(self._prepared(work, realistic=realistic))
+                prepared, data = held.enter_context(self._prepared(work, sizes))
             except ModelError as problem:
                 self.end_all(work.fetched.model, keys, verdicts.of_problem(problem, "inputs"))
                 return
@@ -130,10 +138,10 @@ class ModelTester:
                 seconds = {}  # the first case bears the shared time
 
     @contextmanager
-    def _prepared(self, work: _FetchedJob, *, realistic: bool) -> Iterator[tuple[Prepared, Path]]:
+    def _prepared(self, work: _FetchedJob, sizes: _Sizes) -> Iterator[tuple[Prepared, Path]]:
         """What is known of the inputs, and the folder that holds them."""
         fetched = work.fetched
-        if fetched.prepared and not work.override.changes_inputs:
+        if fetched.prepared and not work.override.changes_inputs and not sizes.dynamic:
             yield fetched.prepared, fetched.path.parent
             return
         with self.workspace.scratch.folder() as data:
@@ -142,7 +150,8 @@ class ModelTester:
                 configs=fetched.configs,
                 data=data,
                 override=work.override,
-                realistic=realistic,
+                realistic=sizes.realistic,
+                dynamic=sizes.dynamic,
                 seconds=self.workspace.graphs.usual_seconds,
             )
             yield self.workspace.graphs.run(job), data

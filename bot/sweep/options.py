@@ -3,10 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from bot.core.backends import Backend
 from bot.core.terms import Precision, Stage
 from bot.sources.fetch import Fetched
+
+ShapeModes = Literal["settings", "static", "dynamic", "both"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +17,7 @@ class Options:
     out: Path
     backends: Sequence[Backend] = ()  # empty: the settings'
     precisions: Sequence[Precision] = ()  # empty: the settings'
+    shapes: ShapeModes = "settings"
     archs: Sequence[str] = ()  # for a backend that only compiles; empty: the settings'
     until: Stage = "verify"
     shard: tuple[int, int] = (1, 1)

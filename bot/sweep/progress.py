@@ -93,7 +93,9 @@ def closing_table(folder: Folder) -> str:
     rows = []
     for (variant, arch, subject), tally in sorted(tally_by(folder.results(), _row_of).items()):
         counts = (tally.passed, tally.failed, tally.skipped, tally.other, reused[variant, arch, subject])
-        rows.append((*variant, *counts, f"{subject}, only compiled for {arch}" if arch else subject))
+        rows.append(
+            (variant.backend, variant.mode, *counts, f"{subject}, only compiled for {arch}" if arch else subject)
+        )
     text = table(("backend", "precision", "pass", "fail", "skip", "other", "reused", "of"), rows)
     if kinds := _kinds_table(folder):
         text += f"\n\n{kinds}"

@@ -29,6 +29,7 @@ class ResultMaker:
             model=model.name,
             backend=case.variant.backend,
             precision=case.variant.precision,
+            dynamic=case.variant.dynamic,
             status=verdict.status,
             stage=verdict.stage,
             time=now(),

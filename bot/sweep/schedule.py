@@ -151,7 +151,9 @@ def _command(
     # Without a seed, the same command lists other generated models each time.
     models = sorted(("" if job.model.is_generated else job.model.name, job.model.revision) for job in jobs)
     identities = {str(runtime.lane): runtime.identity for runtime in runtimes}
-    return digest(models, identities, options.precisions, options.until, options.diagnose, settings, cases.request)
+    return digest(
+        models, identities, options.precisions, options.shapes, options.until, options.diagnose, settings, cases.request
+    )
 
 
 def _tester(

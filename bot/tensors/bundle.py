@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from bot.core.terms import Ranges
 from bot.tensors.compare import Leeway, Padding
 from bot.tensors.values import Array, Tensor, Value
 
@@ -92,6 +93,7 @@ class StoredSet:
 class BundleIndex:
     made_up: bool  # the inputs are ours, and did not come with the model
     sets: list[StoredSet]
+    ranges: dict[str, Ranges]  # by input; empty unless one program is to serve several sizes
 
 
 class BundleWriter:
@@ -169,7 +171,8 @@ def _read_index(path: Path) -> BundleIndex:
         inputs = {name: _decode_value(entry) for name, entry in data_set["inputs"].items()}
         outputs = [_decode_output(entry) for entry in data_set["outputs"]]
         sets.append(StoredSet(inputs=inputs, outputs=outputs, watched_model=data_set["watched_model"]))
-    return BundleIndex(made_up=index["made_up"], sets=sets)
+    ranges = {name: tuple(map(tuple, axes)) for name, axes in index["ranges"].items()}
+    return BundleIndex(made_up=index["made_up"], sets=sets, ranges=ranges)
 
 
 def _decode_output(entry: Any) -> StoredOutput:

@@ -113,7 +113,7 @@ function showDetail(row) {
 
 const models = new Map();
 for (const row of data.rows) {
-  [row.backend, row.precision] = row.case.split(" ");
+  [, row.backend, row.precision] = row.case.match(/^(\S+) (\S+(?: dynamic)?)/);
   row.text = [row.model, row.title, row.signature].join("\n").toLowerCase();
   if (!models.has(row.model)) models.set(row.model, []);
   models.get(row.model).push(row);

@@ -36,8 +36,8 @@ def find_cause(job: Diagnose, specimen: Specimen, trials: TrialRunner, *, by_pad
         found, failure = _with_trigger(job, specimen, trials, failure, by_padding=by_padding)
         if len(specimen.nodes) == 1 or not job.switches:  # what a few nodes do together is most often a pass's doing
             yield found
-    elif _passes_in_fp32(job, specimen, trials, failure):
-        found = Found(specimen, Cause(trigger=(f"{job.precision} precision",)))
+    elif modes := _needed_modes(job, specimen, trials, failure):
+        found = Found(specimen, Cause(trigger=modes))
         yield found
     if job.switches:
         yield found._replace(cause=_with_pass(job, found, trials, failure))
@@ -63,14 +63,18 @@ def _with_trigger(
             break
         outer.append(operator_name(specimen.nodes[0]))
         specimen, features, failure = TriggerSearch(part, trials, its_failure).run()
-    if _passes_in_fp32(job, specimen, trials, failure):
-        features += (f"{job.precision} precision",)
+    features += _needed_modes(job, specimen, trials, failure)
     cause = Cause(trigger=features, how=_how(failure, features), outer_operators=tuple(outer))
     return Found(specimen, cause), failure
 
 
-def _passes_in_fp32(job: Diagnose, specimen: Specimen, trials: TrialRunner, failure: Trial) -> bool:
-    return job.precision != "fp32" and trials.run(specimen, like=failure, in_fp32=True).passed
+def _needed_modes(job: Diagnose, specimen: Specimen, trials: TrialRunner, failure: Trial) -> tuple[str, ...]:
+    modes = []
+    if job.precision != "fp32" and trials.run(specimen, like=failure, in_fp32=True).passed:
+        modes.append(f"{job.precision} precision")
+    if trials.free_axes and trials.run(specimen, like=failure, static=True).passed:
+        modes.append("dynamic shapes")
+    return tuple(modes)
 
 
 def _how(failure: Trial, features: tuple[str, ...]) -> str:

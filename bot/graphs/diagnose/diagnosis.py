@@ -1,5 +1,6 @@
 """One diagnosis from start to end: the operator at fault, then the smallest model that shows it."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,11 +11,13 @@ from onnx import NodeProto
 from bot.core.graph_jobs import Diagnose, Trial, TrialRequest
 from bot.core.prepared import Traced
 from bot.core.records import Cause, Diagnosis
+from bot.graphs.diagnose.bypass import bypass
 from bot.graphs.diagnose.cause import find_cause
 from bot.graphs.diagnose.control_flow import bodies, simplify_control_flow
 from bot.graphs.diagnose.describe import describe_node
 from bot.graphs.diagnose.evaluation import evaluate
 from bot.graphs.diagnose.false_alarms import amplifies_rounding, first_excuse
+from bot.graphs.diagnose.free_axes import FreeAxes
 from bot.graphs.diagnose.isolation import Isolation
 from bot.graphs.diagnose.narrow import narrow
 from bot.graphs.diagnose.reproducer import LARGEST_REPRODUCER, with_short_names, write_reproducer
@@ -59,13 +62,19 @@ class _Search:
 
     def run(self) -> None:
         whole = _whole_model(self._job)
+        self._trials.free_axes = FreeAxes.of_case(self._job, whole)
+        whole = dataclasses.replace(whole, is_dynamic=bool(self._trials.free_axes))
         if self._shipped_outputs_are_stale(whole):
             self.best = Traced(false_alarm="stale data")
             return
         failing = self._locate(whole)
-        if failing is not None:
+        if failing is None:
+            return
+        self._record(failing)
+        if whole.is_dynamic and self._trials.shows_failure(self._trials.run(failing, static=True)):
+            self._trials.free_axes = FreeAxes()
             self._record(failing)
-            self._reduce(failing)
+        self._reduce(failing)
 
     def _shipped_outputs_are_stale(self, whole: Specimen) -> bool:
         """Whether the backend agrees with the reference, and differs only from the model's own test data."""
@@ -122,9 +131,10 @@ class _Search:
         if any(map(subgraphs, failing.nodes)):
             failing = simplify_control_flow(failing, self._trials)
             self._record(failing)
-        for smaller in shrink(failing, self._trials):
-            failing = smaller
-            self._record(failing)
+        for reduction in (shrink, bypass):
+            for smaller in reduction(failing, self._trials):
+                failing = smaller
+                self._record(failing)
         by_padding = len(failing.nodes) > 1 and self._padding_node(failing) is not None
         for found in find_cause(self._job, failing, self._trials, by_padding=by_padding):
             self._cause = found.cause
@@ -133,7 +143,7 @@ class _Search:
             else:
                 failing = found.specimen
                 self._record(failing)
-        if failing.size > LARGEST_REPRODUCER:
+        if failing.size > LARGEST_REPRODUCER or self._trials.free_axes:  # free axes go by their tensors' names
             return
         readable = with_short_names(failing)
         if readable is not None and self._trials.fails(readable):
@@ -164,11 +174,13 @@ class _Search:
         folder = ""
         if failing.size <= LARGEST_REPRODUCER:
             path = self._job.scratch / f"reproducer-{next(self._reproducer_numbers)}"
-            reproducer = write_reproducer(failing, path)
+            ranges = self._trials.free_axes.of_inputs(failing)
+            reproducer = write_reproducer(failing, path, ranges)
             diagnosis = replace(
                 diagnosis,
                 nodes=reproducer.nodes,
                 empty_inputs=reproducer.empty_inputs,
+                ranges=ranges,
                 size=reproducer.size,
                 text=reproducer.text,
             )

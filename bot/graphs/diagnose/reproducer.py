@@ -8,9 +8,11 @@ import onnx
 from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
 
 from bot.core.files import MB
+from bot.core.terms import Ranges
 from bot.graphs.diagnose.editing import copy_of, names_of, outputs_of, renamed
 from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.inputs.graph import subgraphs, walk
+from bot.graphs.inputs.ranges import with_declared_ranges
 from bot.graphs.inputs.shipped import write_set
 from bot.tensors.values import Array
 
@@ -26,8 +28,8 @@ class Reproducer(NamedTuple):
     empty_inputs: dict[str, tuple[int, ...]]  # the shapes that have a dimension of 0
 
 
-def write_reproducer(specimen: Specimen, folder: Path) -> Reproducer:
-    model = specimen.self_contained()
+def write_reproducer(specimen: Specimen, folder: Path, ranges: dict[str, Ranges]) -> Reproducer:
+    model = with_declared_ranges(specimen.self_contained(), ranges)
     nodes = list(walk(model.graph.node))
     for node in nodes:
         for field in ("name", "doc_string", "metadata_props"):

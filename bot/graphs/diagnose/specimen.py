@@ -1,7 +1,7 @@
 """A model with the right value of every tensor in it, and cutting pieces out of one."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from bot.graphs.diagnose.editing import copy_of, fixed_value_info, names_of, out
 from bot.graphs.inputs.graph import RANDOM, all_tensors, fed_inputs, reads, with_own_weights
 from bot.graphs.inputs.shipped import DataSet
 
+GIVEN = "/given"  # ends the name of a result that is also fed as an input
 _EXTERNAL_ELEMENT_BYTES = 4  # External weights are counted as if they were float32.
 
 
@@ -23,6 +24,7 @@ class Specimen:
     model: ModelProto
     values: dict[str, Any]
     folder: Path  # where its external weights are
+    is_dynamic: bool = False
 
     @property
     def nodes(self) -> Sequence[NodeProto]:
@@ -39,11 +41,11 @@ class Specimen:
 
     @cached_property
     def constants(self) -> set[str]:
-        """The names of the values that a compiler can work out beforehand, once shapes are fixed."""
+        """The names of the values that a compiler can work out beforehand."""
         known = set(self.weights)
         for node in self.nodes:
             foldable = known.issuperset(reads(node)) and node.op_type not in RANDOM
-            reads_only_shape = node.op_type in ("Shape", "Size")
+            reads_only_shape = node.op_type in ("Shape", "Size") and not self.is_dynamic
             if foldable or reads_only_shape:
                 known.update(node.output)
         return known
@@ -126,7 +128,7 @@ class Specimen:
     def _name_when_given(self, name: str) -> str:
         if name in self.weights:
             return name
-        return f"{name}/given"
+        return name + GIVEN
 
     def _assemble(self, nodes: list[NodeProto], sources: Mapping[str, str], outputs: list[str]) -> "Specimen":
         """Make a specimen of `nodes`. `sources` maps each name that they read from outside to its name here."""
@@ -150,7 +152,7 @@ class Specimen:
                 graph.input.append(fixed_value_info(name, data, declared.get(source)))
         for name in outputs:
             graph.output.append(fixed_value_info(name, values[name], declared.get(name)))
-        return Specimen(model=with_graph(self.model, graph), values=values, folder=self.folder)
+        return replace(self, model=with_graph(self.model, graph), values=values)
 
     def self_contained(self) -> ModelProto:
         """Return a copy of the model that holds its own weights."""

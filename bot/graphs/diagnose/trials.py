@@ -3,19 +3,19 @@
 import time
 from collections.abc import Callable
 
-import ml_dtypes
 import numpy as np
 from onnx import numpy_helper
 
 from bot.core.graph_jobs import Diagnose, Trial, TrialRequest
-from bot.core.terms import Precision
+from bot.core.terms import Ranges
 from bot.graphs.diagnose.evaluation import reevaluate
-from bot.graphs.diagnose.overflow import FP16_MAX
+from bot.graphs.diagnose.free_axes import FreeAxes
+from bot.graphs.diagnose.rounding import rounded
 from bot.graphs.diagnose.specimen import Specimen
 from bot.graphs.inputs.bundles import write_bundle
+from bot.graphs.inputs.ranges import with_declared_ranges
 from bot.graphs.inputs.survey import link_weights
 
-_BF16_MAX = 3.38e38
 _TIMES_AS_LONG = 20
 _HANGS_PER_BUDGET = 16  # A hang uses up whatever time it is given, so each trial gets only a share of the budget.
 
@@ -31,6 +31,7 @@ class TrialRunner:
         self._folder = job.scratch / "trial"
         self._deadline = time.monotonic() + job.seconds
         self.symptom = job.symptom
+        self.free_axes = FreeAxes()
 
     def run(
         self,
@@ -40,6 +41,7 @@ class TrialRunner:
         environment: dict[str, str] | None = None,
         on_ref: bool = False,
         in_fp32: bool = False,
+        static: bool = False,
         to_the_end: bool = False,
     ) -> Trial:
         """`like` is a trial of about the same work. One that takes far longer is spinning, and is stopped."""
@@ -50,7 +52,7 @@ class TrialRunner:
             seconds = min(seconds, self._job.seconds / _HANGS_PER_BUDGET)
         elif like:
             seconds = min(seconds, self._job.least_seconds + _TIMES_AS_LONG * like.seconds)
-        self._write(specimen)
+        self._write(specimen, {} if static else self.free_axes.of_inputs(specimen))
         request = TrialRequest(
             self._folder, seconds, environment or {}, on_ref=on_ref, in_fp32=in_fp32, to_the_end=to_the_end
         )
@@ -60,10 +62,10 @@ class TrialRunner:
             raise OutOfTimeError
         return trial
 
-    def _write(self, specimen: Specimen) -> None:
+    def _write(self, specimen: Specimen, ranges: dict[str, Ranges]) -> None:
         """Put the model and its data in the trial's folder, with links to its external weights."""
-        model = specimen.model
-        write_bundle(self._folder, model.graph, [specimen.data], self._job.made_up)
+        model = with_declared_ranges(specimen.model, ranges)
+        write_bundle(self._folder, model.graph, [specimen.data], self._job.made_up, ranges)
         (self._folder / "model.onnx").write_bytes(model.SerializeToString())
         link_weights(model, specimen.folder, self._folder)
 
@@ -82,28 +84,13 @@ class TrialRunner:
         return self.shows_failure(self.run(specimen))
 
     def with_rounded_inputs(self, specimen: Specimen) -> Specimen:
-        """In a 16-bit sweep, round inputs and weights, so that the reference starts from what the backend sees."""
+        """Round inputs and weights as the backend does, so that the reference starts from what it sees."""
         precision = self._job.precision
         if precision == "fp32" or self.symptom != "wrong":
             return specimen
         model = specimen.self_contained()
         for tensor in model.graph.initializer:
-            weight = _rounded(numpy_helper.to_array(tensor), precision)
+            weight = rounded(numpy_helper.to_array(tensor), precision)
             tensor.CopyFrom(numpy_helper.from_array(np.asarray(weight), tensor.name))
-        feeds = {name: _rounded(data, precision) for name, data in specimen.data.inputs.items()}
+        feeds = {name: rounded(data, precision) for name, data in specimen.data.inputs.items()}
         return reevaluate(model, feeds, specimen.folder) or specimen
-
-
-def _rounded(data: object, precision: Precision) -> object:
-    """Round a float32 tensor to values that the 16-bit type can hold. Anything else stays as it is."""
-    if not isinstance(data, np.ndarray) or data.dtype != np.float32:
-        return data
-    short_type: type[np.generic]
-    if precision == "fp16":
-        short_type = np.float16
-        largest = float(FP16_MAX)
-    else:
-        short_type = ml_dtypes.bfloat16
-        largest = _BF16_MAX
-    clipped = np.where(np.isfinite(data), data.clip(-largest, largest), data)
-    return np.asarray(clipped.astype(short_type), np.float32)

@@ -1,10 +1,12 @@
 """Writing the bundle that a worker needs for one model, and reading it back."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
 from onnx import GraphProto, ValueInfoProto
 
+from bot.core.terms import Ranges
 from bot.graphs.inputs.facts import GraphFacts
 from bot.graphs.inputs.graph import from_value, to_array, to_value
 from bot.graphs.inputs.shipped import DataSet
@@ -13,13 +15,15 @@ from bot.tensors.bundle import INDEX_FILE, Bundle, BundleIndex, BundleWriter, St
 from bot.tensors.values import Tensor
 
 
-def write_bundle(folder: Path, graph: GraphProto, sets: list[DataSet], made_up: bool) -> set[str]:
+def write_bundle(
+    folder: Path, graph: GraphProto, sets: list[DataSet], made_up: bool, ranges: Mapping[str, Ranges] | None = None
+) -> set[str]:
     """Write a bundle, and return the grades of its outputs. A set's outputs may hold intermediate tensors too."""
     folder.mkdir(parents=True, exist_ok=True)
     writer = BundleWriter(folder)
     stored_sets = [_write_set(writer, graph, data) for data in sets]
     writer.close()
-    index = BundleIndex(made_up=made_up, sets=stored_sets)
+    index = BundleIndex(made_up=made_up, sets=stored_sets, ranges=dict(ranges or {}))
     (folder / INDEX_FILE).write_bytes(msgspec.json.encode(index))
 
     grades: set[str] = set()

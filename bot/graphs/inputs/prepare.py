@@ -3,7 +3,7 @@
 import hashlib
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from bot.core.errors import ModelError
 from bot.core.graph_jobs import Prepare
 from bot.core.prepared import Basis, Prepared
 from bot.core.records import Input
+from bot.core.terms import Ranges
 from bot.graphs.inputs.branches import conditions
 from bot.graphs.inputs.bundles import write_bundle
 from bot.graphs.inputs.candidates import LONGEST_INPUT_NAME, InputMaker
@@ -22,6 +23,7 @@ from bot.graphs.inputs.dimensions import Dimensions
 from bot.graphs.inputs.evaluator import Evaluator
 from bot.graphs.inputs.facts import needed_tensors
 from bot.graphs.inputs.graph import all_nodes, dtype_of, fed_inputs, main_opset, operator_name, tensor_type
+from bot.graphs.inputs.ranges import declared_ranges, ranges_between, with_ranges
 from bot.graphs.inputs.reference import Reference, RefusedError, Runner, is_its_own_limit
 from bot.graphs.inputs.scenarios import Scenario, Scenarios
 from bot.graphs.inputs.search import MOST_ELEMENTS, Search
@@ -69,8 +71,12 @@ class _Preparation:
             raise ModelError(f"Its inputs hold over {MOST_ELEMENTS:,} values", reason="too-large")
         first_inputs = search.maker.describe(search.best)
         flaw = first_flaw(self._model)
-        if self._shipped_data_stands(first_inputs):
-            return replace(self._from_shipped_data(), flaw=flaw)
+        ranges = declared_ranges(self._graph) if self._job.dynamic else {}
+        needs_two_sizes = self._job.dynamic and not ranges
+        if needs_two_sizes and not search.maker.dimensions.variables:
+            raise ModelError("It has no free dimension", reason="inconclusive")
+        if self._shipped_data_stands(first_inputs) and not needs_two_sizes:
+            return replace(self._from_shipped_data(ranges), flaw=flaw)
         return replace(self._from_search(search), flaw=flaw)
 
     def _new_search(self, assumed_rank: int, *, trusts_names: bool = True) -> Search:
@@ -108,13 +114,13 @@ class _Preparation:
         shipped = self._shipped_inputs[item.name]
         return shipped is None or isinstance(shipped, list)
 
-    def _from_shipped_data(self) -> Prepared:
+    def _from_shipped_data(self, ranges: Mapping[str, Ranges]) -> Prepared:
         first_set = self._shipped_sets[0]
         prepared = package(
             self._model,
             self._job.data,
             sets=self._shipped_sets,
-            inputs=describe_shipped(self._graph, first_set),
+            inputs=with_ranges(describe_shipped(self._graph, first_set), ranges),
             basis="shipped",
         )
         self._checkpoint(prepared)
@@ -154,8 +160,10 @@ class _Preparation:
             outputs = search.run(reference, deadline)
             if outputs is not None:
                 scenarios = Scenarios(self._graph, search.maker, reference, self._deadline)
-                accepted = scenarios.around(Scenario(search.best, outputs))
-                return self._package_scenarios(search.maker, accepted, basis)
+                accepted = Scenario(search.best, outputs)
+                if self._job.dynamic:
+                    return self._package_sizes(search.maker, scenarios.at_two_sizes(accepted), basis)
+                return self._package_scenarios(search.maker, scenarios.around(accepted), basis)
             deadline = self._deadline
         return None
 
@@ -176,6 +184,13 @@ class _Preparation:
                 described.append(inputs)
         prepared = package(self._model, self._job.data, sets=sets, inputs=described[0], basis=basis)
         return replace(prepared, later_inputs=tuple(described[1:]))
+
+    def _package_sizes(self, maker: InputMaker, scenarios: Sequence[Scenario], basis: Basis) -> Prepared:
+        sets = [DataSet(inputs=maker.feeds(candidate), outputs=outputs) for candidate, outputs in scenarios]
+        ranges = ranges_between(sets[0].inputs, sets[-1].inputs)
+        first, *later = (with_ranges(maker.describe(candidate), ranges) for candidate, _ in scenarios)
+        prepared = package(self._model, self._job.data, sets=sets, inputs=first, basis=basis)
+        return replace(prepared, later_inputs=tuple(later))
 
     def _watched(self, data: DataSet, kind: type[Reference | Evaluator]) -> DataSet | None:
         """The same inputs, with the tensors that tell more than the outputs do."""
@@ -242,7 +257,8 @@ def package(
     detail: str = "",
 ) -> Prepared:
     """Write the model's bundle to `folder`, and return what the coordinator needs to know of it."""
-    grades = write_bundle(folder, model.graph, sets, made_up=basis != "shipped")
+    ranges = {item.name: item.ranges for item in inputs if item.ranges}
+    grades = write_bundle(folder, model.graph, sets, made_up=basis != "shipped", ranges=ranges)
     operators = set(map(operator_name, all_nodes(model)))
     functions = {function.name[:_LONGEST_OPERATOR_NAME] for function in model.functions}
     return Prepared(

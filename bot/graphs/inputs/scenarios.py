@@ -57,6 +57,18 @@ class Scenarios:
             return scenarios
         return [form for scenario in scenarios for form in (scenario, self._in_style(scenario, "quiet")) if form]
 
+    def at_two_sizes(self, accepted: Scenario) -> list[Scenario]:
+        """Its liveliest form, and that with each free dimension a little larger, as far as the reference accepts."""
+        first = self._liveliest(accepted)
+        larger = first
+        for index, size in first.candidate.sizes.items():
+            # The GPU target compiles a program for each size of a range, so the range is kept narrow.
+            steps = dict.fromkeys((1, self._maker.dimensions.variables[index].stride, size))
+            sizes = larger.candidate.sizes
+            candidates = [replace(larger.candidate, sizes=sizes | {index: size + step}) for step in steps]
+            larger = next(filter(None, map(self._run, map(self._maker.tied, candidates))), larger)
+        return [first, larger]
+
     def _nested(self, scenarios: list[Scenario]) -> Iterator[Scenario]:
         """An inner If may lie on the other side of an outer one, so its switch is turned there too."""
         seen = {scenario.candidate.key for scenario in scenarios}

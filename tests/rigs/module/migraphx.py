@@ -110,7 +110,7 @@ def parse_onnx(path, *, map_input_dims):
 
 
 def quantize_fp16(program):
-    program.inner.quantize("fp16")
+    program.inner.quantize("fp16", [])
 
 
 def get_target(name):

@@ -1,0 +1,49 @@
+"""Which axes of a dynamic case's tensors are free, so that a piece of the model is as dynamic as the whole."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bot.core.graph_jobs import Diagnose
+from bot.core.terms import Ranges
+from bot.graphs.diagnose.evaluation import evaluate
+from bot.graphs.diagnose.specimen import GIVEN, Specimen
+from bot.graphs.inputs.bundles import read_bundle
+from bot.graphs.inputs.ranges import ranges_between
+from bot.tensors.bundle import Bundle
+
+
+class FreeAxes:
+    """It is false for a static case."""
+
+    def __init__(self, ranges: Mapping[str, Ranges] | None = None) -> None:
+        self._ranges = ranges or {}
+
+    @classmethod
+    def of_case(cls, job: Diagnose, whole: Specimen) -> "FreeAxes":
+        """An axis inside the model is free if it has another length at the case's other size."""
+        ranges = Bundle(job.data).index.ranges
+        if not ranges:
+            return cls()
+        sets = read_bundle(job.data)
+        other = evaluate(whole.model, sets[job.data_set - 1].inputs, whole.folder)
+        return cls(ranges_between(whole.values, other.values) | ranges)
+
+    def __bool__(self) -> bool:
+        return bool(self._ranges)
+
+    def of_inputs(self, specimen: Specimen) -> dict[str, Ranges]:
+        """Its tensors may have shrunk, so a fixed axis takes its present length, and a range grows to hold it."""
+        ranges = {}
+        for name, data in specimen.data.inputs.items():
+            known = self._ranges.get(name.removesuffix(GIVEN))
+            if known and len(known) == np.ndim(data):
+                ranges[name] = tuple(map(_holding, known, np.shape(data)))
+        return ranges
+
+
+def _holding(known: tuple[int, int], size: int) -> tuple[int, int]:
+    low, high = known
+    if low == high:
+        return size, size
+    return min(low, size), max(high, size)

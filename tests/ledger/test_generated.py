@@ -1,0 +1,100 @@
+"""What the ledger keeps of generated models."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.rigs.story import PASS, build, reduced, said, skip, throw, wrong
+
+BROKEN = throw("Shapes do not match", "compile")
+
+
+def proven(outcome, nodes=2):
+    cut = reduced(outcome)
+    return {**cut, "diagnosis": {**cut["diagnosis"], "evaluator_agrees": True, "nodes": nodes}}
+
+
+def generated(**outcomes):
+    return {f"fuzz/{name[1:]}": {**outcome, "source": f"fuzz:1@{name[1:]}"} for name, outcome in outcomes.items()}
+
+
+def reproducer(story, outcome):
+    (signature,) = [item for item in story.ledger.signatures.values() if item.issue == story.issues[0].number]
+    return {f"reproducer/{signature.id}": {**outcome, "revision": signature.reproducer.digest, "digest": "cut"}}
+
+
+def test_passes_and_unproven_failures_leave_nothing_and_change_no_rate(story):
+    story.sweep({"real": PASS} | generated(s1=PASS, s2=skip("not-run"), s3=BROKEN, s4=reduced(wrong("Conv"))))
+    assert (list(story.ledger.models), len(story.ledger.cases), story.ledger.signatures) == (["real"], 1, {})
+    assert "| 100.0% | 1 | 0 | 0 | 0 | models |" in story.dashboard.body
+
+
+def test_a_signature_keeps_the_one_generated_model_with_the_smallest_reproducer(story):
+    story.sweep(generated(s1=proven(BROKEN, nodes=3), s2=proven(BROKEN), s3=proven(BROKEN, nodes=4)))
+    story.written()
+    story.sweep(generated(s4=proven(BROKEN, nodes=1)))
+    (issue,) = story.issues
+    assert (list(story.ledger.models), issue.number in story.written()) == (["fuzz/2"], False)
+    assert "**Blocks 1 generated model**" in issue.body
+    assert "fuzz:1@2" not in issue.body
+
+
+def test_a_defect_that_a_real_model_shows_keeps_no_generated_one_and_ranks_above(story):
+    story.sweep(generated(s1=proven(BROKEN, nodes=1), s2=proven(wrong("Conv"))) | {"real": reduced(BROKEN)})
+    assert ["Conv" in issue.title for issue in story.issues] == [False, True]
+    assert sorted(story.ledger.models) == ["fuzz/2", "real"]
+
+
+def test_only_its_reproducer_closes_it_and_another_seed_reopens_it(story):
+    story.sweep(generated(s1=proven(BROKEN)))
+    (issue,) = story.issues
+    story.sweep(generated(s1={**PASS, "digest": "from another generator"}), build(15))
+    story.sweep(reproducer(story, BROKEN), build(15))
+    assert issue.state == "open"
+    story.sweep(reproducer(story, PASS), build(16))
+    assert (issue.state, issue.reason) == ("closed", "completed")
+    assert "changed" not in said(issue)[-1]
+
+    other = {**proven(BROKEN, nodes=5), "files": {"model.onnx": "another"}}
+    story.sweep(generated(s9=other), build(17))
+    assert (issue.state, story.signature(issue).reproducer.model) == ("open", "fuzz/9")
+
+
+def test_a_reproducer_that_gets_further_files_nothing_that_could_never_be_closed(story):
+    story.sweep(generated(s1=proven(BROKEN)))
+    story.sweep(reproducer(story, wrong("Conv")), build(15))
+    assert [issue.state for issue in story.issues] == ["closed"]
+
+
+@pytest.mark.parametrize("words", ["/retest", "/retest fuzz/1"])
+def test_a_sweep_and_a_retest_run_the_reproducer_and_not_the_seed(story, ask, words):
+    story.sweep(generated(s1=proven(BROKEN)))
+    (issue,) = story.issues
+    assert {job["model"]["source"].partition(":")[0] for job in ask(issue, words)["jobs"]} == {"reproducer"}
+    assert story.command("select", "fuzz:2@50", "--out", "night.json") == 0
+    names = [job["model"]["name"] for job in json.loads(Path("night.json").read_text())["jobs"]]
+    assert names == [*reproducer(story, PASS), "fuzz/50", "fuzz/51"]
+
+
+def by_pass(outcome, name, pattern):
+    line = f"\nmigraphx-triage: pass at fault: {name}, in {pattern}\n"
+    return proven({**outcome, "text": outcome["text"] + line}, nodes=len(pattern.split()))
+
+
+def test_patterns_that_look_like_a_known_defect_of_a_pass_wait_for_its_fix(story):
+    later = by_pass(wrong("MatMul"), "simplify_reshapes", "Reshape Relu Gemm")
+    night = generated(
+        s1=later,
+        s2=by_pass(wrong("MatMul"), "simplify_reshapes", "Flatten MatMul"),
+        s3=by_pass(wrong("Conv"), "simplify_reshapes", "Reshape Conv"),
+        s4=by_pass(wrong("MatMul"), "simplify_algebra", "Flatten MatMul"),
+        s5=by_pass(BROKEN, "simplify_reshapes", "ReduceMax Div"),
+        s6=by_pass(BROKEN, "simplify_reshapes", "Slice Slice Add"),
+    )
+    story.sweep(night)
+    assert sorted(story.ledger.models) == ["fuzz/2", "fuzz/3", "fuzz/4", "fuzz/5"]
+    first = story.signature(story.issue("simplify_reshapes breaks Flatten"))
+    story.sweep({f"reproducer/{first.id}": {**PASS, "revision": first.reproducer.digest}}, build(15))
+    story.sweep(generated(s7=later), build(15))
+    assert story.issue("Reshape → Relu → Gemm").state == "open"
