@@ -169,8 +169,7 @@ class Worker:
             channel.enter("quantize")
             if job.precision not in self._traits.precisions:
                 raise HarnessError(f"{self._traits.name} has no {job.precision} mode")
-            all_feeds = map(bundle.inputs, bundle.index.sets)
-            program.quantize(job.precision, [feeds for feeds in all_feeds if _shapes(feeds, bundle) == shapes])
+            program.quantize(job.precision, _calibration(bundle, shapes) if job.precision in CALIBRATED else [])
         if job.until == "quantize":
             return program
         channel.enter("compile")
@@ -199,6 +198,17 @@ class Worker:
             any_rank=job.any_rank,
             scores=None if output.scores is None else bundle.tensor(output.scores).numbers(),
         )
+
+
+def _calibration(bundle: Bundle, shapes: Shapes) -> list[Feeds]:
+    """All the inputs that this program will be given, so that no value lies outside its scale."""
+    fitting: list[Feeds] = [
+        feeds for feeds in map(bundle.inputs, bundle.index.sets) if _shapes(feeds, bundle) == shapes
+    ]
+    arrays = (fed.array for feeds in fitting for fed in feeds.values() if isinstance(fed, Tensor))
+    if not all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f"):
+        raise HarnessError("its inputs hold infinity or NaN, from which no scale follows")
+    return fitting
 
 
 def _shapes(feeds: Feeds, bundle: Bundle) -> Shapes:

@@ -4,8 +4,6 @@ import re
 from functools import cache
 from typing import NamedTuple, cast
 
-import msgspec
-
 from bot.core.backends import BACKENDS, Backend
 from bot.core.terms import PRECISIONS, Precision
 
@@ -13,24 +11,48 @@ _VARIANT = f"(?:{'|'.join(BACKENDS)}) (?:{'|'.join(PRECISIONS)})(?: dynamic)?"
 _STORED_KEY = re.compile(rf"(?P<model>.+) (?P<variant>{_VARIANT})(?: (?P<arch>.+))?", re.DOTALL)
 
 
-class Variant(msgspec.Struct, frozen=True, order=True, array_like=True, omit_defaults=True):
-    """How a model is to be run: all of a case that is chosen before a runner takes it."""
+class Variant(tuple[str, ...]):
+    """How a model is to be run: all of a case that is chosen before a runner takes it.
 
-    backend: Backend
-    precision: Precision
-    dynamic: bool = False
+    It is no NamedTuple, because a list of cases holds a static one as a pair, which people's scripts may unpack.
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, backend: Backend, precision: Precision, dynamic: bool = False) -> "Variant":
+        return super().__new__(cls, (backend, precision, "dynamic") if dynamic else (backend, precision))
+
+    def __getnewargs__(self) -> tuple[Backend, Precision, bool]:
+        return self.backend, self.precision, self.dynamic
+
+    @property
+    def backend(self) -> Backend:
+        return self[0]
+
+    @property
+    def precision(self) -> Precision:
+        return cast(Precision, self[1])
+
+    @property
+    def dynamic(self) -> bool:
+        return self[-1] == "dynamic"
 
     @property
     def mode(self) -> str:
         """What tables show as its precision."""
-        return f"{self.precision} dynamic" if self.dynamic else self.precision
+        return " ".join(self[1:])
+
+    def changed(self, *, backend: Backend | None = None, precision: Precision | None = None) -> "Variant":
+        return Variant(backend or self.backend, precision or self.precision, self.dynamic)
 
     def __str__(self) -> str:
-        return f"{self.backend} {self.mode}"
+        return " ".join(self)
 
     @classmethod
     @cache  # so that a large ledger's keys share a few objects
     def parse(cls, text: str) -> "Variant":
+        if not re.fullmatch(_VARIANT, text):
+            raise ValueError(f"{text[:200]!r} is not BACKEND PRECISION [dynamic]")
         backend, precision, *dynamic = text.split(" ")
         return cls(backend=backend, precision=cast(Precision, precision), dynamic=bool(dynamic))
 
@@ -81,7 +103,7 @@ class CaseKey(tuple[str, Variant, str]):
         return Lane(self.variant.backend, self.arch)
 
     def in_lane(self, lane: Lane) -> "CaseKey":
-        return CaseKey(self.model, msgspec.structs.replace(self.variant, backend=lane.backend), lane.arch)
+        return CaseKey(self.model, self.variant.changed(backend=lane.backend), lane.arch)
 
     def on_any_gpu(self) -> "CaseKey":
         return CaseKey(self.model, self.variant)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from bot.core.cases import CaseKey
+from bot.core.cases import CaseKey, Variant
 from bot.core.errors import NewerFormatError, UsageError
 from bot.core.terms import FORMAT
 
@@ -24,7 +24,9 @@ def _to_text(value: object) -> str:
     raise NotImplementedError
 
 
-def _from_text(kind: type, value: Any) -> CaseKey:
+def _from_stored(kind: type, value: Any) -> CaseKey | Variant:
+    if kind is Variant:
+        return Variant.parse(" ".join(value))
     if kind is CaseKey:
         return CaseKey.parse(value)
     raise NotImplementedError
@@ -35,11 +37,11 @@ def encode(value: object) -> bytes:
 
 
 def decode(data: bytes | str, kind: type[T]) -> T:
-    return msgspec.json.decode(data, type=kind, dec_hook=_from_text)
+    return msgspec.json.decode(data, type=kind, dec_hook=_from_stored)
 
 
 def decoder(kind: Any) -> "msgspec.json.Decoder[Any]":
-    return msgspec.json.Decoder(kind, dec_hook=_from_text)
+    return msgspec.json.Decoder(kind, dec_hook=_from_stored)
 
 
 @contextmanager

@@ -93,7 +93,5 @@ def backends_of(jobs: Sequence[Job]) -> list[Backend]:
 
 def moved_to(job: Job, backend: Backend | None, precision: Precision | None = None) -> Job:
     """With this backend and this precision, where they are given, in place of its own."""
-    cases = (
-        replace(own, backend=backend or own.backend, precision=precision or own.precision) for own in job.cases or ()
-    )
+    cases = (own.changed(backend=backend, precision=precision) for own in job.cases or ())
     return replace(job, cases=tuple(dict.fromkeys(cases))) if job.cases else job

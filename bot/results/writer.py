@@ -114,7 +114,7 @@ def _append_whole(stream: BinaryIO, line: bytes) -> None:
 def _file_stem(result: Result) -> str:
     safe_name = re.sub(r"[^A-Za-z0-9_.-]+", "-", result.model)
     readable = safe_name[-80:].strip("-.")
-    return ".".join((readable, *str(result.variant).split(), digest(result.model, result.build.arch)[:8]))
+    return ".".join((readable, *result.variant, digest(result.model, result.build.arch)[:8]))
 
 
 def _line(result: Result) -> bytes:

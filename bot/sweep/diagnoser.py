@@ -98,6 +98,8 @@ class Diagnoser:
             verdict = verdict.with_note(f"The diagnosis failed: {error.detail[-500:] or error.title}")
         took = stopwatch.seconds
         budget.spend(took)
+        if case.is_generated and took >= seconds:  # half a diagnosis could file a known defect again
+            return Diagnosed(verdict=verdict.with_note("Its diagnosis ran out of time."))
         if not case.is_operator_test and not traced.false_alarm:
             budget.count_try(fingerprint)
         diagnosis = None

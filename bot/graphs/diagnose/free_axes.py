@@ -33,7 +33,7 @@ class FreeAxes:
         return bool(self._ranges)
 
     def of_inputs(self, specimen: Specimen) -> dict[str, Ranges]:
-        """Its tensors may have shrunk, so a fixed axis takes its present length, and a range grows to hold it."""
+        """Its tensors may have shrunk, so each range moves to the present length."""
         ranges = {}
         for name, data in specimen.data.inputs.items():
             known = self._ranges.get(name.removesuffix(GIVEN))
@@ -44,6 +44,6 @@ class FreeAxes:
 
 def _holding(known: tuple[int, int], size: int) -> tuple[int, int]:
     low, high = known
-    if low == high:
-        return size, size
-    return min(low, size), max(high, size)
+    if low <= size <= high:
+        return known
+    return size, size + high - low

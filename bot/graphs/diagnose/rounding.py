@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from bot.core.terms import Precision
+from bot.core.terms import CALIBRATED, Precision
 from bot.graphs.diagnose.overflow import FP16_MAX
 from bot.tensors.values import Array
 
@@ -13,14 +13,16 @@ _FP8_MAX = 448
 
 
 def rounded(data: object, precision: Precision) -> object:
-    """Anything but a float32 tensor stays as it is."""
-    if not isinstance(data, np.ndarray) or data.dtype != np.float32:
+    """What its quantizer leaves alone stays as it is."""
+    if not isinstance(data, np.ndarray) or data.dtype.kind != "f":
+        return data
+    if precision in CALIBRATED:
+        return _to_8_bits(data, precision)
+    if data.dtype != np.float32:
         return data
     if precision == "fp16":
         return _to_16_bits(data, np.float16, float(FP16_MAX))
-    if precision == "bf16":
-        return _to_16_bits(data, ml_dtypes.bfloat16, _BF16_MAX)
-    return _to_8_bits(data, precision)
+    return _to_16_bits(data, ml_dtypes.bfloat16, _BF16_MAX)
 
 
 def _to_16_bits(data: Array, short_type: type[np.generic], largest: float) -> Array:
@@ -39,4 +41,4 @@ def _to_8_bits(data: Array, precision: Precision) -> Array:
         share = np.rint(finite / largest * _INT8_MAX) / _INT8_MAX
     else:
         share = (finite / largest * _FP8_MAX).astype(ml_dtypes.float8_e4m3fn).astype(np.float64) / _FP8_MAX
-    return np.where(is_finite, share * largest, data).astype(np.float32)
+    return np.where(is_finite, share * largest, data).astype(data.dtype)
