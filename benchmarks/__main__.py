@@ -17,6 +17,7 @@ NAMES = (
     "no_card",
     "planted",
     "tracker",
+    "generated",
 )
 
 
