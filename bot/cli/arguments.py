@@ -176,10 +176,24 @@ def _define_diff(commands: Commands) -> None:
 
 
 def _define_report(commands: Commands) -> None:
-    parser = flags.add_command(commands, "report", "write the HTML report of a sweep")
-    parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="results folders, or a folder of them")
-    parser.add_argument("--out", type=Path, metavar="FILE", help="default: report.html in the first folder")
-    flags.add_state_flags(parser, with_issues_dir=False)
+    parser = flags.add_command(commands, "report", "write a sweep's page or accuracy table, or a weekly status")
+    parser.add_argument(
+        "folders",
+        nargs="*",
+        type=Path,
+        metavar="DIR",
+        help="results folders, or a folder of them; the latest night is shown",
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help=".md or .csv for the accuracy table, else the page (default: report.html in the first folder)",
+    )
+    parser.add_argument(
+        "--since", type=flags.parse_span, metavar="SPAN", help="print the status of the last days or weeks, as 7d or 2w"
+    )
+    flags.add_state_flags(parser, with_issues_dir=True)
 
 
 def _define_comment(commands: Commands) -> None:

@@ -12,15 +12,17 @@ from bot.core.config_file import load_settings
 from bot.core.console import json_line, say, table
 from bot.core.records import Build, Result
 from bot.results.folder import find_folders
+from bot.results.growth import growth
 from bot.results.transition import Transition, judges_compiler, transition
+from bot.results.wording import outcome
 from bot.signatures.fingerprint import Fingerprint, Signer
 from bot.signatures.matching import Match, assign
-from bot.sweep.progress import outcome
 
 _NOT_RUN = "not run"
 _NEW = "new"
 _REGRESSED = Transition.REGRESSED.value
 _WORST_FIRST = (_REGRESSED, Transition.FIXED.value, Transition.FAILS_DIFFERENTLY.value, _NOT_RUN, _NEW)
+_GROWN = ("less accurate", "slower")
 
 
 class _Side(NamedTuple):
@@ -59,7 +61,10 @@ def main(arguments: Namespace) -> int:
         new = after.get(case, _Side())
         if change := _change(old, new, matches):
             rows.append(_row(change, case, old.result, new.result))
-    rows.sort(key=lambda row: _WORST_FIRST.index(row.change))
+        elif old.result and new.result:
+            for change, was, now in growth(old.result, new.result):
+                rows.append(_row(change, case, old.result, new.result)._replace(old=was, new=now))
+    rows.sort(key=lambda row: (*_WORST_FIRST, *_GROWN).index(row.change))
     counts = Counter(row.change for row in rows)
     if arguments.json:
         sys.stdout.writelines(json_line(row._asdict()) for row in rows)
@@ -67,6 +72,8 @@ def main(arguments: Namespace) -> int:
         say(f"{_table(rows)}\n" if rows else "No case differs.")
         totals = ", ".join(f"{counts[change]} {change}" for change in _WORST_FIRST)
         say(f"{totals}, of {len(cases)} cases.")
+        if any(counts[change] for change in _GROWN):
+            say(f"Of those that still pass, {' and '.join(f'{counts[change]} {change}' for change in _GROWN)}.")
     return 1 if counts[_REGRESSED] else 0
 
 

@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import TypeAlias
 
@@ -28,6 +29,14 @@ def parse_positive(text: str) -> float:
     if not re.fullmatch(r"\d*\.?\d+(e-?\d)?", text) or float(text) == 0:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
     return float(text)
+
+
+def parse_span(text: str) -> timedelta:
+    found = re.fullmatch(r"(?P<count>[1-9][0-9]{0,2})(?P<unit>[dw])", text.lower())
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is not 1 to 999 days or weeks, such as 7d or 2w")
+    count = int(found["count"])
+    return timedelta(weeks=count) if found["unit"] == "w" else timedelta(days=count)
 
 
 def parse_shard(text: str) -> tuple[int, int]:
@@ -103,7 +112,7 @@ def add_state_flags(parser: argparse.ArgumentParser, *, with_issues_dir: bool) -
             "--issues-dir",
             type=Path,
             metavar="DIR",
-            help="keep issues as DIR/NUMBER.md (default: issues/ in the results folder)",
+            help="a folder of issues, as DIR/NUMBER.md (default: issues/ in the results folder)",
         )
         default = "the repository's state branch, or .state/ among the issue files"
     else:

@@ -6,13 +6,16 @@ import sys
 import traceback
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from bot.cli.arguments import build_parser
+from bot.core.activity import heartbeat
 from bot.core.console import warn
 from bot.core.errors import STOP_BISECTING, CancelledError, TriageError, UsageError, is_disk_full
 
 _BROKEN_PIPE_EXIT_CODE = 141
+_WITHOUT_HEARTBEAT = ("cluster", "no_card")  # one forks, and the other only starts a command of the user's
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -60,7 +63,8 @@ def _exit_code(arguments: Namespace) -> int:
 def _run_command(arguments: Namespace) -> int:
     name = arguments.command.replace("-", "_")
     module = importlib.import_module(f"bot.cli.{name}")
-    return int(module.main(arguments))
+    with nullcontext() if name in _WITHOUT_HEARTBEAT else heartbeat():
+        return int(module.main(arguments))
 
 
 def _advice(error: OSError) -> str:

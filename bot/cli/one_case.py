@@ -17,11 +17,12 @@ from bot.core.terms import FORMAT
 from bot.process.workspace import Workspace
 from bot.reports.views import shape_text
 from bot.results.folder import Folder
+from bot.results.wording import case_name, outcome
 from bot.signatures.fingerprint import Signer
 from bot.sources.catalog import Catalog
 from bot.sources.fetch import Fetcher
 from bot.sweep.options import Options
-from bot.sweep.progress import Progress, case_name, outcome
+from bot.sweep.progress import Progress
 from bot.sweep.schedule import sweep
 
 

@@ -16,8 +16,9 @@ from bot.issues.protocol import Tracker
 from bot.publish.built import answer_pull_request
 from bot.publish.publisher import Published, Publisher
 from bot.reports import workflow
+from bot.reports.night import Night
 from bot.reports.notices import intake_notices
-from bot.reports.page import write_report
+from bot.reports.page import write_page
 from bot.results.folder import find_sound_folders, has_any_results
 
 
@@ -33,7 +34,7 @@ def main(arguments: Namespace) -> int:
     tracker = tracker_of(arguments, settings, issues)
     with open_state(arguments, settings, issues / ".state") as state:
         published = Publisher(settings, state, tracker).publish(folders, request, dry_run=arguments.dry_run)
-    code = tell(published, arguments, settings, tracker=tracker, report=arguments.report)
+        code = tell(published, arguments, settings, tracker=tracker, report=arguments.report)
     if none_came:
         places = ", ".join(map(str, arguments.folders))
         raise TriageError(f"No sweep came: there is no results.jsonl in {places}. Check the runner and the sweep job.")
@@ -91,7 +92,8 @@ def tell(
     if not arguments.dry_run:
         say(f"Dashboard: {_dashboard_place(published, arguments, tracker)}")
     if report and folders:
-        write_report(report, folders, published.ledger, settings, issues_url(arguments))
+        night = Night(published.ledger, published.runs)
+        write_page(report, night, settings, published.state, issues_url=issues_url(arguments))
         say(f"Report: {report}")
     acts = Counter(change.act for change, _ in published.done)
     workflow.set_outputs(

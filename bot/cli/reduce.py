@@ -12,7 +12,9 @@ from bot.core.config import Settings
 from bot.core.console import human_size, plural, say
 from bot.core.errors import UsageError
 from bot.core.files import write_tree
+from bot.core.terms import NO_REPRODUCER
 from bot.process.workspace import open_workspace
+from bot.results.wording import outcome
 from bot.sweep.options import Options
 
 
@@ -27,11 +29,11 @@ def main(arguments: Namespace) -> int:
     ):
         files = folder.reproducer(result)
     if result.blame != "compiler":
-        say("The compiler does not fail on this case, so there is nothing to cut down.")
+        say(f"There is nothing to cut down, since the compiler does not fail on this case: {outcome(result)}.")
         return 1
     diagnosis = result.diagnosis
     if not files or not diagnosis:
-        say("Found no small model that fails so. That needs time (--timeout), and a model that ONNX Runtime runs.")
+        say(next((note for note in result.notes if note.startswith(NO_REPRODUCER)), NO_REPRODUCER.strip()))
         return 1
     shutil.rmtree(out / "test_data_set_0", ignore_errors=True)
     write_tree(out, files)

@@ -15,8 +15,8 @@ from bot.core.records import Job, Probe
 from bot.core.tried import Showing
 from bot.fixes import running
 from bot.fixes.repository import is_being_bisected
+from bot.results.wording import case_name, outcome
 from bot.select.probes import model_jobs, probe_of, signature_named
-from bot.sweep.progress import case_name, outcome
 
 # As `git bisect run` reads them.
 _GOOD = 0

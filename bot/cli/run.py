@@ -28,4 +28,4 @@ def main(arguments: Namespace) -> int:
             cases = select(selecting_for_sweep(settings, catalog, state), sources)
             folders = [run_sweep(arguments, workspace, catalog, cases)]
         published = Publisher(settings, state, tracker).publish(folders, dry_run=arguments.dry_run)
-    return tell(published, arguments, settings, tracker=tracker, report=arguments.out / "report.html")
+        return tell(published, arguments, settings, tracker=tracker, report=arguments.out / "report.html")

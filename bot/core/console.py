@@ -3,11 +3,15 @@
 import json
 import re
 import sys
+import time
+from collections import deque
 from collections.abc import Sequence
+from typing import TextIO
 
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORKFLOW_COMMAND = re.compile(r"(?m)^([^\S\n]*):(?=:)")
 _ROUNDS_TO_TEN = 9.95  # a size from here up is shown without a decimal
+_printed_at = deque([0.0], maxlen=1)
 
 
 def printable(text: str) -> str:
@@ -27,11 +31,21 @@ def json_line(value: object) -> str:
 
 
 def say(text: str = "") -> None:
-    print(_defuse(text), flush=True)
+    _print(text, sys.stdout)
 
 
 def warn(text: str) -> None:
-    print(_defuse(text), file=sys.stderr, flush=True)
+    _print(text, sys.stderr)
+
+
+def _print(text: str, stream: TextIO) -> None:
+    """In one write, since several threads print."""
+    print(f"{_defuse(text)}\n", end="", file=stream, flush=True)
+    _printed_at.append(time.monotonic())
+
+
+def last_printed() -> float:
+    return _printed_at[0]
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -20,6 +20,7 @@ class Finding:
     detail: str = ""
     output: str = ""  # its name; empty if the finding is about the number of outputs
     padded: bool = False  # only its leading rows were compared
+    error: float | None = None  # RMS, as a share of the largest expected magnitude
 
     @property
     def wrong(self) -> bool:

@@ -21,6 +21,7 @@ class Prepared(Record, frozen=True):
     grades: tuple[str, ...] = ()  # `fp16`, `bf16` or `quantized`: how the model itself rounds
     detail: str = ""  # the reference's refusal
     functions: tuple[str, ...] = ()  # the operators that the model itself defines
+    own_type: str = ""  # as in a result
     flaw: str = ""  # how it breaks the specification, though the reference runs it
 
     @property
@@ -53,6 +54,7 @@ class Traced(Record, frozen=True):
     diagnosis: Diagnosis = Diagnosis()
     false_alarm: FalseAlarm | None = None
     excuse: str = ""
+    gave_up: str = ""  # why there is no reproducer
     folder: str = ""  # the reproducer, if it is small enough to keep
 
 

@@ -12,7 +12,7 @@ from bot.core.backends import Backend
 from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.files import Files
 from bot.core.names import is_generated
-from bot.core.terms import FORMAT, Blame, Device, Part, Precision, Ranges, Stage, Status, Verb
+from bot.core.terms import BUILDING_STAGES, FORMAT, Blame, Device, Part, Precision, Ranges, Stage, Status, Verb
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=1000)]
 Text = Annotated[str, msgspec.Meta(max_length=4000)]
@@ -151,6 +151,7 @@ class Diagnosis(Record, frozen=True):
     nodes: int = 0  # in the reproducer
     size: int = 0  # of the reproducer, with its test data
     text: Text = ""  # the reproducer in ONNX's text syntax, when it is small
+    outline: Text = ""  # or else only its nodes, in that syntax
     evaluator_agrees: bool = False  # onnx's own evaluator gives the reproducer's expected outputs too
     empty_inputs: dict[Text, tuple[int, ...]] = {}  # the reproducer's shapes that have a dimension of 0
     ranges: dict[Text, Ranges] = {}  # the reproducer's dynamic inputs, if it fails only with those
@@ -175,6 +176,7 @@ class Result(Record, frozen=True):
     size: int = 0
     downloads: int = 0
     opset: int = 0  # of ONNX's own domain
+    model_type: Text = ""  # such as int8, QDQ or fp16, if the model itself computes in less than float32
     weights: tuple[Text, ...] = ()
     inputs: tuple[Input, ...] = ()
     inputs_digest: Text = ""
@@ -182,6 +184,7 @@ class Result(Record, frozen=True):
     build: Build = Build()
     environment: dict[Text, Text] = {}  # the variables that steered the backend
     seconds: dict[str, float] = {}
+    error: float | None = None  # the largest RMS error of an output, as a share of that output's largest magnitude
     flaky: bool = False
     reused: bool = False
     trial: bool = False
@@ -216,6 +219,10 @@ class Result(Record, frozen=True):
     @property
     def is_generated(self) -> bool:
         return is_generated(self.model)
+
+    @property
+    def backend_seconds(self) -> float:
+        return sum(self.seconds.get(stage, 0) for stage in (*BUILDING_STAGES, "run"))
 
     @property
     def is_rated(self) -> bool:

@@ -11,9 +11,9 @@ from bot.fixes.bisection import ends_of
 from bot.fixes.builder import BuildError
 from bot.fixes.site import BuildSite
 from bot.results.transition import is_compiler_failure
+from bot.results.wording import outcome
 from bot.signatures.fingerprint import Signer
 from bot.signatures.logs import excerpt
-from bot.sweep.progress import outcome
 
 _TRIES = 5  # for a failure that does not show every time
 

@@ -112,6 +112,7 @@ def _pack_part(
         forgotten=settings.retire_sweeps if owes_wait else signature.forgotten,
         older={},
         related=[],
+        events=[],
         culprit=signature.culprit if signature.culprit and signature.culprit.commit else None,
         adopted=False,
         unwritten="",

@@ -11,7 +11,7 @@ LONGEST_TITLE = 200
 
 def recorded(record: CaseRecord | None, item: Incoming, shown: Signature | None) -> CaseRecord:
     result = item.result
-    state = _state(item, shown)
+    state = state_of(item, shown)
     verdict = record.verdict if record else None
     if record is None:
         record = CaseRecord(
@@ -41,7 +41,7 @@ def _takes_the_place_of(verdict: CaseState | None, state: CaseState) -> bool:
     return verdict is None or state.status == "fail" or got_past(state, verdict.stage)
 
 
-def _state(item: Incoming, shown: Signature | None) -> CaseState:
+def state_of(item: Incoming, shown: Signature | None) -> CaseState:
     result = item.result
     return CaseState(
         status=result.status,

@@ -1,7 +1,7 @@
 """What the bot remembers. docs/formats.md describes the stored form."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -177,6 +177,11 @@ class FirstSeen(Record, frozen=True):
     build: str  # its label, since the ledger forgets old builds
 
 
+class Event(NamedTuple):
+    what: Literal["opened", "closed", "reopened"]
+    time: Time
+
+
 class Signature(Entry):
     id: str
     title: str
@@ -189,6 +194,7 @@ class Signature(Entry):
     former_issue: int | None = None  # the one that it left for a tie
     related: list[tuple[int, Likeness]] = []  # people's issues, the most alike first
     first_seen: FirstSeen | None = None
+    events: list[Event] = []  # of its issue: the first, and the last few
     merged_into: str = ""
     merged_by_person: bool = msgspec.field(default=False, name="folded")
     close_checked: Time = LONG_AGO  # the person's close that is known not to mark a duplicate

@@ -132,17 +132,22 @@ def is_whole_in(record: SweepRecord, lane: Lane) -> bool:
 
 def note_change(ledger: Ledger, record: SweepRecord, case: CaseKey, before: CaseState | None, after: CaseState) -> None:
     """`before` is the case's verdict until now."""
-    if before is None:
+    words = change_between(ledger, before, after) if before else ""
+    if not words:
         return
+    record.changes[words] = record.changes.get(words, 0) + 1
+    if len(record.changed) < _MOST_CHANGES:
+        record.changed.append((words, str(case)))
+
+
+def change_between(ledger: Ledger, before: CaseState, after: CaseState) -> str:
+    """Empty if there is none."""
     on_builds = (ledger.build(before.build), ledger.build(after.build))
     was = ledger.resolve(before.signature)
     same_failure = before.gist == after.gist or (was is not None and was.id == after.signature)
     change = transition(before, after, same_failure=same_failure, builds=on_builds)
     if change in (Transition.SAME, Transition.NO_EVIDENCE):
-        return
-    words = change.value
-    if before.digest != after.digest:
-        words = "changed, and now passes" if change is Transition.FIXED else "changed, and now fails"
-    record.changes[words] = record.changes.get(words, 0) + 1
-    if len(record.changed) < _MOST_CHANGES:
-        record.changed.append((words, str(case)))
+        return ""
+    if before.digest == after.digest:
+        return str(change.value)
+    return "changed, and now passes" if change is Transition.FIXED else "changed, and now fails"

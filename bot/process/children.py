@@ -91,6 +91,7 @@ class Child:
         seconds: float | None = None,
         memory_bytes: int | None = None,
         answer: Callable[[Json], Json] | None = None,
+        on_stage: Callable[[str], None] | None = None,
     ) -> Outcome[Any]:
         """Run one job, under the settings' limits unless others are given. `answer` serves its questions."""
         self._wait_until_ready()
@@ -100,9 +101,14 @@ class Child:
             log_bytes=self._limits.log_kb * 1024,
         )
         reply = self._exchange(Message(Topic.JOB, to_json((limits, job))))
-        while reply.topic is Topic.QUESTION:
-            assert answer is not None
-            reply = self._exchange(Message(Topic.ANSWER, answer(reply.body)))
+        while reply.topic is not Topic.OUTCOME:
+            response = None
+            if reply.topic is Topic.QUESTION:
+                assert answer is not None
+                response = Message(Topic.ANSWER, answer(reply.body))
+            elif on_stage:
+                on_stage(reply.body)
+            reply = self._exchange(response)
         outcome: Outcome[Any] = from_json(reply.body, Outcome[report_type])
         return outcome
 

@@ -108,6 +108,7 @@ class Server:
             log_pipe=log_read,
             coordinator=self._requests.fileno(),
             relay=self._relay,
+            tell=self._reply,
         )
         try:
             outcome = watch.until_it_ends()

@@ -62,7 +62,10 @@ def resident_bytes(pid: int, inherited: int = 0) -> int:
 
 
 class Watch:
-    """`coordinator` is the descriptor that jobs come from. `relay` takes a question there, and returns the answer."""
+    """`coordinator` is the descriptor that jobs come from. `relay` takes a question there, and returns the answer.
+
+    `tell` takes word of a stage there. Most stages are over too soon to be worth it.
+    """
 
     def __init__(
         self,
@@ -73,6 +76,7 @@ class Watch:
         log_pipe: int,
         coordinator: int,
         relay: Callable[[Message], bytes],
+        tell: Callable[[Message], None],
     ) -> None:
         self._pid = pid
         self._limits = limits
@@ -80,6 +84,8 @@ class Watch:
         self._log_pipe = log_pipe
         self._coordinator = coordinator
         self._relay = relay
+        self._tell = tell
+        self._told = ""
         self._open = [connection.fileno(), log_pipe]
         self._log = _Log(limits.log_bytes)
         self._unfinished_line = b""
@@ -97,6 +103,9 @@ class Watch:
             if not heard and self._has_exited():
                 break  # something that the child started holds the pipes open
             self._check_limits()
+            if self._outcome.stage != self._told:
+                self._told = self._outcome.stage
+                self._tell(Message(Topic.STAGE, self._told))
         self._enter(self._outcome.stage)
         self._outcome.log = self._log.text()
         return self._outcome

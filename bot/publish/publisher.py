@@ -17,6 +17,7 @@ from bot.issues.plan import make_plan
 from bot.issues.protocol import Tracker
 from bot.issues.recovery import recover
 from bot.issues.trackers import switch_to
+from bot.ledger import timeline
 from bot.ledger.incoming import IncomingRun, read_runs
 from bot.ledger.intake import Intake
 from bot.ledger.loading import load_ledger
@@ -41,6 +42,8 @@ class Published:
     plan: Plan
     done: Done
     intake: Intake
+    runs: list[IncomingRun]
+    state: State
     folders: list[Folder]  # less those that a later run of their shard has replaced
     regressions: int  # cases of these results that used to pass
 
@@ -95,6 +98,8 @@ class Publisher:
             plan=plan,
             done=done,
             intake=intake,
+            runs=runs,
+            state=self._state,
             folders=counted_folders(ledger, runs),
             regressions=_regressions(ledger, runs),
         )
@@ -153,6 +158,8 @@ class Publisher:
             if self._tracker.limits_new_issues and (done or plan.relabel) and not ledger.reading.behind:
                 self._read_theirs(ledger, backlog)  # past the bot's own writes, so that the next quiet night is cheap
         finally:
+            opened = {change.signature for change, _ in done if change.act in (Act.OPEN, Act.ADOPT)}
+            timeline.note(ledger, self._settings.issues, opened=opened, silenced=plan.silenced)
             self._state.save(ledger, {})
         return done
 

@@ -49,8 +49,8 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
         "regression": _regression(ledger, shown, settings),
         "cases": [_case(ledger, signature, sighting, passes.get(case, [])) for case, sighting in in_order],
         "older": older_builds(ledger, signature),
-        "diagnosis": _diagnosis(signature.diagnosis),
-        "reproducer": _reproducer(signature, state),
+        "diagnosis": diagnosis_view(signature.diagnosis),
+        "reproducer": reproducer_view(signature, state),
         "reproducer_holds": evidence.only_reproducer_holds(ledger, signature),
         "sweeps_needed": evidence.sweeps_needed(signature, settings),
         "example": _example(signature, example, ledger.build(example.build)) if example else None,
@@ -152,7 +152,7 @@ def _regression(ledger: Ledger, cases: Sequence[Sighting], settings: Issues) -> 
     return {"good": good.label, "bad": bad.label, "url": url}
 
 
-def _diagnosis(diagnosis: Diagnosis | None) -> View | None:
+def diagnosis_view(diagnosis: Diagnosis | None) -> View | None:
     if diagnosis is None:
         return None
     cause = diagnosis.cause
@@ -169,7 +169,7 @@ def _diagnosis(diagnosis: Diagnosis | None) -> View | None:
     }
 
 
-def _reproducer(signature: Signature, state: State) -> View | None:
+def reproducer_view(signature: Signature, state: State) -> View | None:
     stored = signature.reproducer
     if stored is None:
         return None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from bot.core import activity
 from bot.core.backends import REFERENCE_TARGET
 from bot.core.errors import ModelError
 from bot.core.files import Files, read_tree
@@ -14,7 +15,7 @@ from bot.core.graph_jobs import Diagnose, SecondOpinion, Trial, TrialRequest
 from bot.core.prepared import Traced
 from bot.core.records import Diagnosis
 from bot.core.switches import Switch, switches_for
-from bot.core.terms import BUILDING_STAGES, Stage
+from bot.core.terms import BUILDING_STAGES, NO_REPRODUCER, Stage
 from bot.process.workspace import Workspace
 from bot.signatures.fingerprint import Signer
 from bot.signatures.traces import Trace
@@ -89,13 +90,14 @@ class Diagnoser:
                 return Diagnosed(verdict=verdict, postponed=True)
             if case.is_operator_test:  # no second reference can take its failure back
                 budget.count_try(fingerprint)
+        activity.enter(f"diagnosing, for up to {seconds:.0f} s")
         stopwatch = Stopwatch(spare=self._deadline.seconds_left - seconds)
         try:
             traced, reproducer = self._trace(case, verdict, seconds, stopwatch)
         except ModelError as error:
             traced = Traced()
             reproducer = {}
-            verdict = verdict.with_note(f"The diagnosis failed: {error.detail[-500:] or error.title}")
+            verdict = verdict.with_note(f"{NO_REPRODUCER}The diagnosis failed: {error.detail[-500:] or error.title}")
         took = stopwatch.seconds
         budget.spend(took)
         if case.is_generated and took >= seconds:  # half a diagnosis could file a known defect again
@@ -106,6 +108,8 @@ class Diagnoser:
         if traced.diagnosis.operator:
             diagnosis = msgspec.structs.replace(traced.diagnosis, seconds=round(took, 2))
         budget.note(fingerprint, size, diagnosis)
+        if traced.gave_up and not reproducer and not traced.false_alarm:
+            verdict = verdict.with_note(NO_REPRODUCER + traced.gave_up)
         had_less_time = seconds < self._workspace.settings.limits.diagnose_seconds
         return Diagnosed(
             verdict=self._revise(verdict, traced),
@@ -183,7 +187,8 @@ class Diagnoser:
         figures = "; ".join(finding.description for finding in verdict.wrong)[:800]
         match traced.false_alarm:
             case "rounding":
-                return verdicts.passed("verify", f"Rounding: each node is right given right inputs. Overall: {figures}")
+                note = f"Rounding: each node is right given right inputs. Overall: {figures}"
+                return replace(verdicts.passed("verify", note), error=verdict.error)
             case "excused":
                 why = f"No node is wrong by itself. {traced.excuse}"
                 return verdicts.skipped("verify", "inconclusive", why, figures)

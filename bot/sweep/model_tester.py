@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bot.core import activity
 from bot.core.backends import BACKENDS
 from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.errors import ModelError
 from bot.core.graph_jobs import Prepare
 from bot.core.prepared import Prepared
 from bot.core.records import Job, Model, Override, Request
+from bot.core.terms import DOING
 from bot.process.workspace import Workspace
 from bot.sources.fetch import Fetched, Fetcher
 from bot.sweep import verdict as verdicts
@@ -116,6 +118,7 @@ class ModelTester:
         """The cases that share one set of inputs, and so one run of the reference."""
         with ExitStack() as held:
             started = time.monotonic()
+            activity.enter(DOING["inputs"])
             try:
                 prepared, data = held.enter_context(self._prepared(work, sizes))
             except ModelError as problem:
@@ -134,7 +137,8 @@ class ModelTester:
                     data=data,
                     override=work.override,
                 )
-                self.cases.test(ready, reuse_key=key, known=work.job.diagnosed, seconds=seconds)
+                with activity.doing(str(case), "waiting for its turn"):
+                    self.cases.test(ready, reuse_key=key, known=work.job.diagnosed, seconds=seconds)
                 seconds = {}  # the first case bears the shared time
 
     @contextmanager

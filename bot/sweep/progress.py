@@ -6,34 +6,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from bot.core import activity
 from bot.core.backends import BACKENDS
 from bot.core.cases import Variant
 from bot.core.console import say, table
 from bot.core.records import Result
-from bot.core.terms import is_before
 from bot.results.folder import Folder
 from bot.results.tally import Subject, Tally, subject_of, tally_by
+from bot.results.wording import case_name, outcome
 
 _MOST_KINDS = 15
-
-
-def outcome(result: Result) -> str:
-    if result.status == "fail":
-        return f"fail at {result.stage} ({result.blame}): {result.title}"
-    if result.status == "skip":
-        return f"skip: {result.reason}"
-    if is_before(result.stage, "parse"):
-        return f"stopped after {result.stage}, so the backend was not tested"
-    if result.stage == "compile" and BACKENDS[result.backend].compiles_only:
-        return "compiles, with kernels skipped" if result.build.kernels_skipped else "compiles"
-    if result.stage != "verify":
-        return f"pass, as far as {result.stage}"
-    return "pass"
-
-
-def case_name(result: Result) -> str:
-    """The architecture is named only where one sweep can have several."""
-    return str(result.case if BACKENDS[result.backend].compiles_only else result.case.on_any_gpu())
 
 
 class Progress:
@@ -46,17 +28,13 @@ class Progress:
     @contextmanager
     def showing(self, total: int) -> Iterator[None]:
         self._total = total
-        if self._quiet or not sys.stdout.isatty() or os.environ.get("CI"):
-            yield
+        if not sys.stdout.isatty() or os.environ.get("CI"):
+            with activity.spoken_by(say):
+                yield
             return
-        from rich import progress
+        from bot.sweep.bar import Bar
 
-        bar = progress.Progress(
-            progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            progress.TimeElapsedColumn(),
-            progress.TextColumn("{task.description}"),
-        )
+        bar = Bar(transient=self._quiet)
         task = bar.add_task("", total=total)
 
         def update() -> None:
@@ -65,7 +43,7 @@ class Progress:
             bar.update(task, completed=tally.total, total=self._total, description=counts)
 
         self._update_bar = update
-        with bar:
+        with bar, activity.spoken_by(lambda _: None):
             yield
 
     def grow(self, more: int) -> None:

@@ -51,6 +51,8 @@ class ResultMaker:
             self.of_model(case.fetched.model, case.key, verdict),
             digest=case.fetched.digest,
             opset=case.prepared.opset,
+            model_type=case.prepared.own_type,
+            error=verdict.error,
             weights=case.fetched.weights[:_MOST_WEIGHT_FILES],
             inputs=case.prepared.inputs_of(verdict.data_set),
             inputs_digest=case.prepared.inputs_digest,

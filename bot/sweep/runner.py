@@ -7,9 +7,10 @@ from pathlib import Path
 import msgspec
 
 from bot.backends.jobs import CaseJob, CaseReport
+from bot.core import activity
 from bot.core.errors import ModelError
 from bot.core.graph_jobs import FindOverflow
-from bot.core.terms import STAGES, Stage, is_before
+from bot.core.terms import DOING, STAGES, Stage, is_before
 from bot.process.messages import Outcome
 from bot.process.workspace import Workspace
 from bot.signatures.fingerprint import Signer
@@ -30,6 +31,10 @@ class Attempt:
     seconds: dict[str, float] = field(default_factory=dict)  # by stage
     flaky: bool = False
     in_doubt: bool = False  # it went wrong while it shared a GPU, which another case may have upset
+
+
+def _show_stage(name: str) -> None:
+    activity.enter(next((doing for stage, doing in DOING.items() if stage == name), name))
 
 
 class CaseRunner:
@@ -99,7 +104,9 @@ class CaseRunner:
             return slot.children[case.runtime.lane].run(job, CaseReport, seconds=seconds)
 
     def _attempt(self, case: ReadyCase, job: CaseJob, slot: Slot) -> Attempt:
-        outcome = slot.children[case.runtime.lane].run(job, CaseReport, seconds=self.tiny_limit(case))
+        _show_stage("parse")
+        child = slot.children[case.runtime.lane]
+        outcome = child.run(job, CaseReport, seconds=self.tiny_limit(case), on_stage=_show_stage)
         verdict = verdicts.judge(outcome, case.runtime.traits, self._signer)
         if case.may_fill_card:
             verdict = verdicts.unless_card_is_full(verdict)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from bot import __version__
+from bot.core import activity
 from bot.core.backends import ARCH_PATTERN, BACKENDS, Backend
 from bot.core.config import Settings
 from bot.core.console import say
@@ -23,7 +24,7 @@ from bot.core.errors import (
     is_disk_full,
 )
 from bot.core.records import Build, CaseList, Job, Run, RunState, digest, now
-from bot.core.terms import Stage
+from bot.core.terms import DOING, Stage
 from bot.process.workspace import Workspace
 from bot.results.folder import Folder
 from bot.results.writer import ResultsWriter
@@ -136,7 +137,8 @@ def _builds(runtimes: Sequence[Runtime]) -> dict[str, Build]:
 def _open_and_announce(
     workspace: Workspace, named: Sequence[Backend], archs: Sequence[str], until: Stage
 ) -> list[Runtime]:
-    runtimes, passed_over = open_runtimes(workspace, named, archs, until)
+    with activity.doing("the backends", "running the known-good model"):
+        runtimes, passed_over = open_runtimes(workspace, named, archs, until)
     for reason in passed_over:
         say(reason)
     for runtime in runtimes:
@@ -232,8 +234,11 @@ class _Sweep:
             raise trouble
 
     def _do(self, job: Job, urgency: int) -> None:
-        for file_job in self._expand(job):
-            self.tester.test(file_job, self.agenda.cases(file_job), urgency)
+        with activity.doing(job.model.name, DOING["fetch"]):
+            file_jobs = self._expand(job)
+        for file_job in file_jobs:
+            with activity.doing(file_job.model.name, DOING["fetch"]):
+                self.tester.test(file_job, self.agenda.cases(file_job), urgency)
         if self.recorder.unconfirmed >= _CHECK_EVERY:
             self._check_everywhere()
 

@@ -1,7 +1,9 @@
 """From how a worker ended to a status and a blame. Pure."""
 
+import math
 import re
 import signal
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import yaml
@@ -34,6 +36,7 @@ class Verdict:
     symptom: Symptom = ""
     died: bool = False  # by a signal or the time limit, so it must be seen again to be believed
     wrong: tuple[Finding, ...] = ()
+    error: float | None = None  # as in a result
     data_set: int = 0
     reason: SkipReason | None = None
     notes: tuple[str, ...] = ()
@@ -161,6 +164,7 @@ def _judge_outputs(stage: Stage, report: CaseReport, log: str, signer: Signer) -
             _failure(stage, log, signer, "wrong"),
             title=f"Wrong output: {wrong[0].headline}",
             wrong=wrong,
+            error=_largest_error(wrong),
         )
     unsure = [finding for finding in report.findings if finding.kind == "inconclusive"]
     remarks = [f"Output {finding.output[:100]!r} proves nothing: {finding.detail}" for finding in unsure]
@@ -170,7 +174,12 @@ def _judge_outputs(stage: Stage, report: CaseReport, log: str, signer: Signer) -
     notes = list(dict.fromkeys(remarks))[:_SHOWN_OUTPUTS]
     if unsure and len(unsure) == len(report.findings):
         return skipped(stage, "inconclusive", *notes, *report.notes)
-    return passed(stage, *notes, *report.notes)
+    return replace(passed(stage, *notes, *report.notes), error=_largest_error(report.findings))
+
+
+def _largest_error(findings: Iterable[Finding]) -> float | None:
+    errors = [finding.error for finding in findings if finding.error is not None and math.isfinite(finding.error)]
+    return float(f"{max(errors):.3g}") if errors else None
 
 
 def _wrong_output_line(finding: Finding) -> str:

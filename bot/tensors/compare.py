@@ -145,7 +145,7 @@ def _align(expected: Array, actual: Array, leeway: Leeway) -> Array:
 def _compare_exactly(expected: Array, actual: Array) -> Finding:
     differs = expected != actual
     if not differs.any():
-        return _MATCH
+        return Finding("match", error=0.0)
     sample = _sample(expected, actual, differs)
     return Finding("drift", f"{differs.sum()} of {differs.size} values differ; {sample}")
 
@@ -249,21 +249,19 @@ def _measure_drift(expected: Array, actual: Array, exempt: Array, tolerance: flo
     """Errors are measured against the largest expected magnitude. Elements that are `exempt` count for neither."""
     error = np.where(exempt, 0, np.abs(expected - actual))
     largest_error = error.max()
+    scale = np.abs(np.where(exempt, 0, expected)).max() or 1
+    rms = float(np.sqrt(np.mean(np.square(error / scale))))
     if largest_error <= _HARMLESS_ERROR:
-        return _MATCH
+        return Finding("match", error=rms)
     sample = _sample(expected, actual, error == largest_error)
     if not actual.any():
-        return Finding("zeros", f"all zeros; {sample}")
+        return Finding("zeros", f"all zeros; {sample}", error=rms)
 
-    scale = np.abs(np.where(exempt, 0, expected)).max()
-    if scale == 0:
-        scale = 1
-    rms = float(np.sqrt(np.mean(np.square(error / scale))))
     spike_limit = _SPIKE_TOLERANCES * tolerance * scale
     if rms <= tolerance and largest_error <= spike_limit:
-        return Finding("match", f"RMS error {rms:.2g}")
+        return Finding("match", f"RMS error {rms:.2g}", error=rms)
     figures = f"RMS error {rms:.3g} of the largest magnitude (limit {tolerance:g})"
-    return Finding("drift", f"{figures}, largest error {largest_error:.3g}; {sample}")
+    return Finding("drift", f"{figures}, largest error {largest_error:.3g}; {sample}", error=rms)
 
 
 def _sample(expected: Array, actual: Array, where: Array) -> str:

@@ -1,18 +1,40 @@
 """The HTML report, in headless Chromium. Screenshots are left in pytest's temporary folder."""
 
+import base64
 import os
+import shutil
+from datetime import datetime, timezone
+from functools import partial
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 from selenium import webdriver
+from selenium.common import StaleElementReferenceException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
+from selenium.webdriver.support.wait import WebDriverWait
 
+from bot.cli.main import main
 from tests.rigs import tools
-from tests.rigs.story import PASS, build, lacks, skip
+from tests.rigs.story import PASS, build, fail, lacks, reduced, skip
 
 HOSTILE = "</script><img src=x onerror=\"document.title='taken'\"><!--"
+TOO_WIDE = """return [...document.querySelectorAll("main *")]
+    .filter((node) => node.getBoundingClientRect().right > 390).map((node) => node.tagName)"""
+BROKEN_WORDS = """
+const broken = [];
+const texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+while (texts.nextNode()) {
+  for (const word of texts.currentNode.data.matchAll(/[A-Za-z0-9]+/g)) {
+    const range = new Range();
+    range.setStart(texts.currentNode, word.index);
+    range.setEnd(texts.currentNode, word.index + word[0].length);
+    if (range.getClientRects().length > 1) broken.push(word[0]);
+  }
+}
+return broken"""
 
 
 @pytest.fixture(scope="module")
@@ -29,57 +51,266 @@ def browser():
         yield driver
 
 
+class Page:
+    def __init__(self, browser, story):
+        self.browser = browser
+        self.story = story
+        self.nights = []
+
+    def publish(self, *nights, **run):
+        """Each night is a day later and on a newer build. The last one's report is opened."""
+        for night in nights:
+            when = datetime(2026, 3, 1 + len(self.nights), tzinfo=timezone.utc)
+            self.nights.append(self.story.results(night, build(14 + len(self.nights)), when, **run))
+            self.story.publish(self.nights[-1], "--report", "report.html")
+        self.open()
+
+    def open(self, address=""):
+        self.browser.get("about:blank")
+        self.browser.get(Path("report.html").absolute().as_uri() + address)
+
+    def find(self, selector):
+        return self.browser.find_element(By.CSS_SELECTOR, selector)
+
+    def texts(self, selector):
+        return [found.text for found in self.browser.find_elements(By.CSS_SELECTOR, selector)]
+
+    def press(self, *keys):
+        ActionChains(self.browser).send_keys(*keys).perform()
+
+    def search(self, text):
+        self.open("#" + urlencode({"q": text}))
+        return self.texts("#models tbody td:first-child")
+
+    def wait_for(self, selector, texts):
+        WebDriverWait(self.browser, 10, 0.05, [StaleElementReferenceException]).until(
+            lambda _: self.texts(selector) == texts
+        )
+
+
 @pytest.fixture
 def page(browser, story):
-    """Publishes the sweeps, opens the last one's report, and gives a function from a selector to its texts."""
-
-    def show(*nights):
-        for minor, night in enumerate(nights, 14):
-            story.publish(story.results(night, build(minor)), "--report", "report.html")
-        browser.get(Path("report.html").absolute().as_uri())
-        return lambda selector: [found.text for found in browser.find_elements(By.CSS_SELECTOR, selector)]
-
-    yield show
+    browser.set_window_size(1280, 1500)
+    yield Page(browser, story)
     assert browser.get_log("browser") == []
 
 
-def press(browser, *keys):
-    ActionChains(browser).send_keys(*keys).perform()
+def with_reproducer(outcome):
+    text = """<
+   ir_version: 8
+>
+reproducer (float[2] x) => (float[2] y) {
+   a = Pad <mode: string = "a (b) = c"> (x, "", pads)
+   y = Conv (a, w)
+}"""
+    cause = {"trigger": ["mode=reflect"], "pass_at_fault": "eliminate_pad", "workaround": {"MIGRAPHX_X": "1"}}
+    cut = reduced(outcome)
+    return {**cut, "diagnosis": {**cut["diagnosis"], "text": text, "cause": cause}}
 
 
-def test_a_failure_opens_by_keyboard_and_hostile_names_stay_text(browser, page):
+FIRST = {"m/a": PASS, "m/b": lacks("Old"), "m/c": lacks("Old"), "m/d": lacks("Stays"), "onnx-ops/test_t": PASS}
+SECOND = FIRST | {"m/a": with_reproducer(lacks("New")), "m/b": PASS, "m/c": PASS, "fuzz/1": PASS}
+
+
+def test_it_opens_with_what_changed_and_its_rates_are_the_dashboard_s(page, story):
+    on_cpu = ("m/a", {**PASS, "backend": "ort-cpu", "build": {"name": "ONNX Runtime", "version": "1.32"}})
+    page.publish(FIRST, [*SECOND.items(), on_cpu])
+    assert page.texts("#headline b") == ["1", "2", "1", "1"]
+    assert page.texts(".change li a:first-child") == [
+        "m/a",
+        "m/b",
+        "m/c",
+        "Unknown operator: New",
+        "Unknown operator: Old",
+    ]
+    assert page.texts("#rates tbody tr") == [
+        "migraphx-gpu gfx942 fp32 generated models – – 1 0 0 0",
+        "migraphx-gpu gfx942 fp32 models 50.0% +25.0 2 2 0 0",
+        "migraphx-gpu gfx942 fp32 operator tests 100.0% 0.0 1 0 0 0",
+        "ort-cpu fp32 models 100.0% – 1 0 0 0",
+    ]
+    assert "| 50.0% | 2 | 2 | 0 | 0 | models |" in story.dashboard.body
+
+
+def test_a_defect_opens_to_its_cause_its_reproducer_its_issue_and_its_models(page, story):
+    page.publish(FIRST, SECOND, SECOND | {"m/a": lacks("New")})  # the last night cuts no reproducer of its own
+    page.browser.find_element(By.LINK_TEXT, "Unknown operator: New").click()
+    (detail,) = page.texts("dialog")
+    for words in (
+        "mode=reflect",
+        "eliminate_pad",
+        "MIGRAPHX_X=1",
+        "Foo()",
+        "y = Conv (a, w)",
+        "migraphx-driver compile",
+    ):
+        assert words in detail
+    assert page.texts(".graph text") == ["x", "pads", "Pad", "w", "Conv", "y"]
+    assert page.find("dd a").get_attribute("href").endswith(f"/issues/{story.issue('New').number}")
+    assert page.find("a[download='model.onnx']").get_attribute("href").endswith(base64.b64encode(b"onnx").decode())
+    assert page.texts("#blocked li") == ["m/a: migraphx-gpu fp32 gfx942"]
+    page.browser.save_screenshot("defect.png")
+    page.find(".copyable button").click()
+    page.wait_for(".copyable button", ["Copied", "Copy"])
+
+
+def test_a_defect_lists_as_many_models_as_it_is_said_to_block(page, story):
+    page.publish({name: lacks("Foo") for name in "abcd"}, {"a": lacks("Foo")})
+    page.find("#signatures tbody a").click()
+    assert ("Blocks 4 models" in story.issue("Foo").body, "4 models" in page.texts("dd")) == (True, True)
+    assert len(page.texts("#blocked li")) == 4
+
+
+def test_a_link_a_reload_and_back_keep_the_filters_and_the_open_failure(page):
+    page.publish(FIRST)
+    names = "#models tbody td:first-child"
+    Select(page.find("#status")).select_by_visible_text("fail")
+    page.press(Keys.TAB * 6, "/", "stays")
+    page.find("#models tbody a").click()
+    for again in (page.browser.refresh, partial(page.open, "#" + page.browser.current_url.partition("#")[2])):
+        again()
+        assert (page.texts("#detail-title"), page.texts(names)) == (["m/d"], ["m/d"])
+        assert [page.find(name).get_attribute("value") for name in ("#search", "#status")] == ["stays", "fail"]
+
+    page.open()
+    Select(page.find("#status")).select_by_visible_text("fail")
+    page.find("#search").send_keys("stays")
+    page.find("#models tbody a").click()
+    page.browser.back()
+    page.wait_for("dialog", [""])
+    page.browser.back()
+    page.wait_for(names, ["m/b", "m/c", "m/d"])
+    assert [page.find(name).get_attribute("value") for name in ("#search", "#status")] == ["", "fail"]
+
+
+@pytest.mark.parametrize(("run", "words"), [({"state": "running"}, "was killed"), ({"shard": "1/2"}, "2/2 is missing")])
+def test_a_sweep_that_is_not_whole_says_so_and_makes_no_point(page, run, words):
+    page.publish({"a": PASS, "b": lacks("Foo")})
+    page.publish({"a": PASS}, **run)
+    assert words in page.find("#trouble").text
+    assert (len(page.texts("#history circle")), page.texts("#rates td[data-label=Change]")) == (1, ["–"])
+
+
+def test_an_earlier_night_s_report_shows_that_night(page, story):
+    page.publish(FIRST, SECOND, dict.fromkeys(FIRST, PASS))
+    assert story.command("report", page.nights[0], "--out", "report.html") == 0
+    page.open()
+    assert page.texts("#signatures tbody tr") == [
+        "Unknown operator: Oldnew 2 2 – – #1",
+        "Unknown operator: Staysnew 1 1 – – #2",
+    ]
+    assert page.texts("#legend li b:last-child") == ["25.0%", "100.0%"]
+    assert story.command("report", page.nights[1], "--out", "report.html") == 0
+    page.open()
+    assert page.texts("#headline b") == ["1", "2", "1", "1"]
+
+
+def test_a_folder_of_nights_shows_the_latest_and_without_a_ledger_says_what_it_lacks(page, capsys):
+    page.publish(FIRST, SECOND)
+    for name, night in zip("zy", page.nights, strict=True):
+        shutil.copytree(night, f"nights/{name}")
+    assert main(["report", "nights", "--out", "report.html"]) == 0
+    page.open()
+    assert (page.texts("#headline b"), len(page.texts("#history circle"))) == (["1", "2", "1", "1"], 4)
+    assert "models 50.0% +25.0 2 2 0 0" in page.find("#rates").text
+    assert ("lacks issue numbers" in page.find("#notices").text, "lacks issue" in capsys.readouterr().err) == (
+        True,
+        True,
+    )
+
+
+def test_search_finds_what_people_paste_even_in_the_middle_of_a_long_log(page):
+    error = "migraphx_parse_onnx: Error: ./src/onnx/parse_resize.cpp:213: parse: PARSE_RESIZE: bad scale {1, 77, 3}"
+    noise = "a line of no use\n" * 500
+    test = {**PASS, "source": "onnx-ops:test_add"}
+    page.publish({"org/net/model.onnx": fail(f"{noise}{error}\n{noise}"), "onnx-ops/test_add": test, "b": lacks("Foo")})
+    for pasted in ("bad scale {1, 77, 3}", "parse_resize.cpp:213", "hf:org/net", error):
+        assert page.search(pasted) == ["org/net/model.onnx"]
+        assert len(page.texts("#signatures tbody tr")) == 1
+    assert page.search("onnx-ops:add") == ["onnx-ops/test_add"]
+
+
+def test_tables_sort_both_ways_and_keep_the_focus(page):
+    page.publish(
+        {
+            "a": {**PASS, "error": 1e-7},
+            "b": {**PASS, "error": 1e-3},
+            "c": lacks("Zed"),
+            "d": lacks("Zed"),
+            "e": lacks("Abe"),
+        }
+    )
+    page.find("#models th:last-child button").click()
+    assert page.texts("#models tbody td:first-child") == list("cdeba")
+    page.press(Keys.ENTER)
+    assert page.texts("#models tbody td:first-child") == list("abcde")
+    page.find("#signatures th button").click()
+    assert page.texts("#signatures tbody td:first-child a") == ["Unknown operator: Abe", "Unknown operator: Zed"]
+
+
+def test_the_keyboard_reaches_the_chart_s_values_and_equal_lines_lie_apart(page):
+    def night(outcome):
+        return [
+            (name, {**item, "precision": precision})
+            for name, item in (("a", PASS), ("b", outcome))
+            for precision in ("fp32", "fp16")
+        ]
+
+    page.publish(night(lacks("Foo")), night(PASS))
+    lines = page.browser.find_elements(By.CSS_SELECTOR, "#history polyline")
+    assert len({line.get_attribute("points") for line in lines}) == 2
+    assert page.texts("#legend li b:last-child") == ["100.0%"] * 2
+    page.find("#history").send_keys(Keys.ARROW_LEFT)
+    assert page.texts("#legend li b:last-child") == ["50.0%"] * 2
+
+
+def test_at_390_pixels_a_name_and_its_verdicts_fit_and_no_word_is_broken(page):
+    name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2/onnx/model_quantized.onnx"
+    page.publish(
+        [(name, {**lacks("DynamicQuantizeLSTM"), "precision": precision}) for precision in ("fp32", "fp16", "bf16")]
+    )
+    metrics = {"width": 390, "height": 1800, "deviceScaleFactor": 1, "mobile": True}
+    page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+    try:
+        page.open()
+        page.browser.save_screenshot("narrow.png")
+        assert page.browser.execute_script(TOO_WIDE) == []
+        assert page.browser.execute_script(BROKEN_WORDS) == []
+    finally:
+        page.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+def test_a_failure_opens_by_keyboard_and_hostile_names_stay_text(page):
     inputs = [{"name": HOSTILE, "type": "int64", "shape": [2, 16]}]
-    night = {HOSTILE: lacks("Foo", inputs=inputs), "good": PASS, "gated": skip("gated")}
-    texts = page({**night, "good": lacks("Bar")}, night)
-    assert texts("#totals b") == ["50.0%", "1", "1", "1", "1"]
-    assert len(texts("#history circle")) == 2
-    press(browser, "/", "onerror")
-    assert texts("#models tbody td:first-child") == [HOSTILE]
-    press(browser, Keys.TAB * 6, Keys.ENTER)
-    (detail,) = texts("dialog")
+    page.publish({HOSTILE: lacks("Foo", inputs=inputs), "good": PASS, "gated": skip("gated")})
+    page.press("/", "onerror")
+    assert page.texts("#models tbody td:first-child") == [HOSTILE]
+    opener = page.find("#models tbody a")
+    opener.send_keys(Keys.ENTER)
+    (detail,) = page.texts("dialog")
     for words in ("Unknown operator: Foo", "[2, 16]", "migraphx-triage repro", HOSTILE):
         assert words in detail
-    browser.save_screenshot("detail.png")
-    press(browser, Keys.ESCAPE)
-    assert (texts("dialog"), texts("img"), browser.title.startswith("MIGraphX")) == ([""], [], True)
+    page.press(Keys.ESCAPE)
+    assert (page.texts("dialog"), page.texts("img"), page.browser.title[:8]) == ([""], [], "MIGraphX")
+    assert page.browser.switch_to.active_element == opener
 
 
-def test_ten_thousand_rows_are_paged_and_filtered_in_light_and_dark(browser, page):
+def test_ten_thousand_rows_are_paged_and_filtered_in_light_and_dark(page):
     cases = [
         (f"acme/net-{index}", {**(lacks(f"Op{index % 7}") if index % 5 == 0 else PASS), "precision": precision})
         for index in range(10_000)
         for precision in ("fp32", "fp16")
     ]
-    texts = page(cases)
-    assert (len(texts("#models tbody tr")), len(texts("#models th"))) == (50, 3)
-    assert texts("#count")[0].endswith("of 10,000 models")
-    Select(browser.find_element(By.ID, "status")).select_by_visible_text("fail")
-    assert texts("#count")[0].endswith("of 2,000 models")
-    browser.find_element(By.CSS_SELECTOR, "#signatures button").click()
-    assert texts("#count")[0].endswith("of 286 models")
+    page.publish(cases)
+    assert (len(page.texts("#models tbody tr")), len(page.texts("#models th"))) == (50, 3)
+    assert page.texts("#count") == ["1–50 of 10,000 models"]
+    page.open("#status=fail&page=39")
+    page.find("#next").send_keys(Keys.ENTER, Keys.ENTER)
+    assert page.texts("#count") == ["1,951–2,000 of 2,000 models"]
+    assert page.browser.switch_to.active_element == page.find("#next")
     colours = set()
     for name in ("one", "other"):
-        browser.find_element(By.ID, "theme").click()
-        colours.add(browser.find_element(By.TAG_NAME, "body").value_of_css_property("color"))
-        browser.save_screenshot(f"{name}.png")
+        page.find("#theme").click()
+        colours.add(page.find("body").value_of_css_property("color"))
+        page.browser.save_screenshot(f"{name}.png")
     assert len(colours) == 2

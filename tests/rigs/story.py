@@ -112,6 +112,9 @@ class Story:
     def ledger(self):
         return FolderState(self.state).load()
 
+    def store(self, ledger):
+        FolderState(self.state).save(ledger, {})
+
     def clone(self):
         """The ledger on the branch, in a fresh clone."""
         shutil.rmtree(self.folder / "clone", ignore_errors=True)

@@ -152,7 +152,7 @@ def test_a_retest_compares_each_gpu_with_itself_and_names_the_one_that_did_not_r
     story.publish(story.results({"a": PASS}, retest=True), "--cases", "cases.json")
     (reply,) = said(issue)
     assert "| migraphx-gpu, gfx942 | fp32 | passes | passes | same |" in reply
-    assert "gfx1100 | fp32 | `Unknown operator: Foo` | – | not run: the runner has another GPU |" in reply  # noqa: RUF001
+    assert "gfx1100 | fp32 | `Unknown operator: Foo` | – | not run: the runner has another GPU |" in reply
     assert issue.state == "open"
 
 

@@ -3,11 +3,11 @@
 import dataclasses
 import itertools
 from collections.abc import Callable
-from contextlib import suppress
 
 from msgspec.structs import replace
 from onnx import NodeProto
 
+from bot.core.console import human_size
 from bot.core.graph_jobs import Diagnose, Trial, TrialRequest
 from bot.core.prepared import Traced
 from bot.core.records import Cause, Diagnosis
@@ -34,13 +34,22 @@ from bot.graphs.inputs.survey import open_model
 _MOST_NODES = 10  # If more nodes than this are needed to go wrong together, no one of them is at fault.
 _NODES_PER_UNJUDGED = 10  # Rounding is blamed only if at most one node in this many could not be run on its own.
 _LONGEST_DESCRIPTION = 2000
+_CUT_SHORT = "The diagnosis crashed, or went past the limit on time or memory."
+_NOT_AGAIN = "The failure does not come again once nodes are cut out of the model, not even with all of them."
 
 
 def diagnose(job: Diagnose, ask: Callable[[TrialRequest], Trial], checkpoint: Callable[[Traced], None]) -> Traced:
     """`checkpoint` is given each better finding, so that running out of time or crashing loses none."""
     search = _Search(job, TrialRunner(job, ask), checkpoint)
-    with suppress(OutOfTimeError, RefusedError):
+    checkpoint(Traced(gave_up=_CUT_SHORT))
+    try:
         search.run()
+    except OutOfTimeError:
+        search.give_up(
+            f"The diagnosis used up its {job.seconds:.0f} s. Give it more, with --timeout or in the settings."
+        )
+    except RefusedError as error:
+        search.give_up(f"The reference cannot run the model, so its pieces have no inputs: {str(error)[:300]}")
     if search.failing is None or not job.second_opinion:
         return search.best
     if job.second_opinion == "evaluator":
@@ -69,12 +78,17 @@ class _Search:
             return
         failing = self._locate(whole)
         if failing is None:
+            self.give_up(self.best.gave_up or _NOT_AGAIN)
             return
         self._record(failing)
         if whole.is_dynamic and self._trials.shows_failure(self._trials.run(failing, static=True)):
             self._trials.free_axes = FreeAxes()
             self._record(failing)
         self._reduce(failing)
+
+    def give_up(self, why: str) -> None:
+        if not self.best.folder:
+            self.best = replace(self.best, gave_up=why)
 
     def _shipped_outputs_are_stale(self, whole: Specimen) -> bool:
         """Whether the backend agrees with the reference, and differs only from the model's own test data."""
@@ -99,6 +113,9 @@ class _Search:
             return self._locate_group(whole)
         if isolation.unjudged * _NODES_PER_UNJUDGED <= len(_computing_nodes(whole)):
             self.best = Traced(false_alarm="rounding")
+        self.give_up(
+            f"No node is wrong by itself, but {isolation.unjudged} could not be run alone. It may be rounding."
+        )
         return None
 
     def _locate_group(self, whole: Specimen) -> Specimen | None:
@@ -110,7 +127,10 @@ class _Search:
             if excuse:
                 self.best = Traced(false_alarm="excused", excuse=excuse)
                 return None
-        if group is None or (len(group.nodes) > _MOST_NODES and not self._padding_node(group)):
+        if group is None:
+            return None
+        if len(group.nodes) > _MOST_NODES and not self._padding_node(group):
+            self.give_up(f"It takes {len(group.nodes)} nodes together to fail, and no node fails by itself.")
             return None
         if is_wrong_output and amplifies_rounding(group):
             self.best = Traced(false_alarm="rounding")
@@ -183,15 +203,19 @@ class _Search:
                 ranges=ranges,
                 size=reproducer.size,
                 text=reproducer.text,
+                outline=reproducer.outline,
             )
             folder = str(path)
-        self._report(Traced(diagnosis=diagnosis, folder=folder))
+        too_large = (
+            "" if folder else f"The smallest failing piece has {human_size(failing.size)}, and the limit is 1 MB."
+        )
+        self._report(Traced(diagnosis=diagnosis, folder=folder, gave_up=too_large))
         if self._job.symptom != "wrong":
             return
         findings = self._trials.run(failing).wrong
         if findings:
             diagnosis = replace(diagnosis, values=findings[0].description[:_LONGEST_DESCRIPTION])
-            self._report(Traced(diagnosis=diagnosis, folder=folder))
+            self._report(replace(self.best, diagnosis=diagnosis))
 
     def _report(self, traced: Traced) -> None:
         self.best = traced

@@ -25,6 +25,7 @@ class Reproducer(NamedTuple):
     nodes: int
     size: int  # in bytes, with its test data
     text: str  # the model in ONNX's text syntax, or nothing if that is too long
+    outline: str  # in place of that text: its nodes, without attributes or weights
     empty_inputs: dict[str, tuple[int, ...]]  # the shapes that have a dimension of 0
 
 
@@ -36,16 +37,23 @@ def write_reproducer(specimen: Specimen, folder: Path, ranges: dict[str, Ranges]
             node.ClearField(field)
     write_set(model.graph, folder, specimen.data)
     onnx.save(model, folder / "model.onnx")
+    text = _text_if_short(model)
     return Reproducer(
         nodes=len(nodes),
         size=sum(file.stat().st_size for file in folder.rglob("*.*")),
-        text=_text_if_short(model),
+        text=text,
+        outline="" if text else _outline(model.graph),
         empty_inputs={name: data.shape for name, data in specimen.data.inputs.items() if _is_empty(data)},
     )
 
 
 def _is_empty(data: object) -> TypeGuard[Array]:
     return isinstance(data, np.ndarray) and data.size == 0
+
+
+def _outline(graph: GraphProto) -> str:
+    lines = (f"   {', '.join(node.output)} = {node.op_type} ({', '.join(node.input)})" for node in graph.node)
+    return "\n".join(lines)[:_LONGEST_TEXT]
 
 
 def _text_if_short(model: ModelProto) -> str:

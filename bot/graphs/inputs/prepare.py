@@ -23,6 +23,7 @@ from bot.graphs.inputs.dimensions import Dimensions
 from bot.graphs.inputs.evaluator import Evaluator
 from bot.graphs.inputs.facts import needed_tensors
 from bot.graphs.inputs.graph import all_nodes, dtype_of, fed_inputs, main_opset, operator_name, tensor_type
+from bot.graphs.inputs.own_type import own_type
 from bot.graphs.inputs.ranges import declared_ranges, ranges_between, with_ranges
 from bot.graphs.inputs.reference import Reference, RefusedError, Runner, is_its_own_limit
 from bot.graphs.inputs.scenarios import Scenario, Scenarios
@@ -268,6 +269,7 @@ def package(
         operators=tuple(sorted(operators)),
         opset=main_opset(model),
         grades=tuple(sorted(grades)),
+        own_type=own_type(operators, grades),
         detail=detail,
         functions=tuple(sorted(functions)),
     )

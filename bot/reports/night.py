@@ -1,0 +1,136 @@
+"""The night that a report is about: which runs it is made of, and what its results mean in the ledger. Pure."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from bot.core.cases import CaseKey, Lane, Variant
+from bot.ledger import standings, sweeps
+from bot.ledger.case_records import state_of
+from bot.ledger.incoming import Incoming, IncomingRun
+from bot.ledger.records import CaseState, Ledger, Signature, SweepRecord
+from bot.results.transition import judges_compiler
+
+
+@dataclass(frozen=True)
+class _Sweep:
+    record: SweepRecord | None  # a retest has none
+    runs: list[IncomingRun]
+
+    @property
+    def started(self) -> datetime:
+        return min(run.run.started for run in self.runs)
+
+    @property
+    def cases(self) -> set[CaseKey]:
+        return {item.result.case for run in self.runs for item in run.items if item.result.is_rated}
+
+    @property
+    def columns(self) -> set[tuple[Lane, Variant]]:
+        return {(item.result.lane, item.result.variant) for run in self.runs for item in run.items}
+
+
+class Night:
+    """The latest of the runs, with all others that it does not repeat. The ledger must have taken them in."""
+
+    def __init__(self, ledger: Ledger, runs: Sequence[IncomingRun]) -> None:
+        self.ledger = ledger
+        chosen = _latest(ledger, _by_sweep(ledger, runs))
+        self.runs = [run for sweep in chosen for run in sweep.runs]
+        self.records = [sweep.record for sweep in chosen if sweep.record]
+        self.started = max(sweep.started for sweep in chosen)
+        self._spans = [(run.run.started, run.until) for run in self.runs]
+
+    @property
+    def items(self) -> Iterator[Incoming]:
+        """Without those of stored reproducers."""
+        return (item for run in self.runs for item in run.items if not item.result.is_reproducer)
+
+    def holds(self, time: datetime) -> bool:
+        return any(start <= time <= end for start, end in self._spans)
+
+    @property
+    def is_latest(self) -> bool:
+        """Whether the ledger knows no later sweep of its lanes."""
+        lanes = {lane for record in self.records for lane in record.lanes}
+        return not any(record.time > self.started and record.lanes & lanes for record in self.ledger.sweeps)
+
+    @property
+    def gaps(self) -> list[str]:
+        """What keeps it from being whole."""
+        gaps = [run.trouble for record in self.records for run in record.runs if run.trouble]
+        gaps += [run.run.trouble for run in self.runs if run.run.retest and run.run.trouble]
+        given = {run.run.id for run in self.runs}
+        for record in self.records:
+            absent = [run.shard for run in record.runs if run.id and run.id not in given]
+            gaps += [f"Shard {shard} is missing." for shard in (*sweeps.missing_shards(record), *absent)]
+        return list(dict.fromkeys(gaps))
+
+    @cached_property
+    def _owners(self) -> dict[str, str]:
+        return self.ledger.owners()
+
+    def signature_of(self, item: Incoming) -> Signature | None:
+        """The case's history tells, unless the result was on an older build or has been forgotten."""
+        if item.fingerprint is None:
+            return None
+        until_now = [state for state in self._history(item) if state.time <= item.result.time]
+        known = self.ledger.resolve(self._owners.get(item.fingerprint.id, ""))
+        record = self.ledger.cases.get(item.result.case)
+        if record and record.run == item.run:
+            return self.ledger.resolve(record.last.signature)
+        return known or (self.ledger.resolve(until_now[-1].signature) if until_now else None)
+
+    def change_of(self, item: Incoming) -> str:
+        """In the dashboard's words, what became of the case since its verdict before. Empty if nothing did."""
+        earlier = [state for state in self._history(item) if state.time < item.result.time and judges_compiler(state)]
+        if not earlier or item.build in self._older_builds:
+            return ""
+        before = earlier[-1]
+        was = self.ledger.resolve(before.signature)
+        sighting = was.sightings.get(item.result.case) if was else None
+        if sighting and sighting.outcome == "moved":
+            return ""
+        return sweeps.change_between(self.ledger, before, state_of(item, self.signature_of(item)))
+
+    def _history(self, item: Incoming) -> list[CaseState]:
+        record = self.ledger.cases.get(item.result.case)
+        return record.history if record else []
+
+    @cached_property
+    def _older_builds(self) -> set[str]:
+        swept = (standing for record in self.records for standing in standings.of_sweep(self.ledger, record))
+        return {build for standing in swept if standing.behind for build in standing.builds}
+
+
+def _by_sweep(ledger: Ledger, runs: Sequence[IncomingRun]) -> list[_Sweep]:
+    """Less the runs that a later one of their shard has replaced. Retests count only if there is nothing else."""
+    record_of = {run: record for record in ledger.sweeps for run in (*record.pooled, *(run.id for run in record.runs))}
+    replaced = {run for record in ledger.sweeps for run in record.replaced}
+    counted = [run for run in runs if run.run.id not in replaced] or list(runs)
+    groups: dict[str, list[IncomingRun]] = defaultdict(list)
+    for run in [run for run in counted if not run.run.retest] or counted:
+        record = record_of.get(run.run.id)
+        groups[record.id if record else run.run.sweep].append(run)
+    return [_Sweep(record_of.get(group[0].run.id), group) for group in groups.values()]
+
+
+def _latest(ledger: Ledger, candidates: list[_Sweep]) -> list[_Sweep]:
+    """Of two sweeps of one night with the same cases, the one on the newer build is shown."""
+    if len(candidates) == 1:
+        return candidates
+    newest = max(sweep.started for sweep in candidates)
+
+    def precedence(sweep: _Sweep) -> tuple[bool, datetime]:
+        behind = sweep.record is not None and any(item.behind for item in standings.of_sweep(ledger, sweep.record))
+        return not behind and newest - sweep.started < sweeps.ONE_NIGHT, sweep.started
+
+    chosen: list[_Sweep] = []
+    for sweep in sorted(candidates, key=precedence, reverse=True):
+        rivals = [other for other in chosen if other.columns & sweep.columns]
+        is_same_night = newest - sweep.started < sweeps.ONE_NIGHT
+        if not rivals or (is_same_night and not any(other.cases & sweep.cases for other in rivals)):
+            chosen.append(sweep)
+    return chosen

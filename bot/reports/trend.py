@@ -1,0 +1,42 @@
+"""Pass rates over time. Only whole sweeps on the newest build make a point. Pure."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import NamedTuple
+
+from bot.core.cases import Lane
+from bot.ledger import standings, sweeps
+from bot.ledger.records import Ledger, SweepRecord
+from bot.results.tally import Subject
+
+
+class Series(NamedTuple):
+    lane: Lane
+    mode: str
+    subject: Subject
+
+
+class Point(NamedTuple):
+    record: SweepRecord
+    rate: float
+
+
+def trend(ledger: Ledger, until: datetime) -> dict[Series, list[Point]]:
+    """Each series oldest first."""
+    points = defaultdict(list)
+    for record in ledger.sweeps:
+        if record.time > until:
+            break
+        for standing in standings.of_sweep(ledger, record):
+            if not standing.leads or not _is_whole(record, standing.lane):
+                continue
+            for subject, tally in standing.by_subject.items():
+                if tally.rate is not None:
+                    points[Series(standing.lane, standing.mode, subject)].append(Point(record, tally.rate))
+    return dict(sorted(points.items()))
+
+
+def _is_whole(record: SweepRecord, lane: Lane) -> bool:
+    broke_off = any(run.trouble and (not run.lanes or str(lane) in run.lanes) for run in record.runs)
+    lacking = [shard for shard in sweeps.missing_shards(record) if " on " not in shard or shard.endswith(f" on {lane}")]
+    return not broke_off and not lacking

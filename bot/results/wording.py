@@ -1,0 +1,24 @@
+"""A result in a few words, for a console or a table."""
+
+from bot.core.backends import BACKENDS
+from bot.core.records import Result
+from bot.core.terms import is_before
+
+
+def outcome(result: Result) -> str:
+    if result.status == "fail":
+        return f"fail at {result.stage} ({result.blame}): {result.title}"
+    if result.status == "skip":
+        return f"skip: {result.reason}"
+    if is_before(result.stage, "parse"):
+        return f"stopped after {result.stage}, so the backend was not tested"
+    if result.stage == "compile" and BACKENDS[result.backend].compiles_only:
+        return "compiles, with kernels skipped" if result.build.kernels_skipped else "compiles"
+    if result.stage != "verify":
+        return f"pass, as far as {result.stage}"
+    return "pass"
+
+
+def case_name(result: Result) -> str:
+    """The architecture is named only where one sweep can have several."""
+    return str(result.case if BACKENDS[result.backend].compiles_only else result.case.on_any_gpu())

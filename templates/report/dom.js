@@ -1,0 +1,57 @@
+"use strict";
+// The data, and making elements. Text is appended as text, and never parsed as HTML.
+const data = JSON.parse(document.getElementById("data").textContent);
+const byId = (id) => document.getElementById(id);
+const number = (value) => value.toLocaleString("en");
+const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+const percent = (rate) => (rate === null ? "–" : `${rate.toFixed(1)}%`);
+const compare = (one, other) => (one < other ? -1 : Number(one > other));
+
+function el(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children.filter(Boolean));
+  return node;
+}
+
+function shape(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+// A long name may break after its separators, and so need not break inside a word.
+function breakable(text) {
+  const pieces = text.split(/(?<=[/_]|::|\D\.(?=\w))/);
+  return el("span", {}, ...pieces.flatMap((piece) => [piece, el("wbr", {})]));
+}
+
+// On a narrow screen a row is a card, in which each cell shows its label.
+function labelled(label, properties, ...children) {
+  const cell = el("td", properties, ...children);
+  cell.dataset.label = label;
+  return cell;
+}
+
+function issueLink(issue) {
+  if (!issue) return "";
+  return data.issues ? el("a", { href: `${data.issues}/${issue}` }, `#${issue}`) : `#${issue}`;
+}
+
+function blocked(defect) {
+  const counts = { model: defect.real_models, "operator test": defect.operator_tests, "generated model": defect.generated };
+  const parts = Object.entries(counts).filter(([, count]) => count);
+  return parts.map(([noun, count]) => plural(count, noun)).join(" and ");
+}
+
+const defects = new Map(data.defects.map((defect, rank) => [defect.id, Object.assign(defect, { rank, rows: [] })]));
+for (const model of data.models) model.rows = [];
+for (const row of data.rows) {
+  row.model = data.models[row.model];
+  row.column = data.columns[row.column];
+  row.backend = row.column.backend;
+  row.precision = row.column.precision;
+  row.subject = row.model.subject;
+  row.model.rows.push(row);
+  defects.get(row.signature)?.rows.push(row);
+}
