@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bot.core.cases import CaseKey
 from bot.core.config_file import load_settings
 from bot.core.console import json_line, say, table
+from bot.core.names import is_generated
 from bot.core.records import Build, Result
 from bot.results.folder import find_folders
 from bot.results.transition import Transition, judges_compiler, transition
@@ -52,7 +53,8 @@ def main(arguments: Namespace) -> int:
         before = _on_any_gpu(before)
         after = _on_any_gpu(after)
     matches = assign(side.fingerprint for side in (*before.values(), *after.values()) if side.fingerprint)
-    cases = sorted(before.keys() | after.keys())
+    on_one_side = before.keys() ^ after.keys()
+    cases = sorted((before.keys() | after.keys()) - {case for case in on_one_side if is_generated(case.model)})
     rows = []
     for case in cases:
         old = before.get(case, _Side())

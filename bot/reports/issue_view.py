@@ -10,6 +10,7 @@ from bot.core.cases import CaseKey
 from bot.core.config import Issues
 from bot.core.console import human_size
 from bot.core.records import Build, Diagnosis, Input, Model
+from bot.core.terms import is_before
 from bot.issues.facts import shown_related
 from bot.issues.filing import also_needed_by
 from bot.ledger import evidence, nature
@@ -41,7 +42,7 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
         "site": _site(ledger, signature, settings),
         "evidence": cases[0].evidence if cases else "",
         "builds": sorted({ledger.build(sighting.build).label for sighting in shown}),
-        "methods": _methods({ledger.build(sighting.build) for sighting in shown}),
+        "methods": _methods({ledger.build(seen.build) for seen in shown if not is_before(seen.stage, "compile")}),
         "first_seen": _first_seen(signature.first_seen),
         "related": [{"issue": number, "why": likeness} for number, likeness in shown_related(signature)],
         "needed_by": also_needed_by(ledger, signature),

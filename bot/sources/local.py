@@ -9,7 +9,7 @@ from pathlib import Path
 from bot.core.config_file import did_you_mean
 from bot.core.console import warn
 from bot.core.errors import UsageError
-from bot.core.names import KINDS, is_archive, parse_source, public
+from bot.core.names import KINDS, is_archive, is_generated, parse_source, public, source_of
 from bot.core.records import Model
 
 
@@ -63,6 +63,10 @@ def _glob_models(pattern: Path, text: str) -> list[Model]:
 
 
 def _hint_for_missing(text: str) -> str:
+    if is_generated(text):
+        return f" For that generated model, write {source_of(text)}."
+    if text.lower() == "fuzz":
+        return " For generated models, write their number, as in fuzz:100."
     kind = text.partition(":")[0]
     spelling_hint = did_you_mean(kind, KINDS)
     if spelling_hint:

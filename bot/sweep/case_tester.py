@@ -53,7 +53,9 @@ class CaseTester:
     def _run(self, case: ReadyCase) -> Attempt:
         if case.variant.dynamic and not any(item.ranges for item in case.prepared.inputs):
             return Attempt(
-                verdict=verdicts.skipped("inputs", "inconclusive", "Found no two sizes that the reference accepts")
+                verdict=verdicts.skipped(
+                    "inputs", "inconclusive", "None of the inputs that it reads can take a second size"
+                )
             )
         if self.options.until != "inputs":
             return self.runner.run(case, self.options.until)

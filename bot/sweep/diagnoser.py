@@ -28,6 +28,7 @@ from bot.sweep.verdict import Verdict
 _GRACE_SECONDS = 10
 _LEAST_CPU_SECONDS = 2
 _LEAST_GPU_SECONDS = 60
+_LEAST_SECONDS_WITHOUT_KERNELS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,13 @@ def _second_opinion(case: ReadyCase, verdict: Verdict) -> SecondOpinion:
     if case.is_operator_test or (is_input_free and not case.is_generated):
         return ""
     return "ONNX Runtime" if case.prepared.basis == "evaluated" else "evaluator"
+
+
+def _least_seconds(case: ReadyCase) -> float:
+    """What a trial of a tiny model may need. With a pass turned off, some spin for ever."""
+    if case.runtime.build.kernels_skipped:
+        return _LEAST_SECONDS_WITHOUT_KERNELS
+    return _LEAST_GPU_SECONDS if case.runtime.traits.compiles_for_gpu else _LEAST_CPU_SECONDS
 
 
 class Diagnoser:
@@ -125,7 +133,7 @@ class Diagnoser:
                 data_set=verdict.data_set,
                 scratch=scratch,
                 seconds=seconds,
-                least_seconds=_LEAST_GPU_SECONDS if traits.compiles_for_gpu else _LEAST_CPU_SECONDS,
+                least_seconds=_least_seconds(case),
                 precision=case.variant.precision,
                 symptom=verdict.symptom,
                 fingerprint=verdict.fingerprint.id,

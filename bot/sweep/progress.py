@@ -15,6 +15,7 @@ from bot.results.folder import Folder
 from bot.results.tally import Subject, Tally, subject_of, tally_by
 
 _MOST_KINDS = 15
+_LONGEST_NOTE = 150
 
 
 def outcome(result: Result) -> str:
@@ -84,7 +85,8 @@ class Progress:
             line += " (reused)"
         if result.flaky:
             line += " (flaky)"
-        words = f"{line}: {outcome(result)}".split()
+        why = f": {result.notes[0][:_LONGEST_NOTE]}" if result.status == "skip" and result.notes else ""
+        words = f"{line}: {outcome(result)}{why}".split()
         say(" ".join(words))
 
 

@@ -38,6 +38,12 @@ def test_the_sweep_s_minutes_bound_the_work(sweep):
     assert {"pass", "not-run"} <= set(models.verdicts(results).values())
 
 
+def test_diff_passes_over_the_generated_models_that_only_one_side_has(triage):
+    for out, source in (("old", "fuzz:2@0"), ("new", "fuzz:2@1")):
+        triage("sweep", source, "--backend", "ort-cpu", "--out", out)
+    assert "0 not run, 0 new, of 1 cases" in triage("diff", "old", "new")
+
+
 def test_a_generated_failure_is_filed_kept_by_its_reproducer_and_avoided(triage, migraphx):
     seed = next(filter(shows_the_uint8_defect, itertools.count()))
     run = ("--backend", "migraphx-ref", "--issues-dir", "issues")
@@ -64,5 +70,6 @@ def test_a_frozen_test_has_its_settings_as_constants_and_so_gets_further(sweep, 
     for path in Path("cache/onnx-ops").glob("*/onnx-ops-frozen/*/model.onnx"):
         onnx.checker.check_model(path)
         fed[path.parent.name] = [item.name for item in onnx.load(path).graph.input]
-    assert fed["test_constant_pad"] == fed["test_slice"] == fed["test_quantizelinear"] == ["x"]
+    assert fed["test_constant_pad"] == fed["test_slice"] == fed["test_quantizelinear"] == fed["test_top_k"] == ["x"]
+    assert "test_attention_4d" not in fed
     assert fed["test_reduce_l1_keep_dims_example_expanded"] == fed["test_reshape_one_dim"] == ["data"]

@@ -150,6 +150,8 @@ def test_a_model_list_as_people_save_it(select, hub, encoding):
     [
         ("hf:nothing", "Write hf:ORG/NAME"),
         ("hf-top:0", "from 1 to 5,000"),
+        ("fuzz", "as in fuzz:100"),
+        ("fuzz/17", "write fuzz:1@17"),
         ("onnx-op", "Did you mean 'onnx-ops'?"),
         ("acme/net", "write hf:acme/net"),
         ("http://example.invalid/a.onnx", "not an https address"),

@@ -87,6 +87,14 @@ def test_a_dynamic_case_stands_beside_the_static_one_and_runs_at_two_sizes(sweep
     assert "fp32 dynamic" in sweep.output
 
 
+def test_an_input_that_is_not_read_or_has_fixed_values_gives_no_second_size(sweep, migraphx):
+    save("unread", "(float[2] x, float[N] u) => (float[2] y) { y = Relu(x) }")
+    save("given", "(float[N] x) => (float[N] y) { y = Relu(x) }")
+    given = {"match": "*given*", "dims": {"N": 3}, "values": {"x": [1, 2, 3]}}
+    sweep("models", "--dynamic", settings={"models": [given]})
+    assert sweep.output.count("dynamic: skip: inconclusive: None of the inputs that it reads") == 2
+
+
 def test_a_dynamic_defect_gets_a_dynamic_reproducer_that_later_sweeps_run(triage, migraphx):
     save("normalized", parse(NORMALIZED, w=(8,)))
     triage("run", "models", *REF, "--dynamic", "--out", "out")
@@ -110,6 +118,10 @@ def test_the_pasted_commands_of_a_dynamic_defect_fail_alike(triage, tmp_path, mo
     (issue,) = issues()
     assert (issue.count("--dyn-input-dim"), "--input-dim" in issue) == (3, False)
     check_pasted_commands(issue)
+
+    save("unread", parse("(float[N,8] x, float[3,M] u) => (float[N,4] y) { y = MatMul(x, w) }", w=(8, 4)))
+    case = ("models/unread.onnx", "--backend", "migraphx-gpu-compile", "--dynamic")
+    assert "Wrote 1 node" in triage("reduce", *case, "--out", "small", settings={"skip-kernels": True})
 
     backends = ("--backend", "migraphx-opt", "--backend", "migraphx-gpu-compile")
     modes = ("--precision", "fp32", "--precision", "int8", "--dynamic")

@@ -88,7 +88,7 @@ class _Search:
         """Find the node or the few nodes at fault. If this shows a false alarm, `best` says so."""
         job = self._job
         if job.symptom == "error":
-            return narrow(whole, self._trials, job.message)
+            return narrow(whole, self._trials, job.message) or self._as_it_is(whole)
         if len(whole.nodes) == 1 and not job.may_be_rounding:
             return whole
         isolation = Isolation(whole, self._trials, job.outputs)
@@ -100,6 +100,10 @@ class _Search:
         if isolation.unjudged * _NODES_PER_UNJUDGED <= len(_computing_nodes(whole)):
             self.best = Traced(false_alarm="rounding")
         return None
+
+    def _as_it_is(self, whole: Specimen) -> Specimen | None:
+        """Any cut drops an input that nothing reads, and the failure may need that."""
+        return whole if len(whole.nodes) <= _MOST_NODES and self._trials.fails(whole) else None
 
     def _locate_group(self, whole: Specimen) -> Specimen | None:
         """No node fails by itself, so look for a few that fail together."""

@@ -17,6 +17,8 @@ from bot.graphs.inputs.ranges import with_declared_ranges
 from bot.graphs.inputs.survey import link_weights
 
 _TIMES_AS_LONG = 20
+_TINY_BYTES = 10_000
+_TIMES_THE_LEAST = 3  # for a tiny piece, which can make a pass spin as well as fail
 _HANGS_PER_BUDGET = 16  # A hang uses up whatever time it is given, so each trial gets only a share of the budget.
 
 
@@ -52,6 +54,8 @@ class TrialRunner:
             seconds = min(seconds, self._job.seconds / _HANGS_PER_BUDGET)
         elif like:
             seconds = min(seconds, self._job.least_seconds + _TIMES_AS_LONG * like.seconds)
+        elif specimen.size <= _TINY_BYTES:
+            seconds = min(seconds, _TIMES_THE_LEAST * self._job.least_seconds)
         self._write(specimen, {} if static else self.free_axes.of_inputs(specimen))
         request = TrialRequest(
             self._folder, seconds, environment or {}, on_ref=on_ref, in_fp32=in_fp32, to_the_end=to_the_end

@@ -10,11 +10,12 @@ from bot.graphs.inputs.shipped import DataSet
 
 # What ONNX's specification calls such inputs.
 _SETTING = re.compile(
-    r"(?i)(.*_)?(shape|axes|axis|pads|scales?|sizes?|zero_point|threshold|length|step|hertz|bins|rate)"
+    r"(.*_)?(shape|axes|axis|pads|[sS]cales?|sizes?|zero_point|threshold|length|step|hertz|bins|rate)"
     r"|constant_value|roi|starts?|ends|steps|limit|delta|split|repeats|k|depth|values|min|max|ratio|training_mode"
     r"|max_output_boxes_per_class|window"
 )
-_ALL_ARE_SETTINGS = {"ConstantOfShape"}
+# Elsewhere, inputs of these names are data.
+_OWN_SETTINGS = {("ConstantOfShape", "input"), ("TopK", "K")}
 
 
 def frozen(model: ModelProto, data: DataSet, *, like: ModelProto) -> tuple[ModelProto, DataSet] | None:
@@ -37,9 +38,8 @@ def frozen(model: ModelProto, data: DataSet, *, like: ModelProto) -> tuple[Model
 
 
 def _settings_of(node: NodeProto, opset: int) -> list[str]:
-    if node.op_type in _ALL_ARE_SETTINGS:
-        return list(node.input)
     if node.domain or not defs.has(node.op_type):
         return []
     formals = defs.get_schema(node.op_type, opset).inputs
-    return [name for name, formal in zip(node.input, formals, strict=False) if _SETTING.fullmatch(formal.name)]
+    roles = zip(node.input, (formal.name for formal in formals), strict=False)
+    return [name for name, role in roles if _SETTING.fullmatch(role) or (node.op_type, role) in _OWN_SETTINGS]

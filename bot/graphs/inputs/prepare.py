@@ -22,7 +22,7 @@ from bot.graphs.inputs.conventions import RepositoryConfig
 from bot.graphs.inputs.dimensions import Dimensions
 from bot.graphs.inputs.evaluator import Evaluator
 from bot.graphs.inputs.facts import needed_tensors
-from bot.graphs.inputs.graph import all_nodes, dtype_of, fed_inputs, main_opset, operator_name, tensor_type
+from bot.graphs.inputs.graph import all_nodes, dtype_of, fed_inputs, main_opset, operator_name, reads, tensor_type
 from bot.graphs.inputs.ranges import declared_ranges, ranges_between, with_ranges
 from bot.graphs.inputs.reference import Reference, RefusedError, Runner, is_its_own_limit
 from bot.graphs.inputs.scenarios import Scenario, Scenarios
@@ -188,6 +188,8 @@ class _Preparation:
     def _package_sizes(self, maker: InputMaker, scenarios: Sequence[Scenario], basis: Basis) -> Prepared:
         sets = [DataSet(inputs=maker.feeds(candidate), outputs=outputs) for candidate, outputs in scenarios]
         ranges = ranges_between(sets[0].inputs, sets[-1].inputs)
+        if ranges.keys().isdisjoint(name for node in self._graph.node for name in reads(node)):
+            ranges = {}
         first, *later = (with_ranges(maker.describe(candidate), ranges) for candidate, _ in scenarios)
         prepared = package(self._model, self._job.data, sets=sets, inputs=first, basis=basis)
         return replace(prepared, later_inputs=tuple(later))

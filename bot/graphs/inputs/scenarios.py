@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import GraphProto
 
+from bot.core.errors import ModelError
 from bot.graphs.inputs.branches import Steering, conditions, values_around
 from bot.graphs.inputs.candidates import Candidate, InputMaker
 from bot.graphs.inputs.graph import walk
@@ -66,7 +68,8 @@ class Scenarios:
             steps = dict.fromkeys((1, self._maker.dimensions.variables[index].stride, size))
             sizes = larger.candidate.sizes
             candidates = [replace(larger.candidate, sizes=sizes | {index: size + step}) for step in steps]
-            larger = next(filter(None, map(self._run, map(self._maker.tied, candidates))), larger)
+            with suppress(ModelError):  # the settings' values fit only the first size
+                larger = next(filter(None, map(self._run, map(self._maker.tied, candidates))), larger)
         return [first, larger]
 
     def _nested(self, scenarios: list[Scenario]) -> Iterator[Scenario]:
