@@ -51,6 +51,10 @@ class IncomingRun:
     items: list[Incoming]
 
     @property
+    def since(self) -> datetime:
+        return min(self.run.started, *(item.result.time for item in self.items), self.until)
+
+    @property
     def until(self) -> datetime:
         """Its last sign of life."""
         times = (item.result.time for item in self.items)

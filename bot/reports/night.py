@@ -41,7 +41,7 @@ class Night:
         self.runs = [run for sweep in chosen for run in sweep.runs]
         self.records = [sweep.record for sweep in chosen if sweep.record]
         self.started = max(sweep.started for sweep in chosen)
-        self._spans = [(run.run.started, run.until) for run in self.runs]
+        self._spans = [(run.since, run.until) for run in self.runs]
 
     @property
     def items(self) -> Iterator[Incoming]:

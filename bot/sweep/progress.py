@@ -16,6 +16,7 @@ from bot.results.tally import Subject, Tally, subject_of, tally_by
 from bot.results.wording import case_name, outcome
 
 _MOST_KINDS = 15
+_LONGEST_NOTE = 150
 
 
 class Progress:
@@ -62,7 +63,8 @@ class Progress:
             line += " (reused)"
         if result.flaky:
             line += " (flaky)"
-        words = f"{line}: {outcome(result)}".split()
+        why = f": {result.notes[0][:_LONGEST_NOTE]}" if result.status == "skip" and result.notes else ""
+        words = f"{line}: {outcome(result)}{why}".split()
         say(" ".join(words))
 
 
