@@ -18,7 +18,10 @@ def selected(triage, *sources):
 
 def shows_the_uint8_defect(seed):
     model, inputs = generate(seed)
-    return model.graph.node[0].op_type == "MatMulInteger" and all(data.dtype == "uint8" for data in inputs.values())
+    first, *others = model.graph.node
+    is_plain = first.op_type == "MatMulInteger" and len(first.input) == 2
+    others_are_sound = {node.op_type for node in others} <= {"Gather", "Concat", "Slice", "MatMul", "Tile", "Expand"}
+    return is_plain and others_are_sound and inputs[first.input[0]].dtype == "uint8"
 
 
 @pytest.mark.parametrize("source", ["fuzz:", "fuzz:0", "fuzz:ten", "fuzz:100001", "fuzz:5@-1", "fuzz:2@4294967295"])

@@ -10,7 +10,9 @@ _REDUCTIONS = ("ReduceSum", "ReduceSum", "ReduceMean", "ReduceMean", "ReduceMax"
 
 
 def unary(graph: Builder, x: Value) -> Value:
-    return graph.node(graph.dice.choice(_SMOOTH), x)
+    operator = graph.dice.choice(_SMOOTH)
+    require(x.rank or operator != "Softsign")  # onnx's evaluator refuses that
+    return graph.node(operator, x)
 
 
 def _on_either_side(graph: Builder, operator: str, x: Value, other: Value) -> Value:
@@ -79,7 +81,9 @@ def where(graph: Builder, x: Value) -> Value:
 
 
 def cast_and_back(graph: Builder, x: Value) -> Value:
-    through = graph.dice.pick("float64", "float16", "int32", "bool") if x.is_exact else "float64"
+    through = graph.dice.pick("float64", "float16") if x.is_exact else "float64"
+    if x.is_exact and graph.dice.chance(0.05):
+        through = graph.dice.pick("int32", "bool")
     return graph.node("Cast", graph.node("Cast", x, to=type_number(through)), to=type_number(x.dtype))
 
 

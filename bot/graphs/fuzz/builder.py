@@ -1,5 +1,6 @@
 """A graph under construction. onnx's own inference gives each node's shapes and types."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -71,9 +72,10 @@ class Builder:
     def __init__(self, seed: int, dice: Dice, opset: int) -> None:
         self.dice = dice
         self.opset = opset
-        self.results: list[Value] = []  # of the nodes so far
-        self.further_outputs: list[Value] = []
+        self.results: list[Value] = []  # of the present part's nodes
+        self.outputs: list[Value] = []
         self._values = np.random.RandomState(seed)  # unlike NumPy's newer generators, its stream never changes
+        self._numbers = itertools.count()
         self._nodes: list[onnx.NodeProto] = []
         self._inputs: dict[Value, Array] = {}
         self._constants: dict[str, onnx.TensorProto] = {}
@@ -136,7 +138,7 @@ class Builder:
         names = [value.name if value else "" for value in inputs]
         while not names[-1]:
             names.pop()
-        outputs = [f"y{len(self.results) + place}" for place in range(count)]
+        outputs = [f"y{next(self._numbers)}" for _ in range(count)]
         node = helper.make_node(operator, names, outputs, **attributes)
         types = self._infer(node, given)
         is_exact = operator in _MOVES_VALUES and all(value.is_exact for value in given)
@@ -158,7 +160,7 @@ class Builder:
 
     def attempt(self, step: Step, x: Value) -> Value | None:
         """A step that turns out not to fit leaves no node behind."""
-        lists: tuple[list[Any], ...] = (self._nodes, self.results, self.further_outputs)
+        lists: tuple[list[Any], ...] = (self._nodes, self.results, self.outputs)
         lengths = [len(items) for items in lists]
         try:
             return step(self, x)
@@ -180,8 +182,15 @@ class Builder:
             self.dice = dice
         return results
 
-    def finish(self, last: Value) -> Generated:
-        outputs = list(dict.fromkeys([last, *self.further_outputs]))
+    def add_part(self, make: Callable[["Builder"], Value | None]) -> bool:
+        """Returns whether it came to an end."""
+        self.results = []
+        last = make(self)
+        self.outputs += [last] if last else []
+        return last is not None
+
+    def finish(self) -> Generated:
+        outputs = list(dict.fromkeys(self.outputs))
         needed = sorted(ancestors(self._nodes, [value.name for value in outputs]))
         nodes = [self._nodes[position] for position in needed]
         read = {name for node in nodes for name in node.input}

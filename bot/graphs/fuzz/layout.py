@@ -111,7 +111,7 @@ def pieces(graph: Builder, x: Value, axis: int) -> list[Value]:
 def split(graph: Builder, x: Value) -> Value:
     parts = pieces(graph, x, graph.dice.axis(x.shape, least=2))
     graph.dice.shuffle(parts)
-    graph.further_outputs += parts[1:]
+    graph.outputs += parts[1:]
     return parts[0]
 
 
@@ -162,17 +162,17 @@ def gather(graph: Builder, x: Value) -> Value:
 
 
 def depth_to_space(graph: Builder, x: Value) -> Value:
-    require(x.rank == 4 and x.shape[1] % 4 == 0)
+    require(x.rank == 4 and x.shape[1] % 4 == 0 and x.dtype == "float32")
     return graph.node("DepthToSpace", x, blocksize=2, mode=graph.dice.pick("DCR", "CRD"))
 
 
 def space_to_depth(graph: Builder, x: Value) -> Value:
-    require(x.rank == 4 and x.shape[2] % 2 == x.shape[3] % 2 == 0)
+    require(x.rank == 4 and x.shape[2] % 2 == x.shape[3] % 2 == 0 and x.dtype == "float32")
     return graph.node("SpaceToDepth", x, blocksize=2)
 
 
 def upsample(graph: Builder, x: Value) -> Value:
-    require(x.rank >= 3 and graph.opset >= 13)
+    require(x.rank >= 3 and graph.opset >= 13 and x.dtype in ("float32", "int32", "uint8"))
     scales = [1, 1, *(graph.dice.pick(1, 2, 2, 3) for _ in x.shape[2:])]
     return graph.node(
         "Resize",

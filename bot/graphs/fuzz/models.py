@@ -1,4 +1,4 @@
-"""From a seed to a model: a chain of steps, or one operator by itself."""
+"""From a seed to a model: a few chains of steps, or a few operators by themselves."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ _OLD_OPSET = 11
 _SHARE_OF_SINGLE_OPERATORS = 0.25
 _MOST_INPUT_ELEMENTS = 400
 _TRIES = 30
+_PARTS = 3
 # A kind of step is drawn first, so that adding a step to one kind does not thin out the others.
 _KINDS: tuple[Sequence[Step], ...] = (
     *[layout.STEPS] * 6,
@@ -25,11 +26,16 @@ _OF_FLOAT32 = (*products.STEPS, products.pool, products.pool, arithmetic.reduce,
 
 
 def generate(seed: int) -> Generated:
+    """Starting a compiler takes far longer than a few nodes do, so a model has several parts that share nothing."""
     dice = Dice(seed)
-    make = _single_operator if dice.chance(_SHARE_OF_SINGLE_OPERATORS) else _chain
-    while (generated := make(seed, dice)) is None:
-        pass
-    return generated
+    has_single_operators = dice.chance(_SHARE_OF_SINGLE_OPERATORS)
+    opset = dice.pick(_OLD_OPSET, *_OPSETS) if has_single_operators else dice.choice(_OPSETS)
+    make_part = _single_operator if has_single_operators else _chain
+    graph = Builder(seed, dice, opset)
+    parts = 0
+    while parts < _PARTS:
+        parts += graph.add_part(make_part)
+    return graph.finish()
 
 
 def _first_input(graph: Builder, dtype: str) -> Value:
@@ -39,28 +45,26 @@ def _first_input(graph: Builder, dtype: str) -> Value:
             return graph.input(candidate.shape, dtype)
 
 
-def _single_operator(seed: int, dice: Dice) -> Generated | None:
+def _single_operator(graph: Builder) -> Value | None:
     """The operator is drawn first, so that one which few inputs fit is no rarer than the rest."""
-    step = dice.choice(_OF_ANY_TYPE + _OF_FLOAT32)
-    graph = Builder(seed, dice, opset=dice.pick(_OLD_OPSET, *_OPSETS))
+    step = graph.dice.choice(_OF_ANY_TYPE + _OF_FLOAT32)
     for _ in range(_TRIES):
-        dtype = "float32" if step in _OF_FLOAT32 else dice.choice(operators.TYPES)
+        dtype = "float32" if step in _OF_FLOAT32 else graph.dice.choice(operators.TYPES)
         if result := graph.attempt(step, _first_input(graph, dtype)):
-            return graph.finish(result)
+            return result
     return None
 
 
-def _chain(seed: int, dice: Dice) -> Generated | None:
-    graph = Builder(seed, dice, opset=dice.choice(_OPSETS))
+def _chain(graph: Builder) -> Value | None:
     last = _first_input(graph, "float32")
-    for _ in range(dice.randint(2, 5)):
+    for _ in range(graph.dice.randint(2, 5)):
         result = _next(graph, last)
         if result is None:
             return None
-        if last in graph.results and dice.chance(0.05):  # a rewrite must keep what another node still reads
-            graph.further_outputs.append(last)
+        if last in graph.results and graph.dice.chance(0.05):  # a rewrite must keep what another node still reads
+            graph.outputs.append(last)
         last = result
-    return graph.finish(last)
+    return last
 
 
 def _next(graph: Builder, x: Value) -> Value | None:

@@ -21,6 +21,7 @@ _COORDINATES = ("half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel
 
 
 def unary(graph: Builder, x: Value) -> Value:
+    require(x.dtype != "float64")  # ONNX Runtime lacks many of these in it
     if graph.dice.chance(0.3):
         return graph.node(graph.dice.choice(_WITH_ALPHA), x, alpha=graph.dice.pick(0.25, 0.5, 1.5))
     return graph.node(graph.dice.choice(_OF_ANY_NUMBER), x)
@@ -38,6 +39,7 @@ def modulo(graph: Builder, x: Value) -> Value:
 
 
 def variadic(graph: Builder, x: Value) -> Value:
+    require(x.dtype in ("float32", "float16"))
     others = [graph.operand(graph.dice.narrower(x.shape), x.dtype) for _ in range(graph.dice.randrange(3))]
     return graph.node(graph.dice.pick("Sum", "Mean", "Max", "Min"), x, *others)
 
@@ -91,7 +93,7 @@ def cumulative_sum(graph: Builder, x: Value) -> Value:
 
 
 def triangle(graph: Builder, x: Value) -> Value:
-    require(x.rank >= 2)
+    require(x.rank >= 2 and x.dtype in ("float32", "float64", "int64", "bool"))
     return graph.node("Trilu", x, graph.constant(graph.dice.randint(-3, 3)), upper=graph.dice.pick(0, 1))
 
 

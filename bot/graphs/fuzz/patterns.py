@@ -58,7 +58,7 @@ def _summed(graph: Builder, values: list[Value]) -> Value:
 
 
 def _left_apart(graph: Builder, values: list[Value]) -> Value:
-    graph.further_outputs += values[1:]
+    graph.outputs += values[1:]
     return values[0]
 
 

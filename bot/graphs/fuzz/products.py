@@ -70,7 +70,7 @@ def conv(graph: Builder, x: Value) -> Value:
 def conv_transpose(graph: Builder, x: Value) -> Value:
     dice = graph.dice
     attributes = window(dice, x)
-    require("auto_pad" not in attributes)
+    require("auto_pad" not in attributes and (x.rank == 4 or dice.chance(0.1)))
     if "strides" in attributes and dice.chance(0.3):
         attributes["output_padding"] = [dice.randrange(stride) for stride in attributes["strides"]]
     channels = dice.pick(1, 2, 3)
