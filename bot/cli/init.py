@@ -45,7 +45,8 @@ def main(arguments: Namespace) -> int:
 
     if action == _UNKNOWN_ACTION:
         say(f"\nThis copy does not know where it is on GitHub. Replace {action} in the workflows, or pass --action.")
-    say("\nNext: choose sources in the settings, label a runner `rocm`, and push to the default branch.")
+    say("\nNext: choose sources in the settings, label a runner `rocm`, and try `run --repo OWNER/NAME --dry-run`.")
+    say("The bot goes live when you push these files to the default branch.")
     return 0
 
 

@@ -79,7 +79,9 @@ def tell(
     for change, number in published.done:
         if change.why:
             say(f"Issue #{number} is adopted for {change.signature}: {change.why}.")
-    if published.ledger.reading.behind:
+    if published.ledger.reading.behind and arguments.dry_run:
+        say("There are too many issues and comments to read in one run, so a dry run cannot tell what would be filed.")
+    elif published.ledger.reading.behind:
         say("People's issues and comments are not all read yet. Later runs go on, and file nothing until they are.")
     for notice in notices:
         say(notice)

@@ -26,7 +26,7 @@ _OF_FLOAT32 = (*products.STEPS, products.pool, products.pool, arithmetic.reduce,
 
 
 def generate(seed: int) -> Generated:
-    """Starting a compiler takes far longer than a few nodes do, so a model has several parts that share nothing."""
+    """Its parts share nothing but the cost of running the references and starting a compiler."""
     dice = Dice(seed)
     has_single_operators = dice.chance(_SHARE_OF_SINGLE_OPERATORS)
     opset = dice.pick(_OLD_OPSET, *_OPSETS) if has_single_operators else dice.choice(_OPSETS)
