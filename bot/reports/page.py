@@ -62,7 +62,9 @@ def _rates(night: Night, points: dict[Series, list[Point]]) -> list[View]:
     """A night that made no point on the trend is compared with none."""
     tonight = set(map(id, night.records))
     rates = []
-    for series, tally in sorted(tally_by((item.result for item in night.items), _series_of).items()):
+    tallies = tally_by((item.result for item in night.items), _series_of)
+    for series in sorted(tallies, key=lambda series: (series.subject == "generated models", series)):
+        tally = tallies[series]
         view = _name(series) | views.counts(tally) | {"compiles": BACKENDS[series.lane.backend].compiles_only}
         earlier = [point for point in points.get(series, ()) if id(point.record) not in tonight]
         if earlier and len(earlier) < len(points[series]) and not night.gaps:

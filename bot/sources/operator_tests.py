@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from bot.core import activity
 from bot.core.config import matches
 from bot.core.config_file import did_you_mean
 from bot.core.errors import ModelError, TriageError, UsageError
@@ -53,7 +54,8 @@ class OperatorTests:
         path = self.folder / "index.json"
         with locked(self._workspace.cache / "onnx-ops.lock"):
             if not unbroken_seal(self.folder):
-                self._build()
+                with activity.doing("ONNX's operator tests", "writing them into the cache"):
+                    self._build()
         return msgspec.json.decode(path.read_bytes(), type=dict[Kind, dict[str, OwnModel]])
 
     def _build(self) -> None:

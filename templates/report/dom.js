@@ -22,7 +22,7 @@ function shape(tag, attributes, ...children) {
 
 // A long name may break after its separators, and so need not break inside a word.
 function breakable(text) {
-  const pieces = text.split(/(?<=[/_]|::|\D\.(?=\w))/);
+  const pieces = text.split(/(?<=[/_]|::)|(?<=\D)(?=\.\w)/);
   return el("span", {}, ...pieces.flatMap((piece) => [piece, el("wbr", {})]));
 }
 

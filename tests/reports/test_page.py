@@ -124,10 +124,10 @@ def test_it_opens_with_what_changed_and_its_rates_are_the_dashboard_s(page, stor
         "Unknown operator: Old",
     ]
     assert page.texts("#rates tbody tr") == [
-        "migraphx-gpu gfx942 fp32 generated models – – 1 0 0 0",
         "migraphx-gpu gfx942 fp32 models 50.0% +25.0 2 2 0 0",
         "migraphx-gpu gfx942 fp32 operator tests 100.0% 0.0 1 0 0 0",
         "ort-cpu fp32 models 100.0% – 1 0 0 0",
+        "migraphx-gpu gfx942 fp32 generated models – – 1 0 0 0",
     ]
     assert "| 50.0% | 2 | 2 | 0 | 0 | models |" in story.dashboard.body
 
