@@ -14,7 +14,6 @@ from bot.core.errors import UsageError
 from bot.core.files import write_tree
 from bot.core.terms import NO_REPRODUCER
 from bot.process.workspace import open_workspace
-from bot.results.wording import outcome
 from bot.sweep.options import Options
 
 
@@ -29,7 +28,7 @@ def main(arguments: Namespace) -> int:
     ):
         files = folder.reproducer(result)
     if result.blame != "compiler":
-        say(f"There is nothing to cut down, since the compiler does not fail on this case: {outcome(result)}.")
+        say("The compiler does not fail on this case, so there is nothing to cut down.")
         return 1
     diagnosis = result.diagnosis
     if not files or not diagnosis:

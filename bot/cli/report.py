@@ -9,6 +9,7 @@ from bot.core.config import Settings
 from bot.core.console import say, warn
 from bot.core.errors import UsageError
 from bot.core.files import MB, write_atomically
+from bot.core.names import public
 from bot.ledger.incoming import read_runs
 from bot.ledger.loading import load_ledger
 from bot.ledger.records import Ledger
@@ -23,8 +24,8 @@ from bot.signatures.fingerprint import Signer
 
 _TABLES = {".md": AccuracyTable.markdown, ".csv": AccuracyTable.csv}
 _NO_LEDGER = (
-    "No ledger was found, so this lacks issue numbers, and knows no nights but those that it was given. "
-    "Give --repo, --issues-dir or --state."
+    "No ledger was found in {}, so this lacks issue numbers, and knows no nights but those that it was given. "
+    "Name it with --repo, --issues-dir or --state."
 )
 
 
@@ -35,7 +36,11 @@ def main(arguments: Namespace) -> int:
     issues = arguments.issues_dir or (arguments.folders[0] / "issues" if folders else None)
     with open_state(arguments, settings, issues / ".state" if issues else None) as state:
         ledger = load_ledger(state, settings)
-        lacks = [] if ledger.sweeps or ledger.signatures else [_NO_LEDGER]
+        lacks = (
+            []
+            if ledger.sweeps or ledger.signatures
+            else [_NO_LEDGER.format(public(str(arguments.state or arguments.repo or issues)))]
+        )
         # The report shows the ledger as it would be with these results. Nothing is stored.
         signer = Signer(settings.rules)
         runs = read_runs(folders, settings, signer)
@@ -45,7 +50,7 @@ def main(arguments: Namespace) -> int:
         if arguments.since:
             return _status(arguments, ledger, settings, lacks)
         night = Night(ledger, runs)
-        for notice in (*lacks, *night.gaps):
+        for notice in (*lacks, *night.gaps, *night.notices):
             warn(notice)
         path: Path = arguments.out or arguments.folders[0] / "report.html"
         if as_text := _TABLES.get(path.suffix.lower()):

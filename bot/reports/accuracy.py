@@ -69,6 +69,7 @@ class AccuracyTable:
     def markdown(self) -> str:
         lines = [f"# Accuracy on {self._night.started:%Y-%m-%d}", ""]
         lines += [f"**This sweep is not whole.** {escape.prose(gap)}\n" for gap in self._night.gaps]
+        lines += [f"{escape.prose(notice)}\n" for notice in self._night.notices]
         builds = sorted({item.result.build.label for item in self._night.items})
         lines += [f"Built with {', '.join(map(escape.code, builds))}.", ""]
         lines += ["An error is the largest RMS error of an output, as a share of that output's largest magnitude.", ""]

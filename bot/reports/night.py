@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from bot.core.cases import CaseKey, Lane, Variant
@@ -13,8 +13,10 @@ from bot.ledger.incoming import Incoming, IncomingRun
 from bot.ledger.records import CaseState, Ledger, Signature, SweepRecord
 from bot.results.transition import judges_compiler
 
+_SAME_NIGHT = timedelta(hours=10)  # so that sweeps twice a day are compared with each other
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class _Sweep:
     record: SweepRecord | None  # a retest has none
     runs: list[IncomingRun]
@@ -41,7 +43,30 @@ class Night:
         self.runs = [run for sweep in chosen for run in sweep.runs]
         self.records = [sweep.record for sweep in chosen if sweep.record]
         self.started = max(sweep.started for sweep in chosen)
-        self._spans = [(run.since, run.until) for run in self.runs]
+        self._stale = [sweep for sweep in chosen if self.started - sweep.started >= sweeps.ONE_NIGHT]
+        fresh = [run for sweep in chosen if sweep not in self._stale for run in sweep.runs]
+        self.since = self._start_of_night(fresh)
+        self._until = max(run.until for run in fresh)
+
+    def _start_of_night(self, runs: Sequence[IncomingRun]) -> datetime:
+        """Earlier sweeps of the same few hours belong to it, unless there is nothing before them to compare with."""
+        own_start = min(run.since for run in runs)
+        earlier = [record.time for record in self.ledger.sweeps if record.time < own_start]
+        just_before = [time for time in earlier if self.started - time < _SAME_NIGHT]
+        return min(just_before) if 0 < len(just_before) < len(earlier) else own_start
+
+    @property
+    def baseline(self) -> datetime | None:
+        """When the last sweep before it started."""
+        own = {id(record) for record in self.records if record.time >= self.started - sweeps.ONE_NIGHT}
+        times = [record.time for record in self.ledger.sweeps if id(record) not in own]
+        return max((time for time in times if time < self.since), default=None)
+
+    @property
+    def notices(self) -> list[str]:
+        dated = ((column, sweep.started) for sweep in self._stale for column in sorted(sweep.columns))
+        stale = [f"{lane} {variant.mode} was last swept on {time:%Y-%m-%d}." for (lane, variant), time in dated]
+        return [*stale, *dict.fromkeys(notice for run in self.runs for notice in run.run.unlisted)]
 
     @property
     def items(self) -> Iterator[Incoming]:
@@ -49,7 +74,7 @@ class Night:
         return (item for run in self.runs for item in run.items if not item.result.is_reproducer)
 
     def holds(self, time: datetime) -> bool:
-        return any(start <= time <= end for start, end in self._spans)
+        return self.since <= time <= self._until
 
     @property
     def is_latest(self) -> bool:
@@ -60,12 +85,10 @@ class Night:
     @property
     def gaps(self) -> list[str]:
         """What keeps it from being whole."""
-        gaps = [run.trouble for record in self.records for run in record.runs if run.trouble]
-        gaps += [run.run.trouble for run in self.runs if run.run.retest and run.run.trouble]
+        gaps = [run.run.trouble for run in self.runs if run.run.retest and run.run.trouble]
         given = {run.run.id for run in self.runs}
         for record in self.records:
-            absent = [run.shard for run in record.runs if run.id and run.id not in given]
-            gaps += [f"Shard {shard} is missing." for shard in (*sweeps.missing_shards(record), *absent)]
+            gaps += gaps_of(record, absent=[run.shard for run in record.runs if run.id and run.id not in given])
         return list(dict.fromkeys(gaps))
 
     @cached_property
@@ -84,9 +107,9 @@ class Night:
         return known or (self.ledger.resolve(until_now[-1].signature) if until_now else None)
 
     def change_of(self, item: Incoming) -> str:
-        """In the dashboard's words, what became of the case since its verdict before. Empty if nothing did."""
-        earlier = [state for state in self._history(item) if state.time < item.result.time and judges_compiler(state)]
-        if not earlier or item.build in self._older_builds:
+        """In the dashboard's words, what became of the case since the night before. Empty if nothing did."""
+        earlier = [state for state in self._history(item) if state.time < self.since and judges_compiler(state)]
+        if not earlier or not self.holds(item.result.time) or item.build in self._older_builds:
             return ""
         before = earlier[-1]
         was = self.ledger.resolve(before.signature)
@@ -103,6 +126,12 @@ class Night:
     def _older_builds(self) -> set[str]:
         swept = (standing for record in self.records for standing in standings.of_sweep(self.ledger, record))
         return {build for standing in swept if standing.behind for build in standing.builds}
+
+
+def gaps_of(record: SweepRecord, absent: Sequence[str] = ()) -> list[str]:
+    """`absent` names shards that the sweep has, and that the reader lacks."""
+    missing = [f"Shard {shard} is missing." for shard in (*sweeps.missing_shards(record), *absent)]
+    return [*(run.trouble for run in record.runs if run.trouble), *missing]
 
 
 def _by_sweep(ledger: Ledger, runs: Sequence[IncomingRun]) -> list[_Sweep]:

@@ -37,7 +37,8 @@ def write_page(
         "time": f"{night.started:%Y-%m-%d %H:%M} UTC",
         "builds": sorted({build.label for build in {item.result.build for item in night.items}}),
         "gaps": night.gaps,
-        "notices": [*notices, *(notice for run in night.runs for notice in run.run.unlisted)],
+        "notices": [*notices, *night.notices],
+        "baseline": night.baseline,
         "rates": _rates(night, points),
         "trend": [_series(series, its_points) for series, its_points in points.items()],
         "stages": _stages(night),
@@ -66,9 +67,11 @@ def _rates(night: Night, points: dict[Series, list[Point]]) -> list[View]:
     for series in sorted(tallies, key=lambda series: (series.subject == "generated models", series)):
         tally = tallies[series]
         view = _name(series) | views.counts(tally) | {"compiles": BACKENDS[series.lane.backend].compiles_only}
-        earlier = [point for point in points.get(series, ()) if id(point.record) not in tonight]
-        if earlier and len(earlier) < len(points[series]) and not night.gaps:
-            view["before"] = earlier[-1].rate
+        its_points = points.get(series, [])
+        earlier = [point for point in its_points if point.record.time < night.since and id(point.record) not in tonight]
+        has_point = any(id(point.record) in tonight and night.holds(point.record.time) for point in its_points)
+        if earlier and has_point and not night.gaps:
+            view |= {"before": earlier[-1].rate, "judged_before": earlier[-1].judged}
         if series.subject == "generated models":
             view["rate"] = None
         rates.append(view)

@@ -29,7 +29,7 @@ _NODE = re.compile(
 
 def defect_views(night: Night, shown: Mapping[str, Sequence[Incoming]], settings: Issues, state: State) -> list[View]:
     """Those that its cases show, the worst first, and then those that closed in it."""
-    closed = {signature.id for signature in night.ledger.live() if _closed_in(night, signature, settings)}
+    closed = {signature.id for signature in night.ledger.live() if _happened(night, signature, settings) == "closed"}
     signatures = [_as_it_stood(night, night.ledger.signatures[name], shown.get(name, ())) for name in {*shown, *closed}]
     signatures.sort(key=lambda signature: (signature.title, signature.id))
     signatures.sort(key=lambda signature: impact(signature, settings).harm, reverse=True)
@@ -45,6 +45,7 @@ def defect_views(night: Night, shown: Mapping[str, Sequence[Incoming]], settings
         view = summary(signature, settings) | {
             "new": signature.first_seen is not None and night.holds(signature.first_seen.time),
             "closed": signature.id in closed,
+            "reopened": _happened(night, night.ledger.signatures[signature.id], settings) == "reopened",
             "error": signature.founder.log,
             "diagnosis": diagnosis_view(diagnosis),
             "reproducer": reproducer,
@@ -55,9 +56,10 @@ def defect_views(night: Night, shown: Mapping[str, Sequence[Incoming]], settings
     return views
 
 
-def _closed_in(night: Night, signature: Signature, settings: Issues) -> bool:
+def _happened(night: Night, signature: Signature, settings: Issues) -> str:
+    """The last thing that happened to its issue in the night."""
     events = timeline.events_of(night.ledger, signature, settings)
-    return any(event.what == "closed" and night.holds(event.time) for event in events)
+    return next((event.what for event in reversed(events) if night.holds(event.time)), "")
 
 
 def _as_it_stood(night: Night, signature: Signature, items: Sequence[Incoming]) -> Signature:

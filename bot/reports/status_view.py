@@ -8,6 +8,7 @@ from bot.core.config import Issues
 from bot.core.names import is_real_model
 from bot.ledger import lanes, timeline
 from bot.ledger.records import CaseRecord, CaseState, Ledger
+from bot.reports.night import gaps_of
 from bot.reports.trend import Point, Series, trend
 from bot.reports.views import View, summary
 from bot.results.transition import judges_compiler
@@ -24,6 +25,8 @@ def status_view(ledger: Ledger, span: timedelta, settings: Issues) -> View:
         "rates": [
             _rate(series, points, since) for series, points in trend(ledger, until).items() if series.lane in in_use
         ],
+        "gaps": gaps_of(ledger.sweeps[-1]),
+        "knows_issues": ledger.dashboard is not None,
         "unlocked": changed["pass"],
         "broken": changed["fail"],
         **_issues(ledger, since, until, settings),
@@ -54,7 +57,7 @@ def _issues(ledger: Ledger, since: datetime, until: datetime, settings: Issues) 
         if not events:
             continue
         view = summary(signature, settings) | {"days": (until - events[0].time).days}
-        for what in {event.what for event in events if event.time > since}:
+        for what in {event.what for event in (events[0], events[-1]) if event.time > since}:
             lists[what].append(view)
         if events[-1].what != "closed":
             still_open += 1

@@ -19,6 +19,7 @@ class Series(NamedTuple):
 class Point(NamedTuple):
     record: SweepRecord
     rate: float
+    judged: int  # the cases that the rate is of
 
 
 def trend(ledger: Ledger, until: datetime) -> dict[Series, list[Point]]:
@@ -32,7 +33,8 @@ def trend(ledger: Ledger, until: datetime) -> dict[Series, list[Point]]:
                 continue
             for subject, tally in standing.by_subject.items():
                 if tally.rate is not None:
-                    points[Series(standing.lane, standing.mode, subject)].append(Point(record, tally.rate))
+                    point = Point(record, tally.rate, judged=tally.passed + tally.failed)
+                    points[Series(standing.lane, standing.mode, subject)].append(point)
     return dict(sorted(points.items()))
 
 

@@ -149,6 +149,8 @@ def _results_paths(paths: list[Path], *, missing_ok: bool) -> list[Path]:
     found: list[Path] = []
     for path in paths:
         inner = sorted(file.parent for file in path.glob(f"*/{RESULTS_FILE}"))
+        nested = sorted(file.parent for file in path.glob(f"*/*/{RESULTS_FILE}"))  # nights, each of several shards
+        inner += [folder for folder in nested if folder.parent not in inner]
         if holds_results(path) or not inner:
             found.append(path)
         else:

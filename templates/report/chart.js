@@ -5,7 +5,6 @@ const LINE_GAP = 4;
 const PLOT = { left: 46, right: 14, top: 14, bottom: 170, height: 196 };
 const times = [...new Set(data.trend.flatMap((series) => series.points.map(([time]) => time)))];
 times.sort((one, other) => Date.parse(one) - Date.parse(other));
-const shortTime = (time) => new Date(time).toISOString().slice(0, 16).replace("T", " ");
 let chosenSweep = times.length - 1;
 
 // Lines that would lie on each other are moved apart by their width.

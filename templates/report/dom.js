@@ -5,6 +5,7 @@ const byId = (id) => document.getElementById(id);
 const number = (value) => value.toLocaleString("en");
 const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const percent = (rate) => (rate === null ? "–" : `${rate.toFixed(1)}%`);
+const shortTime = (time) => new Date(time).toISOString().slice(0, 16).replace("T", " ");
 const compare = (one, other) => (one < other ? -1 : Number(one > other));
 
 function el(tag, properties, ...children) {

@@ -1,5 +1,6 @@
 // The top of the page: what is missing, what changed, the rates, and how far cases get.
 const FIRST_CHANGES = 8;
+const LIKE_FOR_LIKE = 0.1; // Skips can move a rate, so it says when the number of its cases has changed by more.
 
 function showNotices() {
   byId("about").textContent = [data.time, ...data.builds].join(" · ");
@@ -41,10 +42,12 @@ function showChanges() {
     ["Fixed", "pass", cases("fixed"), changedCase],
     ["New defects", "fail", data.defects.filter((defect) => defect.new), changedDefect],
     ["Closed", "pass", data.defects.filter((defect) => defect.closed), changedDefect],
+    ["Reopened", "fail", data.defects.filter((defect) => defect.reopened), changedDefect],
     ["Fail differently", "skip", cases("fails differently"), changedCase],
     ["The model changed, and now fails", "skip", cases("changed, and now fails"), changedCase],
     ["The model changed, and now passes", "skip", cases("changed, and now passes"), changedCase],
   ];
+  byId("since").textContent = data.baseline ? `Since the sweep of ${shortTime(data.baseline)} UTC` : "There is no earlier sweep to compare with";
   const labels = ["regressed", "fixed", "new", "closed"];
   byId("headline").append(...labels.map((label, place) => {
     const [, className, items] = groups[place];
@@ -57,7 +60,12 @@ function rateChange(row) {
   if (row.before === undefined || row.rate === null) return el("span", { className: "quiet" }, "–");
   const points = row.rate - row.before;
   const className = ["fail", "quiet", "pass"][Math.sign(points) + 1];
-  return el("span", { className, title: `from ${percent(row.before)}` }, `${points > 0 ? "+" : ""}${points.toFixed(1)}`);
+  const change = `${points > 0 ? "+" : ""}${points.toFixed(1)}`;
+  const judged = row.passed + row.failed;
+  if (Math.abs(judged - row.judged_before) > LIKE_FOR_LIKE * row.judged_before) {
+    return el("span", { className: "skip" }, `${change}, but of ${plural(judged, "case")}, not ${number(row.judged_before)}`);
+  }
+  return el("span", { className, title: `from ${percent(row.before)}` }, change);
 }
 
 function showRates() {

@@ -9,7 +9,7 @@ const logs = data.logs.map((log) => log.toLowerCase());
 function wordsOf(row) {
   const defect = defects.get(row.signature);
   const { name, source, type } = row.model;
-  const parts = [name, source, source.replace(":test_", ":"), type, row.title, row.change, ...(row.notes ?? [])];
+  const parts = [name, source, source.replace(":test_", ":"), type, row.column.name, row.title, row.change, ...(row.notes ?? [])];
   return [...parts, defect?.id, defect?.title, defect?.issue && `#${defect.issue}`].join("\n").toLowerCase();
 }
 
@@ -38,7 +38,7 @@ function sortable(table, parameter, columns, items) {
 const DEFECT_COUNTS = { "Only blocker of": "sole", Models: "real_models", "Operator tests": "operator_tests", Downloads: "downloads" };
 
 function defectRow(defect) {
-  const marks = { regression: defect.regression, new: defect.new, flaky: defect.flaky, generated: defect.generated };
+  const marks = { regression: defect.regression, new: defect.new, reopened: defect.reopened, flaky: defect.flaky, generated: defect.generated };
   const badges = Object.keys(marks).filter((name) => marks[name]).map((name) => el("span", { className: "badge" }, name));
   const counts = Object.entries(DEFECT_COUNTS).map(([label, key]) =>
     labelled(label, { className: defect[key] ? "n" : "n none" }, defect[key] ? number(defect[key]) : "–"));

@@ -219,6 +219,31 @@ def test_a_folder_of_nights_shows_the_latest_and_without_a_ledger_says_what_it_l
     )
 
 
+def test_a_second_sweep_in_one_night_hides_no_change_and_an_older_lane_is_dated(page, story):
+    def swept(night, day, hour, **built):
+        return story.results(night, build(14 + day + hour, **built), datetime(2026, 3, day, hour, tzinfo=timezone.utc))
+
+    for place, folder in {
+        "1/a": swept(FIRST, 1, 2),
+        "1/b": swept(FIRST, 1, 2, arch="gfx1100"),
+        "3/a": swept(SECOND, 3, 2),
+        "3/b": swept(SECOND, 3, 6),
+    }.items():
+        shutil.copytree(folder, f"nights/{place}")
+    assert main(["report", "nights", "--out", "report.html"]) == 0
+    page.open()
+    assert page.texts("#since, #headline b") == ["Since the sweep of 2026-03-01 02:00 UTC", "1", "2", "1", "0"]
+    assert page.texts("#rates td[data-label=Change]")[:4] == ["–", "–", "+25.0", "0.0"]
+    assert "migraphx-gpu gfx1100 fp32 was last swept on 2026-03-01" in page.find("#notices").text
+
+
+def test_a_defect_that_is_back_is_at_the_top_and_a_rate_that_skips_have_raised_says_so(page):
+    skipped = dict.fromkeys(("m/b", "m/c"), skip("gated"))
+    page.publish(FIRST, FIRST | {"m/d": PASS}, FIRST | skipped)
+    assert "Reopened: 1\nUnknown operator: Stays #2" in page.texts(".change")
+    assert page.texts("#rates td[data-label=Change]")[0] == "0.0, but of 2 cases, not 4"
+
+
 def test_search_finds_what_people_paste_even_in_the_middle_of_a_long_log(page):
     error = "migraphx_parse_onnx: Error: ./src/onnx/parse_resize.cpp:213: parse: PARSE_RESIZE: bad scale {1, 77, 3}"
     noise = "a line of no use\n" * 500

@@ -106,6 +106,13 @@ def test_the_status_tells_of_the_week_up_to_the_last_sweep(story, fortnight, cap
     assert [title for title, words in expected.items() if words not in sections(text)[title]] == []
 
 
+def test_the_status_says_what_it_cannot_know(story, capsys):
+    killed = story.results({"a": lacks("Foo")}, state="running")
+    assert main(["report", str(killed), "--since", "7d"]) == 0
+    text = capsys.readouterr().out
+    assert ("Issues: not known" in text, "The last sweep is not whole" in text) == (True, True)
+
+
 def test_a_ledger_from_before_events_were_kept_gives_a_status_too(story, fortnight):
     ledger = story.ledger
     for signature in ledger.signatures.values():

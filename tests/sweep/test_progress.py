@@ -50,7 +50,7 @@ def test_reduce_says_which_cause_left_it_with_nothing(triage, standin):
     custom = save("custom", "(float[2] x) => (float[2] y) { a = Relu(x)  y = com.microsoft.Unheard(a) }")
     assert "The reference cannot run the model" in last_line(custom)
     assert "does not come again" in last_line(save("chatty", models.GOOD))
-    assert last_line(save("good", models.GOOD)).endswith("does not fail on this case: pass.")
+    assert last_line(save("good", models.GOOD)).startswith("The compiler does not fail on this case")
     large = """(float[1] x) => (float[] y) { a = Mul(x, w)  y = Col2Im(a, image, block) }"""
     sizes = {"image": np.array([601, 599]), "block": np.array([1, 1])}
     assert "and the limit is 1 MB" in last_line(save("large", parse(large, 18, w=(1, 1, 601 * 599), **sizes)))
