@@ -96,7 +96,10 @@ def test_every_surface_has_one_pass_rate(story, monkeypatch):
     story.publish(story.results(night), "--report", "report.html")
     for text in (story.dashboard.body, Path("summary.md").read_text()):
         assert "| 50.0% | 1 | 1 | 0 | 2 |" in text
-    assert Path("report.html").read_text().count('"passed":1,"failed":1,"skipped":0,"other":2,"rate":50.0') == 3
+    data = json.loads(re.findall(r'type="application/json">(.*?)</script>', Path("report.html").read_text())[0])
+    (rate,) = data["rates"]
+    assert [rate[key] for key in ("rate", "passed", "failed", "skipped", "other")] == [50.0, 1, 1, 0, 2]
+    assert [point[1] for series in data["trend"] for point in series["points"]] == [50.0]
 
 
 def test_a_sweep_that_stopped_early_has_a_row_of_its_own_until_the_next_whole_one(story):

@@ -21,6 +21,8 @@ def command_line():
         for action in parser._actions:
             for flag in action.option_strings or [action.metavar]:
                 yield f"flag {name} {flag} ({type(action).__name__.strip('_')}, nargs={action.nargs})"
+                if action.nargs == "*":  # which takes all that one or more took
+                    yield f"flag {name} {flag} ({type(action).__name__.strip('_')}, nargs=+)"
                 yield from (f"choice {name} {flag} {choice}" for choice in action.choices or ())
                 if not action.required:
                     yield f"optional {name} {flag}"

@@ -8,7 +8,7 @@ import re
 import subprocess
 from pathlib import Path
 
-import numpy as np
+from onnx import helper
 
 from bot.cli.main import main
 from bot.core import activity
@@ -51,9 +51,12 @@ def test_reduce_says_which_cause_left_it_with_nothing(triage, standin):
     assert "The reference cannot run the model" in last_line(custom)
     assert "does not come again" in last_line(save("chatty", models.GOOD))
     assert last_line(save("good", models.GOOD)).startswith("The compiler does not fail on this case")
-    large = """(float[1] x) => (float[] y) { a = Mul(x, w)  y = Col2Im(a, image, block) }"""
-    sizes = {"image": np.array([601, 599]), "block": np.array([1, 1])}
-    assert "and the limit is 1 MB" in last_line(save("large", parse(large, 18, w=(1, 1, 601 * 599), **sizes)))
+    large = parse("(int64[4] x) => (float[] y) { y = TfIdfVectorizer(x) }")
+    words = list(range(150_000))  # an attribute does not shrink
+    counting = {"mode": "TF", "min_gram_length": 1, "max_gram_length": 1, "max_skip_count": 0, "ngram_counts": [0]}
+    attributes = counting | {"ngram_indexes": words, "pool_int64s": words}
+    large.graph.node[0].attribute.extend(helper.make_attribute(*pair) for pair in attributes.items())
+    assert "and the limit is 1 MB" in last_line(save("large", large))
 
     slow = save("slow", models.buried("b = Det(a)", shape="1,8,8,8,8"))
     settings = standin | {"limits": {"diagnose-seconds": 0.001}}
