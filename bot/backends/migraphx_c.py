@@ -19,7 +19,7 @@ _SONAME = "libmigraphx_c.so.3"
 _LIBRARY_FOLDERS = ("lib", "lib64", "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu")
 _BAD_PARAMETER = 1  # migraphx_status_bad_param
 # All other functions only build arguments and read results, so their errors are about how we call them.
-_COMPILER_S_WORK = (
+_COMPILER_FUNCTIONS = (
     "target_create", "target_create_with_options", "parse_onnx", "quantize_fp16", "quantize_bf16", "quantize_int8",
     "quantize_fp8", "program_compile", "program_get_parameter_shapes", "program_run", "program_destroy", "save", "load",
 )  # fmt: skip
@@ -103,7 +103,7 @@ class CLibrary:
         status = function(*arguments)
         if status == 0:
             return
-        if name in _COMPILER_S_WORK and status != _BAD_PARAMETER:
+        if name in _COMPILER_FUNCTIONS and status != _BAD_PARAMETER:
             raise BackendError  # the library has printed the cause
         raise HarnessError(f"MIGraphX refused our call to migraphx_{name}")
 

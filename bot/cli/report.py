@@ -36,11 +36,8 @@ def main(arguments: Namespace) -> int:
     issues = arguments.issues_dir or (arguments.folders[0] / "issues" if folders else None)
     with open_state(arguments, settings, issues / ".state" if issues else None) as state:
         ledger = load_ledger(state, settings)
-        lacks = (
-            []
-            if ledger.sweeps or ledger.signatures
-            else [_NO_LEDGER.format(public(str(arguments.state or arguments.repo or issues)))]
-        )
+        place = public(str(arguments.state or arguments.repo or issues))
+        lacks = [] if ledger.sweeps or ledger.signatures else [_NO_LEDGER.format(place)]
         # The report shows the ledger as it would be with these results. Nothing is stored.
         signer = Signer(settings.rules)
         runs = read_runs(folders, settings, signer)

@@ -1,7 +1,7 @@
 """Which cases of a job this run has to test."""
 
 from collections.abc import Iterable, Sequence
-from itertools import product
+from itertools import product, starmap
 
 from msgspec.structs import replace
 
@@ -9,7 +9,13 @@ from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.config import Settings
 from bot.core.names import is_real_model
 from bot.core.records import Job, Model, Result
-from bot.sweep.options import Options
+from bot.sweep.options import Options, ShapeModes
+
+
+def _dynamic_or_not(shapes: ShapeModes, settings: Settings) -> list[bool]:
+    if shapes == "both" or (shapes == "settings" and settings.dynamic):
+        return [False, True]
+    return [shapes == "dynamic"]
 
 
 class Agenda:
@@ -32,14 +38,7 @@ class Agenda:
         self._done = {result.case for result in done}
         precisions = options.precisions or settings.precisions
         backends = dict.fromkeys(lane.backend for lane in lanes)
-        by_settings = (False, True) if settings.dynamic else (False,)
-        dynamics = {"settings": by_settings, "static": (False,), "dynamic": (True,), "both": (False, True)}[
-            options.shapes
-        ]
-        self._usual = [
-            Variant(backend, precision, dynamic)
-            for backend, precision, dynamic in product(backends, precisions, dynamics)
-        ]
+        self._usual = list(starmap(Variant, product(backends, precisions, _dynamic_or_not(options.shapes, settings))))
 
     def cases(self, job: Job) -> list[CaseKey]:
         wanted = list(self._usual_for(job.model) if job.cases is None else job.cases)

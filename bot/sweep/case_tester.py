@@ -52,11 +52,8 @@ class CaseTester:
 
     def _run(self, case: ReadyCase) -> Attempt:
         if case.variant.dynamic and not any(item.ranges for item in case.prepared.inputs):
-            return Attempt(
-                verdict=verdicts.skipped(
-                    "inputs", "inconclusive", "None of the inputs that it reads can take a second size"
-                )
-            )
+            why = "None of the inputs that it reads can take a second size"
+            return Attempt(verdict=verdicts.skipped("inputs", "inconclusive", why))
         if self.options.until != "inputs":
             return self.runner.run(case, self.options.until)
         if case.prepared.basis == "refused":

@@ -210,10 +210,8 @@ class _Search:
                 outline=reproducer.outline,
             )
             folder = str(path)
-        too_large = (
-            "" if folder else f"The smallest failing piece has {human_size(failing.size)}, and the limit is 1 MB."
-        )
-        self._report(Traced(diagnosis=diagnosis, folder=folder, gave_up=too_large))
+        too_large = f"The smallest failing piece has {human_size(failing.size)}, and the limit is 1 MB."
+        self._report(Traced(diagnosis=diagnosis, folder=folder, gave_up="" if folder else too_large))
         if self._job.symptom != "wrong":
             return
         findings = self._trials.run(failing).wrong
