@@ -17,8 +17,8 @@ from bot.tensors.values import BITS, Array, Tensor, Value
 
 _SONAME = "libmigraphx_c.so.3"
 _LIBRARY_FOLDERS = ("lib", "lib64", "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu")
-_BAD_PARAMETER = 1  # migraphx_status_bad_param
 # All other functions only build arguments and read results, so their errors are about how we call them.
+# The status does not tell, since a throw may carry another library's.
 _COMPILER_FUNCTIONS = (
     "target_create", "target_create_with_options", "parse_onnx", "quantize_fp16", "quantize_bf16", "quantize_int8",
     "quantize_fp8", "program_compile", "program_get_parameter_shapes", "program_run", "program_destroy", "save", "load",
@@ -100,10 +100,9 @@ class CLibrary:
             function = getattr(self._library, f"migraphx_{name}")
         except AttributeError as error:
             raise HarnessError(f"this build's C library has no migraphx_{name}") from error
-        status = function(*arguments)
-        if status == 0:
+        if function(*arguments) == 0:
             return
-        if name in _COMPILER_FUNCTIONS and status != _BAD_PARAMETER:
+        if name in _COMPILER_FUNCTIONS:
             raise BackendError  # the library has printed the cause
         raise HarnessError(f"MIGraphX refused our call to migraphx_{name}")
 

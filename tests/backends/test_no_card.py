@@ -47,7 +47,9 @@ def issues():
 
 
 def pasted_commands(text):
-    return re.findall(r"```sh\n(.*?)\n```", text, re.DOTALL)
+    """Less the one that needs MIGraphX's checkout, and a card."""
+    commands = re.findall(r"```sh\n(.*?)\n```", text, re.DOTALL)
+    return [command for command in commands if "tools/test_runner.py" not in command]
 
 
 def check_pasted_commands(text):

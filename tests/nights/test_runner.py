@@ -46,7 +46,7 @@ def test_select_and_sweep_under_different_pythons(triage, operator_tests):
     subprocess.run([other, "-m", "bot", *words], env=env, check=True, capture_output=True)
     (index,) = Path("other/onnx-ops").glob("*/index.json")
     assert {item["model"]: item["status"] for item in lines()} == {
-        f"onnx-ops/{name}": "pass" for name in json.loads(index.read_text())
+        f"onnx-ops/{name}": "pass" for name in json.loads(index.read_text())["onnx-ops"]
     }
     assert selected.isdisjoint(item["revision"] for item in lines())
 
