@@ -35,7 +35,8 @@ def alive(pid):
 
 def test_crashes_hangs_and_hunger_become_results(sweep, standin):
     make("segfault", "once", "hang", "greedy", "killed", "fine")
-    limits = {"limits": {"memory-gb": 0.7, "timeout": 4}}
+    # A case that fails only while it shares the GPU is not flaky, so none shares it here.
+    limits = {"limits": {"memory-gb": 0.7, "timeout": 4}, "cases-per-gpu": 1}
     results = sweep("models", "--no-diagnose", backend="migraphx-gpu", settings=standin | limits)
     assert {
         name: (r["status"], r["stage"], r.get("blame", r.get("reason")), r["flaky"]) for name, r in results.items()
