@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, numpy_helper
 
-from bot.graphs.inputs.graph import all_initializers, attribute, walk
+from bot.graphs.model.graph import all_initializers, attribute, walk
 
 Kind = Literal["weight", "attribute", "operator"]
 _KINDS: tuple[Kind, ...] = ("weight", "attribute", "operator")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.harness import REF, results, triage
 from benchmarks.models import verdicts
-from bot.core.config import Settings
+from bot.core.settings.schema import Settings
 from bot.process.workspace import open_workspace
 from bot.sources.export import exporter_python
 

@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.harness import REF, results, triage
-from bot.core.config import Settings
+from bot.core.settings.schema import Settings
 from bot.graphs.fuzz.models import generate
 from bot.process.workspace import open_workspace
 from bot.sources.export import exporter_python

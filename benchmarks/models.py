@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import REF, results, triage
-from bot.core.console import table
+from bot.core.system.console import table
 
 HUB = (
     "hf:Xenova/all-MiniLM-L6-v2",

@@ -6,7 +6,7 @@ from unittest import mock
 
 from benchmarks.harness import REF, results, triage
 from benchmarks.models import HUB, SETTINGS
-from bot.core.config import Settings
+from bot.core.settings.schema import Settings
 from bot.process.workspace import open_workspace
 from tests.rigs import models
 from tests.rigs.hub import Hub

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from benchmarks.models import HUB
 from benchmarks.planting import Fate, Subject
-from bot.core.config import Settings
-from bot.core.records import Job
+from bot.core.records.case_list import Job
+from bot.core.settings.schema import Settings
 from bot.process.workspace import open_workspace
 from bot.sources.catalog import Catalog
 from bot.sources.fetch import Fetcher

@@ -15,13 +15,13 @@ from bot.backends.jobs import CaseJob, LibraryInfo
 from bot.backends.protocol import BackendError
 from bot.backends.worker import Worker
 from bot.core.backends import BACKENDS
-from bot.core.config import Tolerances
-from bot.core.graph_jobs import Prepare
-from bot.core.records import Override
-from bot.graphs.inputs.bundles import read_bundle
-from bot.graphs.inputs.graph import from_value, to_value
+from bot.core.jobs.graph_jobs import Prepare
+from bot.core.records.results import Override
+from bot.core.settings.schema import Tolerances
 from bot.graphs.inputs.prepare import prepare
-from bot.graphs.inputs.reference import Reference, RefusedError
+from bot.graphs.model.graph import from_value, to_value
+from bot.graphs.references.bundles import read_bundle
+from bot.graphs.references.onnx_runtime import Reference, RefusedError
 from bot.tensors.compare import Leeway, compare
 from bot.tensors.values import Array, Value
 

@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from benchmarks.harness import Measure, triage
-from bot.core.files import MB, tree_files
+from bot.core.system.files import MB, tree_files
 from tests.rigs.story import PASS, build, lacks, write_results
 
 INPUTS = [{"name": "ids", "type": "int64", "shape": [2, 16], "origins": ["name", "name"], "values": "indices"}]

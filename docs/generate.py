@@ -9,8 +9,8 @@ import msgspec
 import yaml
 
 from bot.cli.arguments import build_parser
-from bot.core import config
-from bot.core.config import Settings
+from bot.core.settings import schema as config
+from bot.core.settings.schema import Settings
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Written by `make docs`. Change {}, not this page. -->\n"
@@ -128,7 +128,7 @@ def pages() -> dict[str, str]:
     sections = section("Top level", "Settings", schema()["$defs"], Settings)
     return {
         "settings.schema.json": json.dumps(schema(), indent=1) + "\n",
-        "settings.md": NOTICE.format("bot/core/config.py") + SETTINGS + sections,
+        "settings.md": NOTICE.format("bot/core/settings/schema.py") + SETTINGS + sections,
         "commands.md": NOTICE.format("bot/cli/arguments.py") + COMMANDS + commands(),
         "action.md": NOTICE.format("action.yml") + ACTION + action(),
     }

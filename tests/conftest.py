@@ -39,6 +39,7 @@ def _apart(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith(("GITHUB_", "MIGRAPHX_", "HF_TOKEN"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("MIGRAPHX_TRIAGE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("MIGRAPHX_TRIAGE_PACE", "0")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
     for name in ("HF_ENDPOINT", "GITHUB_API_URL", "GITHUB_SERVER_URL"):
         monkeypatch.setenv(name, "http://127.0.0.1:1")

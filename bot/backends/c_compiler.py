@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bot.backends.no_card import COMPILER_HINT
 from bot.core.errors import TriageError
-from bot.core.locks import locked
+from bot.core.system.files import locked
 from bot.core.terms import STAND_IN_LINE
 
 _SOURCES = Path(__file__).with_name("stand_in")

@@ -19,7 +19,7 @@ import msgspec
 
 from bot.backends import c_compiler
 from bot.core.errors import TriageError
-from bot.core.records import Record
+from bot.core.records.base import Record
 
 _KEYRING = "usr/share/keyrings/debian-archive-keyring.gpg"
 _MIGRAPHX_PACKAGES = ("libmigraphx-c3", "migraphx-tools")

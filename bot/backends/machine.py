@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bot.backends.jobs import LibraryInfo
-from bot.core.records import Build, digest
+from bot.core.records.base import digest
+from bot.core.records.results import Build
 
 TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 _HIP_DEVICE_VARIABLES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")  # HIP obeys the first that is set.

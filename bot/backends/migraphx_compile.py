@@ -14,7 +14,7 @@ from bot.backends.migraphx_c import CLibrary
 from bot.backends.problem_cache import PROBLEM_CACHE
 from bot.backends.protocol import BackendError, UnavailableError
 from bot.core.backends import ARCH_PATTERN, REFERENCE_TARGET
-from bot.core.files import file_holds
+from bot.core.system.files import file_holds
 from bot.core.terms import Device
 
 _CROSS_COMPILING = "target_create_with_options"

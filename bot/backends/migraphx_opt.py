@@ -16,7 +16,7 @@ from bot.backends.jobs import LibraryInfo
 from bot.backends.loaded import loaded_file
 from bot.backends.migraphx_c import CLibrary, CProgram
 from bot.backends.protocol import BackendError, HarnessError, Shapes, UnavailableError
-from bot.core.files import file_holds
+from bot.core.system.files import file_holds
 
 _CLEAN_UP = "dead_code_elimination"
 # The GPU target's passes, in its order, less those that the driver does not offer by name. `ref` itself runs

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bot.backends.protocol import UnavailableError
-from bot.core.locks import locked
+from bot.core.system.files import locked
 
 PROBLEM_CACHE = "MIGRAPHX_PROBLEM_CACHE"
 

@@ -25,7 +25,7 @@ from bot.backends.protocol import (
 )
 from bot.core.backends import BACKENDS, GPU_TARGET_VARIABLES, REFERENCE_TARGET, Traits
 from bot.core.findings import Finding
-from bot.core.steering import combined
+from bot.core.migraphx.variables import combined
 from bot.core.terms import BUILDING_STAGES, CALIBRATED, COMPILED_LINE
 from bot.process.forkserver import Channel, Server
 from bot.process.messages import Json, Message, Topic

@@ -10,9 +10,9 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from bot.cli.arguments import build_parser
-from bot.core.activity import heartbeat
-from bot.core.console import warn
 from bot.core.errors import STOP_BISECTING, CancelledError, TriageError, UsageError, is_disk_full
+from bot.core.system.activity import heartbeat
+from bot.core.system.console import warn
 
 _BROKEN_PIPE_EXIT_CODE = 141
 _WITHOUT_HEARTBEAT = ("cluster", "no_card")  # one forks, and the other only starts a command of the user's
@@ -62,7 +62,7 @@ def _exit_code(arguments: Namespace) -> int:
 
 def _run_command(arguments: Namespace) -> int:
     name = arguments.command.replace("-", "_")
-    module = importlib.import_module(f"bot.cli.{name}")
+    module = importlib.import_module(f"bot.cli.commands.{name}")
     with nullcontext() if name in _WITHOUT_HEARTBEAT else heartbeat():
         return int(module.main(arguments))
 

@@ -8,9 +8,18 @@ from urllib.parse import unquote, urlsplit
 
 from bot.core.errors import UsageError
 
-Kind = Literal["path", "url", "hf", "hf-top", "hf-export", "zoo", "onnx-ops", "onnx-ops-frozen", "fuzz", "reproducer"]
+SourceKind = Literal[
+    "path", "url", "hf", "hf-top", "hf-export", "zoo", "onnx-ops", "onnx-ops-frozen", "fuzz", "reproducer"
+]
 KINDS = ("hf", "hf-top", "hf-export", "zoo", "onnx-ops", "onnx-ops-frozen", "fuzz")
-OPERATOR_TEST_KINDS: tuple[Kind, ...] = ("onnx-ops", "onnx-ops-frozen")
+OPERATOR_TEST_KINDS: tuple[SourceKind, ...] = ("onnx-ops", "onnx-ops-frozen")
+ModelKind = Literal["real", "operator test", "generated", "reproducer"]
+_MODEL_KINDS: dict[str, ModelKind] = {
+    "onnx-ops": "operator test",
+    "onnx-ops-frozen": "operator test",
+    "fuzz": "generated",
+    "reproducer": "reproducer",
+}
 ARCHIVES = (".tar.gz", ".tgz")
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MOST_TOP = 5000
@@ -24,6 +33,7 @@ _NAME_PREFIXES = {"onnx-ops": "onnx-ops/", "onnx-ops-frozen": "onnx-ops-frozen/"
 _NAME_FORMS = {
     "onnx-ops": re.compile(r"onnx-ops/(.+)"),
     "onnx-ops-frozen": re.compile(r"onnx-ops-frozen/(.+)"),
+    "reproducer": re.compile(r"reproducer/([0-9a-f]{12})"),
     "hf-export": re.compile(r"export/(.+/.+)"),
     "hf": re.compile(r"(\w[\w.-]*/[\w.-]+/.+)"),
 }
@@ -40,7 +50,7 @@ _HUB_COMMIT = re.compile("[0-9a-f]{40}")
 
 @dataclass(frozen=True)
 class Source:
-    kind: Kind
+    kind: SourceKind
     target: str = ""  # the path, URL, repository, glob or number
     file: str = ""
     revision: str = ""  # or the first seed
@@ -135,7 +145,7 @@ def _url_source(url: str) -> Source:
     return Source(kind="url", target=url)
 
 
-def _repository_source(kind: Kind, rest: str, text: str) -> Source:
+def _repository_source(kind: SourceKind, rest: str, text: str) -> Source:
     found = _REPOSITORY.fullmatch(rest.rstrip("/"))
     parts = found["file"].split("/") if found and found["file"] else []
     if not found or any(part in ("", ".", "..") for part in parts):
@@ -205,7 +215,7 @@ def written_source(text: str, folder: Path, *, bare_repositories: bool = False) 
     if parse_source(text).kind != "path":
         return text
     first_part = text.split("/")[0]
-    if is_generated(text) and not (folder / text).exists():
+    if is_generated_name(text) and not (folder / text).exists():
         return source_of(text)
     if (folder / first_part).exists():
         return text
@@ -214,17 +224,14 @@ def written_source(text: str, folder: Path, *, bare_repositories: bool = False) 
     return source_of(text) or text
 
 
-def is_operator_test(name: str) -> bool:
-    return name.startswith(OPERATOR_TESTS)
+def kind_of_model(source: str) -> ModelKind:
+    """Tell the kind of a model from its source. A name cannot tell it, since a folder may have any name."""
+    scheme, colon, _ = source.partition(":")
+    return _MODEL_KINDS.get(scheme, "real") if colon else "real"
 
 
-def is_generated(name: str) -> bool:
-    return _GENERATED.fullmatch(name) is not None
-
-
-def is_real_model(name: str) -> bool:
-    """Whether people use it, and it was not made for testing."""
-    return not is_operator_test(name) and not is_generated(name)
+def is_generated_name(text: str) -> bool:
+    return _GENERATED.fullmatch(text) is not None
 
 
 def is_hub_commit(revision: str) -> bool:

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from bot.core.errors import TriageError
-from bot.core.files import MB
-from bot.core.records import digest
+from bot.core.records.base import digest
+from bot.core.system.files import MB
 
 _FILE = "memo.sqlite"
 _CHECKSUM_BYTES = 4

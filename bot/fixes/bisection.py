@@ -7,11 +7,12 @@ from contextlib import redirect_stdout
 
 from msgspec.structs import replace
 
-from bot.core.config import Settings
-from bot.core.console import plural, say
 from bot.core.errors import UsageError
-from bot.core.records import Job, Probe, Search, digest
-from bot.core.tried import Culprit, Showing
+from bot.core.records.base import digest
+from bot.core.records.case_list import BisectRequest, Job, Probe
+from bot.core.records.tried import Culprit, Observation
+from bot.core.settings.schema import Settings
+from bot.core.system.console import plural, say
 from bot.fixes import running
 from bot.fixes.builder import BuildError
 from bot.fixes.journal import Journal, Mark
@@ -20,8 +21,8 @@ from bot.fixes.site import BuildSite
 
 _RUNS_AT_AN_END = 3
 _RUNS_IF_FLAKY = 12  # A case that fails one time in three passes all of these less than once in a hundred.
-_MARKS: dict[Showing, Mark] = {"fails": "bad", "passes": "good"}
-_WHY: dict[Showing, str] = {
+_MARKS: dict[Observation, Mark] = {"fails": "bad", "passes": "good"}
+_WHY: dict[Observation, str] = {
     "fails": "shows this failure",
     "passes": "passes",
     "further": "fails in another way",
@@ -32,7 +33,7 @@ _PULL_REQUEST = re.compile(r"^Merge pull request #([1-9]\d{0,8})\b|\(#([1-9]\d{0
 _LONGEST_SUBJECT = 200
 
 
-def bisect(site: BuildSite, search: Search) -> Culprit:
+def bisect(site: BuildSite, search: BisectRequest) -> Culprit:
     """Raises UsageError if the two ends are not as they are said to be."""
     good, bad = ends_of(site.repository, search.good, search.bad)
     job, is_flaky = _first_that_tells(site, search, good, bad)
@@ -57,7 +58,7 @@ def ends_of(repository: Repository, good_name: str, bad_name: str) -> tuple[str,
     return base, bad
 
 
-def _first_that_tells(site: BuildSite, search: Search, good: str, bad: str) -> tuple[Job, bool]:
+def _first_that_tells(site: BuildSite, search: BisectRequest, good: str, bad: str) -> tuple[Job, bool]:
     """The first job that fails on the bad commit and passes on the good one, and whether it fails only at times."""
     reasons = []
     for job in search.jobs:
@@ -73,7 +74,7 @@ def _first_that_tells(site: BuildSite, search: Search, good: str, bad: str) -> t
     raise UsageError("\n".join([*reasons, "No case passes on the good commit and fails on the bad. Check both."]))
 
 
-def _at_an_end(site: BuildSite, probe: Probe, job: Job, commit: str, end: str) -> list[Showing]:
+def _at_an_end(site: BuildSite, probe: Probe, job: Job, commit: str, end: str) -> list[Observation]:
     say(f"Checking the {end} commit {commit[:12]} with {job.model.name}.")
     try:
         with running.on_commit(site.builder, site.settings, commit) as settings:
@@ -85,7 +86,7 @@ def _at_an_end(site: BuildSite, probe: Probe, job: Job, commit: str, end: str) -
     return seen
 
 
-def _run_once(site: BuildSite, settings: Settings, probe: Probe, job: Job) -> Showing:
+def _run_once(site: BuildSite, settings: Settings, probe: Probe, job: Job) -> Observation:
     plan = running.Plan(jobs=[job], backends=running.backends_of([job]), archs=site.archs[-1:] or [probe.arch])
     with redirect_stdout(io.StringIO()):  # each run would name its build again
         results = running.run(settings, plan)
@@ -154,7 +155,7 @@ class _Bisection:
         self._journal.add(commit, mark)
         return mark
 
-    def _showing_on(self, commit: str, runs: int) -> Showing:
+    def _showing_on(self, commit: str, runs: int) -> Observation:
         """One failure decides, and a pass only if all runs pass."""
         with running.on_commit(self._site.builder, self._site.settings, commit) as settings:
             showings = (_run_once(self._site, settings, self._probe, self._job) for _ in range(runs))

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from bot.core.config import BuildSettings
-from bot.core.console import say
 from bot.core.errors import ModelError, TriageError, UsageError, disk_full
-from bot.core.files import GB
-from bot.core.steering import is_secret
+from bot.core.migraphx.variables import is_secret
+from bot.core.settings.schema import BuildSettings
+from bot.core.system.console import say
+from bot.core.system.files import GB
 from bot.fixes.repository import Repository
 from bot.sources.store import Store
 

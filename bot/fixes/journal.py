@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from bot.core.files import write_atomically
+from bot.core.system.files import write_atomically
 
 Mark = Literal["good", "bad", "skip"]  # git's own words
 

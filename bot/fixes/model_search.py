@@ -4,7 +4,9 @@ from msgspec.structs import replace
 
 from bot.core.backends import Backend
 from bot.core.errors import UsageError
-from bot.core.records import REPRODUCER, Job, Model, Probe, Search, digest
+from bot.core.records.base import digest
+from bot.core.records.case_list import BisectRequest, Job, Probe
+from bot.core.records.results import Model
 from bot.core.terms import Precision
 from bot.fixes import running
 from bot.fixes.bisection import ends_of
@@ -20,7 +22,7 @@ _TRIES = 5  # for a failure that does not show every time
 
 def search_for_model(
     site: BuildSite, model: Model, *, good: str, bad: str, backend: Backend | None, precision: Precision, dynamic: bool
-) -> Search:
+) -> BisectRequest:
     _, commit = ends_of(site.repository, good, bad)
     plan = running.Plan(
         jobs=[Job(model=model)],
@@ -45,14 +47,12 @@ def search_for_model(
     )
     jobs = [Job(model=model, cases=(result.variant,))]
     if ran.reproducer:
-        cut = Model(
-            name=REPRODUCER + probe.signature, source=f"reproducer:{probe.signature}", revision=digest(ran.reproducer)
-        )
+        cut = Model.of_reproducer(probe.signature, revision=digest(ran.reproducer))
         jobs.insert(0, replace(jobs[0], model=cut, files=ran.reproducer))
-    return Search(probe=probe, good=good, bad=bad, jobs=tuple(jobs))
+    return BisectRequest(probe=probe, good=good, bad=bad, jobs=tuple(jobs))
 
 
-def _first_failure(site: BuildSite, plan: running.Plan, commit: str) -> tuple[running.Ran, int]:
+def _first_failure(site: BuildSite, plan: running.Plan, commit: str) -> tuple[running.CaseOutput, int]:
     """With the number of tries that it took."""
     try:
         with running.on_commit(site.builder, site.settings, commit) as settings:

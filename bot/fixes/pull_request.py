@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 
 from bot.backends.problem_cache import PROBLEM_CACHE
-from bot.core.config import Settings
-from bot.core.files import cache_folder, write_tree
-from bot.core.records import Probe, Pull
-from bot.core.tried import BothSides, Broken, PullOutcome, Showing
+from bot.core.records.case_list import Probe, Pull
+from bot.core.records.tried import BothSides, BrokenCase, Observation, PullOutcome
+from bot.core.settings.schema import Settings
+from bot.core.system.files import cache_folder, write_tree
 from bot.fixes import running
 from bot.fixes.builder import BuildError
 from bot.fixes.site import BuildSite
@@ -63,12 +63,12 @@ def try_pull(site: BuildSite, pull: Pull, plan: running.Plan, probes: Sequence[P
     return _compared(PullOutcome(base=base, reproducers=reproducers), before, after, out)
 
 
-def _run_on(site: BuildSite, commit: str, plan: running.Plan) -> list[running.Ran]:
+def _run_on(site: BuildSite, commit: str, plan: running.Plan) -> list[running.CaseOutput]:
     with running.on_commit(site.builder, site.settings, commit) as settings:
         return running.run(settings, plan)
 
 
-def _showing(site: BuildSite, probe: Probe, results: Sequence[running.Ran]) -> Showing:
+def _showing(site: BuildSite, probe: Probe, results: Sequence[running.CaseOutput]) -> Observation:
     """A pass on another kind of GPU proves nothing."""
     for ran in results:
         if ran.result.as_model.signature == probe.signature and ran.result.build.arch == probe.arch:
@@ -77,14 +77,14 @@ def _showing(site: BuildSite, probe: Probe, results: Sequence[running.Ran]) -> S
 
 
 def _compared(
-    outcome: PullOutcome, before: Sequence[running.Ran], after: Sequence[running.Ran], out: Path
+    outcome: PullOutcome, before: Sequence[running.CaseOutput], after: Sequence[running.CaseOutput], out: Path
 ) -> PullOutcome:
     on_base = {ran.result.case: ran.result for ran in before}
-    broken: list[Broken] = []
+    broken: list[BrokenCase] = []
     mended = []
     compared = 0
     for ran in sorted(after, key=lambda ran: ran.result.case):
-        if ran.result.is_reproducer:
+        if ran.result.kind == "reproducer":
             continue
         change = transition(on_base.get(ran.result.case), ran.result)
         compared += change is not Transition.NO_EVIDENCE
@@ -95,10 +95,10 @@ def _compared(
     return msgspec.structs.replace(outcome, broken=tuple(broken), mended=tuple(mended[:_MOST_CASES]), compared=compared)
 
 
-def _kept(ran: running.Ran, out: Path, folder: str) -> Broken:
+def _kept(ran: running.CaseOutput, out: Path, folder: str) -> BrokenCase:
     write_tree(out / folder, ran.reproducer)
     diagnosis = ran.result.diagnosis
-    return Broken(
+    return BrokenCase(
         case=str(ran.result.case),
         title=ran.result.title,
         node=f"{diagnosis.node}\n{diagnosis.values}".strip()[:_LONGEST_LOG] if diagnosis else "",

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bot.core.errors import UsageError
-from bot.core.locks import locked
-from bot.core.records import digest
-from bot.ledger.git import Git
+from bot.core.records.base import digest
+from bot.core.system.files import locked
+from bot.core.system.git import Git
+from bot.core.system.pace import Pace
 
 _BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
@@ -17,7 +18,7 @@ def mirror(url: str, cache: Path, *, server: str, token: str, more_refs: Sequenc
     folder.mkdir(parents=True, exist_ok=True)
     if Path(url).exists():
         url = str(Path(url).absolute())
-    git = Git(url, folder, server=server, token=token)
+    git = Git(url, folder, server=server, token=token, pace=Pace.from_environment())
     with locked(folder.with_suffix(".lock")):
         git.output("init", "--quiet", "--bare")
         refs = [*_BRANCHES_AND_TAGS, *(f"+{ref}:{ref}" for ref in more_refs)]

@@ -8,12 +8,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bot.core.backends import BACKENDS, Backend
-from bot.core.config import RuntimeSettings, Settings
 from bot.core.errors import BackendUnusableError
-from bot.core.files import Files
-from bot.core.records import CaseList, Job, Probe, Result
+from bot.core.records.case_list import CaseList, Job, Probe
+from bot.core.records.results import Result
+from bot.core.records.tried import Observation
+from bot.core.settings.schema import RuntimeSettings, Settings
+from bot.core.system.files import Files
 from bot.core.terms import FORMAT, Precision
-from bot.core.tried import Showing
 from bot.fixes.builder import Builder, BuildError
 from bot.process.workspace import open_workspace
 from bot.results.showing import showing
@@ -21,16 +22,16 @@ from bot.signatures.fingerprint import Signer
 from bot.sources.catalog import Catalog
 from bot.sweep.options import Options, ShapeModes
 from bot.sweep.progress import Progress
-from bot.sweep.schedule import sweep
+from bot.sweep.run import sweep
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ran:
+class CaseOutput:
     result: Result
     log: str
     reproducer: Files
 
-    def says_of(self, probe: Probe, settings: Settings) -> Showing:
+    def says_of(self, probe: Probe, settings: Settings) -> Observation:
         return showing(probe, self.result, self.log, Signer(settings.rules))
 
 
@@ -48,7 +49,7 @@ class Plan:
     reduce: bool = False
 
 
-def run(settings: Settings, plan: Plan) -> list[Ran]:
+def run(settings: Settings, plan: Plan) -> list[CaseOutput]:
     """Raises BackendUnusableError if the build does not load, or fails the known-good model."""
     cases = CaseList(format=FORMAT, id="", jobs=tuple(plan.jobs), runner_sources=tuple(plan.runner_sources))
     only_compiles = any(BACKENDS[backend].compiles_only for backend in plan.backends)
@@ -66,7 +67,10 @@ def run(settings: Settings, plan: Plan) -> list[Ran]:
             keeps_results=False,
         )
         folder = sweep(workspace, Catalog(workspace), cases, options, Progress(quiet=True))
-        return [Ran(result=item, log=folder.log(item), reproducer=folder.reproducer(item)) for item in folder.results()]
+        return [
+            CaseOutput(result=item, log=folder.log(item), reproducer=folder.reproducer(item))
+            for item in folder.results()
+        ]
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.core.config import Settings
-from bot.core.files import cache_folder
-from bot.core.scratch import Scratch
+from bot.core.settings.schema import Settings
+from bot.core.system.files import cache_folder
+from bot.core.system.scratch import Scratch
 from bot.fixes.builder import Builder
 from bot.fixes.repository import Repository
 

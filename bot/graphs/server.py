@@ -3,17 +3,19 @@
 import msgspec
 import onnx
 
-from bot.core import graph_jobs as jobs
 from bot.core.errors import ModelError, is_disk_full
-from bot.graphs.diagnose import overflow
-from bot.graphs.diagnose.as_test import as_test
+from bot.core.jobs import graph_jobs as jobs
+from bot.graphs import builtin
 from bot.graphs.diagnose.diagnosis import diagnose
+from bot.graphs.diagnose.excuses import overflow
+from bot.graphs.diagnose.output.as_test import as_test
 from bot.graphs.fuzz.steering import pick_seeds
 from bot.graphs.fuzz.writing import write_generated
-from bot.graphs.inputs import builtin, evaluator, survey
-from bot.graphs.inputs.bundles import read_bundle
 from bot.graphs.inputs.prepare import prepare
-from bot.graphs.inputs.shipped import write_set
+from bot.graphs.model import opening
+from bot.graphs.model.test_data import write_set
+from bot.graphs.references import evaluator
+from bot.graphs.references.bundles import read_bundle
 from bot.process.forkserver import Channel, Server
 from bot.process.messages import Json
 from bot.process.typed import from_json, to_json
@@ -60,8 +62,8 @@ def _do(job: jobs.AnyGraphJob, channel: Channel) -> object:
 
     match job:
         case jobs.ListWeights():
-            model = survey.open_model(job.model)
-            return sorted(survey.weight_files(model, folder=None))
+            model = opening.open_model(job.model)
+            return sorted(opening.weight_files(model, folder=None))
         case jobs.Prepare():
             return prepare(job, checkpoint)
         case jobs.FindOverflow():

@@ -1,13 +1,16 @@
 """Results as the ledger takes them in: with fingerprints, and with their files read only if they are needed."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from enum import Enum
 from functools import cache
 
-from bot.core.config import Settings
-from bot.core.files import Files
-from bot.core.records import Result, Run
+from bot.core.records.results import Result
+from bot.core.records.run import Run
+from bot.core.settings.schema import Settings
+from bot.core.system.files import Files
 from bot.ledger.records import Sample
 from bot.ledger.sharing import Sharer
 from bot.results.folder import Folder
@@ -85,3 +88,21 @@ def _read(folder: Folder, settings: Settings, signer: Signer) -> list[Incoming]:
         result = share.fields(result, "build", "inputs", "revision", "title", "evidence", "missing_operators")
         items.append(Incoming(result=result, folder=folder, build=build_id(result.build), fingerprint=fingerprint))
     return items
+
+
+class Ignored(Enum):
+    """Why a result changed nothing."""
+
+    STALE = "stale"  # the ledger has a later result of its case
+    OLDER_BUILD = "older-build"
+    PUBLISHED = "published"
+    UNFINISHED = "unfinished"
+    TRIAL = "trial"
+    DAMAGED = "damaged"
+
+
+@dataclass(kw_only=True)
+class Intake:
+    reproducers: dict[str, Files] = field(default_factory=dict)  # to be stored, by signature
+    ignored: Counter[Ignored] = field(default_factory=Counter)
+    clamped: int = 0  # results that were dated far in the future

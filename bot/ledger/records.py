@@ -7,10 +7,11 @@ import msgspec
 
 from bot.core.backends import Backend
 from bot.core.cases import CaseKey, Lane, Variant
-from bot.core.findings import WAYS_TO_BE_WRONG
-from bot.core.records import LONG_AGO, Build, Diagnosis, Input, Model, Override, Record, Time
+from bot.core.names import ModelKind
+from bot.core.records.base import LONG_AGO, Record, Time
+from bot.core.records.results import Build, Diagnosis, Input, Model, Override
+from bot.core.records.tried import Culprit
 from bot.core.terms import LEDGER_FORMAT, Blame, Precision, Stage, Status
-from bot.core.tried import Culprit
 from bot.ledger.theirs import Likeness, Reading, TheirComment, TheirIssue
 from bot.results.tally import Subject, Tally
 from bot.results.transition import judges_compiler
@@ -18,7 +19,10 @@ from bot.signatures.fingerprint import Fingerprint, FingerprintKind
 
 MOST_HISTORY = 8
 MOST_SWEEPS = 120  # of each lane
-_SILENT_WAYS = {"crash", "hang", *WAYS_TO_BE_WRONG.values()}
+# Earlier releases stored only these words in `how`, for a failure with no message of its own.
+_RELEASED_SILENT_HOWS = (
+    "crash", "hang", "wrong number of outputs", "wrong shape", "NaN or infinity", "all zeros", "wrong values",
+)  # fmt: skip
 # What became of a case that showed a signature. Empty: it shows it still, or nothing has shown otherwise.
 Fate = Literal["", "passes", "further", "changed", "moved", "retired"]
 
@@ -85,6 +89,7 @@ class Sighting(Entry):
     fingerprint: str
     dynamic: bool = False
     refines: tuple[str, ...] = ()  # as in its fingerprint
+    silent: bool | None = None  # it had no message that names its cause; None if an earlier release stored it
     how: str = ""
     trigger: tuple[str, ...] = ()  # where the signature is a pass's, and so may hold several
     digest: str = ""
@@ -100,7 +105,8 @@ class Sighting(Entry):
     expected: bool = False  # by the settings, so it is no reason to file anything
     regression: tuple[str, str] | None = None  # the last good build and the first bad one
     since: Time = LONG_AGO  # when the case first showed it
-    floor: str = ""  # a newer build than that, on which it was or may have been seen
+    # A newer build than that, on which it was or may have been seen.
+    newest_failing_build: str = msgspec.field(default="", name="floor")
     outcome: Fate = ""
     detail: str = ""  # the signature that it moved to, the failure that it met next, or why it was retired
     cleared_on: str = ""  # the build that gave the evidence
@@ -117,12 +123,12 @@ class Sighting(Entry):
     @property
     def newest_build(self) -> str:
         """The newest on which it showed the signature, or may have."""
-        return self.floor or self.build
+        return self.newest_failing_build or self.build
 
     @property
     def is_silent(self) -> bool:
         """Whether it failed with no telling message, which in a pass's signature others may have."""
-        return self.how in _SILENT_WAYS
+        return self.how in _RELEASED_SILENT_HOWS if self.silent is None else self.silent
 
     @property
     def is_failing(self) -> bool:
@@ -206,11 +212,14 @@ class Signature(Entry):
     diagnosis: Diagnosis | None = None
     reproducer: Reproducer | None = None
     culprit: Culprit | None = None
-    forgotten: int = 0  # sweeps still to wait for cases that were lost with a ledger
-    announced: str = ""  # the tag of a comment whose closing or reopening has not been carried out
-    unwritten: str = ""  # its issue's marker, while people's text leaves no room for it there
+    # Sweeps still to wait for cases that were lost with a ledger.
+    sweeps_to_wait: int = msgspec.field(default=0, name="forgotten")
+    # The tag of a comment whose closing or reopening has not been carried out.
+    pending_comment_tag: str = msgspec.field(default="", name="announced")
+    # Its issue's marker, while people's text leaves no room for it there.
+    pending_marker: str = msgspec.field(default="", name="unwritten")
 
-    def release(self) -> None:
+    def end_adoption(self) -> None:
         """End its adoption, if it has one."""
         if self.adopted:
             self.adopted = False
@@ -312,7 +321,7 @@ class KnownBuild(Entry):
     doubted: bool = False  # only results with doubtful times have named it, so `first_seen` is a guess
 
 
-class Heard(Entry):
+class LastReport(Entry):
     """When a lane last reported on a build, by the publisher's clock and by the ledger's count of sweeps."""
 
     time: Time
@@ -344,7 +353,7 @@ class Ledger(msgspec.Struct):
     recovered: bool = False  # rebuilt from markers, so it cannot yet tell a new build from one that it forgot
     sweep_count: int = 0
     no_results: Time | None = None  # when a sweep was last due and none came, unless one has come since
-    lanes: dict[str, dict[str, Heard]] = {}  # the builds that each lane still runs
+    lanes: dict[str, dict[str, LastReport]] = {}  # the builds that each lane still runs
     clamped: dict[str, Time] = {}  # the time that each run from the future was given
     sweeps: list[SweepRecord] = []
     builds: dict[str, KnownBuild] = {}
@@ -376,6 +385,10 @@ class Ledger(msgspec.Struct):
 
     def owners(self) -> dict[str, str]:
         return {fingerprint: signature.id for signature in self.live() for fingerprint in signature.samples}
+
+    def kind_of(self, name: str) -> ModelKind:
+        """The kind of the model with this name."""
+        return (self.models.get(name) or Model(name=name)).kind
 
     def build(self, key: str) -> Build:
         known = self.builds.get(key)

@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 import msgspec
 
-from bot.core.records import LONG_AGO, Record, Time
+from bot.core.records.base import LONG_AGO, Record, Time
 
 # How a person's issue is like a signature, the strongest first.
 Likeness = Literal[

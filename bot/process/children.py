@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import bot
-from bot.core.config import Limits
 from bot.core.errors import TriageError
-from bot.core.files import GB
+from bot.core.settings.schema import Limits
+from bot.core.system.files import GB
 from bot.process.environment import child_environment
 from bot.process.messages import JobLimits, Json, Message, Outcome, Topic
 from bot.process.typed import from_json, to_json
@@ -53,7 +53,7 @@ def _memory_bytes(limits: Limits) -> int:
     return int(installed * _SHARE_OF_MEMORY)
 
 
-class Child:
+class ForkServer:
     """One fork server, for use by one thread at a time. It starts with its first job, unless started before."""
 
     def __init__(self, launch: Launch, limits: Limits, scratch: Path) -> None:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 
-from bot.core.steering import LIBRARY_VARIABLE, is_secret, steering
+from bot.core.migraphx.variables import LIBRARY_VARIABLE, is_secret, steering
 
 _PASSED = re.compile(
     r"PATH|HOME|USER|LANG|LC_\w+|TZ|LD_LIBRARY_PATH|LD_PRELOAD|PYTHON(?:PATH|HOME|USERBASE)|XDG_CACHE_HOME|"

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import cast
 
-from bot.core.config import Limits
 from bot.core.errors import ModelError, disk_full
-from bot.core.graph_jobs import DiskFull, Done, GraphJob, GraphReport, Refused, Reply, Trial, TrialRequest
-from bot.process.children import Child, Launch
+from bot.core.jobs.graph_jobs import DiskFull, Done, GraphJob, GraphReport, Refused, Reply, Trial, TrialRequest
+from bot.core.settings.schema import Limits
+from bot.process.children import ForkServer, Launch
 from bot.process.messages import Json, Outcome
 from bot.process.pool import ProcessPool
 from bot.process.typed import from_json, to_json
@@ -22,7 +22,7 @@ class GraphRunner:
     def __init__(self, pool: ProcessPool, limits: Limits, cache: Path) -> None:
         self._pool = pool
         self._cache = cache
-        self._idle: list[Child] = []
+        self._idle: list[ForkServer] = []
         self._lock = threading.Lock()
         self.usual_seconds = max(limits.timeout, _LEAST_SECONDS)
 

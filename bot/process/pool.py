@@ -3,19 +3,19 @@
 import threading
 from pathlib import Path
 
-from bot.core.config import Limits
-from bot.process.children import Child, Launch
+from bot.core.settings.schema import Limits
+from bot.process.children import ForkServer, Launch
 
 
 class ProcessPool:
     def __init__(self, limits: Limits, scratch: Path) -> None:
         self._limits = limits
         self._scratch = scratch
-        self._children: list[Child] = []
+        self._children: list[ForkServer] = []
         self.stopping = threading.Event()
 
-    def child(self, launch: Launch) -> Child:
-        child = Child(launch, self._limits, self._scratch)
+    def child(self, launch: Launch) -> ForkServer:
+        child = ForkServer(launch, self._limits, self._scratch)
         self._children.append(child)
         if self.stopping.is_set():
             child.stop()

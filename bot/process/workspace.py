@@ -5,10 +5,10 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.core.config import Settings
-from bot.core.files import cache_folder
 from bot.core.result_cache import ResultCache
-from bot.core.scratch import Scratch
+from bot.core.settings.schema import Settings
+from bot.core.system.files import cache_folder
+from bot.core.system.scratch import Scratch
 from bot.process.graph_runner import GraphRunner
 from bot.process.pool import ProcessPool
 

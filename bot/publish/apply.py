@@ -6,22 +6,22 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from bot.core.config import Issues
-from bot.core.console import warn
-from bot.core.records import digest
-from bot.issues import filing
-from bot.issues import marker as markers
-from bot.issues import snapshot as snapshots
-from bot.issues.backlog import Backlog
-from bot.issues.changes import Act, Change, Plan
-from bot.issues.marker import CHECKLIST, DASHBOARD, Marker
-from bot.issues.protocol import Edit, Issue, Tracker
-from bot.ledger.intake import Intake
+from bot.core.records.base import digest
+from bot.core.settings.schema import Issues
+from bot.core.system.console import warn
+from bot.issues.markers import marker as markers
+from bot.issues.markers import snapshot as snapshots
+from bot.issues.markers.backlog import Backlog
+from bot.issues.markers.marker import CHECKLIST, DASHBOARD, Marker
+from bot.issues.plan import filing
+from bot.issues.plan.changes import Act, Change, Plan
+from bot.issues.trackers.protocol import Edit, Issue, Tracker, comment_tag
+from bot.ledger.incoming import Intake
 from bot.ledger.records import Ledger, Signature
-from bot.reports.texts import BODY_CHARACTERS, Texts
+from bot.reports.github.texts import BODY_CHARACTERS, Texts
 
 _LEAST_ROOM = 300
-_GITHUB_S_LIMIT = 65_536  # characters, which the bot uses up only where people's text leaves it no choice
+_GITHUB_BODY_LIMIT = 65_536  # characters, which the bot uses up only where people's text leaves it no choice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,12 +56,12 @@ class Applier:
     def withdraw(self) -> None:
         """Take back comments whose closing or reopening was cut short, and is no longer planned."""
         for signature in self.ledger.live():
-            if not signature.announced:
+            if not signature.pending_comment_tag:
                 continue
             issue = self.backlog.issue_of(signature)
             if issue and not issue.transferred and _was_cut_short(signature, self.backlog.marker_of(signature, issue)):
-                self.tracker.comment(issue.number, signature.announced, self.texts.withdrawn())
-            signature.announced = ""
+                self.tracker.comment(issue.number, signature.pending_comment_tag, self.texts.withdrawn())
+            signature.pending_comment_tag = ""
 
     def relabel(self, plan: Plan) -> None:
         for number in plan.relabel:
@@ -125,7 +125,7 @@ class Applier:
         if changes_state:  # said first: the edit that follows is what tells a later run that all of it was done
             self._announce(signature, planned, change.act, marker)
         elif change.moved and change.moved != marker.moved and planned.open:
-            tag = markers.comment_tag(f"{signature.id}-moved")
+            tag = comment_tag(f"{signature.id}-moved")
             self.tracker.comment(planned.number, tag, self.texts.moved(signature))
         if change.labels:
             self.tracker.add_labels(planned.number, change.labels)
@@ -140,16 +140,16 @@ class Applier:
         content = _Content(marker=marker, title=content.title, render=content.render)
         number = self._edit(planned, content, opened=planned.open != changes_state)
         if number:
-            signature.unwritten = _unwritten(marker, self.backlog.issues[number])
+            signature.pending_marker = _unwritten(marker, self.backlog.issues[number])
         if changes_state:
-            signature.announced = ""
+            signature.pending_comment_tag = ""
         return number
 
     def _announce(self, signature: Signature, issue: Issue, act: Act, marker: Marker) -> None:
         text = self.texts.closing(signature) if act is Act.CLOSE else self.texts.reopening(signature)
         tag = _announcement_tag(signature, act, marker)
         self.tracker.comment(issue.number, tag, text)
-        signature.announced = tag
+        signature.pending_comment_tag = tag
 
     def _supersede(self, planned: Issue, change: Change) -> int | None:
         home = self.ledger.resolve(change.signature)
@@ -157,7 +157,7 @@ class Applier:
         if not marker or not home or not self._is_still(planned):
             return None
         text = self.texts.superseded(home)
-        self.tracker.comment(planned.number, markers.comment_tag(f"{change.signature}-superseded"), text)
+        self.tracker.comment(planned.number, comment_tag(f"{change.signature}-superseded"), text)
         marker = replace(marker, closed=change.reason, revision=marker.revision + 1)
         return self._edit(planned, _Content(marker=marker, title=planned.title, render=lambda _: text), opened=False)
 
@@ -182,14 +182,16 @@ class Applier:
 
 
 def _announcement_tag(signature: Signature, act: Act, marker: Marker) -> str:
-    return markers.comment_tag(f"{signature.id}-{act.value}-{marker.revision}")
+    return comment_tag(f"{signature.id}-{act.value}-{marker.revision}")
 
 
 def _was_cut_short(signature: Signature, marker: Marker | None) -> bool:
     """Whether the marker is still as it was when the signature's comment was posted."""
     if marker is None:
         return False
-    return signature.announced in (_announcement_tag(signature, act, marker) for act in (Act.CLOSE, Act.REOPEN))
+    return signature.pending_comment_tag in (
+        _announcement_tag(signature, act, marker) for act in (Act.CLOSE, Act.REOPEN)
+    )
 
 
 def _unwritten(marker: Marker, issue: Issue) -> str:
@@ -228,9 +230,9 @@ def _body(old: str, marker: Marker, render: Callable[[int], str]) -> str | None:
     """The old body with a new block: if need be without the snapshot, or with no text. None if no block fits."""
     before, after = markers.around(old, marker.signature)
     bare = replace(marker, snapshot="")
-    for fitted, limit in ((marker, BODY_CHARACTERS), (marker, _GITHUB_S_LIMIT), (bare, _GITHUB_S_LIMIT)):
+    for fitted, limit in ((marker, BODY_CHARACTERS), (marker, _GITHUB_BODY_LIMIT), (bare, _GITHUB_BODY_LIMIT)):
         room = limit - len(before + markers.block(fitted, "") + after)
         if room >= _LEAST_ROOM:
             return before + markers.block(fitted, render(room)) + after
     body = before + markers.block(bare, "") + after
-    return body if len(body) <= max(_GITHUB_S_LIMIT, len(old)) else None
+    return body if len(body) <= max(_GITHUB_BODY_LIMIT, len(old)) else None

@@ -5,14 +5,14 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from bot.core.config import Issues
-from bot.issues import marker as markers
-from bot.issues import snapshot as snapshots
-from bot.issues.changes import Act, Change
-from bot.issues.protocol import Edit, Issue, Tracker
+from bot.core.settings.schema import Issues
+from bot.issues.markers import marker as markers
+from bot.issues.markers import snapshot as snapshots
+from bot.issues.plan.changes import Act, Change
+from bot.issues.trackers.protocol import Edit, Issue, Tracker
 from bot.ledger.records import Ledger
 from bot.ledger.theirs import Report, TheirIssue
-from bot.reports.texts import COMMENT_CHARACTERS, Texts
+from bot.reports.github.texts import COMMENT_CHARACTERS, Texts
 
 GUEST_ACTS = (Act.ADOPT, Act.REPORT, Act.LEAVE, Act.UNTIE, Act.TELL)
 

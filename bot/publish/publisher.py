@@ -4,32 +4,32 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from bot.core.config import Settings
-from bot.core.records import Request, now
-from bot.core.tried import Tried
-from bot.issues import filing, likeness, reading
-from bot.issues.adoption import Adoption
-from bot.issues.backlog import Backlog
-from bot.issues.changes import Act, Change, Plan
-from bot.issues.marker import Marker
-from bot.issues.people import People
-from bot.issues.plan import make_plan
-from bot.issues.protocol import Tracker
-from bot.issues.recovery import recover
-from bot.issues.trackers import switch_to
-from bot.ledger import timeline
-from bot.ledger.incoming import IncomingRun, read_runs
-from bot.ledger.intake import Intake
-from bot.ledger.loading import load_ledger
+from bot.core.records.base import now
+from bot.core.records.case_list import Request
+from bot.core.records.tried import BuildOutcome
+from bot.core.settings.schema import Settings
+from bot.issues.markers.backlog import Backlog
+from bot.issues.markers.marker import Marker
+from bot.issues.markers.recovery import recover
+from bot.issues.people import likeness, reading
+from bot.issues.people.adoption import Adoption
+from bot.issues.people.decisions import People
+from bot.issues.plan import filing
+from bot.issues.plan.changes import Act, Change, Plan
+from bot.issues.plan.plan import make_plan
+from bot.issues.switching import switch_to
+from bot.issues.trackers.protocol import Tracker
+from bot.ledger.incoming import IncomingRun, Intake, read_runs
+from bot.ledger.intake.update import update
+from bot.ledger.queries import timeline
 from bot.ledger.records import Ledger
-from bot.ledger.state import State
-from bot.ledger.sweeps import counted_folders
-from bot.ledger.update import update
+from bot.ledger.store.state import State, load_ledger
+from bot.ledger.sweeps.sweeps import counted_folders
 from bot.publish.apply import Applier
 from bot.publish.built import note_culprits
 from bot.publish.guest import GUEST_ACTS, Guest
 from bot.publish.replies import HANDLERS, Answering, post_reply
-from bot.reports.texts import Texts
+from bot.reports.github.texts import Texts
 from bot.results.folder import Folder
 from bot.signatures.fingerprint import Signer
 
@@ -60,7 +60,7 @@ class Publisher:
         folders: Sequence[Folder],
         request: Request | None = None,
         *,
-        tried: Tried | None = None,
+        tried: BuildOutcome | None = None,
         dry_run: bool = False,
     ) -> Published:
         runs = read_runs(folders, self._settings, self._signer)
@@ -131,7 +131,7 @@ class Publisher:
 
     def _plan(self, ledger: Ledger, backlog: Backlog, texts: Texts) -> Plan:
         settings = self._settings.issues
-        most_new = settings.max_new if self._tracker.limits_new_issues else None
+        most_new = settings.max_new if self._tracker.is_rate_limited else None
         return make_plan(ledger, backlog, settings, most_new=most_new, style=texts.style)
 
     def _carry_out(self, plan: Plan, ledger: Ledger, backlog: Backlog, texts: Texts, intake: Intake) -> Done:
@@ -155,7 +155,7 @@ class Publisher:
             applier.relabel(plan)
             applier.checklist(plan)
             applier.dashboard(plan, intake)
-            if self._tracker.limits_new_issues and (done or plan.relabel) and not ledger.reading.behind:
+            if self._tracker.lists_only_changes and (done or plan.relabel) and not ledger.reading.behind:
                 self._read_theirs(ledger, backlog)  # past the bot's own writes, so that the next quiet night is cheap
         finally:
             opened = {change.signature for change, _ in done if change.act in (Act.OPEN, Act.ADOPT)}

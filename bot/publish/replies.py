@@ -4,17 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from bot.core.errors import UsageError
-from bot.core.records import Request, Tie
+from bot.core.records.case_list import Request, Tie
+from bot.core.records.tried import BuildOutcome
 from bot.core.terms import Verb
-from bot.core.tried import Tried
-from bot.issues import marker as markers
-from bot.issues import ties
-from bot.issues.people import People
-from bot.issues.protocol import Tracker
-from bot.ledger import identity
+from bot.issues.people import decisions
+from bot.issues.people.decisions import People
+from bot.issues.trackers.protocol import Tracker, comment_tag
+from bot.ledger.identity import identity
 from bot.ledger.incoming import IncomingRun
 from bot.ledger.records import Ledger, Signature
-from bot.reports.texts import Texts
+from bot.reports.github.texts import Texts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +23,7 @@ class Answering:
     texts: Texts
     runs: Sequence[IncomingRun]
     outcome: str  # what changing the ledger came to
-    tried: Tried | None
+    tried: BuildOutcome | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +35,7 @@ class Handler:
 def post_reply(tracker: Tracker, number: int, comment: int, text: str) -> None:
     issue = tracker.get(number)
     if issue and not issue.transferred:
-        tracker.comment(number, markers.comment_tag(f"reply-{comment}"), text)
+        tracker.comment(number, comment_tag(f"reply-{comment}"), text)
 
 
 def _retest_reply(answering: Answering) -> str:
@@ -72,11 +71,11 @@ def _asked_tie(request: Request) -> Tie:
 
 
 def _tie(request: Request, people: People) -> str:
-    return ties.tie(people, _asked_tie(request))
+    return decisions.tie(people, _asked_tie(request))
 
 
 def _untie(request: Request, people: People) -> str:
-    return ties.untie(people, _asked_tie(request))
+    return decisions.untie(people, _asked_tie(request))
 
 
 def _tie_reply(answering: Answering) -> str:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from bot.core.backends import BACKENDS
 from bot.core.cases import CaseKey
-from bot.core.console import printable
-from bot.core.records import Result
+from bot.core.records.results import Result
+from bot.core.system.console import printable
 from bot.core.terms import PRECISIONS
 from bot.reports import escape
 from bot.reports.night import Night

@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 from bot.core.backends import BACKENDS, DEFAULT_ARCH, GPU_TARGET_VARIABLES, REFERENCE_TARGET
 from bot.core.cases import Variant
-from bot.core.config import Tolerances
 from bot.core.errors import UsageError
+from bot.core.migraphx.variables import steering
 from bot.core.names import Source, is_archive, parse_source
-from bot.core.records import Build, Input, Model, Result
-from bot.core.steering import steering
+from bot.core.records.results import Build, Input, Model, Result
+from bot.core.settings.schema import Tolerances
 from bot.core.terms import BUILDING_STAGES, CALIBRATED, Ranges
 from bot.ledger.records import Reproducer, Sighting
 
 Words = list[str]
 Failure = Sighting | Result
 
-_NOT_THROUGH_PYTHON = re.compile(r"\b(?:bfloat16|float[48]_\w+|u?int[24])\[|a sequence")
+_NOT_THROUGH_PYTHON = re.compile(r"bfloat16|float[48]_\w+|u?int[24]|sequence")  # types that the Python module lacks
 _FP16_TOLERANCE = f"{Tolerances().fp16:g}"
 
 
@@ -71,7 +71,7 @@ def of_reproducer(stored: Reproducer, folder: str) -> Words:
 def test_runner(stored: Reproducer, folder: str) -> Words:
     """MIGraphX's own tools/test_runner.py, for what the driver cannot show. Empty where that cannot either."""
     traits = BACKENDS[stored.backend]
-    passes_its_types = not _NOT_THROUGH_PYTHON.search(stored.diagnosis.node)
+    passes_its_types = not any(map(_NOT_THROUGH_PYTHON.fullmatch, stored.diagnosis.node_types))
     has_its_mode = stored.variant.mode in ("fp32", "fp16")
     if stored.stage in BUILDING_STAGES or traits.part is None or not passes_its_types or not has_its_mode:
         return []
@@ -85,9 +85,9 @@ def test_runner(stored: Reproducer, folder: str) -> Words:
 def driver(failure: Failure, build: Build, *, thrown_by_migraphx: bool) -> list[Words]:
     """The commands that fetch the model and show the failure with MIGraphX alone. Empty where the driver cannot."""
     setup = _Setup(failure.variant, build.arch, build.passes, failure.environment)
-    is_migraphx_s = BACKENDS[failure.backend].is_migraphx or thrown_by_migraphx
+    is_migraphx_failure = BACKENDS[failure.backend].is_migraphx or thrown_by_migraphx
     verb = _driver_verb(failure)
-    if not (verb and setup.suits_driver and is_migraphx_s):
+    if not (verb and setup.suits_driver and is_migraphx_failure):
         return []
     fetch, path = _fetch(failure, build)
     shapes = {item.name: item.shape for item in failure.inputs if _needs_input_dim(item)}

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
-from bot.core.console import printable
+from bot.core.system.console import printable
 
 _ZERO_WIDTH_SPACE = "\u200b"
 _AUTOLINK_START = re.compile(r"(?i)@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=//)|\bwww(?=\.)")

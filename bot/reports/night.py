@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from bot.core.cases import CaseKey, Lane, Variant
-from bot.ledger import standings, sweeps
-from bot.ledger.case_records import state_of
 from bot.ledger.incoming import Incoming, IncomingRun
+from bot.ledger.intake.case_records import state_of
 from bot.ledger.records import CaseState, Ledger, Signature, SweepRecord
+from bot.ledger.sweeps import standings, sweeps
 from bot.results.transition import judges_compiler
 
 _SAME_NIGHT = timedelta(hours=10)  # so that sweeps twice a day are compared with each other
@@ -71,7 +71,7 @@ class Night:
     @property
     def items(self) -> Iterator[Incoming]:
         """Without those of stored reproducers."""
-        return (item for run in self.runs for item in run.items if not item.result.is_reproducer)
+        return (item for run in self.runs for item in run.items if item.result.kind != "reproducer")
 
     def holds(self, time: datetime) -> bool:
         return self.since <= time <= self._until

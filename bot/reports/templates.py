@@ -10,12 +10,12 @@ import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
-from bot.core.config_file import did_you_mean
-from bot.core.console import plural
 from bot.core.errors import UsageError
-from bot.core.files import MB, shipped
-from bot.core.records import digest
-from bot.core.text import read_text
+from bot.core.records.base import digest
+from bot.core.settings.reader import did_you_mean
+from bot.core.system.console import plural
+from bot.core.system.files import MB, shipped
+from bot.core.system.text import read_text
 from bot.reports import escape
 
 _ROW_LIMITS = (64, 32, 16, 8, 4, 2, 1)

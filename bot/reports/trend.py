@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from bot.core.cases import Lane
-from bot.ledger import standings, sweeps
 from bot.ledger.records import Ledger, SweepRecord
+from bot.ledger.sweeps import standings, sweeps
 from bot.results.tally import Subject
 
 

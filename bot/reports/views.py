@@ -1,20 +1,30 @@
 """The ledger as plain values for templates: the parts that several share. docs/templates.md lists the variables."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from bot.core.backends import BACKENDS
 from bot.core.cases import CaseKey, Lane
-from bot.core.config import Issues
-from bot.core.records import Build, Input
-from bot.ledger import evidence
-from bot.ledger.impact import Impact, impact, worst_first
+from bot.core.records.results import Build, Input
+from bot.core.settings.schema import Issues
+from bot.core.system.console import plural
+from bot.ledger.incoming import Ignored, Intake
+from bot.ledger.queries import evidence
+from bot.ledger.queries.impact import Impact, impact, worst_first
 from bot.ledger.records import Ledger, Signature
-from bot.ledger.standings import Standing
+from bot.ledger.sweeps.standings import Standing
 from bot.results.tally import Subject, Tally
 
 View = dict[str, Any]
+_WHY = {
+    Ignored.STALE: "dated before results that the ledger already has. If they are new, check the runner's clock",
+    Ignored.OLDER_BUILD: "from an older build than the one that decides. They are shown, and open or close nothing",
+    Ignored.PUBLISHED: "already published",
+    Ignored.UNFINISHED: "the cases did not run, or ran on a sick runner",
+    Ignored.TRIAL: "they had other dimensions",
+    Ignored.DAMAGED: "their lines are damaged. Check the runner's disk",
+}
 
 
 def shape_text(item: Input) -> str:
@@ -113,3 +123,13 @@ def older_builds(ledger: Ledger, signature: Signature) -> list[View]:
         }
         views.append((next(iter(swept_builds)).release, view))
     return [view for _, view in sorted(views, key=lambda pair: pair[0], reverse=True)]
+
+
+def intake_notices(intake: Intake, reasons: Iterable[Ignored] = Ignored) -> list[str]:
+    notices = [
+        f"Ignored {plural(intake.ignored[why], 'result')}: {_WHY[why]}." for why in reasons if intake.ignored[why]
+    ]
+    if intake.clamped:
+        count = plural(intake.clamped, "result")
+        notices.append(f"Gave the time of publishing to {count} dated in the future. Check the runner's clock.")
+    return notices

@@ -11,12 +11,14 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from bot.core.console import warn
 from bot.core.errors import NewerFormatError, UsageError
-from bot.core.files import MB, Files, inside, read_tree, tree_files
 from bot.core.names import is_hub_commit, source_of
-from bot.core.records import LONG_AGO, Result, Run, digest
-from bot.core.stored import NOT_JSON, decode_stored
+from bot.core.records.base import LONG_AGO, digest
+from bot.core.records.encoding import NOT_JSON, decode_stored
+from bot.core.records.results import Result
+from bot.core.records.run import Run
+from bot.core.system.console import warn
+from bot.core.system.files import MB, Files, inside, read_tree, tree_files
 from bot.signatures.logs import read_log
 
 RESULTS_FILE = "results.jsonl"
@@ -93,7 +95,7 @@ class Folder:
 
     def model_results(self) -> Iterator[Result]:
         """Without those of stored reproducers, which are in no count and no comparison."""
-        return (result for result in self.results() if not result.is_reproducer)
+        return (result for result in self.results() if result.kind != "reproducer")
 
     def log(self, result: Result) -> str:
         path = inside(self.path, result.log)

@@ -1,6 +1,6 @@
 """Whether a case that still passes has become much less accurate, or much slower to compile. Pure."""
 
-from bot.core.records import Result
+from bot.core.records.results import Result
 
 _ERROR_TIMES = 4
 _ERROR_NOISE = 2.5e-6  # the order of a sum alone moves float32 this much

@@ -1,13 +1,14 @@
 """What a result says about one signature, away from the ledger. Pure."""
 
-from bot.core.records import Probe, Result
-from bot.core.tried import Showing
+from bot.core.records.case_list import Probe
+from bot.core.records.results import Result
+from bot.core.records.tried import Observation
 from bot.results.transition import got_past, is_compiler_failure
 from bot.signatures.fingerprint import Fingerprint, Signer
 from bot.signatures.matching import assign
 
 
-def showing(probe: Probe, result: Result, log: str, signer: Signer) -> Showing:
+def showing(probe: Probe, result: Result, log: str, signer: Signer) -> Observation:
     if result.status == "pass":
         return "passes" if got_past(result, probe.stage) else "not run"
     if not is_compiler_failure(result):

@@ -5,8 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from bot.core.names import is_operator_test
-from bot.core.records import Result
+from bot.core.records.results import Result
 from bot.results.transition import is_compiler_failure
 
 Key = TypeVar("Key", bound=Hashable)
@@ -61,15 +60,15 @@ class Tally:
 
 
 def subject_of(result: Result) -> Subject:
-    if result.is_generated:
+    if result.kind == "generated":
         return "generated models"
-    return "operator tests" if is_operator_test(result.model) else "models"
+    return "operator tests" if result.kind == "operator test" else "models"
 
 
 def tally_by(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, Tally]:
     """Stored reproducers are not counted: they are the bot's own, and fail for as long as their issue is open."""
     tallies: dict[Key, Tally] = defaultdict(Tally)
     for result in results:
-        if not result.is_reproducer:
+        if result.kind != "reproducer":
             tallies[key(result)].add(result)
     return dict(tallies)

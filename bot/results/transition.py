@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import Protocol
 
-from bot.core.records import Build
+from bot.core.records.results import Build
 from bot.core.terms import Blame, Stage, Status, is_before
 
 

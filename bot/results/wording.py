@@ -1,7 +1,7 @@
 """A result in a few words, for a console or a table."""
 
 from bot.core.backends import BACKENDS
-from bot.core.records import Result
+from bot.core.records.results import Result
 from bot.core.terms import is_before
 
 

@@ -10,9 +10,10 @@ import msgspec
 from msgspec.structs import replace
 
 from bot.core.errors import UsageError
-from bot.core.files import Files, write_atomically, write_tree
-from bot.core.locks import try_lock
-from bot.core.records import Result, Run, digest
+from bot.core.records.base import digest
+from bot.core.records.results import Result
+from bot.core.records.run import Run
+from bot.core.system.files import Files, try_lock, write_atomically, write_tree
 from bot.results.folder import RESULTS_FILE, RUN_FILE, UNFINISHED, Folder, holds_results
 
 # Fields that hold their default are left out of a line, except these, which every reader asks for.

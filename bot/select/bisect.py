@@ -3,35 +3,18 @@
 import re
 
 from bot.core.errors import UsageError
-from bot.core.records import COMMIT_NAME, Search
-from bot.ledger import evidence
-from bot.ledger.impact import worst_first
+from bot.core.records.base import COMMIT_NAME
+from bot.core.records.case_list import BisectRequest
+from bot.ledger.queries import evidence
+from bot.ledger.queries.impact import worst_first
 from bot.ledger.records import Ledger, Signature
 from bot.select.context import Context
 from bot.select.probes import search_for
-from bot.select.syntax import Command, CommandError
-from bot.select.work import Work
 
 _MOST_UNASKED = 10
 
 
-def bisect(context: Context, command: Command, issue: int) -> Work:
-    signature = context.ledger.resolve_issue(issue)
-    if signature is None:
-        raise CommandError("no-signature")
-    if not context.settings.build.command:
-        raise CommandError("off", word="build.command")
-    if command.names:
-        raise CommandError("option", word=command.names[0])
-    good, bad = _regression(context.ledger, signature) or ("", _failing_commit(context.ledger, signature))
-    good = command.good or good
-    bad = command.bad or bad
-    if not all(re.fullmatch(COMMIT_NAME, name) for name in (good, bad)):
-        raise CommandError("no-commits")
-    return Work(asked=[], searches=[search_for(context, signature, good=good, bad=bad)])
-
-
-def unasked_searches(context: Context) -> list[Search]:
+def unasked_searches(context: Context) -> list[BisectRequest]:
     """For the regressions that have an issue and have not been bisected to an end, the worst first."""
     settings = context.settings
     if not settings.build.command:

@@ -4,11 +4,12 @@ import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from bot.core.config import Settings
 from bot.core.errors import UsageError
-from bot.core.files import Files
 from bot.core.names import OPERATOR_TEST_KINDS, parse_source
-from bot.core.records import REPRODUCER, CaseList, Job, Model, Request
+from bot.core.records.case_list import CaseList, Job, Request
+from bot.core.records.results import Model
+from bot.core.settings.schema import Settings
+from bot.core.system.files import Files
 from bot.core.terms import FORMAT
 from bot.ledger.records import Ledger, Signature
 from bot.sources.catalog import Catalog
@@ -40,12 +41,7 @@ class Context:
             stored = signature.reproducer
             if stored is None:
                 continue
-            model = Model(
-                name=f"{REPRODUCER}{signature.id}",
-                source=f"reproducer:{signature.id}",
-                revision=stored.digest,
-                size=stored.diagnosis.size,
-            )
+            model = Model.of_reproducer(signature.id, revision=stored.digest, size=stored.diagnosis.size)
             if files := self.read_reproducer(signature.reproducer_home):
                 jobs.append(Job(model=model, cases=(stored.variant,), fresh=True, cost=_REPRODUCER_COST, files=files))
         return jobs

@@ -3,8 +3,8 @@
 import re
 
 from bot.core.errors import UsageError
-from bot.core.records import Job, Probe, Search
-from bot.ledger import evidence
+from bot.core.records.case_list import BisectRequest, Job, Probe
+from bot.ledger.queries import evidence
 from bot.ledger.records import Ledger, Sighting, Signature
 from bot.select.context import Context
 
@@ -65,9 +65,9 @@ def model_jobs(signature: Signature) -> list[Job]:
     return list(jobs.values())
 
 
-def search_for(context: Context, signature: Signature, *, good: str, bad: str) -> Search:
+def search_for(context: Context, signature: Signature, *, good: str, bad: str) -> BisectRequest:
     """A model may have regressed though the reproducer never passed, so those that did come before the rest."""
     regressed = {case.model for case, sighting in signature.sightings.items() if sighting.regression}
     models = sorted(model_jobs(signature), key=lambda job: job.model.name not in regressed)
     jobs = [*context.reproducer_jobs([signature]), *models[:_MOST_MODELS_TO_BISECT]]
-    return Search(probe=probe_of(context, signature), good=good, bad=bad, jobs=tuple(jobs))
+    return BisectRequest(probe=probe_of(context, signature), good=good, bad=bad, jobs=tuple(jobs))

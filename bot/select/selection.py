@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bot.core.config import Settings
-from bot.core.console import say
-from bot.core.names import OPERATOR_TEST_KINDS, parse_source
-from bot.core.records import LONG_AGO, CaseList, Job, Model
-from bot.ledger import evidence
+from bot.core.names import OPERATOR_TEST_KINDS, name_of, parse_source
+from bot.core.patterns import matches
+from bot.core.records.base import LONG_AGO
+from bot.core.records.case_list import CaseList, Job
+from bot.core.records.results import Model
+from bot.core.settings.schema import Settings
+from bot.core.system.console import say, warn
+from bot.ledger.queries import evidence
 from bot.ledger.records import CaseRecord, Sighting, Signature
 from bot.select.context import Context, case_list
 from bot.sources.local import is_only_on_runner
@@ -21,6 +24,7 @@ from bot.sources.model_lists import expand_list
 _LEAST_SECONDS = 0.02
 _BYTES_A_SECOND = 10_000_000
 _UNKNOWN_SIZE = 100_000_000
+_MOST_IDLE_NAMED = 10
 
 
 class _Awaited(NamedTuple):
@@ -52,6 +56,8 @@ def select(context: Context, sources: Sequence[str]) -> CaseList:
     Generated models come last, and so take the time that is left.
     """
     models = {model.name: model for model in context.catalog.models(sources)}
+    if sources:
+        _warn_of_idle_patterns(context)
     alive = evidence.alive(context.ledger, context.settings.issues)
     awaited = _awaited_by_model(alive, context.settings)
     records: dict[str, list[CaseRecord]] = defaultdict(list)
@@ -69,12 +75,27 @@ def select(context: Context, sources: Sequence[str]) -> CaseList:
     return replace(cases, unlisted=tuple(context.catalog.unlisted))
 
 
+def _warn_of_idle_patterns(context: Context) -> None:
+    """Warn of each pattern in the settings that matches no model of the sources or the ledger."""
+    names = context.catalog.listed | context.ledger.models.keys()
+    for key, patterns in context.settings.model_patterns().items():
+        if idle := [pattern for pattern in patterns if not _may_match(pattern, names)]:
+            shown = ", ".join(map(repr, idle[:_MOST_IDLE_NAMED])) + ", ..." * (len(idle) > _MOST_IDLE_NAMED)
+            warn(f"In the setting {key}, {shown} matches no model that is listed here. Check the spelling.")
+
+
+def _may_match(pattern: str, names: set[str]) -> bool:
+    """Whether the pattern matches a name, or lies inside an export whose files only the runner will list."""
+    export = "/".join(name_of(pattern).split("/")[:3])
+    return export in names or any(matches(name, [pattern]) for name in names)
+
+
 def _awaited_by_model(alive: Sequence[Signature], settings: Settings) -> dict[str, list[_Awaited]]:
     awaited = defaultdict(list)
     for signature in alive:
         for sighting in evidence.pending(signature, settings.issues):
             # For a generated model, its signature's reproducer is run.
-            if not settings.excludes(sighting.model.name) and not sighting.model.is_generated:
+            if not settings.excludes(sighting.model.name) and sighting.model.kind != "generated":
                 awaited[sighting.model.name].append(_Awaited(signature, sighting))
     return dict(awaited)
 
@@ -98,7 +119,7 @@ def _job(model: Model, awaited: Sequence[_Awaited], records: Sequence[CaseRecord
 def _cost(model: Model, records: Sequence[CaseRecord]) -> float:
     if timed := sum(record.seconds for record in records):
         return timed
-    if model.is_generated:
+    if model.kind == "generated":
         return _LEAST_SECONDS
     return _LEAST_SECONDS + (model.size or _UNKNOWN_SIZE) / _BYTES_A_SECOND
 
@@ -106,7 +127,7 @@ def _cost(model: Model, records: Sequence[CaseRecord]) -> float:
 def _urgency(job: Job, records: Sequence[CaseRecord]) -> tuple[int, datetime, int]:
     if job.also:
         return 0, LONG_AGO, job.model.size
-    if job.model.is_generated:
+    if job.model.kind == "generated":
         return 2, LONG_AGO, 0
     tested = min((record.last.time for record in records), default=LONG_AGO)
     return 1, tested, job.model.size

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from bot.core.config import UserRule
-from bot.core.files import MB
+from bot.core.settings.schema import UserRule
+from bot.core.system.files import MB
 from bot.signatures.every_error import distinct_errors
 from bot.signatures.fingerprint import Fingerprint, Signer
 

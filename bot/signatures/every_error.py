@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from bot.core.terms import OWN_LINE
-from bot.signatures.extract import NO_KERNEL, Cause, clean, extract, line_after, lines_with, parse_line
+from bot.signatures.extract import NO_KERNEL, ErrorLine, clean, extract, line_after, lines_with, parse_line
 from bot.signatures.fingerprint import Fingerprint, Signer
 from bot.signatures.grammars import GRAMMARS, SWALLOWED, Grammar
 from bot.signatures.prose import COMPLAINT, is_prose, is_sentence
@@ -132,7 +132,7 @@ def _is_survived_or_explained(line: str, text: str) -> bool:
     return NO_KERNEL in line and SWALLOWED in text
 
 
-def _stands_alone(cause: Cause) -> bool:
+def _stands_alone(cause: ErrorLine) -> bool:
     assert cause.grammar
     if cause.grammar.symptom_only:
         return not is_sentence(cause.line)

@@ -39,7 +39,7 @@ _LEADING_FUNCTION = re.compile(
 )
 
 
-class Cause(msgspec.Struct, frozen=True):
+class ErrorLine(msgspec.Struct, frozen=True):
     """The line of a log that says most about the failure, taken apart."""
 
     grammar: Grammar | None  # None if no grammar knows the log, and the line is a guess
@@ -89,7 +89,7 @@ def lines_with(log: str, needle: str, last: bool = False, most: int = _MOST_LINE
         position = log.rfind(needle, 0, start) if last else log.find(needle, end)
 
 
-def extract(log: str) -> Cause:
+def extract(log: str) -> ErrorLine:
     log = clean(log)
     if COMPILED_LINE in log:
         log = log.rpartition(COMPILED_LINE)[2]
@@ -100,9 +100,9 @@ def extract(log: str) -> Cause:
     return cause
 
 
-def _best_line(log: str) -> Cause:
+def _best_line(log: str) -> ErrorLine:
     """Take the first grammar's line that names a cause. Failing that, take a generic message, then a symptom."""
-    first_generic: Cause | None = None
+    first_generic: ErrorLine | None = None
     for grammar in GRAMMARS:
         if grammar.needle not in log or grammar.beside not in log:
             continue
@@ -119,7 +119,7 @@ def _best_line(log: str) -> Cause:
     return first_generic or _guess(log)
 
 
-def parse_line(grammar: Grammar, window: Window, log: str) -> Cause | None:
+def parse_line(grammar: Grammar, window: Window, log: str) -> ErrorLine | None:
     line = without_prefix(window.text)
     match = grammar.pattern.search(line)
     if not match:
@@ -148,7 +148,7 @@ def parse_line(grammar: Grammar, window: Window, log: str) -> Cause | None:
     if grammar.symptom_only or groups.get("cpp_library") or is_generic(message):
         symptom = _parse_symptom(message)
 
-    return Cause(
+    return ErrorLine(
         grammar=grammar,
         message=message,
         line=line.strip(),
@@ -182,14 +182,14 @@ def _parse_symptom(message: str) -> Symptom:
     return "crash"
 
 
-def _guess(log: str) -> Cause:
+def _guess(log: str) -> ErrorLine:
     """Make the best of a log that no grammar knows."""
     line = _likeliest_line(log)
     if not line:
-        return Cause(grammar=None, message="No message", line="", symptom="crash")
+        return ErrorLine(grammar=None, message="No message", line="", symptom="crash")
     if is_generic(line):
-        return Cause(grammar=None, message=line, line=line, symptom=_parse_symptom(line))
-    return Cause(grammar=None, message=_LEADING_FUNCTION.sub("", line), line=line)
+        return ErrorLine(grammar=None, message=line, line=line, symptom=_parse_symptom(line))
+    return ErrorLine(grammar=None, message=_LEADING_FUNCTION.sub("", line), line=line)
 
 
 def _likeliest_line(log: str) -> str:

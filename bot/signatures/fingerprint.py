@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
-from bot.core.config import UserRule
-from bot.core.records import Record, digest
+from bot.core.records.base import Record, digest
+from bot.core.settings.schema import UserRule
 from bot.core.terms import OWN_LINE, Blame
-from bot.signatures.extract import Cause, clean, extract
+from bot.signatures.extract import ErrorLine, clean, extract
 from bot.signatures.families import family_in_a_pattern, family_of
 from bot.signatures.rules import PLACEHOLDER, RULES, Rule
 from bot.signatures.titles import shortened, title_of
@@ -92,7 +93,8 @@ class Fingerprint(Record, frozen=True):
     blame: Blame = "compiler"
     trace: Trace | None = None  # what a diagnosis found, where that made the id
     refines: tuple[str, ...] = ()  # the ids that this failure has with less of a diagnosis
-    kin: str = ""  # fingerprints that share this are one signature
+    group_id: str = msgspec.field(default="", name="kin")  # fingerprints that share this are one signature
+    timed_out: bool = False
 
     @property
     def silent(self) -> bool:
@@ -119,6 +121,11 @@ class Fingerprint(Record, frozen=True):
         return self.text.startswith(_ASSERTION)
 
     @property
+    def is_from_gpu_operator(self) -> bool:
+        """Whether the message is about one of the GPU target's own operators."""
+        return self.text.startswith("gpu::")
+
+    @property
     def is_generic(self) -> bool:
         """Whether unrelated defects, and people's own mistakes, give this very fingerprint."""
         return self.silent or self.blame != "compiler" or bool(_SHARED_CHECK.search(self.text))
@@ -133,7 +140,7 @@ class Fingerprint(Record, frozen=True):
 
 
 class Explanation(NamedTuple):
-    cause: Cause
+    cause: ErrorLine
     rules: list[Rule]  # those that changed the message, in order
 
 
@@ -148,7 +155,7 @@ class Signer:
     def __call__(self, log: str) -> Fingerprint:
         return self.of_cause(extract(log), log)
 
-    def of_cause(self, cause: Cause, log: str) -> Fingerprint:
+    def of_cause(self, cause: ErrorLine, log: str) -> Fingerprint:
         if OWN_LINE not in log:
             return _of_symptom(cause, log, Trace()) if cause.symptom else self._of_message(cause)
         log = clean(log)
@@ -167,7 +174,7 @@ class Signer:
         """Whether the error came from code that many operators share, so that it does not say whose defect it is."""
         return bool(_HELPER_SITE.search(extract(log).site))
 
-    def _of_message(self, cause: Cause) -> Fingerprint:
+    def _of_message(self, cause: ErrorLine) -> Fingerprint:
         message = _with_subject(cause)
         blame = cause.grammar.blame if cause.grammar else "compiler"
 
@@ -217,7 +224,7 @@ def _compile_rule(rule: UserRule) -> Rule:
     )
 
 
-def _with_subject(cause: Cause) -> str:
+def _with_subject(cause: ErrorLine) -> str:
     """Return the message. If only the place of the throw says what it is about, add that."""
     message = cause.message
     if message.startswith(_ASSERTION):
@@ -238,7 +245,7 @@ def _with_subject(cause: Cause) -> str:
     return f"{operator}: {message}"
 
 
-def _function_is_operator(cause: Cause) -> bool:
+def _function_is_operator(cause: ErrorLine) -> bool:
     """Old builds print no function, so the word after a shape check's place is then its operator."""
     if "check_shapes" not in cause.site:
         return False
@@ -295,11 +302,11 @@ def _by_pass(fingerprint: Fingerprint, trace: Trace) -> Fingerprint:
         return fingerprint
     identity = " ".join([trace.pass_at_fault, *map(family_in_a_pattern, trace.pattern)])
     is_telling = not trace.operator and not fingerprint.is_generic
-    kin = _make_id(trace.pass_at_fault, fingerprint.id) if is_telling else ""
-    return replace(_finer(fingerprint, _make_id("pass", identity), trace), kin=kin)
+    group_id = _make_id(trace.pass_at_fault, fingerprint.id) if is_telling else ""
+    return replace(_finer(fingerprint, _make_id("pass", identity), trace), group_id=group_id)
 
 
-def _of_symptom(cause: Cause, log: str, trace: Trace) -> Fingerprint:
+def _of_symptom(cause: ErrorLine, log: str, trace: Trace) -> Fingerprint:
     if trace.operator:
         *outer, inner = (_of_operator(name, hangs=cause.symptom == "hang") for name in trace.operators)
         return replace(inner, refines=tuple(other.id for other in outer if other.id != inner.id))
@@ -309,6 +316,7 @@ def _of_symptom(cause: Cause, log: str, trace: Trace) -> Fingerprint:
         kind="unnamed",
         text=text,
         title=f"{text}, operator not yet known",
+        timed_out=cause.symptom == "hang",
     )
 
 
@@ -326,10 +334,10 @@ def _of_operator(operator: str, *, hangs: bool) -> Fingerprint:
     else:
         kind = "operator"
         title = f"Wrong output or crash in {subject}"
-    return Fingerprint(id=_make_id(kind, family), kind=kind, text=family, title=title)
+    return Fingerprint(id=_make_id(kind, family), kind=kind, text=family, title=title, timed_out=hangs)
 
 
-def _describe_symptom(cause: Cause, log: str) -> str:
+def _describe_symptom(cause: ErrorLine, log: str) -> str:
     if cause.symptom == "wrong":
         return "Wrong output"
     stage = _stage_of_symptom(log)

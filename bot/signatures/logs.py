@@ -11,9 +11,9 @@ from typing import NamedTuple
 import msgspec
 
 from bot.core.errors import UsageError
-from bot.core.files import MB
+from bot.core.system.files import MB
+from bot.core.system.text import log_encoding
 from bot.core.terms import OWN_LINE
-from bot.core.text import log_encoding
 from bot.signatures.extract import clean, lines_with
 from bot.signatures.fingerprint import Signer
 from bot.signatures.grammars import GRAMMARS

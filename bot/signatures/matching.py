@@ -212,8 +212,8 @@ def _forms(fingerprint: Fingerprint) -> list[_Form]:
     """A failure without a message has no wording, so it matches only itself."""
     trace = fingerprint.trace
     if trace and trace.pass_at_fault:
-        as_kin = _Wording(identifiers=(fingerprint.kin,), words=("kin",))
-        return [_Form(wording=as_kin, is_whole=True)] if fingerprint.kin else []
+        as_group = _Wording(identifiers=(fingerprint.group_id,), words=("kin",))
+        return [_Form(wording=as_group, is_whole=True)] if fingerprint.group_id else []
     if fingerprint.silent:
         return []
     forms = [_Form(wording=_wording(fingerprint.text), is_whole=True)]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from bot.core.records import Record
+from bot.core.records.base import Record
 from bot.core.terms import OWN_LINE
 from bot.signatures.families import subject_of
 

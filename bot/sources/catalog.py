@@ -4,16 +4,16 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 
-from bot.core.config import Limits
-from bot.core.console import warn
 from bot.core.errors import UsageError
-from bot.core.names import OPERATOR_TEST_KINDS, Source, is_operator_test, parse_source, public
-from bot.core.prepared import KnownDefect
-from bot.core.records import Model
+from bot.core.jobs.prepared import KnownDefect
+from bot.core.names import OPERATOR_TEST_KINDS, Source, parse_source, public
+from bot.core.records.results import Model
+from bot.core.settings.schema import Limits
+from bot.core.system.console import warn
 from bot.process.workspace import Workspace
 from bot.sources.generated import generated_models
-from bot.sources.hub import Hub
-from bot.sources.hub_listing import HubListing
+from bot.sources.hub.api import HubApi
+from bot.sources.hub.listing import HubListing
 from bot.sources.local import NoModelsError, holds, local_models
 from bot.sources.model_lists import expand_list
 from bot.sources.operator_tests import OperatorTests
@@ -29,13 +29,14 @@ class Catalog:
         self.known: Collection[Model] = ()
         self.known_defects: list[KnownDefect] = []  # that new generated models are to avoid
         self.unlisted: list[str] = []  # what could not be listed, and why
+        self.listed: set[str] = set()  # the names of all models listed so far, excluded ones too
         self.operator_tests = OperatorTests(workspace)
         self._workspace = workspace
         self._settings = workspace.settings
 
     @cached_property
-    def hub(self) -> Hub:
-        return Hub(self._settings.limits)
+    def hub(self) -> HubApi:
+        return HubApi(self._settings.limits)
 
     @cached_property
     def _hub_listing(self) -> HubListing:
@@ -43,10 +44,10 @@ class Catalog:
 
     def needs_other_onnx(self, model: Model) -> bool:
         """Whether it is an operator test that another version of onnx listed, and that this one lacks."""
-        if not is_operator_test(model.name) or model.revision in ("", self.operator_tests.revision):
+        if model.kind != "operator test" or model.revision in ("", self.operator_tests.revision):
             return False
         source = parse_source(model.source)
-        return source.kind in OPERATOR_TEST_KINDS and source.target not in self.operator_tests.index(source.kind)
+        return source.target not in self.operator_tests.index(source.kind)
 
     def models(self, sources: Iterable[str]) -> list[Model]:
         """List every model of the sources, once each, in their order."""
@@ -60,6 +61,7 @@ class Catalog:
                     _check_same_file(first, model)
                 if len(by_name) > MOST_MODELS:
                     raise UsageError(f"The sources hold over {MOST_MODELS:,} models. Name fewer.")
+        self.listed.update(by_name)
         return [model for model in by_name.values() if not self._settings.excludes(model.name)]
 
     def resolve(self, source: Source) -> list[Model]:

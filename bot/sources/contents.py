@@ -5,9 +5,12 @@ from pathlib import Path
 import msgspec
 
 from bot.core.errors import ModelError
-from bot.core.graph_jobs import ListWeights
-from bot.core.records import digest
+from bot.core.jobs.graph_jobs import ListWeights
+from bot.core.records.base import digest
 from bot.process.workspace import Workspace
+
+_CONFIG_FILES = ("config.json", "preprocessor_config.json")
+_MOST_FOLDERS = 3
 
 
 def file_hash(workspace: Workspace, path: Path) -> str:
@@ -42,3 +45,12 @@ def weight_names(workspace: Workspace, path: Path, model_hash: str) -> list[str]
         encoded = msgspec.json.encode(names)
         workspace.result_cache.put(key, encoded)
     return msgspec.json.decode(encoded, type=list[str])
+
+
+def config_paths(model: Path, root: Path) -> list[Path]:
+    """Where config files may be: beside the model, and up to its repository's root. Nearest first."""
+    folders = [folder for folder in model.parents if folder.is_relative_to(root)]
+    paths = [model.with_name(model.name + ".json")]
+    for folder in folders[:_MOST_FOLDERS]:
+        paths += [folder / name for name in _CONFIG_FILES]
+    return paths

@@ -7,16 +7,15 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from bot.core.console import human_size
 from bot.core.errors import ModelError
-from bot.core.files import GB, inside, tree_size
-from bot.core.model_files import config_paths
 from bot.core.names import Source, is_archive
+from bot.core.system.console import human_size
+from bot.core.system.files import GB, inside, tree_size
 from bot.process.workspace import Workspace
 from bot.sources import export, url_weights
 from bot.sources.catalog import Catalog
-from bot.sources.contents import file_hash, weight_names
-from bot.sources.hub import Repository
+from bot.sources.contents import config_paths, file_hash, weight_names
+from bot.sources.hub.api import Repository
 from bot.sources.store import Store
 
 

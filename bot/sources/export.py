@@ -11,10 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from bot.core.errors import ModelError
-from bot.core.locks import locked
+from bot.core.system.files import locked
 from bot.process.environment import child_environment
 from bot.process.workspace import Workspace
-from bot.sources.hub import Repository
+from bot.sources.hub.api import Repository
 
 # optimum-onnx pins a transformers that needs an older huggingface_hub than ours, and diffusers must suit that.
 REQUIREMENTS = ("optimum-onnx[onnxruntime]==0.1.0", "diffusers<0.36", "accelerate", "pillow", "timm", "sentencepiece")

@@ -10,18 +10,20 @@ import msgspec
 from msgspec.structs import replace
 
 from bot.core.errors import ModelError
-from bot.core.files import GB, inside, tree_files, write_tree
-from bot.core.graph_jobs import Generate
-from bot.core.model_files import config_paths
+from bot.core.jobs.graph_jobs import Generate
+from bot.core.jobs.prepared import OwnModel, Prepared
 from bot.core.names import OPERATOR_TEST_KINDS, Source, is_archive, is_hub_commit, parse_source
-from bot.core.prepared import OwnModel, Prepared
-from bot.core.records import Job, Model, digest
+from bot.core.records.base import digest
+from bot.core.records.case_list import Job
+from bot.core.records.results import Model
+from bot.core.system.files import GB, inside, tree_files, write_tree
 from bot.process.workspace import Workspace
-from bot.sources import export, hub_models, url_weights
+from bot.sources import export, url_weights
 from bot.sources.catalog import Catalog
-from bot.sources.contents import file_hash, weight_names
+from bot.sources.contents import config_paths, file_hash, weight_names
 from bot.sources.downloads import Downloader, check_model_size
 from bot.sources.generated import generator_revision
+from bot.sources.hub import models as hub_models
 from bot.sources.links import files_to_copy
 from bot.sources.store import Store, Stored
 

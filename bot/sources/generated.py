@@ -3,11 +3,11 @@
 import secrets
 from collections.abc import Sequence
 
-from bot.core.graph_jobs import PickSeeds
+from bot.core.jobs.graph_jobs import PickSeeds
+from bot.core.jobs.prepared import KnownDefect
 from bot.core.names import LARGEST_SEED, Source, generated_name, source_of
-from bot.core.own_code import generating_code_digest
-from bot.core.prepared import KnownDefect
-from bot.core.records import Model
+from bot.core.records.results import Model
+from bot.core.system.own_code import generating_code_digest
 from bot.process.workspace import Workspace
 
 

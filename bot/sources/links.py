@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bot.core.files import inside
+from bot.core.system.files import inside
 
 _HUB_CACHE_FOLDER = "blobs"
 

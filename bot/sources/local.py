@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from bot.core.config_file import did_you_mean
-from bot.core.console import warn
 from bot.core.errors import UsageError
-from bot.core.names import KINDS, is_archive, is_generated, parse_source, public, source_of
-from bot.core.records import Model
+from bot.core.names import KINDS, is_archive, is_generated_name, parse_source, public, source_of
+from bot.core.records.results import Model
+from bot.core.settings.reader import did_you_mean
+from bot.core.system.console import warn
 
 
 class NoModelsError(UsageError):
@@ -63,7 +63,7 @@ def _glob_models(pattern: Path, text: str) -> list[Model]:
 
 
 def _hint_for_missing(text: str) -> str:
-    if is_generated(text):
+    if is_generated_name(text):
         return f" For that generated model, write {source_of(text)}."
     if text.lower() == "fuzz":
         return " For generated models, write their number, as in fuzz:100."

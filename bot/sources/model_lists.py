@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from bot.core.errors import UsageError
-from bot.core.files import MB
 from bot.core.names import parse_source, written_source
-from bot.core.text import read_text
+from bot.core.system.files import MB
+from bot.core.system.text import read_text
 from bot.sources.local import is_elsewhere, local_models
 
 _SUFFIXES = (".txt", ".list", ".lst")

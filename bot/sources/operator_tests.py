@@ -8,18 +8,16 @@ from pathlib import Path
 
 import msgspec
 
-from bot.core import activity
-from bot.core.config import matches
-from bot.core.config_file import did_you_mean
 from bot.core.errors import ModelError, TriageError, UsageError
-from bot.core.files import GB
-from bot.core.graph_jobs import WriteOperatorTests
-from bot.core.locks import locked
-from bot.core.names import Kind, Source
-from bot.core.own_code import preparing_code_digest
-from bot.core.prepared import OwnModel
-from bot.core.records import Model
-from bot.core.seal import seal, unbroken_seal
+from bot.core.jobs.graph_jobs import WriteOperatorTests
+from bot.core.jobs.prepared import OwnModel
+from bot.core.names import Source, SourceKind
+from bot.core.patterns import matches
+from bot.core.records.results import Model
+from bot.core.settings.reader import did_you_mean
+from bot.core.system import activity
+from bot.core.system.files import GB, locked, seal, unbroken_seal
+from bot.core.system.own_code import preparing_code_digest
 from bot.process.workspace import Workspace
 
 _BUILD_SECONDS = 900
@@ -30,7 +28,7 @@ class OperatorTests:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._lock = threading.Lock()
-        self._index: dict[Kind, dict[str, OwnModel]] = {}
+        self._index: dict[SourceKind, dict[str, OwnModel]] = {}
 
     @cached_property
     def folder(self) -> Path:
@@ -43,20 +41,20 @@ class OperatorTests:
     def path(self, source: Source) -> Path:
         return self.folder / source.kind / source.target / "model.onnx"
 
-    def index(self, kind: Kind = "onnx-ops") -> dict[str, OwnModel]:
+    def index(self, kind: SourceKind = "onnx-ops") -> dict[str, OwnModel]:
         """Return every test by its name, after building them if the cache has none."""
         with self._lock:
             if not self._index:
                 self._index = self._load_index()
         return self._index[kind]
 
-    def _load_index(self) -> dict[Kind, dict[str, OwnModel]]:
+    def _load_index(self) -> dict[SourceKind, dict[str, OwnModel]]:
         path = self.folder / "index.json"
         with locked(self._workspace.cache / "onnx-ops.lock"):
             if not unbroken_seal(self.folder):
                 with activity.doing("ONNX's operator tests", "writing them into the cache"):
                     self._build()
-        return msgspec.json.decode(path.read_bytes(), type=dict[Kind, dict[str, OwnModel]])
+        return msgspec.json.decode(path.read_bytes(), type=dict[SourceKind, dict[str, OwnModel]])
 
     def _build(self) -> None:
         draft = self._workspace.scratch.path / "onnx-ops"
@@ -74,7 +72,7 @@ class OperatorTests:
         all_versions.mkdir()
         draft.rename(self.folder)
 
-    def models(self, kind: Kind, pattern: str) -> list[Model]:
+    def models(self, kind: SourceKind, pattern: str) -> list[Model]:
         tests = self.index(kind)
         names = _matching_names(pattern, tests)
         if not names and _matching_names(pattern, self.index()):
@@ -100,4 +98,4 @@ def _matching_names(pattern: str, tests: dict[str, OwnModel]) -> list[str]:
         return [pattern]
     if not pattern:
         return list(tests)
-    return [name for name in tests if matches(name, pattern) or matches(name, f"test_{pattern}")]
+    return [name for name in tests if matches(name, [pattern, f"test_{pattern}"])]

@@ -9,12 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from bot.core.console import human_size
 from bot.core.errors import CancelledError, ModelError, disk_full, is_disk_full
-from bot.core.files import MB, tree_size
-from bot.core.locks import locked, try_lock
-from bot.core.records import digest
-from bot.core.seal import seal, unbroken_seal
+from bot.core.records.base import digest
+from bot.core.system.console import human_size
+from bot.core.system.files import MB, locked, seal, tree_size, try_lock, unbroken_seal
 
 Fill = Callable[[Path], Path]  # fills an empty folder, and returns the path of the model in it
 

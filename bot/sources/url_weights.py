@@ -7,7 +7,8 @@ from urllib.parse import quote, urlsplit
 import msgspec
 from msgspec.structs import replace
 
-from bot.core.records import Model, digest
+from bot.core.records.base import digest
+from bot.core.records.results import Model
 from bot.process.workspace import Workspace
 
 

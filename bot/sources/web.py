@@ -15,11 +15,11 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
-from bot.core.config import Limits
 from bot.core.errors import ModelError, UsageError, download_too_slow
-from bot.core.files import MB
 from bot.core.names import check_url, public
-from bot.core.records import digest
+from bot.core.records.base import digest
+from bot.core.settings.schema import Limits
+from bot.core.system.files import MB
 
 MakeRoom = Callable[[int], None]  # is told of bytes before they are written, and raises if they may not be
 

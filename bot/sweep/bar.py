@@ -6,8 +6,8 @@ from rich import progress
 from rich.console import RenderableType
 from rich.text import Text
 
-from bot.core import activity
-from bot.core.console import printable
+from bot.core.system import activity
+from bot.core.system.console import printable
 
 _MOST_LINES = 12
 

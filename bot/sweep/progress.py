@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from bot.core import activity
 from bot.core.backends import BACKENDS
 from bot.core.cases import Variant
-from bot.core.console import say, table
-from bot.core.records import Result
+from bot.core.records.results import Result
+from bot.core.system import activity
+from bot.core.system.console import say, table
 from bot.results.folder import Folder
 from bot.results.tally import Subject, Tally, subject_of, tally_by
 from bot.results.wording import case_name, outcome

@@ -12,7 +12,7 @@ from bot.backends.jobs import CaseReport
 from bot.core.backends import Traits
 from bot.core.errors import ModelError
 from bot.core.findings import Finding
-from bot.core.prepared import Prepared
+from bot.core.jobs.prepared import Prepared
 from bot.core.terms import DOING, OWN_LINE, STAGES, Blame, SkipReason, Stage, Status, Symptom
 from bot.process.messages import Outcome
 from bot.signatures.fingerprint import Fingerprint, Signer

@@ -53,6 +53,7 @@ class Site:
         self.configure(settings)
         (HERE / "cache/migraphx").symlink_to(migraphx)
         env = {
+            "MIGRAPHX_TRIAGE_PACE": "0",
             "GITHUB_API_URL": self.github.url,
             "GITHUB_SERVER_URL": self.github.url,
             "GITHUB_REPOSITORY": REPO,

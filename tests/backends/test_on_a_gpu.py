@@ -17,10 +17,10 @@ import pytest
 from bot.backends.machine import Gpu
 from bot.core.backends import BACKENDS
 from bot.core.cases import Lane
-from bot.core.config import Settings
+from bot.core.settings.schema import Settings
 from bot.process.children import Launch
 from bot.process.watch import resident_bytes
-from bot.sweep.slots import Slots
+from bot.sweep.machine.slots import Slots
 from tests.rigs import models
 from tests.rigs.models import parse, save
 from tests.rigs.story import build, crash, fail, throw

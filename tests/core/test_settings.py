@@ -5,9 +5,9 @@ import jsonschema
 import pytest
 import yaml
 
-from bot.core.config import Settings
-from bot.core.config_file import load_settings
 from bot.core.errors import UsageError
+from bot.core.settings.reader import load_settings
+from bot.core.settings.schema import Settings
 from tests.rigs.tools import ROOT
 
 SAMPLE = "sources:\n  - hf:acme/modèle\nlimits:\n  model-gb: 4\ntolerances: {fp32: 1e-4}\nbackends: [migraphx-ref]\n"

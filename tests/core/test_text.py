@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from bot.core.files import MB
-from bot.core.text import read_text
+from bot.core.system.files import MB
+from bot.core.system.text import read_text
 from bot.signatures.logs import read_log
 from tests.rigs.tools import ROOT
 

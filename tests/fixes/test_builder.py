@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from bot.core.config import BuildSettings
 from bot.core.errors import TriageError
-from bot.core.files import GB
+from bot.core.settings.schema import BuildSettings
+from bot.core.system.files import GB
 from bot.fixes.builder import Builder, BuildError
 from bot.fixes.repository import Repository
 from tests.rigs.history import BUILD

@@ -8,7 +8,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from bot.cli.main import main
-from bot.graphs.diagnose.as_test import as_test
+from bot.graphs.diagnose.output.as_test import as_test
 from tests.rigs import models
 from tests.rigs.history import (
     BREAKS_RNN,

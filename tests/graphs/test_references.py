@@ -6,11 +6,11 @@ import numpy as np
 import onnx
 import pytest
 
-from bot.core.prepared import Traced
-from bot.graphs.diagnose.evaluation import evaluate
-from bot.graphs.diagnose.second_opinion import unless_evaluator_errs, with_second_opinion
-from bot.graphs.inputs import evaluator
-from bot.graphs.inputs.validity import first_flaw
+from bot.core.jobs.prepared import DiagnosisState
+from bot.graphs.diagnose.excuses.second_opinion import unless_evaluator_errs, with_second_opinion
+from bot.graphs.model.validity import first_flaw
+from bot.graphs.references import evaluator
+from bot.graphs.references.specimen import evaluate
 from tests.rigs import models
 from tests.rigs.models import parse, save, verdicts
 
@@ -88,7 +88,7 @@ def opinion(graph, opset=17, right=None, **weights):
     specimen = evaluate(parse(graph, opset, **weights), {"x": np.arange(1, 7, dtype=np.float32).reshape(2, 3)}, Path())
     if right is not None:
         specimen.values["y"] = right
-    traced = with_second_opinion(Traced(), specimen)
+    traced = with_second_opinion(DiagnosisState(), specimen)
     return traced.false_alarm or traced.diagnosis.evaluator_agrees
 
 
@@ -99,7 +99,7 @@ def test_the_second_reference_agrees_disputes_refuses_or_has_no_opinion():
     long_scale = "(float[2,3] x) => (float[2,3] y) { y = PRelu(x, slope) }"
     specimen = evaluate(parse(long_scale, slope=(3,)), {"x": np.ones((2, 3), np.float32)}, Path())
     specimen.model.graph.initializer[0].CopyFrom(parse(long_scale, slope=(5,)).graph.initializer[0])
-    assert with_second_opinion(Traced(), specimen).false_alarm == "invalid"
+    assert with_second_opinion(DiagnosisState(), specimen).false_alarm == "invalid"
 
 
 def test_an_issue_says_which_references_agreed(triage, migraphx):
@@ -133,9 +133,9 @@ def test_the_evaluator_s_own_bugs_are_not_the_compiler_s(sweep, migraphx):
 def test_onnx_runtime_checks_the_evaluator_in_float32(monkeypatch):
     model = parse("(double[2,3] x) => (double[2,3] y) { y = Atan(x) }")
     specimen = evaluate(model, {"x": np.ones((2, 3))}, Path())
-    assert unless_evaluator_errs(Traced(), specimen).false_alarm is None
+    assert unless_evaluator_errs(DiagnosisState(), specimen).false_alarm is None
     monkeypatch.setattr(np, "arctan", np.cos)
-    assert unless_evaluator_errs(Traced(), specimen).false_alarm == "disputed"
+    assert unless_evaluator_errs(DiagnosisState(), specimen).false_alarm == "disputed"
 
 
 def test_the_evaluator_is_stopped_at_its_time_limit():

@@ -221,7 +221,7 @@ def test_a_changed_label_reaches_every_issue_once(story, issue, lose_ledger):
 
 
 def test_many_issues_get_a_changed_label_over_several_runs(story, issue, monkeypatch, capsys):
-    monkeypatch.setattr("bot.issues.plan._MOST_RELABELLED", 2)
+    monkeypatch.setattr("bot.issues.plan.plan._MOST_RELABELLED", 2)
     story.configure({"label": "nightly"})
     story.sweep({})
     assert "to 2 issues. Later runs give it to 1 more" in capsys.readouterr().out

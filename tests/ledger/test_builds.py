@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from bot.ledger import evidence
+from bot.ledger.queries import evidence
 from tests.rigs.story import PASS, build, crash, lacks, reduced, skip, throw
 
 RELEASE, DEVELOP = build(14), build(15)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from bot.core.records import now
-from bot.ledger.state import FolderState
+from bot.core.records.base import now
+from bot.ledger.store.state import FolderState
 from tests.rigs.story import PASS, build, lacks
 from tests.rigs.tools import ROOT
 

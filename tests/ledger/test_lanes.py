@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from bot.core.records import now
-from bot.ledger import lanes
+from bot.core.records.base import now
+from bot.ledger.builds import lanes
 from tests.rigs.story import PASS, build, crash, lacks
 
 NIGHTLY = ("gfx942", "gfx90a")

@@ -6,14 +6,14 @@ import pytest
 
 from bot.cli.main import main
 from bot.core.errors import UsageError
-from bot.ledger import storage
+from bot.ledger.store import storage
 from tests.rigs.github import REPO
 from tests.rigs.story import PASS, build, lacks, reduced
 
 
 @pytest.fixture(autouse=True)
 def _short_history(monkeypatch):
-    monkeypatch.setattr("bot.ledger.git_state._MOST_COMMITS", 3)
+    monkeypatch.setattr("bot.ledger.store.git_state._MOST_COMMITS", 3)
 
 
 def git(story, *words):

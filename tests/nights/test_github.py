@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from bot.cli.main import main
-from bot.issues.unlisted import newest_numbers
+from bot.issues.trackers.github.unlisted import newest_numbers
 from tests.rigs import models
 from tests.rigs.github import BAD_GATEWAY, RATE_LIMITS, REPO
 from tests.rigs.story import PASS, lacks

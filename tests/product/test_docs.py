@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from bot.backends import debian
-from bot.core.config_file import load_settings
+from bot.core.settings.reader import load_settings
 from tests.rigs import tools
 from tests.rigs.tools import ROOT
 

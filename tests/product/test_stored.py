@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from bot.core.records import CaseList, Result, Run
-from bot.core.stored import decode, encode
-from bot.ledger.storage import read_ledger, write_ledger
+from bot.core.records.case_list import CaseList
+from bot.core.records.encoding import decode, encode
+from bot.core.records.results import Result
+from bot.core.records.run import Run
+from bot.ledger.store.storage import read_ledger, write_ledger
 from tests.rigs.tools import ROOT
 
 STORED = ROOT / "tests/stored"

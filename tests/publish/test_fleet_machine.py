@@ -12,11 +12,12 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
-from bot.core.config import Issues, Settings
-from bot.core.records import now
-from bot.issues.github import GitHubTracker
-from bot.issues.github_api import Api
-from bot.ledger.state import FolderState
+from bot.core.records.base import now
+from bot.core.settings.schema import Issues, Settings
+from bot.core.system.pace import Pace
+from bot.issues.trackers.github.api import Api
+from bot.issues.trackers.github.tracker import GitHubTracker
+from bot.ledger.store.state import FolderState
 from bot.publish.publisher import Publisher
 from bot.results.folder import Folder
 from tests.rigs.github import REPO, TOKEN, GitHub
@@ -71,7 +72,7 @@ class Fleet(RuleBasedStateMachine):
 
     def publish(self, *folders):
         before = self.states()
-        tracker = GitHubTracker(Api(self.github.url, TOKEN), REPO, SETTINGS.issues)
+        tracker = GitHubTracker(Api(self.github.url, TOKEN, Pace(between_writes=0)), REPO, SETTINGS.issues)
         Publisher(SETTINGS, FolderState(self.story.state), tracker).publish(list(map(Folder.open, folders)))
         self.published += folders
         after = self.states()

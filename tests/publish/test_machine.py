@@ -17,11 +17,12 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from bot.core.config import Settings
 from bot.core.errors import TriageError
-from bot.issues.github import GitHubTracker
-from bot.issues.github_api import Api
-from bot.ledger.state import FolderState
+from bot.core.settings.schema import Settings
+from bot.core.system.pace import Pace
+from bot.issues.trackers.github.api import Api
+from bot.issues.trackers.github.tracker import GitHubTracker
+from bot.ledger.store.state import FolderState
 from bot.publish.publisher import Publisher
 from bot.results.folder import Folder
 from tests.rigs.github import BAD_GATEWAY, BOT, RATE_LIMITS, REPO, TOKEN, GitHub
@@ -41,7 +42,10 @@ class Process:
 
     def __init__(self, story):
         self.dead = False
-        self.state, self.api = FolderState(story.state), Api(story.github.url, TOKEN, sleep=lambda _: None)
+        self.state, self.api = (
+            FolderState(story.state),
+            Api(story.github.url, TOKEN, Pace(between_writes=0, sleep=lambda _: None)),
+        )
         self.state.save, self.api.send = self._mortal(self.state.save), self._mortal(self.api.send)
 
     def _mortal(self, act):

@@ -1,6 +1,6 @@
 import pytest
 
-from bot.core.records import Result
+from bot.core.records.results import Result
 from bot.results.tally import Tally, tally_by
 from bot.results.transition import Transition, transition
 

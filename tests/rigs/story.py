@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 
 from bot.cli.main import main
-from bot.ledger.state import FolderState
+from bot.core.names import source_of
+from bot.ledger.store.state import FolderState
 from tests.rigs.github import BOT, REPO
 
 PASS = {"status": "pass", "stage": "verify"}
@@ -64,7 +65,7 @@ def write_results(folder, outcomes, when, built=None, run=None):
             "backend": "migraphx-gpu",
             "precision": "fp32",
             "time": when.isoformat(),
-            "source": f"hf:{model}" if model.count("/") == 2 else f"models/{model}",
+            "source": source_of(model) or f"models/{model}",
             "revision": "a" * 40,
             "digest": "first",
             "inputs_digest": "first",

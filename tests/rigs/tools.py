@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.core.locks import locked
+from bot.core.system.files import locked
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"

@@ -1,10 +1,10 @@
 import pytest
 
+from bot.comments.commands import COMMANDS
+from bot.comments.model_names import resolve_name
+from bot.comments.syntax import CommandError, find_command
 from bot.core.terms import VERBS
 from bot.publish.replies import HANDLERS
-from bot.select.commands import COMMANDS
-from bot.select.model_names import resolve_name
-from bot.select.syntax import CommandError, find_command
 from tests.rigs.github import BOT
 from tests.rigs.story import PASS, build, lacks, said, skip, throw
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.core.config import UserRule
+from bot.core.settings.schema import UserRule
 from bot.signatures.fingerprint import Signer
 from bot.signatures.grammars import GRAMMARS
 from bot.signatures.logs import excerpt

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.core.config import UserRule
+from bot.core.settings.schema import UserRule
 from bot.signatures.fingerprint import Signer
 from bot.signatures.matching import assign
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from bot.core.cases import CaseKey, Variant
-from bot.core.stored import decode, encode
-from bot.graphs.diagnose.rounding import rounded
+from bot.core.records.encoding import decode, encode
+from bot.graphs.diagnose.excuses.rounding import rounded
 from tests.backends.test_no_card import check_pasted_commands, issues
 from tests.rigs import models, tools
 from tests.rigs.models import parse, save

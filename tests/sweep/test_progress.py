@@ -11,7 +11,7 @@ from pathlib import Path
 from onnx import helper
 
 from bot.cli.main import main
-from bot.core import activity
+from bot.core.system import activity
 from tests.rigs import models
 from tests.rigs.models import parse, save
 

@@ -6,9 +6,10 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.core.files import tree_size
-from bot.core.records import Job, Model
-from bot.sweep.shards import shard_of
+from bot.core.records.case_list import Job
+from bot.core.records.results import Model
+from bot.core.system.files import tree_size
+from bot.sweep.plan.shards import shard_of
 from tests.rigs import models
 from tests.rigs.models import parse, save
 from tests.rigs.story import PASS, build, lacks, reduced

@@ -7,29 +7,28 @@ from collections.abc import Callable
 from msgspec.structs import replace
 from onnx import NodeProto
 
-from bot.core.console import human_size
-from bot.core.graph_jobs import Diagnose, Trial, TrialRequest
-from bot.core.prepared import Traced
-from bot.core.records import Cause, Diagnosis
-from bot.graphs.diagnose.bypass import bypass
-from bot.graphs.diagnose.cause import find_cause
-from bot.graphs.diagnose.control_flow import bodies, simplify_control_flow
-from bot.graphs.diagnose.describe import describe_node
-from bot.graphs.diagnose.evaluation import evaluate
-from bot.graphs.diagnose.false_alarms import amplifies_rounding, first_excuse
+from bot.core.jobs.graph_jobs import Diagnose, Trial, TrialRequest
+from bot.core.jobs.prepared import DiagnosisState
+from bot.core.records.results import Cause, Diagnosis
+from bot.core.system.console import human_size
+from bot.graphs.diagnose.cause.cause import find_cause
+from bot.graphs.diagnose.excuses.false_alarms import amplifies_rounding, first_excuse
+from bot.graphs.diagnose.excuses.second_opinion import unless_evaluator_errs, with_second_opinion
 from bot.graphs.diagnose.free_axes import FreeAxes
-from bot.graphs.diagnose.isolation import Isolation
-from bot.graphs.diagnose.narrow import narrow
-from bot.graphs.diagnose.reproducer import LARGEST_REPRODUCER, with_short_names, write_reproducer
-from bot.graphs.diagnose.second_opinion import unless_evaluator_errs, with_second_opinion
-from bot.graphs.diagnose.shrink import shrink
-from bot.graphs.diagnose.specimen import Specimen
+from bot.graphs.diagnose.output.describe import describe_node, types_of_node
+from bot.graphs.diagnose.output.reproducer import LARGEST_REPRODUCER, with_short_names, write_reproducer
+from bot.graphs.diagnose.reduce.bypass import bypass
+from bot.graphs.diagnose.reduce.control_flow import bodies, simplify_control_flow
+from bot.graphs.diagnose.reduce.isolation import Isolation
+from bot.graphs.diagnose.reduce.narrow import narrow
+from bot.graphs.diagnose.reduce.shrink import shrink
 from bot.graphs.diagnose.trials import OutOfTimeError, TrialRunner
-from bot.graphs.inputs.bundles import read_bundle
-from bot.graphs.inputs.facts import padded_outputs
-from bot.graphs.inputs.graph import operator_name, subgraphs
-from bot.graphs.inputs.reference import RefusedError
-from bot.graphs.inputs.survey import open_model
+from bot.graphs.model.graph import operator_name, subgraphs
+from bot.graphs.model.opening import open_model
+from bot.graphs.references.bundles import read_bundle
+from bot.graphs.references.onnx_runtime import RefusedError
+from bot.graphs.references.specimen import Specimen, evaluate
+from bot.graphs.references.tolerances import padded_outputs
 
 _MOST_NODES = 10  # If more nodes than this are needed to go wrong together, no one of them is at fault.
 _NODES_PER_UNJUDGED = 10  # Rounding is blamed only if at most one node in this many could not be run on its own.
@@ -38,10 +37,12 @@ _CUT_SHORT = "The diagnosis crashed, or went past the limit on time or memory."
 _NOT_AGAIN = "The failure does not come again once nodes are cut out of the model, not even with all of them."
 
 
-def diagnose(job: Diagnose, ask: Callable[[TrialRequest], Trial], checkpoint: Callable[[Traced], None]) -> Traced:
+def diagnose(
+    job: Diagnose, ask: Callable[[TrialRequest], Trial], checkpoint: Callable[[DiagnosisState], None]
+) -> DiagnosisState:
     """`checkpoint` is given each better finding, so that running out of time or crashing loses none."""
     search = _Search(job, TrialRunner(job, ask), checkpoint)
-    checkpoint(Traced(gave_up=_CUT_SHORT))
+    checkpoint(DiagnosisState(gave_up=_CUT_SHORT))
     try:
         search.run()
     except OutOfTimeError:
@@ -60,13 +61,13 @@ def diagnose(job: Diagnose, ask: Callable[[TrialRequest], Trial], checkpoint: Ca
 class _Search:
     """The search for one failure's cause. `best` holds what it has found so far."""
 
-    def __init__(self, job: Diagnose, trials: TrialRunner, checkpoint: Callable[[Traced], None]) -> None:
+    def __init__(self, job: Diagnose, trials: TrialRunner, checkpoint: Callable[[DiagnosisState], None]) -> None:
         self._job = job
         self._trials = trials
         self._checkpoint = checkpoint
         self._reproducer_numbers = itertools.count()
         self._cause = Cause()
-        self.best = Traced()
+        self.best = DiagnosisState()
         self.failing: Specimen | None = None  # the piece that `best` tells of
 
     def run(self) -> None:
@@ -74,7 +75,7 @@ class _Search:
         self._trials.free_axes = FreeAxes.of_case(self._job, whole)
         whole = dataclasses.replace(whole, is_dynamic=bool(self._trials.free_axes))
         if self._shipped_outputs_are_stale(whole):
-            self.best = Traced(false_alarm="stale data")
+            self.best = DiagnosisState(false_alarm="stale data")
             return
         failing = self._locate(whole)
         if failing is None:
@@ -112,7 +113,7 @@ class _Search:
         if not job.may_be_rounding:
             return self._locate_group(whole)
         if isolation.unjudged * _NODES_PER_UNJUDGED <= len(_computing_nodes(whole)):
-            self.best = Traced(false_alarm="rounding")
+            self.best = DiagnosisState(false_alarm="rounding")
         self.give_up(
             f"No node is wrong by itself, but {isolation.unjudged} could not be run alone. It may be rounding."
         )
@@ -129,7 +130,7 @@ class _Search:
         if is_wrong_output:
             excuse = first_excuse(group or whole)
             if excuse:
-                self.best = Traced(false_alarm="excused", excuse=excuse)
+                self.best = DiagnosisState(false_alarm="excused", excuse=excuse)
                 return None
         if group is None:
             return None
@@ -137,7 +138,7 @@ class _Search:
             self.give_up(f"It takes {len(group.nodes)} nodes together to fail, and no node fails by itself.")
             return None
         if is_wrong_output and amplifies_rounding(group):
-            self.best = Traced(false_alarm="rounding")
+            self.best = DiagnosisState(false_alarm="rounding")
             return None
         return group
 
@@ -193,6 +194,7 @@ class _Search:
         diagnosis = Diagnosis(
             operator=operator_name(node),
             node=describe_node(failing, node)[:_LONGEST_DESCRIPTION],
+            types=types_of_node(failing, node),
             cause=self._cause,
         )
         folder = ""
@@ -211,7 +213,7 @@ class _Search:
             )
             folder = str(path)
         too_large = f"The smallest failing piece has {human_size(failing.size)}, and the limit is 1 MB."
-        self._report(Traced(diagnosis=diagnosis, folder=folder, gave_up="" if folder else too_large))
+        self._report(DiagnosisState(diagnosis=diagnosis, folder=folder, gave_up="" if folder else too_large))
         if self._job.symptom != "wrong":
             return
         findings = self._trials.run(failing).wrong
@@ -219,7 +221,7 @@ class _Search:
             diagnosis = replace(diagnosis, values=findings[0].description[:_LONGEST_DESCRIPTION])
             self._report(replace(self.best, diagnosis=diagnosis))
 
-    def _report(self, traced: Traced) -> None:
+    def _report(self, traced: DiagnosisState) -> None:
         self.best = traced
         self._checkpoint(traced)
 

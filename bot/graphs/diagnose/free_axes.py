@@ -4,12 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bot.core.graph_jobs import Diagnose
+from bot.core.jobs.graph_jobs import Diagnose
 from bot.core.terms import Ranges
-from bot.graphs.diagnose.evaluation import evaluate
-from bot.graphs.diagnose.specimen import GIVEN, Specimen
-from bot.graphs.inputs.bundles import read_bundle
-from bot.graphs.inputs.ranges import ranges_between
+from bot.graphs.model.ranges import ranges_between
+from bot.graphs.references.bundles import read_bundle
+from bot.graphs.references.specimen import GIVEN, Specimen, evaluate
 from bot.tensors.bundle import Bundle
 
 

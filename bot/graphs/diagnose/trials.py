@@ -6,15 +6,14 @@ from collections.abc import Callable
 import numpy as np
 from onnx import numpy_helper
 
-from bot.core.graph_jobs import Diagnose, Trial, TrialRequest
+from bot.core.jobs.graph_jobs import Diagnose, Trial, TrialRequest
 from bot.core.terms import Ranges
-from bot.graphs.diagnose.evaluation import reevaluate
+from bot.graphs.diagnose.excuses.rounding import rounded
 from bot.graphs.diagnose.free_axes import FreeAxes
-from bot.graphs.diagnose.rounding import rounded
-from bot.graphs.diagnose.specimen import Specimen
-from bot.graphs.inputs.bundles import write_bundle
-from bot.graphs.inputs.ranges import with_declared_ranges
-from bot.graphs.inputs.survey import link_weights
+from bot.graphs.model.opening import link_weights
+from bot.graphs.model.ranges import with_declared_ranges
+from bot.graphs.references.bundles import write_bundle
+from bot.graphs.references.specimen import Specimen, reevaluate
 
 _TIMES_AS_LONG = 20
 _TINY_BYTES = 10_000

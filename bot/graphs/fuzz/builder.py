@@ -12,7 +12,7 @@ import onnx
 from onnx import helper, numpy_helper, shape_inference
 
 from bot.graphs.fuzz.dice import Dice, Shape, UnfitError, require
-from bot.graphs.inputs.graph import ancestors
+from bot.graphs.model.graph import ancestors
 from bot.tensors.values import Array
 
 _MOST_ELEMENTS = 1500

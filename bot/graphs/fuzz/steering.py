@@ -5,9 +5,9 @@ import time
 
 from onnx import GraphProto, NodeProto, helper
 
-from bot.core.graph_jobs import PickSeeds
-from bot.core.prepared import KnownDefect
-from bot.graphs.diagnose.features import attribute_feature, type_class
+from bot.core.jobs.graph_jobs import PickSeeds
+from bot.core.jobs.prepared import KnownDefect
+from bot.graphs.diagnose.cause.features import attribute_feature, type_class
 from bot.graphs.fuzz.models import generate
 
 _KEPT_ANYWAY = 10  # One seed in this many, since a pattern that is common holds other defects too.

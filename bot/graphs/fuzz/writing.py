@@ -3,16 +3,16 @@
 from pathlib import Path
 
 from bot.core.errors import ModelError
-from bot.core.prepared import OwnModel
-from bot.core.records import Input
-from bot.graphs.diagnose.references import differences
-from bot.graphs.diagnose.specimen import Specimen
+from bot.core.jobs.prepared import OwnModel
+from bot.core.records.results import Input
+from bot.graphs.builtin import write_own_model
 from bot.graphs.fuzz.models import generate
-from bot.graphs.inputs.builtin import write_own_model
-from bot.graphs.inputs.evaluator import Evaluator
-from bot.graphs.inputs.facts import needed_tensors
-from bot.graphs.inputs.reference import Reference, RefusedError
-from bot.graphs.inputs.shipped import DataSet
+from bot.graphs.model.test_data import DataSet
+from bot.graphs.references.agreement import differences
+from bot.graphs.references.evaluator import Evaluator
+from bot.graphs.references.onnx_runtime import Reference, RefusedError
+from bot.graphs.references.specimen import Specimen
+from bot.graphs.references.tolerances import needed_tensors
 
 
 def write_generated(seed: int, folder: Path) -> OwnModel:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from onnx import GraphProto, NodeProto, TensorProto, numpy_helper
 
-from bot.graphs.inputs.graph import all_initializers, attribute, fed_inputs, reads, walk
-from bot.graphs.inputs.trace import small_constants
+from bot.graphs.inputs.shapes.trace import small_constants
+from bot.graphs.model.graph import all_initializers, attribute, fed_inputs, reads, walk
 
 _COMPARING = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _LARGEST_THRESHOLD = 1e6

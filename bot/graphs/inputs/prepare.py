@@ -3,7 +3,7 @@
 import hashlib
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,27 +11,26 @@ import onnx
 from msgspec.structs import replace
 
 from bot.core.errors import ModelError
-from bot.core.graph_jobs import Prepare
-from bot.core.prepared import Basis, Prepared
-from bot.core.records import Input
+from bot.core.jobs.graph_jobs import Prepare
+from bot.core.jobs.prepared import Basis, Prepared
+from bot.core.records.results import Input
 from bot.core.terms import Ranges
 from bot.graphs.inputs.branches import conditions
-from bot.graphs.inputs.bundles import write_bundle
-from bot.graphs.inputs.candidates import LONGEST_INPUT_NAME, InputMaker
-from bot.graphs.inputs.conventions import RepositoryConfig
-from bot.graphs.inputs.dimensions import Dimensions
-from bot.graphs.inputs.evaluator import Evaluator
-from bot.graphs.inputs.facts import needed_tensors
-from bot.graphs.inputs.graph import all_nodes, dtype_of, fed_inputs, main_opset, operator_name, reads, tensor_type
-from bot.graphs.inputs.own_type import own_type
-from bot.graphs.inputs.ranges import declared_ranges, ranges_between, with_ranges
-from bot.graphs.inputs.reference import Reference, RefusedError, Runner, is_its_own_limit
 from bot.graphs.inputs.scenarios import Scenario, Scenarios
-from bot.graphs.inputs.search import MOST_ELEMENTS, Search
-from bot.graphs.inputs.shipped import DataSet, read_sets
-from bot.graphs.inputs.survey import check_weights, checker_complaint, open_model, weight_files
-from bot.graphs.inputs.validity import first_flaw
+from bot.graphs.inputs.search.candidates import LONGEST_INPUT_NAME, InputMaker
+from bot.graphs.inputs.search.search import MOST_ELEMENTS, Search
+from bot.graphs.inputs.shapes.conventions import RepositoryConfig
+from bot.graphs.inputs.shapes.dimensions import Dimensions
 from bot.graphs.inputs.watching import Watcher, write_watched
+from bot.graphs.model.graph import all_nodes, dtype_of, fed_inputs, main_opset, operator_name, reads, tensor_type
+from bot.graphs.model.opening import check_weights, checker_complaint, open_model, weight_files
+from bot.graphs.model.ranges import declared_ranges, ranges_between, with_ranges
+from bot.graphs.model.test_data import DataSet, read_sets
+from bot.graphs.model.validity import first_flaw
+from bot.graphs.references.bundles import write_bundle
+from bot.graphs.references.evaluator import Evaluator
+from bot.graphs.references.onnx_runtime import Reference, RefusedError, Runner, is_its_own_limit
+from bot.graphs.references.tolerances import needed_tensors
 from bot.tensors.values import Array
 
 # The ranks to assume for inputs that declare no shape, in the order in which they are tried.
@@ -43,6 +42,11 @@ _EVALUATOR_SECONDS = 30  # no further try starts after this
 # Errors that come from a limit of the reference, and say nothing about the inputs.
 _REFERENCE_LIMIT = re.compile(r"NOT_IMPLEMENTED|Python API cannot pass|terminate flag|(?:is|are) not supported")
 _INFERENCE_ERROR = re.compile(r"\[(?:Shape|Type)InferenceError\]|Type Error: ")
+_BY_OPERATOR = {
+    "int4": re.compile(r"MatMulNBits|MatMulBnb4|GatherBlockQuantized"),
+    "int8": re.compile(r"\w+Integer\w*|QLinear\w+|DynamicQuantize\w+|QGemm|QAttention"),
+    "QDQ": re.compile(r"DequantizeLinear"),
+}
 
 
 def prepare(job: Prepare, checkpoint: Callable[[Prepared], None]) -> Prepared:
@@ -312,3 +316,9 @@ def describe_shipped(graph: onnx.GraphProto, data: DataSet) -> list[Input]:
         )
         inputs.append(described)
     return inputs
+
+
+def own_type(operators: Collection[str], grades: Collection[str]) -> str:
+    names = {operator.rpartition(".")[2] for operator in operators}
+    quantized = [kind for kind, form in _BY_OPERATOR.items() if any(map(form.fullmatch, names))]
+    return " ".join([*quantized[:1], *(grade for grade in ("fp16", "bf16") if grade in grades)])

@@ -12,12 +12,12 @@ from onnx import GraphProto
 
 from bot.core.errors import ModelError
 from bot.graphs.inputs.branches import Steering, conditions, values_around
-from bot.graphs.inputs.candidates import Candidate, InputMaker
-from bot.graphs.inputs.graph import walk
-from bot.graphs.inputs.reference import RefusedError, Runner
-from bot.graphs.inputs.search import Search
-from bot.graphs.inputs.values import LIVELIER_STYLES, Style, element_kind
+from bot.graphs.inputs.search.candidates import Candidate, InputMaker
+from bot.graphs.inputs.search.search import Search
+from bot.graphs.inputs.values.values import LIVELIER_STYLES, Style, element_kind
 from bot.graphs.inputs.watching import is_lively
+from bot.graphs.model.graph import walk
+from bot.graphs.references.onnx_runtime import RefusedError, Runner
 
 _MOST_SCENARIOS = 8
 _MOST_VARIATIONS = 40

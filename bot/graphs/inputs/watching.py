@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, ModelProto, helper
 
-from bot.core.files import MB
-from bot.core.records import digest
-from bot.graphs.inputs.facts import GraphFacts
-from bot.graphs.inputs.graph import ancestors, fed_inputs, is_float, reads
-from bot.graphs.inputs.survey import link_weights
+from bot.core.records.base import digest
+from bot.core.system.files import MB
+from bot.graphs.model.graph import ancestors, fed_inputs, is_float, reads
+from bot.graphs.model.opening import link_weights
+from bot.graphs.references.tolerances import GraphFacts
 from bot.tensors.values import Array
 
 # Errors are measured against a tensor's largest magnitude, above an absolute floor. These are shares of that magnitude.

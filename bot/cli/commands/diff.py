@@ -1,0 +1,167 @@
+"""`diff`: compare two results folders, with no ledger and no issue touched."""
+
+import sys
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from bot.core.cases import CaseKey
+from bot.core.records.results import Build, Result
+from bot.core.settings.reader import load_settings
+from bot.core.system.console import json_line, say, table
+from bot.results.folder import find_folders
+from bot.results.growth import growth
+from bot.results.transition import Transition, judges_compiler, transition
+from bot.results.wording import outcome
+from bot.signatures.fingerprint import Fingerprint, Signer
+from bot.signatures.matching import Match, assign
+
+_NOT_RUN = "not run"
+_NEW = "new"
+_REGRESSED = Transition.REGRESSED.value
+_WORST_FIRST = (_REGRESSED, Transition.FIXED.value, Transition.FAILS_DIFFERENTLY.value, _NOT_RUN, _NEW)
+_GROWN = ("less accurate", "slower")
+
+
+class _Side(NamedTuple):
+    """A case in one of the two folders."""
+
+    result: Result | None = None
+    fingerprint: Fingerprint | None = None
+
+    @property
+    def is_generated_model(self) -> bool:
+        return self.result is not None and self.result.kind == "generated"
+
+    @property
+    def build(self) -> Build:
+        return self.result.build if self.result else Build()
+
+
+class _Row(NamedTuple):
+    change: str
+    model: str
+    backend: str
+    precision: str
+    arch: str
+    old: str
+    new: str
+
+
+def main(arguments: Namespace) -> int:
+    signer = Signer(load_settings(arguments.config).rules)
+    before = _read(arguments.old, signer)
+    after = _read(arguments.new, signer)
+    if _has_one_gpu(before) and _has_one_gpu(after):  # so that one GPU can be compared with another
+        before = _on_any_gpu(before)
+        after = _on_any_gpu(after)
+    matches = assign(side.fingerprint for side in (*before.values(), *after.values()) if side.fingerprint)
+    sides = before | after
+    on_both_sides = before.keys() & after.keys()
+    cases = sorted(case for case, side in sides.items() if case in on_both_sides or not side.is_generated_model)
+    rows = []
+    for case in cases:
+        old = before.get(case, _Side())
+        new = after.get(case, _Side())
+        if change := _change(old, new, matches):
+            rows.append(_row(change, case, old.result, new.result))
+        elif old.result and new.result:
+            for change, was, now in growth(old.result, new.result):
+                rows.append(_row(change, case, old.result, new.result)._replace(old=was, new=now))
+    rows.sort(key=lambda row: (*_WORST_FIRST, *_GROWN).index(row.change))
+    counts = Counter(row.change for row in rows)
+    if arguments.json:
+        sys.stdout.writelines(json_line(row._asdict()) for row in rows)
+    else:
+        say(f"{_table(rows)}\n" if rows else "No case differs.")
+        totals = ", ".join(f"{counts[change]} {change}" for change in _WORST_FIRST)
+        say(f"{totals}, of {len(cases)} cases.")
+        if any(counts[change] for change in _GROWN):
+            say(f"Of those that still pass, {' and '.join(f'{counts[change]} {change}' for change in _GROWN)}.")
+    return 1 if counts[_REGRESSED] else 0
+
+
+def _read(path: Path, signer: Signer) -> dict[CaseKey, _Side]:
+    """Where a case ran twice, the result on the newer version stands, or else the later one."""
+    sides: dict[CaseKey, _Side] = {}
+    for folder in find_folders([path]):
+        for result in folder.model_results():
+            known = sides.get(result.case, _Side()).result
+            if known and (known.build.release, known.time) > (result.build.release, result.time):
+                continue
+            fingerprint = signer(folder.log(result)) if result.status == "fail" else None
+            sides[result.case] = _Side(result, fingerprint)
+    return sides
+
+
+def _has_one_gpu(sides: Mapping[CaseKey, _Side]) -> bool:
+    """For each backend."""
+    lanes = {case.lane for case in sides}
+    return len(lanes) == len({lane.backend for lane in lanes})
+
+
+def _on_any_gpu(sides: Mapping[CaseKey, _Side]) -> dict[CaseKey, _Side]:
+    return {case.on_any_gpu(): side for case, side in sides.items()}
+
+
+def _table(rows: list[_Row]) -> str:
+    columns = [name for name in _Row._fields if name != "arch" or any(row.arch for row in rows)]
+    return table(columns, [[getattr(row, name) for name in columns] for row in rows])
+
+
+def _change(old: _Side, new: _Side, matches: Mapping[str, Match]) -> str:
+    """The transition's word. With no evidence, which side is the one that says less. Empty if there is no change."""
+    same_failure = _same_failure(old, new, matches)
+    change = transition(old.result, new.result, same_failure=same_failure, builds=(old.build, new.build))
+    if change is Transition.SAME:
+        return ""
+    if change is not Transition.NO_EVIDENCE:
+        return str(change.value)
+    if _judged(old) and _judged(new):  # one of them is a pass that stopped before the other's failure
+        return _NEW if new.fingerprint else _NOT_RUN
+    if _judged(old) or (_ran(old) and not _ran(new)):
+        return _NOT_RUN
+    if _judged(new) or (_ran(new) and not _ran(old)):
+        return _NEW
+    return ""
+
+
+def _judged(side: _Side) -> bool:
+    return side.result is not None and judges_compiler(side.result)
+
+
+def _ran(side: _Side) -> bool:
+    """A failure of the model or its setup is no verdict on the compiler, but is worth a row if it is new or gone."""
+    return side.result is not None and side.result.status != "skip" and side.result.blame != "infrastructure"
+
+
+def _same_failure(old: _Side, new: _Side, matches: Mapping[str, Match]) -> bool:
+    """A failure whose cause was not looked for is taken for the one on the other side."""
+    one = old.fingerprint
+    other = new.fingerprint
+    if one is None or other is None:
+        return False
+    undiagnosed = one.silent and other.silent and "unnamed" in (one.kind, other.kind)
+    undiagnosed |= one.id in other.refines or other.id in one.refines
+    return undiagnosed or matches[one.id].signature == matches[other.id].signature
+
+
+def _row(change: str, case: CaseKey, old: Result | None, new: Result | None) -> _Row:
+    now = _said(new)
+    if old and new and old.digest and new.digest and old.digest != new.digest:
+        now += " (the model changed)"
+    return _Row(
+        change=change,
+        model=case.model,
+        backend=case.variant.backend,
+        precision=case.variant.mode,
+        arch=case.arch,
+        old=_said(old),
+        new=now,
+    )
+
+
+def _said(result: Result | None) -> str:
+    return outcome(result) if result else "absent"

@@ -1,0 +1,74 @@
+"""`doctor`: the checks that a sweep starts with, for every backend and for a repository."""
+
+import shutil
+from argparse import Namespace
+from collections.abc import Sequence
+from textwrap import indent
+
+from bot.backends.machine import find_gpus
+from bot.cli.shared.clients import github, open_state, settings_of
+from bot.cli.shared.readiness import Check, checks
+from bot.core.backends import BACKENDS, Backend
+from bot.core.errors import TriageError
+from bot.core.settings.schema import Settings
+from bot.core.system.console import human_size, say
+from bot.process.workspace import Workspace, open_workspace
+from bot.reports.templates import Templates
+from bot.sweep.machine.runtimes import open_backend, under_a_prefix
+
+
+def main(arguments: Namespace) -> int:
+    settings = settings_of(arguments)
+    Templates(settings.issues.templates)  # refuses broken ones
+    with open_workspace(settings) as workspace:
+        _describe_machine(workspace)
+        working = {backend for backend in arguments.backend or BACKENDS if _check(workspace, backend, arguments.arch)}
+        any_of = arguments.backend or under_a_prefix(workspace) or BACKENDS
+    needed = set(arguments.backend or settings.backends)
+    is_ready = _check_publishing(arguments, settings)
+    return 0 if is_ready and working.intersection(any_of) and needed <= working else TriageError.exit_code
+
+
+def _check_publishing(arguments: Namespace, settings: Settings) -> bool:
+    if not arguments.repo and not arguments.state:
+        return True
+    say("")
+    with open_state(arguments, settings) as state:
+        held = [_holds(check) for check in checks(arguments, settings, state)]
+    if arguments.repo and all(held) and not github(arguments.repo, settings).may_read_pull_requests():
+        say("The token lacks `pull-requests: read`. Grant it, to save requests.")
+    return all(held)
+
+
+def _holds(check: Check) -> bool:
+    try:
+        check.run()
+    except TriageError as error:
+        _say_no(error)
+        return False
+    say(f"yes  {check.claim}")
+    return True
+
+
+def _say_no(error: TriageError) -> None:
+    say(f"no   {indent(str(error), '     ').lstrip()}")
+
+
+def _describe_machine(workspace: Workspace) -> None:
+    free = shutil.disk_usage(workspace.cache).free
+    gpus = ", ".join(gpu.arch for gpu in find_gpus())
+    git = shutil.which("git") or "missing. Install it, or keep the ledger in a folder with --state."
+    say(f"Cache: {workspace.cache}, with {human_size(free)} free")
+    say(f"GPUs: {gpus or 'none'}")
+    say(f"git: {git}\n")
+
+
+def _check(workspace: Workspace, backend: Backend, archs: Sequence[str]) -> bool:
+    try:
+        runtimes = open_backend(workspace, backend, archs)
+    except TriageError as error:
+        _say_no(error)
+        return False
+    for runtime in runtimes:
+        say(f"yes  {runtime}")
+    return True

@@ -1,0 +1,36 @@
+"""`no-card`: run a command, such as migraphx-driver, over the stand-in for the card."""
+
+import os
+import re
+import shutil
+from argparse import Namespace
+
+from bot.backends import c_compiler, no_card
+from bot.backends.problem_cache import PROBLEM_CACHE
+from bot.core.backends import GPU_TARGET_VARIABLES
+from bot.core.errors import TriageError, UsageError
+from bot.core.system.files import cache_folder
+
+
+def main(arguments: Namespace) -> int:
+    words = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
+    if not words:
+        raise UsageError("Name a command, as in `no-card --arch gfx942 migraphx-driver compile model.onnx --gpu`.")
+    cache = cache_folder()
+    prefix = os.environ.get("MIGRAPHX_TRIAGE_PREFIX")
+    folders = [prefix and f"{prefix}/bin", os.environ.get("PATH"), str(cache / "migraphx/bin")]
+    program = shutil.which(words[0], path=os.pathsep.join(filter(None, folders)))
+    if program is None:
+        raise TriageError(
+            f"There is no {words[0]} on PATH. `migraphx-triage install-ref --gpu` brings migraphx-driver."
+        )
+    stand_in = str(c_compiler.stand_in(cache))
+    if re.search(r"[ :]", stand_in):
+        raise TriageError(f"LD_PRELOAD cannot hold the space or colon in {cache}. Set MIGRAPHX_TRIAGE_CACHE.")
+    environment = GPU_TARGET_VARIABLES | dict(os.environ) | no_card.OVER_STAND_IN
+    environment.pop(PROBLEM_CACHE, None)
+    environment[no_card.ARCH] = arguments.arch
+    environment["LD_PRELOAD"] = f"{stand_in} {os.environ.get('LD_PRELOAD', '')}".strip()
+    if arguments.skip_kernels:
+        environment[no_card.SKIP_KERNELS] = "1"
+    os.execve(program, words, environment)

@@ -1,0 +1,78 @@
+"""`report`: write the page or the accuracy table of a night, or the status of some days."""
+
+from argparse import Namespace
+from itertools import groupby
+from pathlib import Path
+
+from bot.cli.shared.clients import issues_url, open_state, settings_of
+from bot.core.errors import UsageError
+from bot.core.names import public
+from bot.core.settings.schema import Settings
+from bot.core.system.console import say, warn
+from bot.core.system.files import MB, write_atomically
+from bot.ledger.incoming import read_runs
+from bot.ledger.intake.update import update
+from bot.ledger.records import Ledger
+from bot.ledger.store.state import load_ledger
+from bot.reports.accuracy import AccuracyTable
+from bot.reports.night import Night
+from bot.reports.page.page import write_page
+from bot.reports.status import status_view
+from bot.reports.templates import Templates
+from bot.results.folder import find_folders
+from bot.signatures.fingerprint import Signer
+
+_TABLES = {".md": AccuracyTable.markdown, ".csv": AccuracyTable.csv}
+_NO_LEDGER = (
+    "No ledger was found in {}, so this lacks issue numbers, and knows no nights but those that it was given. "
+    "Name it with --repo, --issues-dir or --state."
+)
+
+
+def main(arguments: Namespace) -> int:
+    _check(arguments)
+    settings = settings_of(arguments)
+    folders = find_folders(arguments.folders)
+    issues = arguments.issues_dir or (arguments.folders[0] / "issues" if folders else None)
+    with open_state(arguments, settings, issues / ".state" if issues else None) as state:
+        ledger = load_ledger(state, settings)
+        place = public(str(arguments.state or arguments.repo or issues))
+        lacks = [] if ledger.sweeps or ledger.signatures else [_NO_LEDGER.format(place)]
+        # The report shows the ledger as it would be with these results. Nothing is stored.
+        signer = Signer(settings.rules)
+        runs = read_runs(folders, settings, signer)
+        # One sweep at a time, or else all but the last would count as sweeps of older builds.
+        for _, shards in groupby(runs, key=lambda run: run.run.sweep):
+            update(ledger, list(shards), settings, signer)
+        if arguments.since:
+            return _status(arguments, ledger, settings, lacks)
+        night = Night(ledger, runs)
+        for notice in (*lacks, *night.gaps, *night.notices):
+            warn(notice)
+        path: Path = arguments.out or arguments.folders[0] / "report.html"
+        if as_text := _TABLES.get(path.suffix.lower()):
+            write_atomically(path, as_text(AccuracyTable(night)).encode())
+        else:
+            write_page(path, night, settings, state, issues_url=issues_url(arguments), notices=lacks)
+    say(f"Report: {path}")
+    return 0
+
+
+def _check(arguments: Namespace) -> None:
+    if not arguments.folders and not arguments.since:
+        raise UsageError("Name a results folder, or ask for a status with --since 7d.")
+    if arguments.since and arguments.out and arguments.out.suffix.lower() in (".html", ".csv"):
+        raise UsageError("--since gives Markdown. Give --out a .md file, or leave it out.")
+
+
+def _status(arguments: Namespace, ledger: Ledger, settings: Settings, lacks: list[str]) -> int:
+    if not ledger.sweeps:
+        raise UsageError("--since needs a ledger with a sweep in it. Give --repo, --issues-dir or --state.")
+    for notice in lacks:
+        warn(notice)
+    variables = status_view(ledger, arguments.since, settings.issues)
+    text = Templates(settings.issues.templates).render("status.md", variables, MB)
+    if arguments.out:
+        write_atomically(arguments.out, f"{text}\n".encode())
+    say(f"Report: {arguments.out}" if arguments.out else text)
+    return 0

@@ -1,0 +1,91 @@
+"""Building the settings, the state and the tracker from flags and the environment."""
+
+import os
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from bot.core.errors import UsageError
+from bot.core.records.case_list import CaseList
+from bot.core.records.encoding import decode_stored, encode
+from bot.core.settings.reader import load_settings
+from bot.core.settings.schema import Settings
+from bot.core.system.files import MB, write_atomically
+from bot.core.system.pace import Pace
+from bot.core.system.text import read_text
+from bot.ledger.store.git_state import GitState
+from bot.ledger.store.state import FolderState, State, is_git
+
+if TYPE_CHECKING:
+    from bot.issues.trackers.github.tracker import GitHubTracker
+
+_LARGEST_CASE_LIST = 512 * MB
+
+
+def settings_of(arguments: Namespace) -> Settings:
+    """The settings file, under the flags that this command has."""
+    settings = load_settings(arguments.config)
+    if timeout := getattr(arguments, "timeout", None):
+        settings = replace(settings, limits=replace(settings.limits, timeout=timeout))
+    if jobs := getattr(arguments, "jobs", None):
+        settings = replace(settings, jobs=jobs)
+    return settings
+
+
+def sources_of(arguments: Namespace, settings: Settings) -> list[str]:
+    sources = arguments.sources or settings.sources
+    if not sources:
+        raise UsageError("Nothing to sweep. Name a source, such as onnx-ops, or list `sources` in the settings.")
+    return list(sources)
+
+
+def read_cases(path: Path) -> CaseList:
+    text = read_text(path, "the list of cases", _LARGEST_CASE_LIST)
+    return decode_stored(text, CaseList, path)
+
+
+def write_cases(path: Path, cases: CaseList) -> None:
+    text = msgspec.json.format(encode(cases), indent=1)
+    write_atomically(path, text + b"\n")
+
+
+def server_url() -> str:
+    url = os.environ.get("GITHUB_SERVER_URL") or "https://github.com"
+    return url.rstrip("/")
+
+
+def issues_url(arguments: Namespace) -> str:
+    return f"{server_url()}/{arguments.repo}/issues" if arguments.repo else ""
+
+
+@contextmanager
+def open_state(arguments: Namespace, settings: Settings, default: Path | None = None) -> Iterator[State]:
+    """With nothing named and no default, an empty one."""
+    location = arguments.state
+    if arguments.repo and not location:
+        location = f"{server_url()}/{arguments.repo}.git"
+    with tempfile.TemporaryDirectory(prefix="migraphx-triage-") as scratch:
+        if location and is_git(location):
+            token = os.environ.get("GITHUB_TOKEN", "")
+            yield GitState(
+                location, settings.issues.state_branch, Path(scratch), server_url(), token, Pace.from_environment()
+            )
+        else:
+            yield FolderState(Path(location or default or scratch))
+
+
+def github(repository: str, settings: Settings) -> "GitHubTracker":
+    from bot.issues.trackers.github.api import Api
+    from bot.issues.trackers.github.tracker import GitHubTracker
+
+    token = os.environ.get("GITHUB_TOKEN", "").strip()
+    if not token:
+        raise UsageError("GITHUB_TOKEN is not set. Set it, or leave out --repo to keep the issues in a folder.")
+    url = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
+    return GitHubTracker(Api(url, token, Pace.from_environment()), repository, settings.issues)

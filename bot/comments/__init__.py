@@ -1,0 +1,1 @@
+"""Reading a command from a comment, and listing the cases that answer it."""

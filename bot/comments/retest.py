@@ -1,0 +1,144 @@
+"""`/retest`: run some cases again, afresh."""
+
+from collections import defaultdict
+from itertools import filterfalse, product, starmap
+
+from msgspec.structs import replace
+
+from bot.comments.model_names import resolve_name
+from bot.comments.syntax import Command, CommandError, Work
+from bot.core.backends import BEST_FIRST
+from bot.core.cases import CaseKey, Variant
+from bot.core.records.case_list import Job, RequestedCase
+from bot.core.records.results import Model
+from bot.ledger.builds import lanes
+from bot.ledger.queries import evidence
+from bot.ledger.records import CaseRecord, Signature
+from bot.select.context import Context
+from bot.sources.local import is_only_on_runner
+
+
+def retest(context: Context, command: Command, issue: int) -> Work:
+    signature = context.ledger.resolve_issue(issue)
+    if signature is None and not command.names:
+        raise CommandError("no-signature")
+    return _Retest(context, command, signature).work()
+
+
+class _Retest:
+    def __init__(self, context: Context, command: Command, signature: Signature | None) -> None:
+        self._context = context
+        self._settings = context.settings
+        self._command = command
+        self._signature = signature
+        self._lanes = lanes.in_use(context.ledger)
+        self._in_issue = _variants_in_issue(context, signature)
+        self._records: dict[str, dict[Variant, CaseRecord]] = defaultdict(dict)  # the latest, on whichever GPU
+        for record in sorted(context.ledger.cases.values(), key=lambda record: record.last.time):
+            self._records[record.model][record.variant] = record
+
+    def work(self) -> Work:
+        jobs = list(map(self._job, self._models()))
+        asked = []
+        for job in jobs:
+            for variant in job.cases or ():
+                asked += self._asked(job.model.name, variant)
+        if not self._command.dims and not self._command.shapes:
+            jobs += self._context.reproducer_jobs(self._closable({job.model.name for job in jobs}))
+        return Work(asked=asked, jobs=jobs, dims=self._command.dims, shapes=self._command.shapes)
+
+    def _job(self, model: Model) -> Job:
+        """A generated model is run as its reproducer, since its seed may give another model by now."""
+        job = Job(model=model, cases=self._variants(model.name), fresh=True)
+        kept = self._context.reproducer_jobs(self._closable({model.name})) if model.kind == "generated" else []
+        if not kept:
+            return job
+        return replace(job, model=replace(kept[0].model, name=model.name), files=kept[0].files)
+
+    def _models(self) -> list[Model]:
+        known = self._known_models()
+        listed: dict[str, Model] = {}
+        try:
+            names = self._named(known)
+        except CommandError as error:
+            if error.problem != "unknown" or not self._settings.sources:
+                raise
+            sources = filterfalse(is_only_on_runner, self._settings.sources)
+            listed = {model.name: model for model in self._context.catalog.models(sources) if model.kind != "generated"}
+            names = self._named(known | listed)
+        names = names or sorted(self._in_issue.keys() & known.keys())
+        names = [name for name in dict.fromkeys(names) if not self._settings.excludes(name)]
+        most = self._settings.issues.max_retest_models
+        if not names:
+            raise CommandError("nothing", count=0, most=most)
+        if len(names) > most:
+            raise CommandError("too-many", count=len(names), most=most)
+        return [listed.get(name) or self._context.repin(known[name]) for name in names]
+
+    def _known_models(self) -> dict[str, Model]:
+        """Those that can be fetched. After a lost ledger, only sightings know them."""
+        ledger = self._context.ledger
+        models: dict[str, Model] = {}
+        for signature in ledger.live():
+            models |= {case.model: sighting.model for case, sighting in signature.sightings.items()}
+        models |= ledger.models
+        return {name: model for name, model in models.items() if model.source}
+
+    def _named(self, known: dict[str, Model]) -> list[str]:
+        """A model's source, as its issue's commands give it, stands for its name."""
+        by_source = {model.source: name for name, model in known.items() if model.source not in known}
+        words = [by_source.get(word, word) for word in self._command.names]
+        return [name for word in words for name in resolve_name(word, known)]
+
+    def _variants(self, name: str) -> tuple[Variant, ...]:
+        """Those that this issue knows of the model, else the ledger's, else the usual, as the command changes them."""
+        known = self._in_issue.get(name) or list(self._records.get(name, ())) or self._usual_variants()
+        variants: list[Variant] = []
+        for variant in known:
+            backends = self._command.backends or [variant.backend]
+            precisions = self._command.precisions or [variant.precision]
+            variants += starmap(Variant, product(backends, precisions, [variant.dynamic]))
+        return tuple(dict.fromkeys(variants))
+
+    def _usual_variants(self) -> list[Variant]:
+        in_ledger = [variant.backend for records in self._records.values() for variant in records]
+        backends = self._settings.backends or in_ledger[-1:] or BEST_FIRST[:1]
+        return list(starmap(Variant, product(backends, self._settings.precisions)))
+
+    def _asked(self, name: str, variant: Variant) -> list[RequestedCase]:
+        """The case as it stands on each GPU that has run it, since any of them may take the job."""
+        cases = (CaseKey(name, variant, lane.arch) for lane in self._lanes if lane.backend == variant.backend)
+        known = [asked for asked in map(self._standing, cases) if asked.status]
+        return known or [self._standing(CaseKey(name, variant))]
+
+    def _standing(self, case: CaseKey) -> RequestedCase:
+        asked = RequestedCase.of(case)
+        if record := self._context.ledger.cases.get(case):
+            state = record.verdict or record.last
+            return replace(
+                asked,
+                status=state.status,
+                stage=state.stage,
+                blame=state.blame,
+                title=state.title,
+                signature=state.signature,
+            )
+        signature = self._signature
+        sighting = signature.sightings.get(case) if signature else None
+        if signature and sighting and sighting.is_failing:
+            return replace(asked, status="fail", stage=sighting.stage, title=signature.title, signature=signature.id)
+        return asked
+
+    def _closable(self, names: set[str]) -> list[Signature]:
+        """The signatures that this retest could close, whose reproducers must therefore run too."""
+        alive = evidence.alive(self._context.ledger, self._settings.issues)
+        return [signature for signature in alive if any(case.model in names for case in signature.sightings)]
+
+
+def _variants_in_issue(context: Context, signature: Signature | None) -> dict[str, list[Variant]]:
+    """By model: the cases that keep the issue open, or all its cases if none does."""
+    variants: dict[str, list[Variant]] = defaultdict(list)
+    if signature:
+        for sighting in evidence.pending(signature, context.settings.issues) or signature.sightings.values():
+            variants[sighting.model.name].append(sighting.variant)
+    return dict(variants)

@@ -1,0 +1,1 @@
+"""What the coordinator and its child processes say to each other about a model."""

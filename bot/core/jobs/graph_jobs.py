@@ -1,0 +1,179 @@
+"""The jobs that open a model, with their replies. bot/graphs/server.py does them, each in a child process."""
+
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
+
+import msgspec
+
+from bot.core.findings import Finding
+from bot.core.jobs.prepared import DiagnosisState, KnownDefect, Overflow, OwnModel, Prepared
+from bot.core.migraphx.switches import Switch
+from bot.core.records.results import Override
+from bot.core.terms import Blame, Precision, SkipReason, Symptom
+
+Reply = TypeVar("Reply")
+SecondOpinion = Literal["", "evaluator", "ONNX Runtime"]
+
+
+class GraphJob(msgspec.Struct, Generic[Reply], frozen=True, tag=True):
+    # Whether its last checkpoint is a fit reply even if it then fails or goes past a limit.
+    checkpoint_suffices: ClassVar[bool] = False
+
+    @classmethod
+    def reply_type(cls) -> Any:
+        (declared,) = vars(cls)["__orig_bases__"]
+        return get_args(declared)[0]
+
+
+class ListWeights(GraphJob[list[str]], frozen=True):
+    """Name the model's external files."""
+
+    model: Path
+
+
+class Prepare(GraphJob[Prepared], frozen=True):
+    """Find inputs and their right outputs, and write them to the folder `data`."""
+
+    model: Path
+    configs: tuple[Path, ...]
+    data: Path
+    override: Override
+    realistic: bool
+    seconds: float
+    dynamic: bool = False  # at two sizes, between which its free dimensions range
+
+
+class WriteOperatorTests(GraphJob[None], frozen=True):
+    folder: Path
+
+
+class Generate(GraphJob[OwnModel], frozen=True):
+    """Write the seed's model, with its inputs and the outputs on which both references agree."""
+
+    seed: int
+    folder: Path
+
+
+class PickSeeds(GraphJob[list[int]], frozen=True):
+    """From `first` up, mostly those whose models hold none of these defects."""
+
+    first: int
+    count: int
+    known: list[KnownDefect]
+
+
+class WriteKnownGood(GraphJob[None], frozen=True):
+    folder: Path
+
+
+class WriteProbes(GraphJob[None], frozen=True):
+    """Write a model of one bare node for each operator, in subfolders numbered from 0."""
+
+    folder: Path
+    operators: list[str]
+
+
+class WriteTestData(GraphJob[None], frozen=True):
+    """Write prepared data as ONNX's test_data_set_0."""
+
+    model: Path
+    data: Path
+    folder: Path
+
+
+class AsTest(GraphJob[None], frozen=True):
+    """Write the reproducer in `folder` as Python functions."""
+
+    folder: Path
+    name: str
+    out: Path
+
+
+class FindOverflow(GraphJob[Overflow | None], frozen=True):
+    model: Path
+    data: Path
+    outputs: list[str]
+
+
+class Diagnose(GraphJob[DiagnosisState], frozen=True):
+    """Find the node at fault and a reproducer. On the way it asks for trials on the backend."""
+
+    checkpoint_suffices: ClassVar[bool] = True
+
+    model: Path
+    data: Path
+    data_set: int
+    scratch: Path
+    seconds: float
+    least_seconds: float  # that a trial of a tiny model may need
+    precision: Precision
+    symptom: Symptom
+    fingerprint: str
+    message: str  # the normalized error
+    outputs: list[str]  # those that were wrong
+    may_be_rounding: bool
+    made_up: bool  # the inputs are ours
+    second_opinion: SecondOpinion  # the reference to ask about the reproducer
+    specification: bool  # it is an operator test or a stored reproducer, whose outputs outrank any reference's
+    switches: list[Switch]  # to turn off in the search for the pass at fault
+    tries_ref: bool  # the backend is MIGraphX with another target than its reference one
+
+
+AnyGraphJob = (
+    ListWeights
+    | Prepare
+    | WriteOperatorTests
+    | Generate
+    | PickSeeds
+    | WriteKnownGood
+    | WriteProbes
+    | WriteTestData
+    | AsTest
+    | FindOverflow
+    | Diagnose
+)
+
+
+class TrialRequest(msgspec.Struct, frozen=True):
+    """Run the model.onnx and the data in this folder on the backend under test."""
+
+    folder: Path
+    seconds: float
+    environment: dict[str, str] = {}
+    on_ref: bool = False  # on the reference target of the same build
+    in_fp32: bool = False
+    to_the_end: bool = False  # and not only as far as the failure that is being traced
+
+
+class Trial(msgspec.Struct, frozen=True):
+    """How that went."""
+
+    symptom: Symptom
+    fingerprint: str
+    wrong: tuple[Finding, ...]
+    judged: bool  # the backend ran it to the end
+    passed: bool  # and it proved right
+    seconds: float
+    waited: float  # seconds spent behind other cases, which the diagnosis gets back
+
+
+class Done(msgspec.Struct, frozen=True, tag=True):
+    """A job's reply, or its checkpoint."""
+
+    reply: Any
+
+
+class Refused(msgspec.Struct, frozen=True, tag=True):
+    """A `ModelError`."""
+
+    title: str
+    detail: str
+    blame: Blame | None
+    reason: SkipReason | None
+
+
+class DiskFull(msgspec.Struct, frozen=True, tag=True):
+    pass
+
+
+GraphReport = Done | Refused | DiskFull

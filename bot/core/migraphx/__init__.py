@@ -1,0 +1,1 @@
+"""What the bot knows about MIGraphX's switches, variables and operator names."""

@@ -1,0 +1,64 @@
+"""The passes and switches to turn off, one at a time, in the search for the pass at fault."""
+
+from collections.abc import Iterable
+
+from bot.core.backends import Traits
+from bot.core.migraphx.variables import DISABLED_PASSES
+from bot.core.records.base import Record
+from bot.core.settings.schema import UserSwitch
+from bot.core.terms import Part
+
+
+class Switch(Record, frozen=True):
+    name: str
+    env: dict[str, str]
+    part: Part | None = None
+
+
+def _passes(names: str, part: Part) -> list[Switch]:
+    return [Switch(name=name, env={DISABLED_PASSES: name}, part=part) for name in names.split()]
+
+
+# Each list runs against the order of the pipeline. If a sound pass prepares what a later one breaks, turning off either
+# helps, and the later one is at fault. A pass that runs others comes after them.
+_NEED_A_CARD = [
+    Switch(name="schedule", env={"MIGRAPHX_DISABLE_SCHEDULE_PASS": "1"}, part="GPU"),
+    Switch(name="hipBLASLt", env={"MIGRAPHX_SET_GEMM_PROVIDER": "rocblas"}, part="GPU"),
+    Switch(name="rocBLAS", env={"MIGRAPHX_SET_GEMM_PROVIDER": "hipblaslt"}, part="GPU"),
+]
+_OF_THE_GPU_TARGET = [
+    Switch(name="MIOpen_fusion", env={"MIGRAPHX_DISABLE_MIOPEN_FUSION": "1"}, part="GPU"),
+    Switch(name="MIOpen_pooling", env={"MIGRAPHX_DISABLE_MIOPEN_POOLING": "1"}, part="GPU"),
+    *_passes("gpu::fuse_ops eliminate_concat eliminate_contiguous fuse_concat", "GPU"),
+    Switch(name="MLIR", env={"MIGRAPHX_DISABLE_MLIR": "1"}, part="GPU"),
+    Switch(name="fuse_reduce", env={"MIGRAPHX_DISABLE_REDUCE_FUSION": "1"}, part="GPU"),
+    Switch(name="fuse_pointwise", env={"MIGRAPHX_DISABLE_POINTWISE_FUSION": "1"}, part="GPU"),
+    *_passes("fuse_attention propagate_precision rewrite_low_precision rewrite_topk", "optimizer"),
+    Switch(name="layernorm_fusion", env={"MIGRAPHX_DISABLE_LAYERNORM_FUSION": "1"}, part="GPU"),
+    *_passes("gpu::prefuse_ops layout_convolution", "GPU"),
+]
+_OF_THE_OPTIMIZER = _passes(
+    "rewrite_reduce propagate_constant eliminate_common_subexpression simplify_algebra eliminate_convert "
+    "rewrite_gelu rewrite_pooling inline_module simplify_reshapes optimize_module "
+    "rewrite_quantization simplify_qdq eliminate_identity simplify_dyn_ops",
+    "optimizer",
+)
+OF_EVERY_TARGET = _passes("eliminate_pad", "optimizer")
+
+
+def switches_for(traits: Traits, own: Iterable[UserSwitch]) -> list[Switch]:
+    """The user's come first."""
+    if traits.part is None:
+        return []
+    switches = []
+    for item in own:
+        if not item.backends or traits.name in item.backends:
+            env = {name: str(value) for name, value in item.env.items()}
+            switches.append(Switch(name=item.name, env=env or {DISABLED_PASSES: item.name}))
+    if traits.needs_gpu:
+        switches += _NEED_A_CARD
+    if traits.compiles_for_gpu:
+        switches += _OF_THE_GPU_TARGET
+    if traits.part != "parser":
+        switches += _OF_THE_OPTIMIZER
+    return switches + OF_EVERY_TARGET

@@ -1,0 +1,223 @@
+"""The frozen records that pass, as files, between `select`, `sweep` and `publish`."""
+
+import re
+from functools import lru_cache
+from typing import Any, Literal
+
+from bot.core.backends import Backend
+from bot.core.cases import CaseKey, Lane, Variant
+from bot.core.names import ModelKind, kind_of_model, source_of
+from bot.core.records.base import LONG_AGO, Name, Record, Text, Time, digest
+from bot.core.terms import BUILDING_STAGES, Blame, Device, Part, Precision, Ranges, Stage, Status
+
+_RELEASED_TYPE = re.compile(r"\w+(?=\[)|(?<=a )sequence")
+
+
+@lru_cache(maxsize=1000)
+def _release(version: str) -> tuple[int, ...]:
+    """Three numbers, or none if the version has none."""
+    numbers = [int(number) for number in re.findall(r"\d{1,9}", version)]
+    return (*numbers, 0, 0)[:3] if numbers else ()
+
+
+class Build(Record, frozen=True):
+    """What was tested. `libraries` is a hash of the contents of the libraries that were loaded."""
+
+    name: Text = "MIGraphX"
+    version: Text = ""
+    commit: Text = ""
+    arch: Text = ""
+    rocm: Text = ""
+    libraries: Text = ""
+    device: Device = ""
+    kernels_skipped: bool = False
+    lacks_mlir: bool = False  # known only where there was no card
+    passes: tuple[Text, ...] = ()  # that were run before its target's own
+
+    @property
+    def id(self) -> str:
+        return digest(self)
+
+    @property
+    def label(self) -> str:
+        label = f"{self.name} {self.version or 'of unknown version'}"
+        rocm = f"ROCm {self.rocm}" if self.rocm else ""
+        details = [detail for detail in (self.commit[:12], self.arch, rocm) if detail]
+        if details:
+            label += f" ({', '.join(details)})"
+        return label
+
+    def sees_as_much_as(self, other: "Build") -> bool:
+        """A sweep that skips the kernels cannot show their errors, nor that those are gone."""
+        return other.kernels_skipped or not self.kernels_skipped
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        """The version as numbers, for telling older from newer."""
+        return _release(self.version)
+
+
+class Model(Record, frozen=True):
+    """One ONNX file at a revision. `source` selects exactly this file, and never holds the revision."""
+
+    name: Name
+    source: Text = ""
+    revision: Text = ""
+    size: int = 0
+    downloads: int = 0
+
+    @classmethod
+    def of_reproducer(cls, signature: str, *, revision: str, size: int = 0) -> "Model":
+        """Describe a signature's stored reproducer as a model to run."""
+        return cls(name=f"reproducer/{signature}", source=f"reproducer:{signature}", revision=revision, size=size)
+
+    @property
+    def kind(self) -> ModelKind:
+        return kind_of_model(self.source or source_of(self.name))  # an old ledger may hold no source
+
+    @property
+    def signature(self) -> str:
+        """The id of the signature that this reproducer belongs to. It is empty for any other model."""
+        return self.source.removeprefix("reproducer:") if self.kind == "reproducer" else ""
+
+
+class Input(Record, frozen=True):
+    """One input as it was fed, with where each dimension and the values came from."""
+
+    name: Text
+    type: Text = ""
+    shape: tuple[int, ...] = ()
+    origins: tuple[Text, ...] = ()
+    values: Text = ""
+    ranges: Ranges = ()  # in a dynamic case
+
+
+class Override(Record, frozen=True):
+    """What a user fixed by hand for one model."""
+
+    dims: dict[str, int] = {}
+    shapes: dict[str, list[int]] = {}
+    values: dict[str, Any] = {}
+    tolerance: float | None = None
+
+    @property
+    def changes_inputs(self) -> bool:
+        return bool(self.dims or self.shapes or self.values)
+
+
+class Cause(Record, frozen=True):
+    """What changing the reproducer, and the compiler's passes, showed."""
+
+    trigger: tuple[Text, ...] | None = None  # the features that must stay; None if they were not looked for
+    how: Text = ""  # in a few words, how the reproducer fails
+    outer_operators: tuple[Text, ...] = ()  # that failed in the model, and that ONNX defines through the one at fault
+    pass_at_fault: Text = ""
+    pattern: tuple[Text, ...] = ()  # the operators that this pass breaks
+    workaround: dict[Text, Text] = {}  # the variables that turn it off
+    on_ref: Literal["", "passes", "fails"] = ""  # the reproducer, on MIGraphX's reference target
+    part: Part | None = None
+
+
+class Diagnosis(Record, frozen=True):
+    """What cutting the model down showed."""
+
+    operator: Text = ""
+    node: Text = ""  # the node at fault, with its attributes and shapes
+    types: tuple[Text, ...] | None = None  # of that node's tensors, as NumPy names them, or "sequence"
+    values: Text = ""  # expected against actual, at that node
+    nodes: int = 0  # in the reproducer
+    size: int = 0  # of the reproducer, with its test data
+    text: Text = ""  # the reproducer in ONNX's text syntax, when it is small
+    outline: Text = ""  # or else only its nodes, in that syntax
+    evaluator_agrees: bool = False  # onnx's own evaluator gives the reproducer's expected outputs too
+    empty_inputs: dict[Text, tuple[int, ...]] = {}  # the reproducer's shapes that have a dimension of 0
+    ranges: dict[Text, Ranges] = {}  # the reproducer's dynamic inputs, if it fails only with those
+    cause: Cause = Cause()
+    seconds: float = 0
+
+    @property
+    def node_types(self) -> tuple[str, ...]:
+        """The types of the node's inputs and outputs. Earlier releases stored them only in the node's text."""
+        return tuple(_RELEASED_TYPE.findall(self.node)) if self.types is None else self.types
+
+
+class Result(Record, frozen=True):
+    """One line of results.jsonl. docs/formats.md describes the fields."""
+
+    format: int
+    model: Name
+    backend: Backend
+    precision: Precision
+    status: Status
+    stage: Stage
+    dynamic: bool = False
+    time: Time = LONG_AGO
+    source: Text = ""
+    revision: Text = ""
+    digest: Text = ""
+    size: int = 0
+    downloads: int = 0
+    opset: int = 0  # of ONNX's own domain
+    model_type: Text = ""  # such as int8, QDQ or fp16, if the model itself computes in less than float32
+    weights: tuple[Text, ...] = ()
+    inputs: tuple[Input, ...] = ()
+    inputs_digest: Text = ""
+    override: Override | None = None
+    build: Build = Build()
+    environment: dict[Text, Text] = {}  # the variables that steered the backend
+    seconds: dict[str, float] = {}
+    error: float | None = None  # the largest RMS error of an output, as a share of that output's largest magnitude
+    flaky: bool = False
+    reused: bool = False
+    trial: bool = False
+    blame: Blame | None = None
+    title: Text = ""
+    how: Text = ""  # in a few words, how the case itself fails
+    log: Text = ""
+    evidence: Text = ""
+    unproven: bool = False
+    missing_operators: tuple[Text, ...] | None = None
+    diagnosis: Diagnosis | None = None
+    reproducer: Text = ""
+    reason: Text = ""
+    notes: tuple[Text, ...] = ()
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(self.backend, self.precision, self.dynamic)
+
+    @property
+    def case(self) -> CaseKey:
+        return CaseKey(self.model, self.variant, self.build.arch)
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.backend, self.build.arch)
+
+    @property
+    def kind(self) -> ModelKind:
+        return kind_of_model(self.source)
+
+    @property
+    def backend_seconds(self) -> float:
+        return sum(self.seconds.get(stage, 0) for stage in (*BUILDING_STAGES, "run"))
+
+    @property
+    def is_rated(self) -> bool:
+        """Whether it counts in pass rates. Reproducers fail by design, and generated models differ each night."""
+        return self.kind in ("real", "operator test")
+
+    @property
+    def cause(self) -> str:
+        """The title of a failure, or the reason for a skip."""
+        return self.title or self.reason
+
+    @property
+    def as_model(self) -> Model:
+        return Model(
+            name=self.model,
+            source=self.source,
+            revision=self.revision,
+            size=self.size,
+            downloads=self.downloads,
+        )

@@ -1,0 +1,76 @@
+"""tried.json: what building commits showed. The job that writes it may have run anyone's code, so it is untrusted."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from bot.core.records.base import Commit, Record, Text
+from bot.core.records.encoding import decode_stored
+from bot.core.system.files import MB
+from bot.core.system.text import read_text
+
+BUILD_OUTCOME_FILE = "tried.json"
+_LARGEST = 16 * MB
+
+# What a case says about one signature. `further`: it fails only at a later stage.
+Observation = Literal["fails", "passes", "further", "fails otherwise", "not run"]
+Number = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
+
+
+class Culprit(Record, frozen=True):
+    """The end of a bisection, or how far it got."""
+
+    good: Text
+    bad: Text
+    commit: Commit | None = None
+    subject: Text = ""
+    pull_request: Number | None = None
+    range: tuple[Commit, ...] = ()  # without a commit: those that may be the first bad one, newest first
+    trouble: Text = ""  # why it could not start
+    out_of_time: bool = False
+
+
+class BothSides(Record, frozen=True):
+    base: Observation
+    head: Observation
+
+
+class BrokenCase(Record, frozen=True):
+    """A case that passes on the base, and fails on the head."""
+
+    case: Text
+    title: Text
+    node: Text = ""
+    text: Text = ""  # of its reproducer
+    folder: Text = ""  # that holds the reproducer, beside this file
+
+
+class PullOutcome(Record, frozen=True):
+    base: Text = ""  # the commit that the pull request started from
+    trouble: Literal["", "moved", "base", "head"] = ""  # the last two: that side did not build, or did not load
+    log: Text = ""
+    reproducers: dict[str, BothSides] = {}  # by signature
+    broken: tuple[BrokenCase, ...] = ()
+    mended: tuple[Text, ...] = ()  # cases that fail on the base, and pass on the head
+    compared: int = 0  # cases that gave a verdict on both sides
+
+
+class BuildOutcome(Record, frozen=True):
+    format: int
+    comment: int  # of the request that it answers
+    url: Text = ""  # of the workflow's run
+    pull: PullOutcome | None = None
+    culprits: dict[str, Culprit] = {}  # by signature
+
+
+def find_build_outcome(folders: Iterable[Path], comment: int) -> BuildOutcome | None:
+    """In one of the folders, or in a folder just under it. None if the job left none for this request."""
+    for folder in folders:
+        for path in (folder / BUILD_OUTCOME_FILE, *sorted(folder.glob(f"*/{BUILD_OUTCOME_FILE}"))):
+            if path.is_file() and not path.is_symlink():
+                tried = decode_stored(read_text(path, "the outcome of a build", _LARGEST), BuildOutcome, path)
+                if tried.comment == comment:
+                    return tried
+    return None

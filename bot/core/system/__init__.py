@@ -1,0 +1,1 @@
+"""Files, text, the console, git and the local cache."""

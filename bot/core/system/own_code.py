@@ -1,0 +1,32 @@
+"""Hashes of the bot's own source, so that an install from git is a new version whatever its number says."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+import bot
+
+
+def all_code_digest() -> str:
+    return _digest("**/*.py")
+
+
+def preparing_code_digest() -> str:
+    """Of the code that decides what a prepared model's files hold."""
+    return _digest("graphs/**/*.py", "tensors/*.py", "core/jobs/prepared.py", "core/records/*.py")
+
+
+def generating_code_digest() -> str:
+    return _digest("graphs/fuzz/*.py")
+
+
+@cache
+def _digest(*patterns: str) -> str:
+    package = Path(bot.__file__).parent
+    hashed = hashlib.sha256()
+    for pattern in patterns:
+        files = sorted(package.glob(pattern))
+        assert files, f"{pattern} matches no module, so a change to that code would go unnoticed"
+        for file in files:
+            hashed.update(file.read_bytes())
+    return hashed.hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""Finding the trigger and the pass at fault."""

@@ -1,0 +1,52 @@
+"""Finding the pass or switch without which a reproducer gives right answers."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from bot.core.jobs.graph_jobs import Trial
+from bot.core.migraphx.switches import Switch
+from bot.core.migraphx.variables import combined
+from bot.graphs.diagnose.reduce.narrow import minimize
+from bot.graphs.diagnose.trials import TrialRunner
+from bot.graphs.references.specimen import Specimen
+
+
+class PassSearch:
+    """Switches are turned off in groups, since most failures stay as they are with all of them off."""
+
+    def __init__(self, specimen: Specimen, trials: TrialRunner, failure: Trial) -> None:
+        self._specimen = specimen
+        self._trials = trials
+        self._failure = failure
+
+    def first_cure(self, switches: Sequence[Switch]) -> Switch | None:
+        """Another failure is no cure, and nor is one pass by chance."""
+        if not switches:
+            return None
+        trial = self._without(switches)
+        if len(switches) == 1:
+            return switches[0] if trial.passed and self._without(switches).passed else None
+        if self._is_unchanged(trial):
+            return None
+        middle = len(switches) // 2
+        return self.first_cure(switches[:middle]) or self.first_cure(switches[middle:])
+
+    def least_broken(self, cure: Switch, *, on_ref: bool) -> Specimen:
+        """The fewest nodes that the pass breaks in any way. An error may come from a later node that only suffers."""
+
+        def is_broken(positions: list[int]) -> bool:
+            piece = self._specimen.cut(positions)
+            run = partial(self._trials.run, piece, like=self._failure, on_ref=on_ref, to_the_end=True)
+            return bool(run().symptom) and run(environment=cure.env).passed
+
+        positions = list(range(len(self._specimen.nodes)))
+        return self._specimen.cut(minimize(positions, is_broken))
+
+    def _without(self, switches: Sequence[Switch]) -> Trial:
+        environment = combined(switch.env for switch in switches)
+        return self._trials.run(self._specimen, like=self._failure, environment=environment)
+
+    def _is_unchanged(self, trial: Trial) -> bool:
+        """A crash may be another one, as the GPU target needs some of these passes."""
+        is_same = trial.fingerprint == self._failure.fingerprint and trial.wrong == self._failure.wrong
+        return is_same and trial.symptom in ("error", "wrong")

@@ -1,0 +1,1 @@
+"""Reasons why a mismatch may not be the compiler's fault."""

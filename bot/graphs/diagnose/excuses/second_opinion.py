@@ -1,0 +1,51 @@
+"""Asking the other reference about a reproducer. ONNX Runtime runs some invalid models, and the evaluator has bugs."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from bot.core.jobs.prepared import DiagnosisState, FalseAlarm
+from bot.graphs.model.graph import is_float
+from bot.graphs.references.agreement import differences
+from bot.graphs.references.draft import Draft
+from bot.graphs.references.evaluator import Evaluator, NoOpinionError, upgraded
+from bot.graphs.references.onnx_runtime import RefusedError
+from bot.graphs.references.specimen import Specimen, evaluate
+
+_SECONDS = 6  # It comes after the diagnosis's own time, and must fit in the grace that follows.
+_LONGEST_DETAIL = 600
+
+
+def with_second_opinion(traced: DiagnosisState, specimen: Specimen) -> DiagnosisState:
+    """Where the evaluator cannot run the reproducer, the first reference stands."""
+    try:
+        outputs = Evaluator(specimen.model, specimen.folder).run(specimen.data.inputs, _SECONDS)
+    except NoOpinionError:
+        return traced
+    except RefusedError as error:
+        return _false_alarm(traced, "invalid", str(error))
+    findings = differences(specimen, outputs, made_up=True)
+    if wrong := [finding for finding in findings if finding.wrong]:
+        return _false_alarm(traced, "disputed", wrong[0].description)
+    agrees = any(finding.kind == "match" for finding in findings)
+    return replace(traced, diagnosis=replace(traced.diagnosis, evaluator_agrees=agrees))
+
+
+def unless_evaluator_errs(traced: DiagnosisState, specimen: Specimen) -> DiagnosisState:
+    """For a node that ONNX Runtime cannot run. In float32 and a newer opset it may, and so check the evaluator."""
+    if len(specimen.nodes) != 1:
+        return traced
+    draft = Draft.of(specimen)
+    for name, data in draft.tensors().items():
+        if is_float(data.dtype):
+            draft.values[name] = data.astype(np.float32)
+    try:
+        evaluated = Evaluator(draft.model(), specimen.folder).run(draft.feeds(), _SECONDS)
+        plain = evaluate(upgraded(draft.model()), draft.feeds(), specimen.folder)
+    except (RefusedError, NotImplementedError):
+        return traced
+    wrong = [finding for finding in differences(plain, evaluated, made_up=True) if finding.wrong]
+    return _false_alarm(traced, "disputed", wrong[0].description) if wrong else traced
+
+
+def _false_alarm(traced: DiagnosisState, kind: FalseAlarm, detail: str) -> DiagnosisState:
+    return DiagnosisState(false_alarm=kind, excuse=f"{traced.diagnosis.operator}: {detail[:_LONGEST_DETAIL]}")

@@ -1,0 +1,1 @@
+"""Writing a reproducer for people."""

@@ -1,0 +1,1 @@
+"""Cutting a failing model down."""

@@ -1,0 +1,1 @@
+"""Choosing the sizes of a model's free dimensions."""

@@ -1,0 +1,1 @@
+"""Choosing the values of a model's inputs."""

@@ -1,0 +1,1 @@
+"""Opening, reading and editing ONNX models."""

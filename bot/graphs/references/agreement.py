@@ -1,0 +1,79 @@
+"""The right outputs of a changed reproducer, by both references where both can be trusted with it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from onnx import ModelProto
+
+from bot.core.findings import Finding
+from bot.core.settings.schema import Tolerances
+from bot.graphs.model.editing import fixed_value_info, outputs_of
+from bot.graphs.model.graph import to_value
+from bot.graphs.references.evaluator import Evaluator, NoOpinionError
+from bot.graphs.references.onnx_runtime import Reference, RefusedError, is_its_own_limit
+from bot.graphs.references.specimen import Specimen
+from bot.graphs.references.tolerances import GraphFacts
+from bot.tensors.bundle import leeway_of
+from bot.tensors.compare import compare
+
+Kind = type[Reference | Evaluator]
+
+_SECONDS = 5
+
+
+def differences(specimen: Specimen, outputs: Mapping[str, Any], *, made_up: bool) -> list[Finding]:
+    """Between the specimen's own outputs and these."""
+    facts = GraphFacts(specimen.model.graph, specimen.values)
+    tolerances = msgspec.structs.asdict(Tolerances())
+    findings = []
+    for item in specimen.model.graph.output:
+        leeway = leeway_of(facts.of_output(item), tolerances, precision="fp32", made_up=made_up)
+        findings.append(compare(to_value(specimen.value(item.name)), to_value(outputs.get(item.name)), leeway))
+    return findings
+
+
+class References:
+    """One that gives other outputs for `original` than those that it came with is not asked again."""
+
+    def __init__(self, original: Specimen) -> None:
+        self._folder = original.folder
+        kinds: tuple[Kind, ...] = (Reference, Evaluator)
+        self._kinds = [kind for kind in kinds if self._is_trusted(kind, original)]
+
+    def evaluate(self, model: ModelProto, feeds: Mapping[str, Any]) -> Specimen | None:
+        """None if one refuses the model, if they disagree, or if neither can run it."""
+        try:
+            answers = [values for kind in self._kinds if (values := self._ask(kind, model, feeds))]
+        except RefusedError:
+            return None
+        if not answers or any(answers[0].get(item.name) is None for item in model.graph.output):
+            return None
+        specimen = Specimen(model=model, values={**answers[0], **feeds}, folder=self._folder)
+        for item in model.graph.output:
+            item.CopyFrom(fixed_value_info(item.name, specimen.values[item.name]))
+        return specimen if all(_agree(specimen, values) for values in answers[1:]) else None
+
+    def _is_trusted(self, kind: Kind, original: Specimen) -> bool:
+        try:
+            values = self._ask(kind, original.model, original.data.inputs)
+        except RefusedError:
+            return False
+        if values is None:  # ONNX Runtime may yet have a kernel for a plainer type
+            return kind is Reference
+        return _agree(original, values)
+
+    def _ask(self, kind: Kind, model: ModelProto, feeds: Mapping[str, Any]) -> dict[str, Any] | None:
+        """None if it cannot run the model, which says nothing about the model."""
+        try:
+            return kind(model, self._folder, outputs_of(model.graph.node)).run(feeds, _SECONDS)
+        except NoOpinionError:
+            return None
+        except RefusedError as error:
+            if kind is Reference and is_its_own_limit(str(error)):
+                return None
+            raise
+
+
+def _agree(specimen: Specimen, outputs: Mapping[str, Any]) -> bool:
+    return not any(finding.wrong for finding in differences(specimen, outputs, made_up=False))

@@ -1,0 +1,125 @@
+"""The second reference: onnx's own evaluator. It is plain Python, so it gets small models only, and a time limit."""
+
+import math
+import signal
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+from onnx import ModelProto, NodeProto, version_converter
+
+from bot.graphs.model.graph import all_nodes, all_tensors, input_name, main_opset, with_own_weights
+from bot.graphs.references.onnx_runtime import RefusedError
+
+_MOST_WEIGHTS = 16_000_000
+_MOST_SECONDS = 30
+# Before this, it gives Softmax and others their present meaning, and runs BatchNormalization as in training.
+_OLDEST_OPSET = 14
+_OLDEST_DEQUANTIZE = 19  # It has no earlier DequantizeLinear.
+# It passes over these attributes of the recurrent operators, and their sequence lengths.
+_RECURRENT = {"LSTM", "GRU", "RNN"}
+_PASSED_OVER = {"activations", "activation_alpha", "activation_beta", "clip", "input_forget"}
+_SEQUENCE_LENGTHS = 4
+_LOOP_CONTROL_INPUTS = 2
+# These come from what the evaluator lacks, or from its own bugs. Other errors are its verdict on the model.
+_ITS_OWN_TROUBLE = (NotImplementedError, ImportError, TypeError, AttributeError, LookupError, MemoryError)
+_NO_IMPLEMENTATION = (
+    "No implementation",
+    "not implemented",
+    "not supported",
+    "Unable to find",
+    "No registered",
+    "Domain ",
+)
+
+
+class NoOpinionError(RefusedError):
+    """The evaluator cannot run this model, which says nothing about the model."""
+
+
+class _TimeIsUp(BaseException):
+    """It is no `Exception`, so that nothing inside the evaluator catches it."""
+
+
+class Evaluator:
+    """It is used as a `Reference` is. `extra` names intermediate tensors to return beside the outputs."""
+
+    def __init__(self, model: ModelProto, folder: Path, extra: Sequence[str] = ()) -> None:
+        from onnx.reference import ReferenceEvaluator
+
+        if sum(math.prod(tensor.dims) for tensor in all_tensors(model)) > _MOST_WEIGHTS:
+            raise NoOpinionError("It is too large for onnx's evaluator.")
+        if flawed := next(filter(_is_known_to_be_wrong, all_nodes(model)), None):
+            raise NoOpinionError(f"onnx's evaluator gets this {flawed.op_type} wrong.")
+        self._names = [*(item.name for item in model.graph.output), *extra]
+        with _guarded(_MOST_SECONDS):
+            self._evaluator = ReferenceEvaluator(upgraded(with_own_weights(model, folder)))
+
+    def run(self, feeds: Mapping[str, Any], seconds: float = _MOST_SECONDS) -> dict[str, Any]:
+        with _guarded(min(seconds, _MOST_SECONDS)):
+            results = self._evaluator.run(None, dict(feeds), intermediate=True)
+        assert isinstance(results, dict)
+        return {name: _as_data(results[name]) for name in self._names if name in results}
+
+    def failed_at(self, error: str) -> int:
+        """Its errors name no node."""
+        return -1
+
+    def widths_at(self, position: int, feeds: Mapping[str, Any]) -> list[int]:
+        return []
+
+
+@cache
+def load_operators() -> None:
+    from onnx.reference.ops import load_op
+
+    load_op("", "Abs")  # its first call builds the table of all
+
+
+def _is_known_to_be_wrong(node: NodeProto) -> bool:
+    if node.op_type == "Loop":  # it joins the rows of a scan output, and does not stack them
+        return len(node.output) > len(node.input) - _LOOP_CONTROL_INPUTS
+    if node.op_type not in _RECURRENT:
+        return False
+    return bool(input_name(node, _SEQUENCE_LENGTHS)) or any(item.name in _PASSED_OVER for item in node.attribute)
+
+
+def upgraded(model: ModelProto) -> ModelProto:
+    """Raises NotImplementedError if its opset is old, and cannot be converted."""
+    dequantizes = any(node.op_type == "DequantizeLinear" for node in all_nodes(model))
+    oldest = _OLDEST_DEQUANTIZE if dequantizes else _OLDEST_OPSET
+    if not 0 < main_opset(model) < oldest:
+        return model
+    try:
+        return version_converter.convert_version(model, oldest)
+    except Exception as error:  # The converter raises whatever its C++ does.
+        raise NotImplementedError(f"Its opset cannot be converted: {error}") from error
+
+
+def _as_data(result: Any) -> Any:
+    return result if result is None or isinstance(result, list) else np.asarray(result)
+
+
+@contextmanager
+def _guarded(seconds: float) -> Iterator[None]:
+    def stop(*_: object) -> NoReturn:
+        raise _TimeIsUp
+
+    previous = signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            yield
+    except _TimeIsUp:
+        raise NoOpinionError("onnx's evaluator ran out of time.") from None
+    except Exception as error:  # The evaluator raises whatever NumPy does.
+        lacks_it = isinstance(error, _ITS_OWN_TROUBLE) or any(words in str(error) for words in _NO_IMPLEMENTATION)
+        raise (NoOpinionError if lacks_it else RefusedError)(str(error)) from error
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)

@@ -1,0 +1,47 @@
+"""The issues as they stand, and which of them are the bot's."""
+
+from dataclasses import dataclass
+
+from bot.issues.markers import marker as markers
+from bot.issues.markers.marker import Marker
+from bot.issues.trackers.protocol import Issue
+from bot.ledger.records import Signature
+
+# The first release closed an issue that was this full without a word of that in its marker.
+_TOO_FULL_FOR_FORMAT_1 = 59_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backlog:
+    issues: dict[int, Issue]  # the bot's, and those that the ledger or the settings name
+    accounts: set[str]  # the bot's
+
+    def issue_of(self, signature: Signature) -> Issue | None:
+        """The issue whose body has its block. An adopted one has none."""
+        return None if signature.adopted else self.issues.get(signature.issue or 0)
+
+    def own_issue_of(self, signature: Signature) -> int | None:
+        """The oldest issue that the bot filed for it."""
+        for number, issue in sorted(self.issues.items()):
+            marker = self.own_marker(issue)
+            if marker and marker.signature == signature.id:
+                return number
+        return None
+
+    def own_marker(self, issue: Issue) -> Marker | None:
+        """Anyone can open an issue and paste a marker into it, so only one in an issue by the bot counts."""
+        if issue.author not in self.accounts:
+            return None
+        return markers.read(issue.body, trusted=True)
+
+    def marker_of(self, signature: Signature, issue: Issue) -> Marker | None:
+        """The signature's marker, which the ledger holds if the issue has no room for it."""
+        return markers.read(signature.pending_marker or issue.body, signature.id)
+
+    def closed_by_bot(self, issue: Issue, marker: Marker | None) -> bool:
+        if issue.open or marker is None:
+            return False
+        if issue.closed_by in self.accounts and len(issue.body) >= _TOO_FULL_FOR_FORMAT_1:
+            return True
+        same_reason = marker.closed == (issue.reason or "completed")
+        return same_reason and (not issue.closed_by or issue.closed_by in self.accounts)

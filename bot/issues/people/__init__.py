@@ -1,0 +1,1 @@
+"""People's issues and decisions."""

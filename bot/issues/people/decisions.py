@@ -1,0 +1,132 @@
+"""Following what people have decided: the settings' ties, and issues that they closed as duplicates."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from bot.core.records.case_list import Tie
+from bot.core.settings.schema import Issues
+from bot.core.system.console import warn
+from bot.issues.markers import marker as markers
+from bot.issues.markers.backlog import Backlog
+from bot.issues.plan import filing
+from bot.issues.trackers.protocol import Issue, Tracker
+from bot.ledger.identity import identity
+from bot.ledger.records import Ledger, Signature
+
+# Each picks its words in templates/tie.md.j2.
+TieOutcome = Literal["tied", "joined", "untied", "no-issue", "unfit", "taken"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class People:
+    ledger: Ledger
+    backlog: Backlog
+    tracker: Tracker
+    settings: Issues
+
+    def follow(self) -> None:
+        for name, number in sorted(filing.ties(self.ledger, self.settings).items()):
+            self._follow_tie(name, number)
+        for signature in list(self.ledger.live()):
+            self._follow_duplicates(signature)
+
+    def issue(self, number: int) -> Issue | None:
+        issue = self.backlog.issues.get(number) or self.tracker.get(number)
+        if issue and not issue.is_pull_request:
+            self.backlog.issues[number] = issue
+        return issue
+
+    def _follow_tie(self, name: str, number: int) -> None:
+        signature = self.ledger.resolve(name)
+        issue = self.issue(number)
+        if issue and signature and signature.issue == number and not signature.adopted:
+            return
+        if issue and not issue.transferred:
+            if signature and issue.reason != "duplicate":
+                signature.end_adoption()
+                self._move(signature, number)
+        elif name in self.settings.ties:
+            warn(f"issues.ties names issue {number} for {name}, and there is no such issue. Correct the number.")
+        else:
+            del self.ledger.ties[name]
+
+    def _follow_duplicates(self, signature: Signature) -> None:
+        """The other issue may have been closed as a duplicate in its turn."""
+        visited = set()
+        while not signature.merged_into:
+            issue = self.backlog.issue_of(signature)
+            if issue is None or issue.number in visited or not self._may_be_duplicate(signature, issue):
+                return
+            visited.add(issue.number)
+            signature.close_checked = issue.closed_at
+            other = self.tracker.duplicate_of(issue.number)
+            if other and other not in visited and self._move(signature, other):
+                signature.merged_by_person = True
+
+    def _may_be_duplicate(self, signature: Signature, issue: Issue) -> bool:
+        """Asking costs a request, so a person's close with another reason is asked about only once."""
+        if issue.open or issue.transferred:
+            return False
+        if self.backlog.closed_by_bot(issue, self.backlog.marker_of(signature, issue)):
+            return False
+        return issue.reason == "duplicate" or signature.close_checked != issue.closed_at
+
+    def _move(self, signature: Signature, number: int) -> bool:
+        """Track the signature in that issue. Returns whether anything changed."""
+        issue = self.issue(number)
+        if issue is None or number in (self.ledger.dashboard, self.ledger.checklist):
+            return False
+        self.backlog.issues[number] = issue
+        target = self.ledger.resolve_issue(number)
+        if target is signature:
+            return False
+        if target:
+            identity.merge(signature, target)
+            return True
+        signature.former_issue = signature.former_issue or signature.issue
+        signature.issue = number
+        signature.pending_marker = ""
+        if markers.read(issue.body, signature.id):  # the bot was here before, and has lost what it knew
+            signature.sweeps_to_wait = self.settings.retire_sweeps
+        return True
+
+
+def tie(people: People, asked: Tie) -> TieOutcome:
+    ledger = people.ledger
+    signature = ledger.resolve(asked.signature)
+    issue = people.issue(asked.issue)
+    if signature is None or issue is None or issue.transferred or issue.is_pull_request:
+        return "no-issue"
+    if issue.reason == "duplicate" or issue.number in (ledger.dashboard, ledger.checklist):
+        return "unfit"
+    other = ledger.resolve_issue(issue.number)
+    joins = other is not None and other is not signature
+    if joins and not people.backlog.own_marker(issue):  # `/untie` could not part the two again
+        return "taken"
+    if earlier := ledger.ties.get(signature.id):
+        _bar(ledger, signature, earlier)
+    barred = [number for number in ledger.untied.pop(signature.id, ()) if number != issue.number]
+    if barred:
+        ledger.untied[signature.id] = barred
+    ledger.ties[signature.id] = issue.number
+    people.follow()
+    return "joined" if joins else "tied"
+
+
+def untie(people: People, asked: Tie) -> TieOutcome:
+    """The signature goes back to the issue that it had, or gets one."""
+    ledger = people.ledger
+    signature = ledger.resolve(asked.signature)
+    if signature is None:
+        return "no-issue"
+    ledger.ties.pop(signature.id, None)
+    _bar(ledger, signature, asked.issue)
+    if signature.issue == asked.issue:
+        signature.end_adoption()
+        signature.issue = people.backlog.own_issue_of(signature)
+        signature.pending_marker = ""
+    return "untied"
+
+
+def _bar(ledger: Ledger, signature: Signature, number: int) -> None:
+    ledger.untied[signature.id] = sorted({*ledger.untied.get(signature.id, ()), number})

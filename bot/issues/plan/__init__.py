@@ -1,0 +1,1 @@
+"""Deciding which issues change. Nothing here writes to a tracker."""

@@ -1,0 +1,1 @@
+"""The order of builds, and the builds that each lane runs."""

@@ -1,0 +1,81 @@
+"""Results on older builds: which those are, and the notes that they leave. They change nothing else."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from bot.core.backends import BACKENDS
+from bot.core.cases import CaseKey
+from bot.ledger.builds import lanes, order
+from bot.ledger.incoming import Incoming
+from bot.ledger.records import Ledger, OlderFailure, Signature
+from bot.results.transition import got_past, judges_compiler
+
+
+def is_superseded(ledger: Ledger, item: Incoming, sighted: Iterable[Signature]) -> bool:
+    """Whether a newer build has spoken on this case. `sighted` are the signatures that the case has ever shown."""
+    result = item.result
+    spoken = set()
+    record = ledger.cases.get(result.case)
+    verdict = record.verdict if record else None
+    if verdict and (verdict.status == "fail" or got_past(verdict, result.stage)):
+        spoken.add(verdict.build)
+    for signature in sighted:
+        sighting = signature.sightings[result.case]
+        spoken.update((sighting.build, sighting.cleared_on))
+    return lanes.is_outranked(ledger, result.lane, item.build, by=spoken)
+
+
+def noted_signatures(ledger: Ledger) -> dict[CaseKey, list[Signature]]:
+    """The signatures that each case shows on an older build."""
+    noted = defaultdict(list)
+    for signature in ledger.live():
+        for case in signature.older:
+            noted[case].append(signature)
+    return dict(noted)
+
+
+def note(ledger: Ledger, item: Incoming, *, shown: Signature | None, noted: Sequence[Signature], sweep: str) -> None:
+    """`noted` are the signatures that the case has shown on older builds until now."""
+    result = item.result
+    if not judges_compiler(result):
+        return
+    is_whole = result.status == "fail" or result.stage == BACKENDS[result.backend].last_stage
+    for signature in noted:
+        if is_whole and signature is not shown and _is_latest(ledger, item, signature.older.get(result.case)):
+            signature.older.pop(result.case, None)
+    if shown:
+        _note_failure(ledger, item, shown, sweep)
+    record = ledger.cases.get(result.case)
+    if record and is_whole and not order.is_older(ledger, item.build, than=record.older_pass):
+        record.older_pass = item.build if result.status == "pass" else ""
+
+
+def forget_unused(ledger: Ledger) -> None:
+    """Drop the notes about builds that their lane no longer runs."""
+    for signature in ledger.live():
+        for case, failure in list(signature.older.items()):
+            if failure.build not in lanes.builds_of(ledger, case.lane):
+                del signature.older[case]
+    for case, record in ledger.cases.items():
+        if record.older_pass and record.older_pass not in lanes.builds_of(ledger, case.lane):
+            record.older_pass = ""
+
+
+def _note_failure(ledger: Ledger, item: Incoming, shown: Signature, sweep: str) -> None:
+    case = item.result.case
+    sighting = shown.sightings.get(case)
+    if sighting and sighting.is_failing and not order.is_older(ledger, item.build, than=sighting.build):
+        # Another failure masks it on the newer build, so this is the latest that is known of it.
+        sighting.missed = 0
+        sighting.sweep = sweep
+    elif _is_latest(ledger, item, shown.older.get(case)):
+        shown.older[case] = OlderFailure(build=item.build, time=item.result.time)
+
+
+def _is_latest(ledger: Ledger, item: Incoming, failure: OlderFailure | None) -> bool:
+    """Whether the result is on no older build than the note, and if on the same, from no earlier."""
+    if failure is None:
+        return True
+    if item.build == failure.build:
+        return item.result.time >= failure.time
+    return not order.is_older(ledger, item.build, than=failure.build)

@@ -1,0 +1,1 @@
+"""Deciding which signature a failure belongs to."""

@@ -1,0 +1,1 @@
+"""Taking results into the ledger."""

@@ -1,0 +1,56 @@
+"""A case's record after one more result. Pure."""
+
+from msgspec.structs import replace
+
+from bot.ledger.incoming import Incoming
+from bot.ledger.records import MOST_HISTORY, CaseRecord, CaseState, Signature
+from bot.results.transition import got_past, judges_compiler
+
+LONGEST_TITLE = 200
+
+
+def recorded(record: CaseRecord | None, item: Incoming, shown: Signature | None) -> CaseRecord:
+    result = item.result
+    state = state_of(item, shown)
+    verdict = record.verdict if record else None
+    if record is None:
+        record = CaseRecord(
+            model=result.model, backend=result.backend, precision=result.precision, dynamic=result.dynamic, last=state
+        )
+    seconds = round(sum(result.seconds.values()), 2)
+    record = replace(record, last=state, run=item.run, seconds=seconds or record.seconds, held=None)
+    stands = _takes_the_place_of(verdict, state)
+    if not stands:
+        record.held = verdict
+    is_early_pass = state.status == "pass" and not stands
+    is_new_state = not record.history or record.history[-1].gist != state.gist
+    if is_new_state and not is_early_pass:
+        record.history = [*record.history, state][-MOST_HISTORY:]
+    if stands and state.status == "pass":
+        record.last_good = state
+        record.first_bad = None
+    elif stands:
+        record.first_bad = record.first_bad or state
+    return record
+
+
+def _takes_the_place_of(verdict: CaseState | None, state: CaseState) -> bool:
+    """A pass that stopped early does not replace a verdict that came from further on."""
+    if not judges_compiler(state):
+        return False
+    return verdict is None or state.status == "fail" or got_past(state, verdict.stage)
+
+
+def state_of(item: Incoming, shown: Signature | None) -> CaseState:
+    result = item.result
+    return CaseState(
+        status=result.status,
+        stage=result.stage,
+        time=result.time,
+        build=item.build,
+        digest=result.digest or result.revision,
+        inputs_digest=result.inputs_digest,
+        blame=result.blame,
+        title=result.cause[:LONGEST_TITLE],
+        signature=shown.id if shown else "",
+    )

@@ -1,0 +1,64 @@
+"""Generated models reach one defect of a pass by many patterns. Those that look like a known one wait for its fix."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from bot.core.settings.schema import Issues
+from bot.ledger.incoming import Incoming
+from bot.ledger.queries import evidence
+from bot.ledger.records import Ledger, Sample
+from bot.signatures.fingerprint import Signer
+
+# The operators that rewrites are about. Any other in a pattern mostly just reads or feeds them.
+_FAMILIES = {
+    "reshape": "Reshape|Flatten|Squeeze|Unsqueeze",
+    "transpose": "Transpose|DepthToSpace|SpaceToDepth",
+    "broadcast": "Expand|Tile",
+    "slice": "Slice|Split",
+    "concat": "Concat",
+    "gather": "Gather|Resize",
+    "pad": "Pad",
+    "cast": "Cast",
+    "reduce": r"Reduce\w+|Global\w+Pool",
+    "product": "MatMul|Gemm|Einsum",
+    "convolution": "Conv",
+    "pooling": "MaxPool|AveragePool",
+}
+
+
+class _Look(NamedTuple):
+    pass_at_fault: str
+    site: str  # of the throw; empty for a failure with no message
+    families: frozenset[str]
+
+    def is_like(self, other: "_Look") -> bool:
+        if (self.pass_at_fault, self.site) != (other.pass_at_fault, other.site):
+            return False
+        fewer, more = sorted((self.families, other.families), key=len)
+        return bool(self.site) or fewer == more or (bool(fewer) and fewer < more)
+
+
+def without_repeats(ledger: Ledger, items: Sequence[Incoming], settings: Issues, signer: Signer) -> Iterator[Incoming]:
+    """Of generated models that look alike, the first stands."""
+    if not any(item.result.kind == "generated" for item in items):
+        yield from items
+        return
+    known = [look for signature in evidence.alive(ledger, settings) if (look := _look(signature.founder))]
+    owned = ledger.owners()
+    for item in items:
+        is_new = item.fingerprint is not None and item.fingerprint.id not in owned
+        look = _look(item.sample(signer)) if is_new else None
+        is_kept = item.result.case in ledger.cases
+        if look and item.result.kind == "generated" and not is_kept and any(map(look.is_like, known)):
+            continue
+        known += [look] if look else []
+        yield item
+
+
+def _look(sample: Sample) -> _Look | None:
+    trace = sample.fingerprint.trace
+    if trace is None or not trace.pass_at_fault:
+        return None
+    families = (name for name, form in _FAMILIES.items() if any(re.fullmatch(form, item) for item in trace.pattern))
+    return _Look(trace.pass_at_fault, sample.site, frozenset(families))

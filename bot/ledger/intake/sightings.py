@@ -1,0 +1,113 @@
+"""A sighting after one more result of its case. Pure."""
+
+from msgspec.structs import replace
+
+from bot.core.settings.schema import Issues
+from bot.ledger.builds import order
+from bot.ledger.incoming import Incoming
+from bot.ledger.intake.case_records import LONGEST_TITLE
+from bot.ledger.queries import evidence
+from bot.ledger.queries.evidence import last_fair_pass
+from bot.ledger.records import CaseRecord, Fate, Ledger, Sighting, Signature
+
+_MOST_INPUTS = 200
+
+
+def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRecord, sweep: str) -> Sighting:
+    """The case shows the signature. `record` has taken in this failure."""
+    assert item.fingerprint
+    result = item.result
+    previous = signature.sightings.get(result.case)
+    still_failing = previous if previous and previous.is_failing else None
+    fingerprint = item.fingerprint.id
+    refines = item.fingerprint.refines
+    if previous and (fingerprint not in signature.samples or fingerprint in previous.refines):
+        fingerprint = previous.fingerprint  # its cause was not found, and it kept its case's signature
+        refines = previous.refines
+    return Sighting(
+        model=ledger.models[result.model],
+        backend=result.backend,
+        precision=result.precision,
+        dynamic=result.dynamic,
+        stage=result.stage,
+        build=item.build,
+        time=result.time,
+        fingerprint=fingerprint,
+        refines=refines,
+        trigger=_own_trigger(item),
+        silent=item.fingerprint.silent,
+        how=result.how[:LONGEST_TITLE],
+        digest=result.digest,
+        inputs_digest=result.inputs_digest,
+        inputs=result.inputs[:_MOST_INPUTS],
+        opset=result.opset,
+        weights=result.weights,
+        override=result.override,
+        environment=result.environment,
+        evidence=result.evidence,
+        missing_operators=result.missing_operators or (),
+        unproven=result.unproven,
+        regression=_regression(ledger, record, still_failing),
+        since=previous.since if previous else result.time,
+        newest_failing_build=_floor(ledger, item, still_failing),
+        sweep=sweep,
+    )
+
+
+def _own_trigger(item: Incoming) -> tuple[str, ...]:
+    trace = item.fingerprint.trace if item.fingerprint else None
+    return (trace.trigger or ()) if trace and len(trace.pattern) == 1 else ()
+
+
+def _regression(ledger: Ledger, record: CaseRecord, still_failing: Sighting | None) -> tuple[str, str] | None:
+    good = last_fair_pass(record)
+    bad = record.first_bad or record.last
+    is_fair = good is not None and ledger.build(good.build).sees_as_much_as(ledger.build(bad.build))
+    if good and is_fair and good.build != bad.build and not order.is_older(ledger, bad.build, than=good.build):
+        return good.build, bad.build
+    return still_failing.regression if still_failing else None
+
+
+def _floor(ledger: Ledger, item: Incoming, still_failing: Sighting | None) -> str:
+    if still_failing is None:
+        return ""
+    newest = still_failing.newest_build
+    return newest if order.is_older(ledger, item.build, than=newest) else ""
+
+
+def cleared(
+    signature: Signature,
+    sighting: Sighting,
+    item: Incoming,
+    *,
+    shown: Signature | None,
+    sweep: str,
+    settings: Issues,
+) -> Sighting:
+    """The result is evidence against the signature. `shown` is what the case shows in its place."""
+    result = item.result
+    fate = _fate(signature, sighting, item, shown)
+    clean = sighting.clean
+    if fate == "moved":
+        clean = evidence.sweeps_needed(signature, settings)
+    elif sighting.sweep != sweep or not clean:  # one sweep counts once
+        clean += 1
+    return replace(
+        sighting,
+        outcome=fate,
+        detail=shown.id if shown else result.cause[:LONGEST_TITLE],
+        cleared_on=item.build,
+        cleared_at=result.time,
+        clean=clean,
+        missed=0,
+        gone=0,
+        sweep=sweep,
+    )
+
+
+def _fate(signature: Signature, sighting: Sighting, item: Incoming, shown: Signature | None) -> Fate:
+    if evidence.has_moved(signature, item, shown):
+        return "moved"
+    if evidence.changed(sighting, item.result):
+        return "changed"
+    return "passes" if item.result.status == "pass" else "further"

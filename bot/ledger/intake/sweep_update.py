@@ -1,0 +1,210 @@
+"""Taking one sweep's results into the ledger. What each means is decided by the pure steps that this calls."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from bot.core.cases import Lane
+from bot.core.names import origin_of, public
+from bot.core.settings.schema import Settings
+from bot.ledger.builds import lanes, older_builds, order
+from bot.ledger.identity import identity, placement, refinement
+from bot.ledger.incoming import Ignored, Incoming, Intake
+from bot.ledger.intake import case_records, generated, reproducers, retirement, sightings
+from bot.ledger.intake.repeats import without_repeats
+from bot.ledger.queries import evidence, flakiness
+from bot.ledger.records import CaseRecord, Ledger, Sample, Signature, SweepRecord
+from bot.ledger.sweeps import sweeps
+from bot.results.transition import judges_compiler
+from bot.signatures.fingerprint import Signer
+
+
+def is_stale(ledger: Ledger, item: Incoming) -> bool:
+    """Whether the ledger has a later result of the case. One on an older build, by only hours, does not count."""
+    record = ledger.cases.get(item.result.case)
+    if record is None or item.result.time >= record.last.time:
+        return False
+    is_out_of_turn = record.last.time - item.result.time < order.OUT_OF_TURN
+    return not (is_out_of_turn and order.is_older(ledger, record.last.build, than=item.build))
+
+
+def _tested_origins(items: Sequence[Incoming], lane: Lane) -> set[str]:
+    """The places from which this sweep did fetch a model and test it."""
+    results = (item.result for item in items if item.result.lane == lane)
+    fresh = (result for result in results if judges_compiler(result) and not result.reused)
+    return {origin_of(result.model, result.source) for result in fresh}
+
+
+class SweepUpdate:
+    def __init__(
+        self,
+        ledger: Ledger,
+        *,
+        sweep: str,
+        record: SweepRecord | None,
+        settings: Settings,
+        signer: Signer,
+        intake: Intake,
+    ) -> None:
+        self._ledger = ledger
+        self._sweep = sweep
+        self._record = record
+        self._settings = settings.issues
+        self._signer = signer
+        self._intake = intake
+        self._sighted = placement.sighted_signatures(ledger)
+        self._sampled: set[tuple[str, str]] = set()
+        self._noted = older_builds.noted_signatures(ledger)
+        self._fixed_in: dict[tuple[str, Lane], str | None] = {}  # by signature, since finding it reads every sighting
+
+    def apply(self, items: Sequence[Incoming]) -> None:
+        ledger = self._ledger
+        timely = sorted(filter(self._is_timely, items), key=lambda item: item.result.time)
+        for lane, build in dict.fromkeys((item.result.lane, item.build) for item in timely):
+            self._hear(lane, build)
+        refinement.refine(ledger, timely, self._sighted, self._signer)
+        self._sighted = placement.sighted_signatures(ledger)
+        for item in timely:
+            if item.result.kind == "reproducer":
+                self._take_reproducer_run(item)
+        cases = sorted((item for item in timely if item.result.kind != "reproducer"), key=generated.sort_key)
+        cases = list(without_repeats(ledger, cases, self._settings, self._signer))
+        shown = placement.place(ledger, cases, self._sighted, self._signer)
+        for item, signature in zip(cases, shown, strict=True):
+            if item.result.kind != "generated" or self._is_kept(item, signature):
+                self._take_case(item, signature)
+        if self._record:
+            for lane in sorted({item.result.lane for item in cases if judges_compiler(item.result)}):
+                tested = _tested_origins(cases, lane)
+                retirement.count_missed(ledger, self._record, lane, tested, self._settings)
+        if timely:
+            ledger.recovered = False
+
+    def _earlier(self, item: Incoming) -> Sequence[Signature]:
+        return self._sighted.get(item.result.case, ())
+
+    def _is_timely(self, item: Incoming) -> bool:
+        """A result from before its case's last counts for nothing, unless it is about an older build anyway."""
+        result = item.result
+        earlier = self._earlier(item)
+        # A marker may know of a later result, though the ledger was lost.
+        sighted_later = any(signature.sightings[result.case].time > result.time for signature in earlier)
+        predates_marker = sighted_later and result.case not in self._ledger.cases
+        if not is_stale(self._ledger, item) and not predates_marker:
+            return True
+        if older_builds.is_superseded(self._ledger, item, earlier):
+            return True
+        self._intake.ignored[Ignored.STALE] += 1
+        return False
+
+    def _hear(self, lane: Lane, build: str) -> None:
+        """Once for each sweep, so that publishing it again leaves the ledger as it is."""
+        heard = lanes.builds_of(self._ledger, lane).get(build)
+        if heard is None or heard.sweep != self._ledger.sweep_count:
+            lanes.record_report(self._ledger, lane, build)
+
+    def _take_reproducer_run(self, item: Incoming) -> None:
+        if signature := self._ledger.signatures.get(item.result.as_model.signature):
+            signature.reproducer = reproducers.after_run(self._ledger, signature, item, self._sweep)
+
+    def _is_kept(self, item: Incoming, shown: Signature | None) -> bool:
+        """A signature keeps one generated model, and only where it needs that model's reproducer."""
+        if shown is None or shown in self._earlier(item):
+            return bool(self._earlier(item))
+        return generated.lacks_reproducer(self._ledger, shown, self._settings) and not self._predates_fix(shown, item)
+
+    def _take_case(self, item: Incoming, shown: Signature | None) -> None:
+        ledger = self._ledger
+        result = item.result
+        earlier = self._earlier(item)
+        model = replace(result.as_model, source=public(result.source))
+        if older_builds.is_superseded(ledger, item, earlier) or self._predates_fix(shown, item):
+            ledger.models.setdefault(model.name, model)
+            older_builds.note(ledger, item, shown=shown, noted=self._noted.get(result.case, ()), sweep=self._sweep)
+            self._intake.ignored[Ignored.OLDER_BUILD] += 1
+            return
+        if ledger.models.get(model.name) != model:
+            ledger.models[model.name] = model
+        record = self._record_case(item, shown)
+        if shown:
+            shown.flaky |= flakiness.failure_is_flaky(ledger, shown, item, record)
+            self._sight(shown, item, record)
+            self._offer_reproducer(shown, item)
+        for signature in earlier:
+            if signature is not shown:
+                signature.flaky |= self._weigh(signature, item, shown)
+
+    def _predates_fix(self, signature: Signature | None, item: Incoming) -> bool:
+        """Whether other cases of the lane have shown the signature to be fixed in a newer build."""
+        if signature is None:
+            return False
+        lane = item.result.lane
+        if (signature.id, lane) not in self._fixed_in:
+            self._fixed_in[signature.id, lane] = evidence.fixed_in(self._ledger, signature, lane)
+        fixed = self._fixed_in[signature.id, lane]
+        return fixed is not None and lanes.is_outranked(self._ledger, lane, item.build, by=[fixed])
+
+    def _record_case(self, item: Incoming, shown: Signature | None) -> CaseRecord:
+        case = item.result.case
+        before = self._ledger.cases.get(case)
+        record = case_records.recorded(before, item, shown)
+        self._ledger.cases[case] = record
+        has_moved = any(evidence.has_moved(signature, item, shown) for signature in self._earlier(item))
+        if self._record and before and not has_moved:
+            sweeps.note_change(self._ledger, self._record, case, before.verdict, record.last)
+        return record
+
+    def _sight(self, signature: Signature, item: Incoming, record: CaseRecord) -> None:
+        assert item.fingerprint
+        case = item.result.case
+        if signature.culprit and evidence.gone(self._ledger, signature, self._settings):
+            signature.culprit = None  # it was gone, so another commit has brought it back
+        if case not in signature.sightings:  # another shard of this sweep may have a later result of the case
+            self._sighted[case] = [*self._earlier(item), signature]
+        signature.sightings[case] = sightings.sighted(self._ledger, signature, item, record, self._sweep)
+        sample = signature.samples.get(item.fingerprint.id)
+        if sample and sample.build != item.build and self._may_take_sample(signature, sample, item):
+            signature.samples[item.fingerprint.id] = replace(item.sample(self._signer), anchor=sample.anchor)
+        identity.widen_title(signature, item.fingerprint)
+        if item.result.blame == "compiler":
+            signature.blame = "compiler"
+        if signature.sweep != self._sweep:
+            signature.sweep = self._sweep
+            signature.sweeps += 1
+
+    def _may_take_sample(self, signature: Signature, sample: Sample, item: Incoming) -> bool:
+        """A sample is read again once a sweep, and from no older build, however many lanes show it."""
+        key = (signature.id, sample.fingerprint.id)
+        if key in self._sampled or order.is_older(self._ledger, item.build, than=sample.build):
+            return False
+        self._sampled.add(key)
+        return True
+
+    def _offer_reproducer(self, signature: Signature, item: Incoming) -> None:
+        signature.diagnosis = signature.diagnosis or item.result.diagnosis
+        new_reproducers = self._intake.reproducers
+        stored = signature.reproducer
+        if item.result.kind == "generated" and stored and not reproducers.is_cut_from(stored, item.result):
+            stored = None  # the model is kept through its own
+        if not reproducers.is_wanted(self._ledger, stored, item, linked=signature.id not in new_reproducers):
+            return
+        if files := item.reproducer():
+            new_reproducers[signature.id] = files
+            signature.reproducer = reproducers.of_result(item.result, files)
+            signature.diagnosis = item.result.diagnosis
+
+    def _weigh(self, signature: Signature, item: Incoming, shown: Signature | None) -> bool:
+        """Weigh a result that does not show the signature. Returns whether it shows the signature to be flaky."""
+        result = item.result
+        settings = self._settings
+        sighting = signature.sightings[result.case]
+        if flakiness.passed_by_chance(signature, result):
+            sighting.clean = 0
+            return True
+        if evidence.settled(signature, sighting, settings):
+            return False
+        if not evidence.clears(self._ledger, signature, sighting, item, shown):
+            return False
+        sighting = sightings.cleared(signature, sighting, item, shown=shown, sweep=self._sweep, settings=settings)
+        signature.sightings[result.case] = sighting
+        return flakiness.vanished_unchanged(signature, sighting, result)

@@ -1,0 +1,1 @@
+"""Questions about a signature. None of them changes the ledger."""

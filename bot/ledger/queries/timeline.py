@@ -1,0 +1,41 @@
+"""When each signature's issue was opened, closed and reopened. Times are those of the sweeps. Pure."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from bot.core.records.base import LONG_AGO
+from bot.core.settings.schema import Issues
+from bot.ledger.queries import evidence
+from bot.ledger.records import Event, Ledger, Signature
+
+_MOST_EVENTS = 9
+
+
+def events_of(ledger: Ledger, signature: Signature, settings: Issues) -> list[Event]:
+    """Oldest first. What no publish has noted, as in an older ledger, follows from the signature's cases."""
+    events = list(signature.events)
+    if not events and signature.first_seen:
+        events.append(Event("opened", signature.first_seen.time))
+    if events and events[-1].what != "closed" and evidence.gone(ledger, signature, settings):
+        last_evidence = max(sighting.cleared_at for sighting in signature.sightings.values())
+        events.append(Event("closed", last_evidence if last_evidence > events[-1].time else last_sweep(ledger)))
+    return events
+
+
+def last_sweep(ledger: Ledger) -> datetime:
+    return max((run.until for record in ledger.sweeps for run in record.runs), default=LONG_AGO)
+
+
+def note(ledger: Ledger, settings: Issues, *, opened: Collection[str], silenced: Collection[str]) -> None:
+    """After a publish. It has `opened` issues for some signatures, and people have closed those of the `silenced`."""
+    tonight = last_sweep(ledger)
+    for signature in ledger.live():
+        if not signature.issue:
+            continue
+        if signature.id in opened and not signature.events:
+            signature.events = [Event("opened", tonight)]
+        events = events_of(ledger, signature, settings)
+        is_closed = signature.id in silenced or evidence.gone(ledger, signature, settings)
+        if events and is_closed != (events[-1].what == "closed"):
+            events.append(Event("closed" if is_closed else "reopened", max(tonight, events[-1].time)))
+        signature.events = events[:1] + events[1:][-_MOST_EVENTS:]

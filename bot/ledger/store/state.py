@@ -1,0 +1,87 @@
+"""Where the ledger and the reproducers are kept: a folder, or a branch reached through git."""
+
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from bot.core.errors import UsageError
+from bot.core.settings.schema import Settings
+from bot.core.system.files import Files, locked, read_tree, write_tree
+from bot.ledger.identity import identity
+from bot.ledger.records import Ledger
+from bot.ledger.store.storage import read_ledger, write_ledger
+from bot.signatures.fingerprint import Signer
+
+Reproducers = Mapping[str, Files]  # by signature
+
+
+class State(Protocol):
+    def lock(self) -> AbstractContextManager[None]:
+        """Wait until no other publisher is at work."""
+
+    def load(self) -> Ledger:
+        """The ledger as it is stored. Commands call `load_ledger`."""
+
+    def save(self, ledger: Ledger, reproducers: Reproducers) -> None: ...
+
+    def reproducer(self, signature: str) -> Files: ...
+
+    def link(self, signature: str) -> str:
+        """Where a person finds the signature's reproducer: a web address or a path. Empty if there is neither."""
+
+    def fetch_command(self, signature: str) -> list[list[str]]:
+        """Commands that put the reproducer in the folder `reproducer_path` names."""
+
+    def reproducer_path(self, signature: str) -> str: ...
+
+
+class FolderState:
+    def __init__(self, folder: Path) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise UsageError(f"{folder} is a file. --state takes a folder or a git URL.")
+        self.folder = folder
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        with locked(self.folder / ".lock"):
+            yield
+
+    def load(self) -> Ledger:
+        return read_ledger(self.folder)
+
+    def save(self, ledger: Ledger, reproducers: Reproducers) -> None:
+        for signature, files in reproducers.items():
+            shutil.rmtree(self.folder / "reproducers" / signature, ignore_errors=True)
+            write_tree(self.folder / "reproducers" / signature, files)
+        write_ledger(self.folder, ledger)
+
+    def reproducer(self, signature: str) -> Files:
+        return read_tree(self.folder / "reproducers" / signature)
+
+    def link(self, signature: str) -> str:
+        return self.reproducer_path(signature)
+
+    def fetch_command(self, signature: str) -> list[list[str]]:
+        return []
+
+    def reproducer_path(self, signature: str) -> str:
+        return str(self.folder.absolute() / "reproducers" / signature)
+
+
+def is_git(location: str) -> bool:
+    is_bare = Path(location, "HEAD").is_file() and Path(location, "objects").is_dir()
+    is_url = re.match(r"\w+://|[\w.-]+@[\w.-]+:", location) is not None
+    return is_bare or is_url or location.rstrip("/").endswith(".git")
+
+
+def load_ledger(state: State, settings: Settings) -> Ledger:
+    """If the rules have changed since it was stored, its samples are signed again, so that new logs match them."""
+    ledger = state.load()
+    rules = identity.rules_version(settings.rules)
+    if ledger.rules != rules:
+        identity.sign_again(ledger, list(ledger.live()), Signer(settings.rules))
+        ledger.rules = rules
+    return ledger

@@ -1,0 +1,1 @@
+"""The record of each sweep, and its pass rates."""

@@ -1,0 +1,131 @@
+"""The pass rates of each lane, and the sweeps that they come from. Pure."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Literal, NamedTuple
+
+from bot.core.backends import BACKENDS
+from bot.core.cases import Lane
+from bot.core.terms import STAGES, Stage
+from bot.ledger.builds import lanes, order
+from bot.ledger.records import Count, Ledger, SweepRecord
+from bot.ledger.sweeps.sweeps import ONE_NIGHT
+from bot.results.tally import Subject, Tally
+
+_OLDER_BUILDS_SHOWN_FOR = timedelta(days=30)
+
+
+class _Key(NamedTuple):
+    lane: Lane
+    mode: str  # the precision, and whether the shapes are dynamic
+    behind: bool
+    stopped_after: Stage | Literal[""]
+    version: tuple[int, ...]  # of an older build, so that each release has a standing of its own
+
+
+@dataclass(kw_only=True)
+class Standing:
+    """One sweep's results in one lane and precision. Those on older builds, or that stopped early, stand apart."""
+
+    lane: Lane
+    mode: str  # the precision, and whether the shapes are dynamic
+    behind: bool
+    stopped_after: Stage | Literal[""]  # with --until
+    sweep: SweepRecord
+    by_subject: dict[Subject, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    builds: set[str] = field(default_factory=set)
+
+    @property
+    def leads(self) -> bool:
+        """Whether it tells how the lane stands."""
+        return not self.behind and not self.stopped_after
+
+
+def of_sweep(ledger: Ledger, record: SweepRecord) -> list[Standing]:
+    return _in_order(_by_key(ledger, record))
+
+
+def latest(ledger: Ledger) -> list[Standing]:
+    """Of each lane that is in use: its last standing on its newest build, and recent ones on older versions."""
+    in_use = set(lanes.in_use(ledger))
+    standings: dict[_Key, Standing] = {}
+    for record in ledger.sweeps:
+        last = ledger.sweeps[-1]
+        is_recent = last.time - record.time < _OLDER_BUILDS_SHOWN_FOR
+        for key, standing in _by_key(ledger, record).items():
+            if standing.leads and _is_outranked(ledger, standing, standings.get(key)):
+                standing.behind = True
+                key = key._replace(behind=True, version=ledger.build(min(standing.builds)).release)
+            is_current = key.lane in in_use and (is_recent or standing.leads)
+            if is_current or record is last:
+                standings[key] = standing
+            if standing.leads:  # it says more than any earlier sweep that stopped early
+                for stage in STAGES:
+                    standings.pop(key._replace(stopped_after=stage), None)
+    return _in_order(standings)
+
+
+def _is_outranked(ledger: Ledger, standing: Standing, earlier: Standing | None) -> bool:
+    """A newer build's sweep may have ended first, and been published last."""
+    if earlier is None:
+        return False
+    return all(lanes.is_outranked(ledger, standing.lane, build, by=earlier.builds) for build in standing.builds)
+
+
+def _in_order(standings: dict[_Key, Standing]) -> list[Standing]:
+    return [standings[key] for key in sorted(standings)]
+
+
+def _by_key(ledger: Ledger, record: SweepRecord) -> dict[_Key, Standing]:
+    counts = [(run.shard, count) for run in record.runs for count in run.counts]
+    standings: dict[_Key, Standing] = {}
+    for shard, count in counts:
+        alike = [pair for pair in counts if pair[1].lane == count.lane and pair[1].variant == count.variant]
+        behind = _is_behind(ledger, shard, count, alike)
+        passes = [other.passed_until for _, other in alike if other.passed_until]
+        last_stage = BACKENDS[count.backend].last_stage
+        until: Stage = max(passes, key=STAGES.index, default=last_stage)
+        key = _Key(
+            lane=count.lane,
+            mode=count.variant.mode,
+            behind=behind,
+            stopped_after="" if until == last_stage else until,
+            version=ledger.build(count.build).release if behind else (),
+        )
+        if key not in standings:
+            standings[key] = Standing(
+                lane=key.lane,
+                mode=key.mode,
+                behind=behind,
+                stopped_after=key.stopped_after,
+                sweep=record,
+            )
+        for subject, tally in count.by_subject.items():
+            standings[key].by_subject[subject] += tally
+        standings[key].builds.add(count.build)
+    return standings
+
+
+def _is_behind(ledger: Ledger, shard: str, count: Count, alike: list[tuple[str, Count]]) -> bool:
+    """A shard whose runner was a few commits behind those of the other shards still belongs with them."""
+    newer = [(its_shard, other) for its_shard, other in alike if order.is_older(ledger, count.build, than=other.build)]
+    build = ledger.build(count.build)
+    if any(
+        its_shard == shard or not order.same_version(build, ledger.build(other.build)) for its_shard, other in newer
+    ):
+        return True
+    return count.behind and all(other.behind for _, other in newer)
+
+
+def tonight(ledger: Ledger, standings: list[Standing]) -> list[SweepRecord]:
+    """The last sweep, and those of the same night that are still their lane's latest. Oldest first."""
+    if not ledger.sweeps:
+        return []
+    last = ledger.sweeps[-1]
+    latest_of_lane = {}
+    for standing in sorted(standings, key=lambda standing: standing.sweep.time):
+        if standing.leads:
+            latest_of_lane[standing.lane] = standing.sweep
+    wanted = {id(record) for record in (last, *latest_of_lane.values())}
+    return [record for record in ledger.sweeps if id(record) in wanted and last.time - record.time < ONE_NIGHT]

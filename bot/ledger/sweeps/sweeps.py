@@ -1,0 +1,153 @@
+"""The ledger's record of each sweep: which runs are its shards, which shards it lacks, and what changed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import timedelta
+
+from bot.core.cases import CaseKey, Lane
+from bot.ledger.incoming import IncomingRun
+from bot.ledger.records import CaseState, Ledger, RunRecord, SweepRecord
+from bot.ledger.sweeps import runs
+from bot.results.folder import Folder
+from bot.results.transition import Transition, transition
+
+ONE_NIGHT = timedelta(hours=20)
+_MOST_CHANGES = 30
+
+
+def knows(ledger: Ledger, run: str) -> bool:
+    return any(_has_run(record, run) for record in ledger.sweeps)
+
+
+def counted_folders(ledger: Ledger, incoming: Iterable[IncomingRun]) -> list[Folder]:
+    """Those of the runs, less the ones that a later run of the same shard has replaced."""
+    replaced = {run for record in ledger.sweeps for run in record.replaced}
+    return [run.folder for run in incoming if run.run.id not in replaced]
+
+
+def add_run(ledger: Ledger, incoming: IncomingRun, swept: runs.Swept) -> SweepRecord:
+    """Count the run in its sweep, which is added to the ledger if it is new. Returns the sweep's record."""
+    new = runs.record_of(ledger, incoming, swept)
+    record = _find(ledger, incoming, new)
+    if record is None:
+        run = incoming.run
+        record = SweepRecord(id=run.sweep, time=run.started, url=run.url, loose=run.sweep == run.id)
+        ledger.sweeps.append(record)
+        ledger.sweeps.sort(key=lambda sweep: sweep.time)
+        ledger.sweep_count += 1
+    _put(ledger, record, new)
+    return record
+
+
+def _put(ledger: Ledger, record: SweepRecord, new: RunRecord) -> None:
+    if new.id in record.replaced or new.id in record.pooled:
+        return
+    for position, known in enumerate(record.runs):
+        if known.id == new.id:  # it was resumed, or is being published again
+            if _went_on(new, known):
+                record.runs[position] = new
+            return
+    record.runs.append(new)
+    record.runs.sort(key=lambda run: run.started)
+    for earlier in tuple(record.runs):
+        later = [run for run in record.runs if run.started >= earlier.started and run is not earlier]
+        if earlier.id and any(runs.replaces(ledger, run, earlier) for run in later):
+            record.runs.remove(earlier)
+            record.replaced.append(earlier.id)
+
+
+def _went_on(new: RunRecord, known: RunRecord) -> bool:
+    """Times alone do not tell, since a clamped run has only one."""
+    has_finished = bool(known.trouble) and not new.trouble
+    return has_finished or (new.until, _total(new)) > (known.until, _total(known))
+
+
+def _total(run: RunRecord) -> int:
+    return sum(count.tally.total for count in run.counts)
+
+
+def _has_run(record: SweepRecord, run: str) -> bool:
+    return run in record.replaced or run in record.pooled or any(known.id == run for known in record.runs)
+
+
+def _find(ledger: Ledger, incoming: IncomingRun, new: RunRecord) -> SweepRecord | None:
+    run = incoming.run
+    for record in ledger.sweeps:
+        if record.id == run.sweep or _has_run(record, run.id):
+            return record
+    if run.sweep != run.id:
+        return None
+    # Shards that were not given one list have no id in common. Their workflow, numbers, lanes and times tell.
+    loose = [record for record in reversed(ledger.sweeps) if record.loose]
+    tonight = [record for record in loose if abs(run.started - record.time) < ONE_NIGHT]
+    candidates = [record for record in loose if run.url and record.url == run.url]
+    for lane in runs.lanes_of(incoming):
+        candidates += [record for record in tonight if new.shard in _missing(_finished_in(record, lane))]
+    candidates += [record for record in tonight if new.shard in _missing(record.runs)]
+    candidates += [record for record in tonight if _takes_up_a_shard(ledger, record, new)]
+    return next(iter(candidates), None)
+
+
+def _takes_up_a_shard(ledger: Ledger, record: SweepRecord, new: RunRecord) -> bool:
+    """Whether it runs a shard again that did not finish. A run that is not sharded is a sweep by itself."""
+    unfinished = [run for run in record.runs if run.trouble and run.shard != "1/1"]
+    return any(runs.replaces(ledger, new, run) for run in unfinished)
+
+
+def _finished_in(record: SweepRecord, lane: Lane) -> list[RunRecord]:
+    return [run for run in record.runs if str(lane) in run.lanes and not run.trouble]
+
+
+def _missing(present: Iterable[RunRecord]) -> list[str]:
+    """The shards that these runs' own numbers call for, and that none of them is."""
+    shards = {run.shard for run in present}
+    totals = {shard.rpartition("/")[2] for shard in shards}
+    missing = []
+    for total in sorted(int(total) for total in totals if total.isdecimal() and len(total) <= 4):
+        missing += [f"{index}/{total}" for index in range(1, total + 1) if f"{index}/{total}" not in shards]
+    return missing
+
+
+def missing_shards(record: SweepRecord) -> list[str]:
+    """Runners of several kinds may share one set of shards. If two ran the same shard, each kind has a whole set."""
+    missing = _missing(record.runs)
+    by_lane: dict[str, list[RunRecord]] = defaultdict(list)
+    for run in record.runs:
+        for lane in run.lanes:
+            by_lane[lane].append(run)
+    if len({run.shard for run in record.runs}) == len(record.runs):
+        return missing
+    reported_apart = {*missing, *(run.shard for run in record.runs if not run.lanes)}
+    for lane, its_runs in sorted(by_lane.items()):
+        missing += [f"{shard} on {lane}" for shard in _missing(its_runs) if shard not in reported_apart]
+    return missing
+
+
+def is_whole_in(record: SweepRecord, lane: Lane) -> bool:
+    """Whether every shard ran to its end in this lane."""
+    finished = _finished_in(record, lane)
+    broke_off = any(run.trouble and str(lane) in run.lanes for run in record.runs)
+    return bool(finished) and not broke_off and not _missing(finished)
+
+
+def note_change(ledger: Ledger, record: SweepRecord, case: CaseKey, before: CaseState | None, after: CaseState) -> None:
+    """`before` is the case's verdict until now."""
+    words = change_between(ledger, before, after) if before else ""
+    if not words:
+        return
+    record.changes[words] = record.changes.get(words, 0) + 1
+    if len(record.changed) < _MOST_CHANGES:
+        record.changed.append((words, str(case)))
+
+
+def change_between(ledger: Ledger, before: CaseState, after: CaseState) -> str:
+    """Empty if there is none."""
+    on_builds = (ledger.build(before.build), ledger.build(after.build))
+    was = ledger.resolve(before.signature)
+    same_failure = before.gist == after.gist or (was is not None and was.id == after.signature)
+    change = transition(before, after, same_failure=same_failure, builds=on_builds)
+    if change in (Transition.SAME, Transition.NO_EVIDENCE):
+        return ""
+    if before.digest == after.digest:
+        return str(change.value)
+    return "changed, and now passes" if change is Transition.FIXED else "changed, and now fails"

@@ -1,0 +1,1 @@
+"""The Markdown that the bot posts: issues, comments and job summaries."""

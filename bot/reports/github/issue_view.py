@@ -1,0 +1,212 @@
+"""The variables of an issue's templates."""
+
+import math
+import re
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from bot.core.backends import BACKENDS
+from bot.core.cases import CaseKey
+from bot.core.records.results import Build, Diagnosis, Input, Model
+from bot.core.settings.schema import Issues
+from bot.core.system.console import human_size
+from bot.core.terms import is_before
+from bot.issues.plan.facts import shown_related
+from bot.issues.plan.filing import also_needed_by
+from bot.ledger.queries import classify, evidence
+from bot.ledger.queries.passes_elsewhere import passing_places
+from bot.ledger.records import FirstSeen, Ledger, Sighting, Signature
+from bot.ledger.store.state import State
+from bot.reports import commands
+from bot.reports.escape import shell
+from bot.reports.views import View, older_builds, shape_text, summary
+
+_SHOWN_SHAPES = 3
+_LONGEST_COMMAND = 12_000
+_REVISION = re.compile(r"\w[\w.-]{3,60}")
+
+
+def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: State) -> View:
+    in_order = sorted(signature.sightings.items(), key=lambda pair: _failing_and_smallest_first(*pair))
+    cases = [sighting for _, sighting in in_order]
+    passes = passing_places(ledger, signature)
+    shown = [sighting for sighting in cases if sighting.is_failing] or cases
+    cleared = [sighting for sighting in cases if sighting.cleared_on and sighting.outcome != "retired"]
+    founder = signature.founder
+    # A seed may give another model in another release, so a generated model is shown by its reproducer alone.
+    example = next((sighting for sighting in cases if sighting.model.kind != "generated"), None)
+    return {
+        "signature": summary(signature, settings),
+        "error": founder.log,
+        "variants": _variants(signature),
+        "site": _site(ledger, signature, settings),
+        "evidence": cases[0].evidence if cases else "",
+        "builds": sorted({ledger.build(sighting.build).label for sighting in shown}),
+        "methods": _methods({ledger.build(seen.build) for seen in shown if not is_before(seen.stage, "compile")}),
+        "first_seen": _first_seen(signature.first_seen),
+        "related": [{"issue": number, "why": likeness} for number, likeness in shown_related(signature)],
+        "needed_by": also_needed_by(ledger, signature),
+        "cleared_on": sorted({ledger.build(sighting.cleared_on).label for sighting in cleared}),
+        "regression": _regression(ledger, shown, settings),
+        "cases": [_case(ledger, signature, sighting, passes.get(case, [])) for case, sighting in in_order],
+        "older": older_builds(ledger, signature),
+        "diagnosis": diagnosis_view(signature.diagnosis),
+        "reproducer": reproducer_view(signature, state),
+        "reproducer_holds": evidence.only_reproducer_holds(ledger, signature),
+        "sweeps_needed": evidence.sweeps_needed(signature, settings),
+        "example": _example(signature, example, ledger.build(example.build)) if example else None,
+    }
+
+
+def _variants(signature: Signature) -> list[str]:
+    others = [sample for sample in signature.samples.values() if sample is not signature.founder]
+    return [sample.fingerprint.title for sample in others if not signature.has_refined(sample.fingerprint.id)]
+
+
+def _failing_and_smallest_first(case: CaseKey, sighting: Sighting) -> tuple[object, ...]:
+    return not sighting.is_failing, sighting.expected, sighting.model.size or math.inf, case
+
+
+def _case(ledger: Ledger, signature: Signature, sighting: Sighting, passes_on: list[str]) -> View:
+    view = {
+        "model": sighting.model.name,
+        "url": _model_url(sighting.model),
+        "size": human_size(sighting.model.size) if sighting.model.size else "",
+        "stage": sighting.stage,
+        "backend": sighting.backend,
+        "precision": sighting.variant.mode,
+        "arch": ledger.build(sighting.build).arch,
+        "shapes": _shapes(sighting.inputs),
+        "outcome": sighting.outcome,
+        "how": "" if sighting.how == signature.title else sighting.how,
+        "trigger": list(sighting.trigger),
+        "compiles_only": BACKENDS[sighting.backend].compiles_only,
+        "expected": sighting.expected,
+        "detail": sighting.detail,
+        "next_issue": None,
+        "passes_on": passes_on,
+    }
+    if moved_to := ledger.resolve(sighting.detail):
+        return view | {"detail": moved_to.title, "next_issue": moved_to.issue}
+    return view
+
+
+def _shapes(inputs: Sequence[Input]) -> str:
+    text = " ".join(map(shape_text, inputs[:_SHOWN_SHAPES]))
+    if len(inputs) > _SHOWN_SHAPES:
+        text += f" and {len(inputs) - _SHOWN_SHAPES} more"
+    return text
+
+
+def _model_url(model: Model) -> str:
+    source = commands.source_of_model(model)
+    if source.on_hub:
+        repository = f"https://huggingface.co/{quote(source.target)}"
+        revision = quote(model.revision or "main")
+        if source.kind == "hf" and source.file:
+            return f"{repository}/blob/{revision}/{quote(source.file)}"
+        return f"{repository}/tree/{revision}"
+    return model.source if model.source.startswith("https:") else ""
+
+
+def _is_in_repository(build: Build) -> bool:
+    """Whether the build's commit can be linked in MIGraphX's repository."""
+    return build.name == "MIGraphX" and _REVISION.fullmatch(build.commit) is not None
+
+
+def _site(ledger: Ledger, signature: Signature, settings: Issues) -> View | None:
+    place = classify.place_of(signature)
+    if not place:
+        return None
+    file, line = place
+    build = ledger.build(signature.founder.build)
+    url = ""
+    if _is_in_repository(build):
+        url = f"{settings.source_url.rstrip('/')}/blob/{build.commit}/{file}#L{line}"
+    return {"place": f"{file}:{line}", "url": url}
+
+
+def _methods(builds: set[Build]) -> View:
+    """How the cases were compiled, where that was not in the usual way."""
+    without_card = [build for build in builds if build.device]
+    passes = max((build.passes for build in builds), default=())
+    return {
+        "devices": sorted({build.device for build in without_card}),
+        "kernels_skipped": bool(without_card) and all(build.kernels_skipped for build in without_card),
+        "lacks_mlir": any(build.lacks_mlir for build in without_card),
+        "passes": list(dict.fromkeys(passes)),
+    }
+
+
+def _first_seen(first: FirstSeen | None) -> View | None:
+    return {"build": first.build, "date": f"{first.time:%Y-%m-%d}"} if first else None
+
+
+def _regression(ledger: Ledger, cases: Sequence[Sighting], settings: Issues) -> View | None:
+    builds = next((sighting.regression for sighting in cases if sighting.regression), None)
+    if not builds:
+        return None
+    good, bad = map(ledger.build, builds)
+    url = ""
+    if _is_in_repository(good) and _is_in_repository(bad) and good.commit != bad.commit:
+        url = f"{settings.source_url.rstrip('/')}/compare/{good.commit}...{bad.commit}"
+    return {"good": good.label, "bad": bad.label, "url": url}
+
+
+def diagnosis_view(diagnosis: Diagnosis | None) -> View | None:
+    if diagnosis is None:
+        return None
+    cause = diagnosis.cause
+    return {
+        "operator": diagnosis.operator,
+        "node": diagnosis.node,
+        "values": diagnosis.values,
+        "evaluator_agrees": diagnosis.evaluator_agrees,
+        "trigger": [] if len(cause.pattern) > 1 else list(cause.trigger or ()),
+        "outer_operators": list(cause.outer_operators),
+        "pass_at_fault": cause.pass_at_fault,
+        "workaround": " ".join(f"{name}={value}" for name, value in cause.workaround.items()),
+        "on_ref": cause.on_ref,
+    }
+
+
+def reproducer_view(signature: Signature, state: State) -> View | None:
+    stored = signature.reproducer
+    if stored is None:
+        return None
+    home = signature.reproducer_home
+    run = commands.of_reproducer(stored, state.reproducer_path(home))
+    test_runner = commands.test_runner(stored, state.reproducer_path(home))
+    return {
+        "model": stored.model,
+        "url": state.link(home),
+        "nodes": stored.diagnosis.nodes,
+        "size": human_size(stored.diagnosis.size),
+        "text": stored.diagnosis.text,
+        "commands": shell([*state.fetch_command(home), run]),
+        "test_runner": shell([*state.fetch_command(home), test_runner]) if test_runner else "",
+    }
+
+
+def _example(signature: Signature, sighting: Sighting, build: Build) -> View:
+    driver = commands.driver(sighting, build, thrown_by_migraphx=bool(signature.founder.site))
+    return {
+        "model": sighting.model.name,
+        "repro": _unless_too_long(shell([commands.repro(sighting, build)])),
+        "driver": _unless_too_long(shell(driver)),
+        "inputs": list(map(_input, sighting.inputs)),
+    }
+
+
+def _unless_too_long(command: str) -> str:
+    return command if len(command) <= _LONGEST_COMMAND else ""
+
+
+def _input(item: Input) -> View:
+    return {
+        "name": item.name,
+        "type": item.type,
+        "shape": list(item.shape),
+        "origins": list(item.origins),
+        "values": item.values,
+    }

@@ -1,0 +1,127 @@
+"""The page's row for each case."""
+
+from collections import defaultdict
+
+import msgspec
+
+from bot.core.records.results import Input, Result
+from bot.ledger.incoming import Incoming
+from bot.reports import commands
+from bot.reports.accuracy import Column
+from bot.reports.escape import shell
+from bot.reports.night import Night
+from bot.reports.views import View
+from bot.results.tally import subject_of
+from bot.results.wording import outcome
+from bot.signatures.fingerprint import Signer
+from bot.signatures.logs import excerpt
+
+_LOG_CHARACTERS = 4000
+_MOST_INPUTS = 12
+
+
+def script_safe(value: object) -> bytes:
+    """JSON in which no text can end the script element."""
+    return msgspec.json.encode(value).replace(b"<", b"\\u003c")
+
+
+class CaseRows:
+    """A row names its model, its column and its log by their places in `tables`."""
+
+    def __init__(self, night: Night, signer: Signer) -> None:
+        self._night = night
+        self._signer = signer
+        self._models: dict[str, tuple[int, View]] = {}
+        self._columns: dict[Column, tuple[int, View]] = {}
+        self._logs: dict[str, int] = {}
+        self.encoded = bytearray()  # as JSON, since a large sweep's rows would take ten times the memory as objects
+        self.by_signature: dict[str, list[Incoming]] = defaultdict(list)
+        for item in night.items:
+            self.encoded += b"," if self.encoded else b""
+            self.encoded += script_safe(self._row(item))
+
+    def tables(self) -> View:
+        order = sorted(self._columns)
+        return {
+            "models": [view for _, view in self._models.values()],
+            "columns": [view | {"place": order.index(column)} for column, (_, view) in self._columns.items()],
+            "logs": list(self._logs),
+        }
+
+    def _row(self, item: Incoming) -> View:
+        result = item.result
+        row: View = {
+            "model": self._place_of_model(result),
+            "column": self._place_of_column(result),
+            "status": result.status,
+            "stage": result.stage,
+        }
+        optional = {
+            "word": outcome(result) if result.status == "pass" and result.stage != "verify" else None,
+            "error": result.error,
+            "seconds": round(result.backend_seconds, 2) or None,
+            "change": self._night.change_of(item) or None,
+        }
+        row |= {key: value for key, value in optional.items() if value is not None}
+        if result.status != "pass" or result.notes or result.flaky:
+            row |= _details(result)
+        if result.status == "fail":
+            row |= self._failure(item)
+        return row
+
+    def _place_of_model(self, result: Result) -> int:
+        if result.model not in self._models:
+            view = {"name": result.model, "source": result.source, "subject": subject_of(result)}
+            self._models[result.model] = (len(self._models), view)
+        place, view = self._models[result.model]
+        if result.model_type and result.kind == "real":
+            view["type"] = result.model_type
+        return place
+
+    def _place_of_column(self, result: Result) -> int:
+        column = Column.of(result.case)
+        if column not in self._columns:
+            view = {"name": column.name, "backend": str(result.lane), "precision": result.variant.mode}
+            self._columns[column] = (len(self._columns), view)
+        return self._columns[column][0]
+
+    def _failure(self, item: Incoming) -> View:
+        result = item.result
+        signature = self._night.signature_of(item)
+        if signature:
+            self.by_signature[signature.id].append(item)
+        return {
+            "blame": result.blame,
+            "signature": signature.id if signature else "",
+            "log": self._logs.setdefault(self._log(item), len(self._logs)),
+            "node": result.diagnosis.node if result.diagnosis else "",
+            "commands": _commands(result),
+        }
+
+    def _log(self, item: Incoming) -> str:
+        """Of a long log, its error and its end."""
+        log = item.folder.log(item.result)
+        if len(log) <= _LOG_CHARACTERS:
+            return log
+        error = excerpt(log, self._signer)[:_LOG_CHARACTERS]
+        return f"{error}\n\n[The whole log is {item.result.log}. This is its end.]\n{log[-_LOG_CHARACTERS // 2 :]}"
+
+
+def _details(result: Result) -> View:
+    return {
+        "title": result.cause,
+        "notes": result.notes,
+        "flaky": result.flaky,
+        "inputs": list(map(_input, result.inputs[:_MOST_INPUTS])),
+    }
+
+
+def _input(item: Input) -> tuple[object, ...]:
+    return item.name, item.type, item.shape, ", ".join(item.origins), item.values
+
+
+def _commands(result: Result) -> list[str]:
+    texts = [shell([commands.repro(result, result.build)])]
+    if result.blame == "compiler" and (driver := commands.driver(result, result.build, thrown_by_migraphx=False)):
+        texts.append(shell(driver))
+    return texts

@@ -1,0 +1,126 @@
+"""The page's defects, each as it stood in the night of the report."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from bot.core.records.results import Diagnosis
+from bot.core.settings.schema import Issues
+from bot.core.system.files import MB, Files
+from bot.ledger.incoming import Incoming
+from bot.ledger.intake import reproducers
+from bot.ledger.queries import evidence, timeline
+from bot.ledger.queries.impact import impact
+from bot.ledger.records import Sighting, Signature
+from bot.ledger.store.state import State
+from bot.reports import commands
+from bot.reports.escape import shell
+from bot.reports.github.issue_view import diagnosis_view, reproducer_view
+from bot.reports.night import Night
+from bot.reports.views import View, summary
+
+_MOST_EMBEDDED = 4 * MB  # of all reproducers together; the worst defects come first
+_MOST_DRAWN = 16
+# A line of ONNX's text syntax, in the main graph. A subgraph's lines are indented further.
+_NODE = re.compile(
+    r"^   (?:\[[^\]]*\] )?(?P<outputs>[^ =][^=]*) = (?P<operator>[\w.]+) (?:<.*> )?\((?P<inputs>[^()]*)\)", re.MULTILINE
+)
+
+
+def defect_views(night: Night, shown: Mapping[str, Sequence[Incoming]], settings: Issues, state: State) -> list[View]:
+    """Those that its cases show, the worst first, and then those that closed in it."""
+    closed = {signature.id for signature in night.ledger.live() if _happened(night, signature, settings) == "closed"}
+    signatures = [_as_it_stood(night, night.ledger.signatures[name], shown.get(name, ())) for name in {*shown, *closed}]
+    signatures.sort(key=lambda signature: (signature.title, signature.id))
+    signatures.sort(key=lambda signature: impact(signature, settings).harm, reverse=True)
+    room = _MOST_EMBEDDED
+    views = []
+    for signature in signatures:
+        items = shown.get(signature.id, ())
+        diagnosis, reproducer, files = _reproducer(signature, items, state)
+        if reproducer:
+            size = sum(map(len, files.values()))
+            reproducer["files"] = files if size <= room else dict.fromkeys(files, b"")
+            room -= size if size <= room else 0
+        view = summary(signature, settings) | {
+            "new": signature.first_seen is not None and night.holds(signature.first_seen.time),
+            "closed": signature.id in closed,
+            "reopened": _happened(night, night.ledger.signatures[signature.id], settings) == "reopened",
+            "error": signature.founder.log,
+            "diagnosis": diagnosis_view(diagnosis),
+            "reproducer": reproducer,
+            "kept": [seen.model.name for seen in evidence.showing(signature) if seen.model.kind == "generated"],
+            "elsewhere": _elsewhere(evidence.showing(signature), items),
+        }
+        views.append(view)
+    return views
+
+
+def _happened(night: Night, signature: Signature, settings: Issues) -> str:
+    """The last thing that happened to its issue in the night."""
+    events = timeline.events_of(night.ledger, signature, settings)
+    return next((event.what for event in reversed(events) if night.holds(event.time)), "")
+
+
+def _as_it_stood(night: Night, signature: Signature, items: Sequence[Incoming]) -> Signature:
+    """The latest night has the ledger's cases, as the dashboard has. Every night has its own."""
+    sightings = dict(signature.sightings) if night.is_latest else {}
+    for item in items:
+        result = item.result
+        known = signature.sightings.get(result.case)
+        if known:
+            sightings[result.case] = replace(known, outcome="")
+        elif result.kind != "generated":
+            sightings[result.case] = Sighting(
+                model=result.as_model,
+                backend=result.backend,
+                precision=result.precision,
+                stage=result.stage,
+                build=item.build,
+                time=result.time,
+                fingerprint="",
+            )
+    return replace(signature, sightings=sightings)
+
+
+def _elsewhere(sightings: Iterable[Sighting], items: Sequence[Incoming]) -> list[tuple[str, str]]:
+    """The models that it blocks, and that this night's results do not show it in."""
+    here = {item.result.model for item in items}
+    return sorted({(seen.model.name, str(seen.variant)) for seen in sightings if seen.model.name not in here})
+
+
+def _reproducer(
+    signature: Signature, items: Sequence[Incoming], state: State
+) -> tuple[Diagnosis | None, View | None, Files]:
+    """The issue's own where that is stored, and else the smallest of the night."""
+    stored = reproducer_view(signature, state)
+    files = state.reproducer(signature.reproducer_home) if stored else {}
+    if stored and files and signature.reproducer:
+        diagnosis = signature.reproducer.diagnosis
+        texts = [stored["commands"], stored["test_runner"]]
+        url = stored["url"] if stored["url"].startswith("https://") else ""
+        return diagnosis, _described(diagnosis, stored["model"], texts) | {"url": url}, files
+    cut = [(item.result.diagnosis, item) for item in items if item.result.diagnosis and item.result.reproducer]
+    for diagnosis, item in sorted(cut, key=lambda pair: pair[0].size):
+        if files := item.reproducer():
+            own = reproducers.of_result(item.result, files)
+            command = commands.of_reproducer(own, f"./{item.result.reproducer}")
+            return diagnosis, _described(diagnosis, own.model, [shell([command])]) | {"in_results": True}, files
+    return signature.diagnosis, None, {}
+
+
+def _described(diagnosis: Diagnosis, model: str, texts: list[str]) -> View:
+    found = list(_NODE.finditer(diagnosis.text or diagnosis.outline))[:_MOST_DRAWN]
+    return {
+        "model": model,
+        "nodes": diagnosis.nodes,
+        "text": diagnosis.text or diagnosis.outline,
+        "graph": [(node["operator"], _names(node["inputs"]), _names(node["outputs"])) for node in found],
+        "commands": list(filter(None, texts)),
+    }
+
+
+def _names(text: str) -> list[str]:
+    names = (name.strip(' "') for name in text.split(","))
+    return list(filter(None, names))

@@ -1,0 +1,90 @@
+"""The variables of the status for a manager: what has happened in the days up to the last sweep."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+
+from bot.core.backends import BACKENDS
+from bot.core.settings.schema import Issues
+from bot.ledger.builds import lanes
+from bot.ledger.queries import timeline
+from bot.ledger.records import CaseRecord, CaseState, Ledger
+from bot.reports.night import gaps_of
+from bot.reports.trend import Point, Series, trend
+from bot.reports.views import View, summary
+from bot.results.transition import judges_compiler
+
+
+def status_view(ledger: Ledger, span: timedelta, settings: Issues) -> View:
+    until = timeline.last_sweep(ledger)
+    since = until - span
+    in_use = set(lanes.in_use(ledger))
+    changed = _changed_models(ledger, since)
+    return {
+        "since": f"{since:%Y-%m-%d}",
+        "until": f"{until:%Y-%m-%d}",
+        "rates": [
+            _rate(series, points, since) for series, points in trend(ledger, until).items() if series.lane in in_use
+        ],
+        "gaps": gaps_of(ledger.sweeps[-1]),
+        "knows_issues": ledger.dashboard is not None,
+        "unlocked": changed["pass"],
+        "broken": changed["fail"],
+        **_issues(ledger, since, until, settings),
+    }
+
+
+def _rate(series: Series, points: list[Point], since: datetime) -> View:
+    """`then` is the last rate from before the period, or else the first in it."""
+    then = next((point for point in reversed(points) if point.record.time <= since), points[0])
+    now = points[-1]
+    return {
+        "backend": series.lane.backend,
+        "arch": series.lane.arch,
+        "precision": series.mode,
+        "subject": series.subject,
+        "compiles_only": BACKENDS[series.lane.backend].compiles_only,
+        "then": {"rate": then.rate, "date": f"{then.record.time:%Y-%m-%d}"},
+        "now": {"rate": now.rate, "date": f"{now.record.time:%Y-%m-%d}"},
+        "change": round(now.rate - then.rate, 1),
+    }
+
+
+def _issues(ledger: Ledger, since: datetime, until: datetime, settings: Issues) -> View:
+    lists: dict[str, list[View]] = {"opened": [], "reopened": [], "closed": [], "ageing": []}
+    still_open = 0
+    for signature in ledger.live():
+        events = timeline.events_of(ledger, signature, settings) if signature.issue else []
+        if not events:
+            continue
+        view = summary(signature, settings) | {"days": (until - events[0].time).days}
+        for what in {event.what for event in (events[0], events[-1]) if event.time > since}:
+            lists[what].append(view)
+        if events[-1].what != "closed":
+            still_open += 1
+            lists["ageing"] += [view] if events[-1].time <= since else []
+    for views in lists.values():
+        views.sort(key=lambda view: (-view["downloads"], -view["real_models"], view["issue"]))
+    lists["ageing"].sort(key=lambda view: -view["days"])
+    return {**lists, "open": still_open}
+
+
+def _changed_models(ledger: Ledger, since: datetime) -> dict[str, list[View]]:
+    """By their present status: the real models that failed in the period and pass now, and the reverse."""
+    places: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for case, record in ledger.cases.items():
+        now = record.verdict
+        then = _verdict_at(record, since)
+        if now and then and now.status != then.status and ledger.kind_of(case.model) == "real":
+            places[now.status, case.model].append(f"{case.variant} {case.arch}".rstrip())
+    changed: dict[str, list[View]] = {"pass": [], "fail": []}
+    for (status, name), cases in sorted(places.items()):
+        downloads = ledger.models[name].downloads if name in ledger.models else 0
+        changed[status].append({"model": name, "downloads": downloads, "cases": sorted(cases)})
+    return {status: sorted(views, key=lambda view: -view["downloads"]) for status, views in changed.items()}
+
+
+def _verdict_at(record: CaseRecord, time: datetime) -> CaseState | None:
+    """Or its first, if it was first run later."""
+    verdicts = list(filter(judges_compiler, record.history))
+    earlier = [state for state in verdicts if state.time <= time]
+    return earlier[-1] if earlier else next(iter(verdicts), None)

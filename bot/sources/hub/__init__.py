@@ -1,0 +1,1 @@
+"""Listing and downloading models on Hugging Face."""

@@ -1,0 +1,1 @@
+"""The backends, GPUs and cores of this machine."""

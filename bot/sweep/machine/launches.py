@@ -1,0 +1,96 @@
+"""The ways to start a backend's worker on this machine."""
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from bot.backends import c_compiler, debian, no_card
+from bot.backends.machine import Gpu
+from bot.core.backends import Traits
+from bot.core.settings.schema import RuntimeSettings
+from bot.process.children import Launch
+from bot.process.workspace import Workspace
+
+_WORKER = "bot.backends.worker"
+# MIGraphX's pattern matchers spend a third of a compile in malloc. This keeps freed memory at hand.
+_QUICK_MALLOC = "glibc.malloc.tcache_count=10000:glibc.malloc.trim_threshold=268435456:glibc.malloc.top_pad=4194304"
+
+
+class Candidate(NamedTuple):
+    launch: Launch
+    commit: str  # of the build, where that is known from outside it
+
+
+def candidates(workspace: Workspace, traits: Traits, arch: str) -> Iterator[Candidate]:
+    """Each build in each way that it may work. `arch` counts only for a backend that only compiles."""
+    ways = _ways_without_card(workspace, arch) if traits.compiles_only else [{}]
+    for build in _builds(workspace, traits):
+        for way in ways:
+            yield build._replace(launch=replace(build.launch, env={**build.launch.env, **way}))
+
+
+def _ways_without_card(workspace: Workspace, arch: str) -> list[dict[str, str]]:
+    """A build's own cross-compiling comes first. It fails where the build uses MIOpen, and the stand-in is next."""
+    env = {no_card.ARCH: arch, "GLIBC_TUNABLES": _QUICK_MALLOC}
+    if workspace.settings.skip_kernels:
+        env[no_card.SKIP_KERNELS] = "1"
+    if not c_compiler.is_there() and not workspace.settings.skip_kernels:
+        return [env | {no_card.MAY_CROSS_COMPILE: "1"}]
+    env[no_card.STAND_IN] = str(c_compiler.stand_in(workspace.cache))
+    return [env | {no_card.MAY_CROSS_COMPILE: "1"}, env]
+
+
+def _builds(workspace: Workspace, traits: Traits) -> Iterator[Candidate]:
+    """Best first. A named prefix is the only one; otherwise the machine's own libraries come before Debian's."""
+    chosen = workspace.settings.runtimes.get(traits.name, RuntimeSettings())
+    python = os.path.expanduser(chosen.python) or sys.executable  # noqa: PTH111  (a bare name is looked up on PATH)
+    prefix = named_prefix(workspace, traits)
+    plain = Launch(
+        module=_WORKER,
+        arguments=(traits.name, str(prefix or "")),
+        python=(python,),
+        env=_environment(chosen, prefix),
+    )
+    if prefix and _launcher(prefix).exists():
+        yield _through_launcher(plain, prefix, chosen)
+        return
+    yield Candidate(launch=plain, commit=chosen.commit)
+    installed = workspace.cache / "migraphx"
+    if not prefix and traits.in_debian_build and _launcher(installed).exists():
+        yield _through_launcher(plain, installed, chosen)
+
+
+def on_gpu(launch: Launch, gpu: Gpu | None) -> Launch:
+    if gpu is None:
+        return launch
+    return replace(launch, env={**launch.env, **gpu.environment})
+
+
+def named_prefix(workspace: Workspace, traits: Traits) -> Path | None:
+    prefix = workspace.settings.runtimes.get(traits.name, RuntimeSettings()).prefix
+    if not prefix and traits.is_migraphx:
+        prefix = os.environ.get("MIGRAPHX_TRIAGE_PREFIX", "")
+    return Path(prefix).expanduser().absolute() if prefix else None
+
+
+def _environment(chosen: RuntimeSettings, prefix: Path | None) -> dict[str, str]:
+    env = {name: str(value) for name, value in chosen.env.items()}
+    if prefix:
+        folders = [f"{prefix}/lib", f"{prefix}/lib/migraphx/lib", os.environ.get("LD_LIBRARY_PATH")]
+        env.setdefault("LD_LIBRARY_PATH", ":".join(filter(None, folders)))
+    return env
+
+
+def _launcher(prefix: Path) -> Path:
+    return prefix / "bin/with-migraphx"
+
+
+def _through_launcher(plain: Launch, prefix: Path, chosen: RuntimeSettings) -> Candidate:
+    backend, _ = plain.arguments
+    launch = replace(plain, arguments=(backend, str(prefix)), python=(str(_launcher(prefix)), *plain.python))
+    package = debian.installed(prefix)
+    tag = package.tag if package else ""
+    return Candidate(launch=launch, commit=chosen.commit or tag)

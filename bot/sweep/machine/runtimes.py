@@ -1,0 +1,165 @@
+"""Finding each backend on this machine."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from bot.backends import no_card
+from bot.backends.machine import Gpu, find_gpus, identify
+from bot.core.backends import BACKENDS, BEST_FIRST, DEFAULT_ARCH, Backend, Traits
+from bot.core.cases import Lane
+from bot.core.errors import BackendUnusableError, SickRunnerError, TriageError
+from bot.core.records.base import digest
+from bot.core.records.results import Build
+from bot.core.system.files import locked
+from bot.core.terms import Stage, is_before
+from bot.process.children import ForkServer, Launch, StartError
+from bot.process.environment import worker_environment
+from bot.process.workspace import Workspace
+from bot.sweep.machine.health import check_health
+from bot.sweep.machine.launches import Candidate, candidates, named_prefix, on_gpu
+
+_WITHOUT_CARD = {"stand-in": ", over a stand-in for the card", "cross-compiled": ", cross-compiling"}
+_MOST_BUILDS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    """A backend that works on this machine."""
+
+    traits: Traits
+    build: Build
+    binding: str
+    launch: Launch
+    environment: dict[str, str]  # the variables that steer it
+    gpus: tuple[Gpu, ...]
+    child: ForkServer  # the one that passed the first check, on the first GPU
+    checked_until: Stage  # how far the known-good model is taken
+    kernel_cache: str
+
+    @property
+    def backend(self) -> Backend:
+        return self.traits.name
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.backend, self.build.arch)
+
+    @property
+    def identity(self) -> str:
+        """Results of two runtimes stand for each other only if this is the same."""
+        return digest(self.build.id, self.environment)
+
+    def __str__(self) -> str:
+        text = f"{self.backend}: {self.build.label}, through its {self.binding}"
+        if self.build.device:
+            text += _WITHOUT_CARD[self.build.device]
+        if self.build.kernels_skipped:
+            text += ", with kernels skipped"
+        return text
+
+
+def open_backend(
+    workspace: Workspace, backend: Backend, archs: Sequence[str] = (), until: Stage = "verify"
+) -> list[Runtime]:
+    """One runtime, or one for each architecture if the backend only compiles. `until` is where its cases will stop."""
+    traits = BACKENDS[backend]
+    # A sweep that runs nothing on the GPU needs no proof that the GPU computes.
+    checked_until = "compile" if traits.needs_gpu and is_before(until, "run") else traits.last_stage
+    if not traits.compiles_only:
+        return [_open(workspace, traits, "", checked_until)]
+    archs = archs or workspace.settings.archs or [gpu.arch for gpu in find_gpus()] or [DEFAULT_ARCH]
+    return [_open(workspace, traits, arch, checked_until) for arch in dict.fromkeys(map(str.lower, archs))]
+
+
+def _open(workspace: Workspace, traits: Traits, arch: str, checked_until: Stage) -> Runtime:
+    backend = traits.name
+    failures: list[TriageError] = []
+    for candidate in candidates(workspace, traits, arch):
+        try:
+            return _start(workspace, traits, candidate, arch, checked_until)
+        except (StartError, SickRunnerError) as error:
+            if no_card.UNKNOWN_ARCH in str(error):
+                raise BackendUnusableError(f"{backend} is not available: {error}") from error
+            failures.append(error)
+    hint = traits.install_hint
+    if prefix := named_prefix(workspace, traits):
+        hint = f"Correct MIGRAPHX_TRIAGE_PREFIX or runtimes.{backend}.prefix, if {prefix} is not the build to test."
+    # A library that is there and fails is worth more words than one that is absent.
+    for failure in failures:
+        if isinstance(failure, SickRunnerError):
+            raise SickRunnerError(str(failure), hint)
+    raise BackendUnusableError(f"{backend} is not available: {failures[-1]}", hint)
+
+
+def open_runtimes(
+    workspace: Workspace, named: Sequence[Backend], archs: Sequence[str] = (), until: Stage = "verify"
+) -> tuple[list[Runtime], list[str]]:
+    """The named backends, all of which must work, or else the best that does, with why the better ones do not."""
+    if named:
+        opened = (open_backend(workspace, backend, archs, until) for backend in dict.fromkeys(named))
+        return list(chain.from_iterable(opened)), []
+    passed_over: list[str] = []
+    # Whoever names a prefix means that build, and nothing else may stand in for it.
+    with_prefix = under_a_prefix(workspace)
+    for backend in with_prefix or BEST_FIRST:
+        try:
+            return open_backend(workspace, backend, until=until), passed_over
+        except TriageError as error:
+            passed_over.append(str(error))
+    problem = "No backend works here."
+    if with_prefix:
+        prefix = named_prefix(workspace, BACKENDS[with_prefix[0]])
+        problem = f"The build in {prefix} does not work."
+    raise BackendUnusableError("\n".join([problem, *passed_over]))
+
+
+def under_a_prefix(workspace: Workspace) -> list[Backend]:
+    """The backends for which a build was named, best first."""
+    return [backend for backend in BEST_FIRST if named_prefix(workspace, BACKENDS[backend])]
+
+
+def _start(workspace: Workspace, traits: Traits, candidate: Candidate, arch: str, checked_until: Stage) -> Runtime:
+    gpus = tuple(find_gpus()) if traits.needs_gpu else ()
+    first_gpu = next(iter(gpus), None)
+    child = workspace.pool.child(on_gpu(candidate.launch, first_gpu))
+    try:
+        child.start()  # so that it loads its libraries while the known-good model is written
+        report = check_health(workspace, traits.name, child, checked_until)
+    except (StartError, SickRunnerError):
+        child.close()
+        raise
+    assert report.library
+    under_test = [file for file in report.loaded_files if _is_under_test(file, traits)]
+    arch = first_gpu.arch if first_gpu else arch
+    build = identify(report.library, under_test, workspace.result_cache.hash_file, candidate.commit, arch)
+    keeps_kernels = traits.compiles_only and not build.kernels_skipped
+    return Runtime(
+        traits=traits,
+        build=build,
+        binding=report.library.binding,
+        launch=candidate.launch,
+        environment=worker_environment(candidate.launch.env),
+        gpus=gpus,
+        child=child,
+        checked_until=checked_until,
+        kernel_cache=str(open_kernel_cache(workspace.cache, build)) if keeps_kernels else "",
+    )
+
+
+def _is_under_test(file: str, traits: Traits) -> bool:
+    return any(part in Path(file).name for part in traits.libraries)
+
+
+def open_kernel_cache(cache: Path, build: Build) -> Path:
+    """Those of the builds that were used longest ago are removed."""
+    folder = cache / "kernels" / build.libraries
+    with locked(cache / "kernels.lock"):
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.touch()
+        stalest_first = sorted(folder.parent.iterdir(), key=lambda other: other.stat().st_mtime)
+        for stale in stalest_first[:-_MOST_BUILDS]:
+            shutil.rmtree(stale, ignore_errors=True)
+    return folder

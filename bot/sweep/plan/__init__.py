@@ -1,0 +1,1 @@
+"""Choosing which cases this run tests."""

@@ -1,0 +1,66 @@
+"""Dividing a list of jobs among runners."""
+
+import heapq
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bot.core.errors import UsageError
+from bot.core.records.base import digest
+from bot.core.records.case_list import CaseList, Job
+from bot.core.records.results import Model
+from bot.core.system.console import plural, say, warn
+from bot.sources.catalog import Catalog, unlisted_notice
+
+_LEAST_COST = 0.001
+
+
+def shard_of(jobs: Sequence[Job], index: int, count: int) -> list[Job]:
+    """Dearest first, each to the lightest shard so far. The same list gives every shard the same answer."""
+    dearest_first = sorted(enumerate(jobs), key=lambda item: (-item[1].cost, item[1].model.name))
+    loads = [(0.0, shard) for shard in range(1, count + 1)]
+    positions = []
+    for position, job in dearest_first:
+        load, shard = heapq.heappop(loads)
+        heapq.heappush(loads, (load + max(job.cost, _LEAST_COST), shard))
+        if shard == index:
+            positions.append(position)
+    return [jobs[position] for position in sorted(positions)]
+
+
+def shard_by_name(name: str, count: int) -> int:
+    """The shard of a model that only runners know of. It does not depend on what else a runner has."""
+    return int(digest(name), 16) % count + 1
+
+
+class RunnerJobs(NamedTuple):
+    jobs: list[Job]
+    unlisted: list[str]  # what this runner could not list, and why
+
+
+def runner_jobs(catalog: Catalog, cases: CaseList, shard: tuple[int, int]) -> RunnerJobs:
+    """The list is divided before it is adapted, so that all runners divide it alike."""
+    index, count = shard
+    own: dict[str, Model] = {}
+    unlisted = []
+    for source in cases.runner_sources:
+        try:
+            own |= {model.name: model for model in catalog.models([source])}
+        except UsageError as error:
+            unlisted.append(unlisted_notice(source, f"On the runner: {error}"))
+            warn(unlisted[-1])
+
+    listed = shard_of(cases.jobs, index, count)
+    jobs = [_adapted(job, own) for job in listed if cases.request or not catalog.needs_other_onnx(job.model)]
+    if left_out := len(listed) - len(jobs):
+        say(f"Left out {plural(left_out, 'operator test')} that this runner's version of onnx does not have.")
+    known = {job.model.name for job in cases.jobs}
+    added = [model for name, model in own.items() if name not in known and shard_by_name(name, count) == index]
+    return RunnerJobs(jobs=[*jobs, *(Job(model=model) for model in added)], unlisted=unlisted)
+
+
+def _adapted(job: Job, own: dict[str, Model]) -> Job:
+    """A model that the runner lists is taken as the runner has it, and runs all its cases."""
+    model = own.get(job.model.name)
+    return replace(job, model=model, cases=None) if model else job

@@ -1,0 +1,332 @@
+"""A whole sweep: starting its run, putting its parts together, and ending it."""
+
+import os
+import re
+import signal
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from bot import __version__
+from bot.core.backends import ARCH_PATTERN, BACKENDS, Backend
+from bot.core.errors import (
+    CancelledError,
+    ModelError,
+    SickRunnerError,
+    TriageError,
+    UsageError,
+    disk_full,
+    is_disk_full,
+)
+from bot.core.records.base import digest, now
+from bot.core.records.case_list import CaseList, Job
+from bot.core.records.results import Build
+from bot.core.records.run import Run, RunState
+from bot.core.settings.schema import Settings
+from bot.core.system import activity
+from bot.core.system.console import say
+from bot.core.terms import DOING, Stage
+from bot.process.workspace import Workspace
+from bot.results.folder import Folder
+from bot.results.writer import ResultsWriter
+from bot.signatures.fingerprint import Signer
+from bot.sources.catalog import Catalog
+from bot.sources.fetch import Fetcher
+from bot.sweep import verdict as verdicts
+from bot.sweep.machine.runtimes import Runtime, open_runtimes
+from bot.sweep.machine.slots import Slots
+from bot.sweep.options import Options
+from bot.sweep.plan.agenda import Agenda
+from bot.sweep.plan.reuse import Reuse
+from bot.sweep.plan.shards import runner_jobs
+from bot.sweep.progress import Progress
+from bot.sweep.recording import Recorder, ended
+from bot.sweep.testing.attempt import CaseRunner
+from bot.sweep.testing.budget import Deadline, DiagnosisBudget
+from bot.sweep.testing.case import CaseTester
+from bot.sweep.testing.diagnoser import Diagnoser
+from bot.sweep.testing.missing_operators import Blockers
+from bot.sweep.testing.model import ModelTester
+from bot.sweep.testing.result_maker import ResultMaker
+
+_AHEAD = 2  # models being fetched and prepared, beyond one for each slot, so that no slot waits
+_CHECK_EVERY = 500  # results
+_STATE_AFTER: dict[type, RunState] = {SickRunnerError: "sick", CancelledError: "cancelled"}
+
+
+def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Options, progress: Progress) -> Folder:
+    settings = workspace.settings
+    jobs, unlisted = runner_jobs(catalog, cases, options.shard)
+    with closing(ResultsWriter(options.out)) as writer:
+        run = _new_run(cases, options, unlisted)
+        named = options.backends or _asked_backends(cases, jobs) or settings.backends
+        _check_archs(options, named)
+        try:
+            runtimes = _open_and_announce(workspace, named, options.archs or _asked_archs(cases), options.until)
+        except TriageError as error:
+            writer.refuse(ended(run, "sick", str(error)))
+            raise
+        run = replace(run, builds=_builds(runtimes))
+        run, done = writer.begin(replace(run, command=_command(runtimes, jobs, cases, settings, options)))
+        if done:
+            say(f"Going on with the unfinished run in {options.out}: {len(done):,} cases are done.")
+        lanes = [runtime.lane for runtime in runtimes]
+        agenda = Agenda(jobs, lanes=lanes, settings=settings, options=options, done=done)
+        del done
+        recorder = Recorder(workspace, writer, run, progress.add)
+        slots = Slots(workspace.pool, runtimes, settings)
+        tester = _tester(workspace, catalog, cases, options, runtimes=runtimes, slots=slots, recorder=recorder)
+        _Sweep(agenda=agenda, tester=tester, slots=slots, recorder=recorder, progress=progress).work()
+        return Folder.open(options.out)
+
+
+def _new_run(cases: CaseList, options: Options, unlisted: Sequence[str]) -> Run:
+    index, count = options.shard
+    return Run(
+        id=uuid.uuid4().hex[:16],
+        sweep=cases.id,
+        state="running",
+        started=now(),
+        shard=f"{index}/{count}",
+        retest=cases.request is not None,
+        url=workflow_url(),
+        attempt=os.environ.get("GITHUB_RUN_ATTEMPT", ""),
+        bot=__version__,
+        unlisted=(*cases.unlisted, *unlisted),
+    )
+
+
+def workflow_url() -> str:
+    server = os.environ.get("GITHUB_SERVER_URL")
+    repository = os.environ.get("GITHUB_REPOSITORY")
+    number = os.environ.get("GITHUB_RUN_ID")
+    if server and repository and number:
+        return f"{server}/{repository}/actions/runs/{number}"
+    return ""
+
+
+def _asked_backends(cases: CaseList, jobs: Sequence[Job]) -> list[Backend]:
+    """Those that a comment's command needs."""
+    if cases.request is None:
+        return []
+    return sorted({variant.backend for job in jobs for variant in job.cases or ()})
+
+
+def _asked_archs(cases: CaseList) -> list[str]:
+    """Those for which a comment's cases were compiled. The list is untrusted."""
+    asked = cases.request.cases if cases.request else ()
+    archs = {case.arch for case in asked if BACKENDS[case.backend].compiles_only}
+    return sorted(arch for arch in archs if re.fullmatch(ARCH_PATTERN, arch))
+
+
+def _check_archs(options: Options, named: Sequence[Backend]) -> None:
+    if options.archs and not any(BACKENDS[backend].compiles_only for backend in named):
+        takers = " or ".join(name for name, traits in BACKENDS.items() if traits.compiles_only)
+        raise UsageError(f"--arch is for {takers}. Name that backend, or leave out --arch.")
+
+
+def _builds(runtimes: Sequence[Runtime]) -> dict[str, Build]:
+    """By backend. A further architecture of one backend goes by its lane."""
+    builds: dict[str, Build] = {}
+    for runtime in runtimes:
+        builds[str(runtime.lane) if runtime.backend in builds else runtime.backend] = runtime.build
+    return builds
+
+
+def _open_and_announce(
+    workspace: Workspace, named: Sequence[Backend], archs: Sequence[str], until: Stage
+) -> list[Runtime]:
+    with activity.doing("the backends", "running the known-good model"):
+        runtimes, passed_over = open_runtimes(workspace, named, archs, until)
+    for reason in passed_over:
+        say(reason)
+    for runtime in runtimes:
+        say(f"Using {runtime}.")
+    return runtimes
+
+
+def _command(
+    runtimes: Sequence[Runtime], jobs: Sequence[Job], cases: CaseList, settings: Settings, options: Options
+) -> str:
+    """A hash of the work that is asked for. Only the same work may go on with an unfinished run."""
+    # Without a seed, the same command lists other generated models each time.
+    models = sorted(("" if job.model.kind == "generated" else job.model.name, job.model.revision) for job in jobs)
+    identities = {str(runtime.lane): runtime.identity for runtime in runtimes}
+    return digest(
+        models, identities, options.precisions, options.shapes, options.until, options.diagnose, settings, cases.request
+    )
+
+
+def _tester(
+    workspace: Workspace,
+    catalog: Catalog,
+    cases: CaseList,
+    options: Options,
+    *,
+    runtimes: Sequence[Runtime],
+    slots: Slots,
+    recorder: Recorder,
+) -> ModelTester:
+    settings = workspace.settings
+    request = cases.request
+    signer = Signer(settings.rules)
+    deadline = Deadline(settings.limits)
+    budget = DiagnosisBudget(settings.limits, cases.reproduced)
+    results = ResultMaker(runtimes, trial=request is not None and request.is_trial)
+    runner = CaseRunner(
+        workspace=workspace,
+        slots=slots,
+        signer=signer,
+        deadline=deadline,
+        after_attempt=recorder.after_attempt,
+    )
+    case_tester = CaseTester(
+        options=options,
+        signer=signer,
+        runner=runner,
+        blockers=Blockers(workspace, runner),
+        diagnoser=Diagnoser(workspace=workspace, runner=runner, signer=signer, budget=budget, deadline=deadline),
+        results=results,
+        recorder=recorder,
+        result_cache=workspace.result_cache,
+    )
+    return ModelTester(
+        workspace=workspace,
+        options=options,
+        request=request,
+        runtimes={runtime.lane: runtime for runtime in runtimes},
+        deadline=deadline,
+        fetcher=Fetcher(workspace, catalog),
+        reuse=Reuse(workspace, runtimes, options, allowed=not options.fresh and request is None),
+        budget=budget,
+        cases=case_tester,
+        results=results,
+        recorder=recorder,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Sweep:
+    agenda: Agenda
+    tester: ModelTester
+    slots: Slots
+    recorder: Recorder
+    progress: Progress
+
+    def work(self) -> None:
+        out = self.tester.options.out
+        crew = Crew(self.agenda.jobs, size=self.slots.count + _AHEAD, do=self._do, finish=self._check_everywhere)
+        if_cancelled = "Cancelled."
+        if self.tester.options.keeps_results:
+            if_cancelled += f" The results so far are in {out}, and the same command goes on."
+        with self.progress.showing(self.agenda.count(self.agenda.jobs)):
+            trouble = crew.work(if_cancelled)
+        if trouble is None:
+            self.recorder.end("done")
+            return
+        self.tester.workspace.pool.stop()
+        if is_disk_full(trouble):
+            trouble = disk_full(getattr(trouble, "filename", None) or out)
+        try:
+            self.recorder.end(_STATE_AFTER.get(type(trouble), "stopped"), str(trouble))
+        finally:
+            raise trouble
+
+    def _do(self, job: Job, urgency: int) -> None:
+        with activity.doing(job.model.name, DOING["fetch"]):
+            file_jobs = self._expand(job)
+        for file_job in file_jobs:
+            with activity.doing(file_job.model.name, DOING["fetch"]):
+                self.tester.test(file_job, self.agenda.cases(file_job), urgency)
+        if self.recorder.unconfirmed >= _CHECK_EVERY:
+            self._check_everywhere()
+
+    def _expand(self, job: Job) -> list[Job]:
+        """One job for each file, where the job is a whole repository or export."""
+        cases = self.agenda.cases(job)
+        if not cases:
+            return []
+        if self.tester.deadline.passed:
+            return [job]
+        try:
+            files = self.tester.fetcher.expand(job.model)
+        except ModelError as problem:
+            self.tester.end_all(job.model, cases, verdicts.of_problem(problem, "fetch"))
+            return []
+        jobs = self.agenda.jobs_for(job, files)
+        self.progress.grow(self.agenda.count(jobs) - len(cases))
+        return jobs
+
+    def _check_everywhere(self) -> None:
+        with self.slots.borrow_alone():
+            if not self.recorder.unconfirmed:
+                return
+            for runtime in self.tester.runtimes.values():
+                one_for_each_gpu = self.slots.all[: len(runtime.gpus) or 1]
+                for slot in one_for_each_gpu:
+                    self.recorder.check(runtime, slot)
+            self.recorder.confirm()
+
+
+class Crew:
+    """Each thread takes one job from start to end. The last one to run out of jobs calls `finish`."""
+
+    def __init__(
+        self, jobs: Sequence[Job], *, size: int, do: Callable[[Job, int], None], finish: Callable[[], None]
+    ) -> None:
+        self._queue = enumerate(jobs)
+        self._working = size
+        self._do = do
+        self._finish = finish
+        self._lock = threading.Lock()
+        self._over = threading.Event()
+        self._trouble: BaseException | None = None
+
+    def work(self, if_cancelled: str) -> BaseException | None:
+        """Returns when all is done, or at once on the first trouble or signal, with that."""
+        with _on_signals(lambda: self._fail(CancelledError(if_cancelled))):
+            for _ in range(self._working):
+                threading.Thread(target=self._take_jobs, daemon=True).start()  # a download must not hold up a stop
+            self._over.wait()
+        return self._trouble
+
+    def _fail(self, trouble: BaseException) -> None:
+        self._trouble = self._trouble or trouble
+        self._over.set()
+
+    def _take_jobs(self) -> None:
+        try:
+            while taken := self._next_job():
+                urgency, job = taken
+                self._do(job, urgency)
+            if self._leave() and not self._over.is_set():
+                self._finish()
+                self._over.set()
+        except BaseException as trouble:
+            self._fail(trouble)
+
+    def _next_job(self) -> tuple[int, Job] | None:
+        if self._over.is_set():
+            return None
+        with self._lock:
+            return next(self._queue, None)
+
+    def _leave(self) -> bool:
+        """Returns whether this thread was the last."""
+        with self._lock:
+            self._working -= 1
+            return self._working == 0
+
+
+@contextmanager
+def _on_signals(act: Callable[[], None]) -> Iterator[None]:
+    previous = {number: signal.signal(number, lambda *_: act()) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

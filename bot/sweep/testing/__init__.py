@@ -1,0 +1,1 @@
+"""Testing one model: its cases, their verdicts and their diagnoses."""

@@ -1,0 +1,152 @@
+"""One case on its way through a backend: run, run again if it died, and check for overflow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+
+from bot.backends.jobs import CaseJob, CaseReport
+from bot.core.errors import ModelError
+from bot.core.jobs.graph_jobs import FindOverflow
+from bot.core.system import activity
+from bot.core.terms import DOING, STAGES, Stage, is_before
+from bot.process.messages import Outcome
+from bot.process.workspace import Workspace
+from bot.signatures.fingerprint import Signer
+from bot.sweep import verdict as verdicts
+from bot.sweep.machine.runtimes import Runtime
+from bot.sweep.machine.slots import Slot, Slots
+from bot.sweep.testing.budget import Deadline
+from bot.sweep.testing.ready_case import ReadyCase
+from bot.sweep.verdict import Verdict
+
+_TINY_CPU_SECONDS = 10
+_TINY_GPU_SECONDS = 180
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    verdict: Verdict
+    seconds: dict[str, float] = field(default_factory=dict)  # by stage
+    flaky: bool = False
+    in_doubt: bool = False  # it went wrong while it shared a GPU, which another case may have upset
+
+
+def _show_stage(name: str) -> None:
+    activity.enter(next((doing for stage, doing in DOING.items() if stage == name), name))
+
+
+class CaseRunner:
+    """`after_attempt` sees each verdict while its slot is still held, and may check the runner's health on it."""
+
+    def __init__(
+        self,
+        *,
+        workspace: Workspace,
+        slots: Slots,
+        signer: Signer,
+        deadline: Deadline,
+        after_attempt: Callable[[Runtime, Slot, Verdict], None],
+    ) -> None:
+        self._workspace = workspace
+        self._slots = slots
+        self._signer = signer
+        self._deadline = deadline
+        self._after_attempt = after_attempt
+
+    def run(self, case: ReadyCase, until: Stage) -> Attempt:
+        until = min(until, case.runtime.traits.last_stage, key=STAGES.index)
+        checked = case.prepared.checked
+        stops_early = not checked and is_before("compile", until)  # running with unchecked inputs would prove nothing
+        job = self.job(case, case.fetched.path, case.data, "compile" if stops_early else until)
+        with self._slots.borrow(case.urgency, whole_gpu=case.needs_whole_gpu) as slot:
+            if self._deadline.passed:
+                return Attempt(verdict=verdicts.skipped("fetch", "not-run"))
+            attempt = self._attempt(case, job, slot)
+        died_twice = False
+        if attempt.in_doubt:
+            died_twice = attempt.verdict.died
+            attempt = self._again_on_whole_gpu(case, job, attempt)
+        if not checked:
+            name = case.fetched.model.name
+            verdict = verdicts.with_unchecked_inputs(attempt.verdict, name, case.prepared, stopped_early=stops_early)
+            return replace(attempt, verdict=verdict)
+        if attempt.verdict.died and not died_twice:
+            attempt = self._confirm(case, job, attempt)
+        return replace(attempt, verdict=self._blame_overflow(case, attempt.verdict))
+
+    def job(self, case: ReadyCase, model: Path, data: Path, until: Stage) -> CaseJob:
+        """A job under the case's conditions, for its own model or for a piece of it."""
+        tolerances = msgspec.structs.asdict(self._workspace.settings.tolerances)
+        if case.override.tolerance:
+            tolerances = dict.fromkeys(tolerances, case.override.tolerance)
+        return CaseJob(
+            model=str(model),
+            data=str(data),
+            precision=case.variant.precision,
+            until=until,
+            tolerances=tolerances,
+            kernel_cache=case.runtime.kernel_cache,
+        )
+
+    def tiny_limit(self, case: ReadyCase) -> float | None:
+        """A memory bug can spin for ever, even in a tiny model."""
+        if not case.is_tiny:
+            return None
+        limits = self._workspace.settings.limits
+        usual = _TINY_GPU_SECONDS if case.runtime.traits.compiles_for_gpu else _TINY_CPU_SECONDS
+        return min(limits.timeout, limits.tiny_timeout or usual)
+
+    def submit(self, case: ReadyCase, job: CaseJob, seconds: float | None = None) -> Outcome[CaseReport]:
+        """Run a job on the case's backend, in the case's turn, and judge nothing."""
+        with self._slots.borrow(case.urgency, whole_gpu=case.needs_whole_gpu) as slot:
+            return slot.children[case.runtime.lane].run(job, CaseReport, seconds=seconds)
+
+    def _attempt(self, case: ReadyCase, job: CaseJob, slot: Slot) -> Attempt:
+        _show_stage("parse")
+        child = slot.children[case.runtime.lane]
+        outcome = child.run(job, CaseReport, seconds=self.tiny_limit(case), on_stage=_show_stage)
+        verdict = verdicts.judge(outcome, case.runtime.traits, self._signer)
+        if case.may_fill_card:
+            verdict = verdicts.unless_card_is_full(verdict)
+        went_wrong = verdict.status == "fail" or verdict.reason == "too-large"
+        in_doubt = went_wrong and verdict.stage != "parse" and case.runtime.traits.needs_gpu and slot.had_company
+        if not in_doubt:
+            self._after_attempt(case.runtime, slot, verdict)
+        return Attempt(verdict=verdict, seconds=outcome.seconds, in_doubt=in_doubt)
+
+    def _again_on_whole_gpu(self, case: ReadyCase, job: CaseJob, shared: Attempt) -> Attempt:
+        with self._slots.borrow(case.urgency, whole_gpu=True) as slot:
+            alone = self._attempt(case, job, slot)
+        if alone.verdict.status != "pass":
+            return alone
+        note = f"It failed only while it shared the GPU: {shared.verdict.title or shared.verdict.reason}"
+        return replace(alone, verdict=alone.verdict.with_note(note))
+
+    def _confirm(self, case: ReadyCase, job: CaseJob, first: Attempt) -> Attempt:
+        """A death is believed if the case fails in one of two runs alone. One that both failed and passed is flaky."""
+        with self._slots.borrow_alone() as slot:
+            second = self._attempt(case, job, slot)
+            if second.verdict.status != "pass":
+                return second
+            third = self._attempt(case, job, slot)
+        verdict = third.verdict.with_note(f"It did not do so every time: {first.verdict.title}")
+        return replace(third, verdict=verdict, flaky=True)
+
+    def _blame_overflow(self, case: ReadyCase, verdict: Verdict) -> Verdict:
+        """A value that does not fit in fp16 is the model's trouble, and not the compiler's."""
+        in_fp16 = "fp16" in (case.variant.precision, *case.prepared.grades)
+        if verdict.symptom != "wrong" or not in_fp16:
+            return verdict
+        outputs = [finding.output for finding in verdict.wrong if finding.kind not in ("shape", "count")]
+        try:
+            overflow = self._workspace.graphs.run(
+                FindOverflow(model=case.fetched.path, data=case.data, outputs=outputs)
+            )
+        except ModelError:
+            return verdict
+        if overflow is None:
+            return verdict
+        lines = [overflow.detail, *(finding.description for finding in verdict.wrong)]
+        return verdicts.own_failure("verify", "model", f"fp16 overflow in {overflow.operator[:100]}", "\n".join(lines))

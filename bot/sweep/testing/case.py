@@ -1,0 +1,89 @@
+"""One ready case to its recorded result: run it, and if the compiler fails, find out what can be known."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec.structs import replace
+
+from bot.core.records.results import Result
+from bot.core.result_cache import ResultCache
+from bot.signatures.fingerprint import Signer
+from bot.signatures.traces import CAUSE_LINE
+from bot.sweep import verdict as verdicts
+from bot.sweep.options import Options
+from bot.sweep.plan.reuse import Reusable
+from bot.sweep.recording import Recorder
+from bot.sweep.testing.attempt import Attempt, CaseRunner
+from bot.sweep.testing.diagnoser import Diagnosed, Diagnoser
+from bot.sweep.testing.missing_operators import Blockers, what_is_missing
+from bot.sweep.testing.ready_case import ReadyCase
+from bot.sweep.testing.result_maker import ResultMaker
+from bot.sweep.verdict import Verdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseTester:
+    options: Options
+    signer: Signer
+    runner: CaseRunner
+    blockers: Blockers
+    diagnoser: Diagnoser
+    results: ResultMaker
+    recorder: Recorder
+    result_cache: ResultCache
+
+    def test(self, case: ReadyCase, *, reuse_key: str, known: bool, seconds: dict[str, float]) -> None:
+        """`known` says that the ledger has this model's operator at fault. `seconds` is what it has taken so far."""
+        attempt = self._run(case)
+        diagnosed = self._diagnose(case, verdicts.unless_invalid(attempt.verdict, case.prepared), known=known)
+        verdict = self._with_what_is_missing(case, diagnosed)
+        result = self.results.of_case(case, verdict, seconds | attempt.seconds)
+        result = replace(result, flaky=attempt.flaky, diagnosis=diagnosed.diagnosis)
+        if verdict.blame == "compiler":
+            result = self._with_evidence(result, case, attempt.verdict)
+        reusable = None
+        if attempt.flaky or verdict.blame == "infrastructure":
+            self.result_cache.forget(reuse_key)
+        elif verdict.reason != "not-run" and case.kind != "generated":
+            had_its_turn = self.options.diagnose and self.options.reduce and not diagnosed.postponed
+            reusable = Reusable(key=reuse_key, fingerprint=verdict.fingerprint_id, diagnosed=had_its_turn)
+        self.recorder.add(result, verdict.log, diagnosed.reproducer, reusable)
+
+    def _run(self, case: ReadyCase) -> Attempt:
+        if case.variant.dynamic and not any(item.ranges for item in case.prepared.inputs):
+            why = "None of the inputs that it reads can take a second size"
+            return Attempt(verdict=verdicts.skipped("inputs", "inconclusive", why))
+        if self.options.until != "inputs":
+            return self.runner.run(case, self.options.until)
+        if case.prepared.basis == "refused":
+            return Attempt(verdict=verdicts.no_inputs(case.fetched.model.name, case.prepared))
+        return Attempt(verdict=verdicts.passed("inputs"))
+
+    def _diagnose(self, case: ReadyCase, verdict: Verdict, *, known: bool) -> Diagnosed:
+        if verdict.blame != "compiler" or not self.options.diagnose:
+            return Diagnosed(verdict=verdict)
+        # A stored reproducer is small already, but its cause may have to be found again.
+        wants_reproducer = self.options.reduce and case.kind != "reproducer"
+        if wants_reproducer or self.diagnoser.lacks_cause(case, verdict):
+            return self.diagnoser.diagnose(case, verdict, known=known)
+        return Diagnosed(verdict=verdict)
+
+    def _with_what_is_missing(self, case: ReadyCase, diagnosed: Diagnosed) -> Verdict:
+        verdict = diagnosed.verdict
+        if verdict.blame != "compiler":
+            return verdict
+        at_fault = diagnosed.diagnosis.operator if diagnosed.diagnosis else ""
+        missing = what_is_missing(verdict, case.prepared, at_fault, partial(self.blockers.missing, case))
+        return verdict.with_line(CAUSE_LINE + missing, self.signer) if missing else verdict
+
+    def _with_evidence(self, result: Result, case: ReadyCase, verdict: Verdict) -> Result:
+        """With why the failure is the compiler's, and what else stands in the model's way."""
+        assert verdict.fingerprint
+        if verdict.stage == "parse":
+            result = replace(result, missing_operators=self.blockers.missing(case))
+        return replace(
+            result,
+            how=verdict.how,
+            evidence="input-independent" if verdict.fingerprint.input_free else case.prepared.basis,
+            unproven=case.may_be_rounding(verdict) and result.diagnosis is None,
+        )

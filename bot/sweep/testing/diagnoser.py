@@ -1,0 +1,225 @@
+"""Having a failure diagnosed, serving the diagnosis its trials, and revising the verdict by what it found."""
+
+import time
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from bot.core.backends import REFERENCE_TARGET
+from bot.core.errors import ModelError
+from bot.core.jobs.graph_jobs import Diagnose, SecondOpinion, Trial, TrialRequest
+from bot.core.jobs.prepared import DiagnosisState
+from bot.core.migraphx.switches import Switch, switches_for
+from bot.core.records.results import Diagnosis
+from bot.core.system import activity
+from bot.core.system.files import Files, read_tree
+from bot.core.terms import BUILDING_STAGES, NO_REPRODUCER, Stage
+from bot.process.workspace import Workspace
+from bot.signatures.fingerprint import Signer
+from bot.signatures.traces import Trace
+from bot.sweep import verdict as verdicts
+from bot.sweep.testing.attempt import CaseRunner
+from bot.sweep.testing.budget import Deadline, DiagnosisBudget, Stopwatch
+from bot.sweep.testing.ready_case import ReadyCase
+from bot.sweep.verdict import Verdict
+
+_GRACE_SECONDS = 10
+_LEAST_CPU_SECONDS = 2
+_LEAST_GPU_SECONDS = 60
+_LEAST_SECONDS_WITHOUT_KERNELS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosed:
+    verdict: Verdict
+    diagnosis: Diagnosis | None = None
+    reproducer: Files = field(default_factory=dict)
+    postponed: bool = False  # the budget ran out, so a later sweep must not reuse this as final
+
+
+def _second_opinion(case: ReadyCase, verdict: Verdict) -> SecondOpinion:
+    """ONNX's own tests are the specification, and a missing operator is missing whatever the model."""
+    is_input_free = verdict.fingerprint is not None and verdict.fingerprint.input_free
+    if case.kind == "operator test" or (is_input_free and case.kind != "generated"):
+        return ""
+    return "ONNX Runtime" if case.prepared.basis == "evaluated" else "evaluator"
+
+
+def _least_seconds(case: ReadyCase) -> float:
+    """What a trial of a tiny model may need. With a pass turned off, some spin for ever."""
+    if case.runtime.build.kernels_skipped:
+        return _LEAST_SECONDS_WITHOUT_KERNELS
+    return _LEAST_GPU_SECONDS if case.runtime.traits.compiles_for_gpu else _LEAST_CPU_SECONDS
+
+
+class Diagnoser:
+    def __init__(
+        self,
+        *,
+        workspace: Workspace,
+        runner: CaseRunner,
+        signer: Signer,
+        budget: DiagnosisBudget,
+        deadline: Deadline,
+    ) -> None:
+        self._workspace = workspace
+        self._runner = runner
+        self._signer = signer
+        self._budget = budget
+        self._deadline = deadline
+
+    def lacks_cause(self, case: ReadyCase, verdict: Verdict) -> bool:
+        """Whether the log does not say enough to tell which defect this is."""
+        if verdict.symptom != "error":
+            return True
+        return bool(self._switches(case, verdict)) or self._signer.is_from_helper(verdict.log)
+
+    def _switches(self, case: ReadyCase, verdict: Verdict) -> list[Switch]:
+        if verdict.stage == "parse" or (verdict.fingerprint and verdict.fingerprint.input_free):
+            return []
+        return switches_for(case.runtime.traits, self._workspace.settings.switches)
+
+    def diagnose(self, case: ReadyCase, verdict: Verdict, *, known: bool) -> Diagnosed:
+        """A failure whose log names its cause needs only one reproducer among all its models."""
+        budget = self._budget
+        fingerprint = verdict.fingerprint_id
+        size = case.fetched.model.size
+        lacks_cause = self.lacks_cause(case, verdict)
+        with budget.lock:
+            if not lacks_cause and not budget.wants_reproducer(fingerprint, size):
+                return Diagnosed(verdict=verdict)
+            if case.kind == "generated" and verdict.symptom == "error" and not budget.is_news(fingerprint):
+                return Diagnosed(verdict=verdict.with_note("This error has a reproducer already."))
+            seconds = budget.seconds_for(known=known, sweep_seconds=self._deadline.seconds_left)
+            if seconds is None:
+                return Diagnosed(verdict=verdict, postponed=True)
+            if case.kind == "operator test":  # no second reference can take its failure back
+                budget.count_try(fingerprint)
+        activity.enter(f"diagnosing, for up to {seconds:.0f} s")
+        stopwatch = Stopwatch(spare=self._deadline.seconds_left - seconds)
+        try:
+            traced, reproducer = self._trace(case, verdict, seconds, stopwatch)
+        except ModelError as error:
+            traced = DiagnosisState()
+            reproducer = {}
+            verdict = verdict.with_note(f"{NO_REPRODUCER}The diagnosis failed: {error.detail[-500:] or error.title}")
+        took = stopwatch.seconds
+        budget.spend(took)
+        if case.kind == "generated" and took >= seconds:  # half a diagnosis could file a known defect again
+            return Diagnosed(verdict=verdict.with_note("Its diagnosis ran out of time."))
+        if case.kind != "operator test" and not traced.false_alarm:
+            budget.count_try(fingerprint)
+        diagnosis = None
+        if traced.diagnosis.operator:
+            diagnosis = msgspec.structs.replace(traced.diagnosis, seconds=round(took, 2))
+        budget.note(fingerprint, size, diagnosis)
+        if traced.gave_up and not reproducer and not traced.false_alarm:
+            verdict = verdict.with_note(NO_REPRODUCER + traced.gave_up)
+        had_less_time = seconds < self._workspace.settings.limits.diagnose_seconds
+        return Diagnosed(
+            verdict=self._revise(verdict, traced),
+            diagnosis=diagnosis,
+            reproducer=reproducer,
+            postponed=(diagnosis is None or lacks_cause) and had_less_time and took >= seconds,
+        )
+
+    def _trace(
+        self, case: ReadyCase, verdict: Verdict, seconds: float, stopwatch: Stopwatch
+    ) -> tuple[DiagnosisState, Files]:
+        assert verdict.fingerprint
+        shipped = case.prepared.basis == "shipped"
+        traits = case.runtime.traits
+        with self._workspace.scratch.folder() as scratch:
+            job = Diagnose(
+                model=case.fetched.path,
+                data=case.data,
+                data_set=verdict.data_set,
+                scratch=scratch,
+                seconds=seconds,
+                least_seconds=_least_seconds(case),
+                precision=case.variant.precision,
+                symptom=verdict.symptom,
+                fingerprint=verdict.fingerprint.id,
+                message=verdict.fingerprint.text,
+                outputs=[finding.output for finding in verdict.wrong if finding.output],
+                may_be_rounding=case.may_be_rounding(verdict),
+                made_up=not shipped,
+                second_opinion=_second_opinion(case, verdict),
+                specification=shipped and (case.kind in ("operator test", "reproducer")),
+                switches=self._switches(case, verdict),
+                tries_ref=traits.is_migraphx and traits is not REFERENCE_TARGET and verdict.symptom != "hang",
+            )
+            trials = partial(self._trial, case, verdict, self._runner.tiny_limit(case) or seconds, stopwatch)
+            traced = self._workspace.graphs.run(job, seconds=seconds + _GRACE_SECONDS, try_on_backend=trials)
+            reproducer = read_tree(Path(traced.folder)) if traced.folder else {}
+        return traced, reproducer
+
+    def _trial(
+        self,
+        case: ReadyCase,
+        traced: Verdict,
+        most_seconds: float,
+        stopwatch: Stopwatch,
+        request: TrialRequest,
+    ) -> Trial:
+        """Run a piece of the model as far as the failure that is being `traced`."""
+        until: Stage = traced.stage if traced.stage in BUILDING_STAGES else "verify"
+        if request.to_the_end:
+            until = (REFERENCE_TARGET if request.on_ref else case.runtime.traits).last_stage
+        job = self._runner.job(case, request.folder / "model.onnx", request.folder, until)
+        about_shapes = any(finding.kind == "shape" for finding in traced.wrong)
+        job = replace(
+            job,
+            any_rank=not about_shapes,
+            precision="fp32" if request.in_fp32 else job.precision,
+            environment=request.environment,
+            on_ref=request.on_ref,
+        )
+        asked = time.monotonic()
+        outcome = self._runner.submit(case, job, min(most_seconds, request.seconds))
+        verdict = verdicts.judge(outcome, case.runtime.traits, self._signer)
+        seconds = sum(outcome.seconds.values())
+        waited = time.monotonic() - asked - seconds
+        return Trial(
+            symptom=verdict.symptom,
+            fingerprint=verdict.fingerprint_id,
+            wrong=verdict.wrong,
+            judged=verdict.stage == "verify",
+            passed=verdict.status == "pass",
+            seconds=seconds,
+            waited=stopwatch.leave_out(waited),
+        )
+
+    def _revise(self, verdict: Verdict, traced: DiagnosisState) -> Verdict:
+        figures = "; ".join(finding.description for finding in verdict.wrong)[:800]
+        match traced.false_alarm:
+            case "rounding":
+                note = f"Rounding: each node is right given right inputs. Overall: {figures}"
+                return replace(verdicts.passed("verify", note), error=verdict.error)
+            case "excused":
+                why = f"No node is wrong by itself. {traced.excuse}"
+                return verdicts.skipped("verify", "inconclusive", why, figures)
+            case "invalid":
+                return verdicts.invalid(verdict, f"onnx's evaluator refuses its {traced.excuse}")
+            case "disputed":
+                why = f"ONNX Runtime and onnx's evaluator disagree on {traced.excuse}"
+                return verdicts.skipped(verdict.stage, "inconclusive", why, f"It ended in: {verdict.title}")
+            case "stale data":
+                title = "The shipped outputs differ from ONNX Runtime's, which the backend matches"
+                return verdicts.own_failure("verify", "model", title, figures)
+        lines = self._trace_of(verdict, traced.diagnosis).lines()
+        return verdict.with_line("\n".join(lines), self._signer) if lines else verdict
+
+    def _trace_of(self, verdict: Verdict, diagnosis: Diagnosis) -> Trace:
+        cause = diagnosis.cause
+        is_named = verdict.title.lower().startswith(f"{diagnosis.operator.lower()}:")
+        needs_operator = verdict.symptom != "error" or (self._signer.is_from_helper(verdict.log) and not is_named)
+        return Trace(
+            operators=(*cause.outer_operators, diagnosis.operator) if needs_operator and diagnosis.operator else (),
+            trigger=None if verdict.symptom == "error" else cause.trigger,
+            how=cause.how,
+            pass_at_fault=cause.pass_at_fault,
+            pattern=cause.pattern,
+        )

@@ -1,0 +1,181 @@
+"""One model through all its cases: reuse what stands, and fetch and prepare the model for the rest."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bot.core.backends import BACKENDS
+from bot.core.cases import CaseKey, Lane, Variant
+from bot.core.errors import ModelError
+from bot.core.jobs.graph_jobs import Prepare
+from bot.core.jobs.prepared import Prepared
+from bot.core.records.case_list import Job, Request
+from bot.core.records.results import Model, Override
+from bot.core.system import activity
+from bot.core.terms import DOING
+from bot.process.workspace import Workspace
+from bot.sources.fetch import Fetched, Fetcher
+from bot.sweep import verdict as verdicts
+from bot.sweep.machine.runtimes import Runtime
+from bot.sweep.options import Options
+from bot.sweep.plan.reuse import Reuse
+from bot.sweep.recording import Recorder
+from bot.sweep.testing.budget import Deadline, DiagnosisBudget
+from bot.sweep.testing.case import CaseTester
+from bot.sweep.testing.ready_case import ReadyCase
+from bot.sweep.testing.result_maker import ResultMaker, reused
+from bot.sweep.verdict import Verdict
+
+ReuseKeys = dict[CaseKey, str]  # the cases that are still to run
+
+
+class _Sizes(NamedTuple):
+    dynamic: bool
+    realistic: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FetchedJob:
+    job: Job
+    urgency: int
+    override: Override
+    fetched: Fetched
+    fetch_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelTester:
+    workspace: Workspace
+    options: Options
+    request: Request | None
+    runtimes: Mapping[Lane, Runtime]
+    deadline: Deadline
+    fetcher: Fetcher
+    reuse: Reuse
+    budget: DiagnosisBudget
+    cases: CaseTester
+    results: ResultMaker
+    recorder: Recorder
+
+    def end_all(self, model: Model, cases: Iterable[CaseKey], verdict: Verdict) -> None:
+        for case in cases:
+            self.recorder.add(self.results.of_model(model, case, verdict), verdict.log, {})
+
+    def test(self, job: Job, cases: Sequence[CaseKey], urgency: int) -> None:
+        model = job.model
+        override = self._override(model)
+        keys: ReuseKeys = {}
+        if model.revision:  # a pinned model needs no download to be known
+            keys = self._reuse_what_stands(job, cases, model.revision, override)
+            cases = list(keys)
+        if not cases:
+            return
+        if self.deadline.passed:
+            self.end_all(model, cases, verdicts.skipped("fetch", "not-run"))
+            return
+        with ExitStack() as held:
+            started = time.monotonic()
+            try:
+                fetched = held.enter_context(self.fetcher.fetch(job))
+            except ModelError as problem:
+                self.end_all(model, cases, verdicts.of_problem(problem, "fetch"))
+                return
+            seconds = time.monotonic() - started
+            if not model.revision:
+                keys = self._reuse_what_stands(job, cases, fetched.digest + fetched.surroundings, override)
+            work = _FetchedJob(job=job, urgency=urgency, override=override, fetched=fetched, fetch_seconds=seconds)
+            self._test_fetched(work, keys)
+
+    def _reuse_what_stands(self, job: Job, cases: Sequence[CaseKey], content: str, override: Override) -> ReuseKeys:
+        to_run = {}
+        for case in cases:
+            key = self.reuse.key(case, content, override)
+            cached = self.reuse.find(job, case.variant, key)
+            if cached is None:
+                to_run[case] = key
+                continue
+            self.budget.note(cached.fingerprint, cached.result.size, cached.result.diagnosis)
+            self.recorder.add(reused(cached.result, job.model), cached.log, cached.reproducer)
+        return to_run
+
+    def _test_fetched(self, work: _FetchedJob, keys: ReuseKeys) -> None:
+        if self.options.until == "fetch":
+            self.end_all(work.fetched.model, keys, verdicts.passed("fetch"))
+            return
+        groups: dict[_Sizes, ReuseKeys] = defaultdict(dict)
+        for case, key in keys.items():
+            groups[_Sizes(dynamic=case.variant.dynamic, realistic=self._is_realistic(case.variant))][case] = key
+        for sizes, group in sorted(groups.items()):
+            self._test_group(work, group, sizes)
+
+    def _test_group(self, work: _FetchedJob, keys: ReuseKeys, sizes: _Sizes) -> None:
+        """The cases that share one set of inputs, and so one run of the reference."""
+        with ExitStack() as held:
+            started = time.monotonic()
+            activity.enter(DOING["inputs"])
+            try:
+                prepared, data = held.enter_context(self._prepared(work, sizes))
+            except ModelError as problem:
+                self.end_all(work.fetched.model, keys, verdicts.of_problem(problem, "inputs"))
+                return
+            seconds = {"fetch": work.fetch_seconds, "inputs": time.monotonic() - started}
+            if self.options.on_prepared:
+                self.options.on_prepared(work.fetched, data)
+            for case, key in keys.items():
+                ready = ReadyCase(
+                    urgency=work.urgency,
+                    variant=case.variant,
+                    runtime=self.runtimes[case.lane],
+                    fetched=work.fetched,
+                    prepared=prepared,
+                    data=data,
+                    override=work.override,
+                )
+                with activity.doing(str(case), "waiting for its turn"):
+                    self.cases.test(ready, reuse_key=key, known=work.job.diagnosed, seconds=seconds)
+                seconds = {}  # the first case bears the shared time
+
+    @contextmanager
+    def _prepared(self, work: _FetchedJob, sizes: _Sizes) -> Iterator[tuple[Prepared, Path]]:
+        """What is known of the inputs, and the folder that holds them."""
+        fetched = work.fetched
+        if fetched.prepared and not work.override.changes_inputs and not sizes.dynamic:
+            yield fetched.prepared, fetched.path.parent
+            return
+        with self.workspace.scratch.folder() as data:
+            job = Prepare(
+                model=fetched.path,
+                configs=fetched.configs,
+                data=data,
+                override=work.override,
+                realistic=sizes.realistic,
+                dynamic=sizes.dynamic,
+                seconds=self.workspace.graphs.usual_seconds,
+            )
+            yield self.workspace.graphs.run(job), data
+
+    def _override(self, model: Model) -> Override:
+        if model.kind == "reproducer":
+            return Override()
+        override = self.workspace.settings.override(model.name)
+        if self.request is None:
+            return override
+        if self.request.dims:  # a whole shape would outrank the dimension that was asked for
+            override = replace(override, shapes={})
+        return replace(
+            override,
+            dims=override.dims | self.request.dims,
+            shapes=override.shapes | self.request.shapes,
+        )
+
+    def _is_realistic(self, variant: Variant) -> bool:
+        sizes = self.workspace.settings.sizes
+        if sizes == "auto":
+            return BACKENDS[variant.backend].compiles_for_gpu
+        return sizes == "realistic"

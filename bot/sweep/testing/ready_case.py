@@ -1,0 +1,68 @@
+"""A case that is ready to run."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.core.cases import CaseKey, Variant
+from bot.core.jobs.prepared import Prepared
+from bot.core.names import ModelKind
+from bot.core.records.results import Override
+from bot.core.system.files import MB
+from bot.core.terms import CALIBRATED
+from bot.sources.fetch import Fetched
+from bot.sweep.machine.runtimes import Runtime
+from bot.sweep.verdict import Verdict
+
+_BYTES_A_VALUE = 4
+_LARGEST_SHARING = 16 * MB
+_SHARE_OF_CARD = 1 / 16  # the rest is for what it computes on the way, and for the libraries' workspaces
+_LARGE_FOR_ANY_CARD = 100 * MB  # where the card's size is not known
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadyCase:
+    urgency: int
+    variant: Variant
+    runtime: Runtime
+    fetched: Fetched
+    prepared: Prepared
+    data: Path  # the folder of its inputs and right outputs
+    override: Override
+
+    @property
+    def key(self) -> CaseKey:
+        return CaseKey(self.fetched.model.name, self.variant, self.runtime.build.arch)
+
+    @property
+    def size(self) -> int:
+        """About how many bytes its weights and its inputs take."""
+        values = sum(math.prod(item.shape) for item in self.prepared.inputs)
+        return self.fetched.model.size + values * _BYTES_A_VALUE
+
+    @property
+    def needs_whole_gpu(self) -> bool:
+        return self.runtime.traits.needs_gpu and self.size > _LARGEST_SHARING
+
+    @property
+    def may_fill_card(self) -> bool:
+        """A small model that runs out of the card's memory shows a defect."""
+        card = self.runtime.gpus[0].memory_bytes if self.runtime.gpus else 0
+        return self.size >= (card * _SHARE_OF_CARD or _LARGE_FOR_ANY_CARD)
+
+    @property
+    def kind(self) -> ModelKind:
+        return self.fetched.model.kind
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether it is a model of our own, which takes milliseconds."""
+        return self.kind != "real"
+
+    def may_be_rounding(self, verdict: Verdict) -> bool:
+        """If so, the failure is the compiler's only once one node is shown to be wrong."""
+        rounds = self.variant.precision != "fp32" or bool(self.prepared.grades)
+        kinds = {finding.kind for finding in verdict.wrong}
+        # In 8 bits, one outlier rounds all other values to zero.
+        by_rounding = {"drift", "zeros", "non-finite"} if self.variant.precision in CALIBRATED else {"drift"}
+        return rounds and bool(kinds) and kinds <= by_rounding
