@@ -12,9 +12,10 @@ from bot.core.records.base import LONG_AGO, Record, Time
 from bot.core.records.results import Build, Diagnosis, Input, Model, Override
 from bot.core.records.tried import Culprit
 from bot.core.terms import LEDGER_FORMAT, Blame, Precision, Stage, Status
+from bot.ledger.build_order import BuildOrder, KnownBuild
 from bot.ledger.theirs import Likeness, Reading, TheirComment, TheirIssue
 from bot.results.tally import Subject, Tally
-from bot.results.transition import judges_compiler
+from bot.results.transition import CaseContent, judges_compiler
 from bot.signatures.fingerprint import Fingerprint, FingerprintKind
 
 MOST_HISTORY = 8
@@ -38,11 +39,15 @@ class CaseState(Record, frozen=True):
     stage: Stage
     time: Time
     build: str
-    digest: str = ""
-    inputs_digest: str = ""
+    digest: str = ""  # or else the revision
+    inputs_digest: str = ""  # or else a hash of their shapes
     blame: Blame | None = None
     title: str = ""  # of a failure, or the reason for a skip
     signature: str = ""
+
+    @property
+    def content(self) -> CaseContent:
+        return CaseContent(digest=self.digest, inputs_digest=self.inputs_digest)
 
     @property
     def gist(self) -> tuple[str, str]:
@@ -119,6 +124,10 @@ class Sighting(Entry):
     @property
     def variant(self) -> Variant:
         return Variant(self.backend, self.precision, self.dynamic)
+
+    @property
+    def content(self) -> CaseContent:
+        return CaseContent(self.digest, self.model.revision, self.inputs_digest, self.inputs)
 
     @property
     def newest_build(self) -> str:
@@ -315,12 +324,6 @@ class SweepRecord(Entry):
         return {Lane.parse(lane) for run in self.runs for lane in run.lanes}
 
 
-class KnownBuild(Entry):
-    build: Build
-    first_seen: Time  # its commit, on any GPU and in any rebuild; LONG_AGO if that is not known
-    doubted: bool = False  # only results with doubtful times have named it, so `first_seen` is a guess
-
-
 class LastReport(Entry):
     """When a lane last reported on a build, by the publisher's clock and by the ledger's count of sweeps."""
 
@@ -362,6 +365,10 @@ class Ledger(msgspec.Struct):
     cases: dict[CaseKey, CaseRecord] = {}
     their_issues: dict[int, TheirIssue] = {}
     their_comments: dict[int, TheirComment] = {}  # only those that quote an error
+
+    @property
+    def order(self) -> BuildOrder:
+        return BuildOrder(self.builds)
 
     def live(self) -> Iterator[Signature]:
         return (signature for signature in self.signatures.values() if not signature.merged_into)

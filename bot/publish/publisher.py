@@ -24,12 +24,13 @@ from bot.ledger.intake.update import update
 from bot.ledger.queries import timeline
 from bot.ledger.records import Ledger
 from bot.ledger.store.state import State, load_ledger
-from bot.ledger.sweeps.sweeps import counted_folders
+from bot.ledger.sweeps.sweeps import counted_runs
 from bot.publish.apply import Applier
 from bot.publish.built import note_culprits
 from bot.publish.guest import GUEST_ACTS, Guest
 from bot.publish.replies import HANDLERS, Answering, post_reply
 from bot.reports.github.texts import Texts
+from bot.reports.templates import Templates
 from bot.results.folder import Folder
 from bot.signatures.fingerprint import Signer
 
@@ -66,7 +67,7 @@ class Publisher:
         runs = read_runs(folders, self._settings, self._signer)
         with nullcontext() if dry_run else self._state.lock():
             ledger = load_ledger(self._state, self._settings)
-            texts = Texts(ledger, self._settings, self._state)
+            Templates(self._settings.issues.templates)  # refuses broken ones before anything is read
             switch_to(ledger, self._tracker)
             thorough = ledger.dashboard is None
             backlog = self._read_backlog(ledger, thorough=thorough, with_theirs=True)
@@ -80,10 +81,10 @@ class Publisher:
                 people.follow()
             outcome = HANDLERS[request.command].change_ledger(request, people) if request else ""
             self._adopt(ledger, backlog)
-            plan = self._plan(ledger, backlog, texts)
+            plan, texts = self._plan(ledger, backlog)
             if _needs_every_issue(ledger, plan) and not thorough:
                 backlog = self._read_backlog(ledger, thorough=True)
-                plan = self._plan(ledger, backlog, texts)
+                plan, texts = self._plan(ledger, backlog)
             if dry_run:
                 done: Done = [(change, change.issue) for change in plan.changes]
             else:
@@ -100,7 +101,7 @@ class Publisher:
             intake=intake,
             runs=runs,
             state=self._state,
-            folders=counted_folders(ledger, runs),
+            folders=[run.folder for run in counted_runs(ledger, runs)],
             regressions=_regressions(ledger, runs),
         )
 
@@ -129,10 +130,11 @@ class Publisher:
         likeness.relate(ledger, self._signer)
         Adoption(ledger=ledger, tracker=self._tracker, accounts=backlog.accounts, settings=settings).settle()
 
-    def _plan(self, ledger: Ledger, backlog: Backlog, texts: Texts) -> Plan:
+    def _plan(self, ledger: Ledger, backlog: Backlog) -> tuple[Plan, Texts]:
+        texts = Texts(ledger, self._settings, self._state)
         settings = self._settings.issues
         most_new = settings.max_new if self._tracker.is_rate_limited else None
-        return make_plan(ledger, backlog, settings, most_new=most_new, style=texts.style)
+        return make_plan(ledger, backlog, settings, most_new=most_new, facts=texts.facts), texts
 
     def _carry_out(self, plan: Plan, ledger: Ledger, backlog: Backlog, texts: Texts, intake: Intake) -> Done:
         # Saved first, so that no result is lost if GitHub fails, and so that links to reproducers work.

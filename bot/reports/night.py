@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 
 from bot.core.cases import CaseKey, Lane, Variant
@@ -12,8 +12,6 @@ from bot.ledger.intake.case_records import state_of
 from bot.ledger.records import CaseState, Ledger, Signature, SweepRecord
 from bot.ledger.sweeps import standings, sweeps
 from bot.results.transition import judges_compiler
-
-_SAME_NIGHT = timedelta(hours=10)  # so that sweeps twice a day are compared with each other
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +50,7 @@ class Night:
         """Earlier sweeps of the same few hours belong to it, unless there is nothing before them to compare with."""
         own_start = min(run.since for run in runs)
         earlier = [record.time for record in self.ledger.sweeps if record.time < own_start]
-        just_before = [time for time in earlier if self.started - time < _SAME_NIGHT]
+        just_before = [time for time in earlier if self.started - time < sweeps.SAME_NIGHT]
         return min(just_before) if 0 < len(just_before) < len(earlier) else own_start
 
     @property
@@ -76,7 +74,7 @@ class Night:
     def holds(self, time: datetime) -> bool:
         return self.since <= time <= self._until
 
-    @property
+    @cached_property
     def is_latest(self) -> bool:
         """Whether the ledger knows no later sweep of its lanes."""
         lanes = {lane for record in self.records for lane in record.lanes}
@@ -96,15 +94,16 @@ class Night:
         return self.ledger.owners()
 
     def signature_of(self, item: Incoming) -> Signature | None:
-        """The case's history tells, unless the result was on an older build or has been forgotten."""
+        """Find the result's signature: in its case's record, else by its fingerprint, else in the case's history."""
         if item.fingerprint is None:
             return None
-        until_now = [state for state in self._history(item) if state.time <= item.result.time]
-        known = self.ledger.resolve(self._owners.get(item.fingerprint.id, ""))
         record = self.ledger.cases.get(item.result.case)
         if record and record.run == item.run:
             return self.ledger.resolve(record.last.signature)
-        return known or (self.ledger.resolve(until_now[-1].signature) if until_now else None)
+        if known := self.ledger.resolve(self._owners.get(item.fingerprint.id, "")):
+            return known
+        until_now = [state for state in self._history(item) if state.time <= item.result.time]
+        return self.ledger.resolve(until_now[-1].signature) if until_now else None
 
     def change_of(self, item: Incoming) -> str:
         """In the dashboard's words, what became of the case since the night before. Empty if nothing did."""
@@ -137,8 +136,7 @@ def gaps_of(record: SweepRecord, absent: Sequence[str] = ()) -> list[str]:
 def _by_sweep(ledger: Ledger, runs: Sequence[IncomingRun]) -> list[_Sweep]:
     """Less the runs that a later one of their shard has replaced. Retests count only if there is nothing else."""
     record_of = {run: record for record in ledger.sweeps for run in (*record.pooled, *(run.id for run in record.runs))}
-    replaced = {run for record in ledger.sweeps for run in record.replaced}
-    counted = [run for run in runs if run.run.id not in replaced] or list(runs)
+    counted = sweeps.counted_runs(ledger, runs) or list(runs)
     groups: dict[str, list[IncomingRun]] = defaultdict(list)
     for run in [run for run in counted if not run.run.retest] or counted:
         record = record_of.get(run.run.id)

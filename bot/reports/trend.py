@@ -29,16 +29,10 @@ def trend(ledger: Ledger, until: datetime) -> dict[Series, list[Point]]:
         if record.time > until:
             break
         for standing in standings.of_sweep(ledger, record):
-            if not standing.leads or not _is_whole(record, standing.lane):
+            if not standing.leads or not sweeps.is_whole_in(record, standing.lane):
                 continue
             for subject, tally in standing.by_subject.items():
                 if tally.rate is not None:
                     point = Point(record, tally.rate, judged=tally.passed + tally.failed)
                     points[Series(standing.lane, standing.mode, subject)].append(point)
     return dict(sorted(points.items()))
-
-
-def _is_whole(record: SweepRecord, lane: Lane) -> bool:
-    broke_off = any(run.trouble and (not run.lanes or str(lane) in run.lanes) for run in record.runs)
-    lacking = [shard for shard in sweeps.missing_shards(record) if " on " not in shard or shard.endswith(f" on {lane}")]
-    return not broke_off and not lacking

@@ -33,10 +33,10 @@ def shape_text(item: Input) -> str:
 
 
 def summary(signature: Signature, settings: Issues) -> View:
-    return _summary(signature, impact(signature, settings))
+    return summary_with(signature, impact(signature, settings))
 
 
-def _summary(signature: Signature, cost: Impact) -> View:
+def summary_with(signature: Signature, cost: Impact) -> View:
     return {
         "id": signature.id,
         "title": signature.title,
@@ -63,7 +63,7 @@ def _summary(signature: Signature, cost: Impact) -> View:
 def ranked(ledger: Ledger, settings: Issues) -> list[View]:
     """The signatures that still show, the worst first."""
     showing = filter(evidence.showing, ledger.live())
-    return [_summary(signature, cost) for signature, cost in worst_first(showing, settings)]
+    return [summary_with(signature, cost) for signature, cost in worst_first(showing, settings)]
 
 
 def counts(tally: Tally) -> View:

@@ -59,24 +59,26 @@ class Folder:
 
     def results(self) -> Iterator[Result]:
         """Those that a sick runner made after its last passed check come as skips."""
-        for position, result in enumerate(self._sound_results(), 1):
+        for position, result in self._sound_results():
             if result.time == LONG_AGO:
                 result = replace(result, time=self.run.started)
-            if self.run.state == "sick" and position + len(self.damaged) > self.run.confirmed_results:
+            if self.run.state == "sick" and position > self.run.confirmed_results:
                 result = _voided(result)
             yield result
 
-    def _sound_results(self) -> Iterator[Result]:
-        """Damaged lines are noted and passed over. A file that has no other lines is refused."""
-        file = self.path / RESULTS_FILE
-        has_sound_line = False
-        with file.open("rb") as stream:
+    def _sound_results(self) -> Iterator[tuple[int, Result]]:
+        """Yield each result with its position, in which damaged lines count too. A file of only those is refused."""
+        sound = 0
+        damaged = 0
+        with (self.path / RESULTS_FILE).open("rb") as stream:
             lines = iter(partial(stream.readline, _LONGEST_LINE), b"")
             for number, line in enumerate(lines, 1):
-                if line.strip() and (result := self._read_line(line, number)):
-                    has_sound_line = True
-                    yield result
-        if self.damaged and not has_sound_line:
+                result = self._read_line(line, number) if line.strip() else None
+                damaged += number in self.damaged
+                if result:
+                    sound += 1
+                    yield sound + damaged, result
+        if damaged and not sound:
             raise UsageError(self.damaged[min(self.damaged)])
 
     def _read_line(self, line: bytes, number: int) -> Result | None:

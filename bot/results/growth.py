@@ -1,6 +1,7 @@
 """Whether a case that still passes has become much less accurate, or much slower to compile. Pure."""
 
 from bot.core.records.results import Result
+from bot.results.transition import content_of, has_changed
 
 _ERROR_TIMES = 4
 _ERROR_NOISE = 2.5e-6  # the order of a sum alone moves float32 this much
@@ -10,8 +11,7 @@ _COMPILE_NOISE = 2  # seconds
 
 def growth(old: Result, new: Result) -> list[tuple[str, str, str]]:
     """Each change, with its old and its new figure."""
-    is_same_work = (old.digest, old.inputs_digest) == (new.digest, new.inputs_digest)
-    if not is_same_work or not old.status == new.status == "pass":
+    if has_changed(content_of(old), content_of(new)) or not old.status == new.status == "pass":
         return []
     changes = []
     if old.error is not None and new.error is not None and new.error >= _ERROR_TIMES * max(old.error, _ERROR_NOISE):

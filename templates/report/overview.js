@@ -44,8 +44,8 @@ function showChanges() {
     ["Closed", "pass", data.defects.filter((defect) => defect.closed), changedDefect],
     ["Reopened", "fail", data.defects.filter((defect) => defect.reopened), changedDefect],
     ["Fail differently", "skip", cases("fails differently"), changedCase],
-    ["The model changed, and now fails", "skip", cases("changed, and now fails"), changedCase],
-    ["The model changed, and now passes", "skip", cases("changed, and now passes"), changedCase],
+    ["The model or its inputs changed, and it now fails", "skip", cases("changed, and now fails"), changedCase],
+    ["The model or its inputs changed, and it now passes", "skip", cases("changed, and now passes"), changedCase],
   ];
   byId("since").textContent = data.baseline ? `Since the sweep of ${shortTime(data.baseline)} UTC` : "There is no earlier sweep to compare with";
   const labels = ["regressed", "fixed", "new", "closed"];

@@ -13,7 +13,7 @@ from bot.core.settings.reader import load_settings
 from bot.core.system.console import json_line, say, table
 from bot.results.folder import find_folders
 from bot.results.growth import growth
-from bot.results.transition import Transition, judges_compiler, transition
+from bot.results.transition import CaseContent, Transition, content_of, has_changed, judges_compiler, transition
 from bot.results.wording import outcome
 from bot.signatures.fingerprint import Fingerprint, Signer
 from bot.signatures.matching import Match, assign
@@ -22,6 +22,7 @@ _NOT_RUN = "not run"
 _NEW = "new"
 _REGRESSED = Transition.REGRESSED.value
 _WORST_FIRST = (_REGRESSED, Transition.FIXED.value, Transition.FAILS_DIFFERENTLY.value, _NOT_RUN, _NEW)
+_CHANGED = (Transition.CHANGED_FAILS.value, Transition.CHANGED_PASSES.value)
 _GROWN = ("less accurate", "slower")
 
 
@@ -34,6 +35,10 @@ class _Side(NamedTuple):
     @property
     def is_generated_model(self) -> bool:
         return self.result is not None and self.result.kind == "generated"
+
+    @property
+    def content(self) -> CaseContent:
+        return content_of(self.result) if self.result else CaseContent()
 
     @property
     def build(self) -> Build:
@@ -70,7 +75,7 @@ def main(arguments: Namespace) -> int:
         elif old.result and new.result:
             for change, was, now in growth(old.result, new.result):
                 rows.append(_row(change, case, old.result, new.result)._replace(old=was, new=now))
-    rows.sort(key=lambda row: (*_WORST_FIRST, *_GROWN).index(row.change))
+    rows.sort(key=lambda row: (*_WORST_FIRST, *_CHANGED, *_GROWN).index(row.change))
     counts = Counter(row.change for row in rows)
     if arguments.json:
         sys.stdout.writelines(json_line(row._asdict()) for row in rows)
@@ -78,6 +83,8 @@ def main(arguments: Namespace) -> int:
         say(f"{_table(rows)}\n" if rows else "No case differs.")
         totals = ", ".join(f"{counts[change]} {change}" for change in _WORST_FIRST)
         say(f"{totals}, of {len(cases)} cases.")
+        if changed := sum(counts[change] for change in _CHANGED):
+            say(f"In {changed} more, the model or its inputs changed, so that says nothing about the compiler.")
         if any(counts[change] for change in _GROWN):
             say(f"Of those that still pass, {' and '.join(f'{counts[change]} {change}' for change in _GROWN)}.")
     return 1 if counts[_REGRESSED] else 0
@@ -114,7 +121,10 @@ def _table(rows: list[_Row]) -> str:
 def _change(old: _Side, new: _Side, matches: Mapping[str, Match]) -> str:
     """The transition's word. With no evidence, which side is the one that says less. Empty if there is no change."""
     same_failure = _same_failure(old, new, matches)
-    change = transition(old.result, new.result, same_failure=same_failure, builds=(old.build, new.build))
+    changed = has_changed(old.content, new.content)
+    change = transition(
+        old.result, new.result, changed=changed, same_failure=same_failure, builds=(old.build, new.build)
+    )
     if change is Transition.SAME:
         return ""
     if change is not Transition.NO_EVIDENCE:
@@ -149,9 +159,6 @@ def _same_failure(old: _Side, new: _Side, matches: Mapping[str, Match]) -> bool:
 
 
 def _row(change: str, case: CaseKey, old: Result | None, new: Result | None) -> _Row:
-    now = _said(new)
-    if old and new and old.digest and new.digest and old.digest != new.digest:
-        now += " (the model changed)"
     return _Row(
         change=change,
         model=case.model,
@@ -159,7 +166,7 @@ def _row(change: str, case: CaseKey, old: Result | None, new: Result | None) -> 
         precision=case.variant.mode,
         arch=case.arch,
         old=_said(old),
-        new=now,
+        new=_said(new),
     )
 
 

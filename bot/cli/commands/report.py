@@ -1,7 +1,6 @@
 """`report`: write the page or the accuracy table of a night, or the status of some days."""
 
 from argparse import Namespace
-from itertools import groupby
 from pathlib import Path
 
 from bot.cli.shared.clients import issues_url, open_state, settings_of
@@ -41,9 +40,7 @@ def main(arguments: Namespace) -> int:
         # The report shows the ledger as it would be with these results. Nothing is stored.
         signer = Signer(settings.rules)
         runs = read_runs(folders, settings, signer)
-        # One sweep at a time, or else all but the last would count as sweeps of older builds.
-        for _, shards in groupby(runs, key=lambda run: run.run.sweep):
-            update(ledger, list(shards), settings, signer)
+        update(ledger, runs, settings, signer)
         if arguments.since:
             return _status(arguments, ledger, settings, lacks)
         night = Night(ledger, runs)

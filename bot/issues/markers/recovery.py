@@ -7,7 +7,7 @@ from bot.issues.markers.backlog import Backlog
 from bot.issues.markers.marker import CHECKLIST, DASHBOARD, Marker
 from bot.issues.markers.snapshot import Snapshot, unpack
 from bot.issues.trackers.protocol import Issue
-from bot.ledger.builds import lanes, order
+from bot.ledger.builds import lanes
 from bot.ledger.identity import identity
 from bot.ledger.records import Ledger, Sample, Signature
 from bot.signatures.fingerprint import Fingerprint, Signer
@@ -47,7 +47,7 @@ def recover(ledger: Ledger, backlog: Backlog, reports: Mapping[int, Marker], set
     identity.sign_again(ledger, restored, signer)
     if restored:
         ledger.recovered = was_lost and not dashboard.builds
-        order.give_rebuilds_one_place(ledger)
+        ledger.order.give_rebuilds_one_place()
         lanes.assume_in_use(ledger)
 
 
@@ -134,6 +134,6 @@ def _allow_for_later_sweeps(ledger: Ledger, signature: Signature, dashboard: Sna
         kind = (ledger.build(sighting.build).name, case.arch)
         if kind not in newest:
             alike = [key for key, known in dashboard.builds.items() if (known.build.name, known.build.arch) == kind]
-            newest[kind] = order.newest(ledger, alike) or ""
-        if order.is_older(ledger, sighting.newest_build, than=newest[kind]):
+            newest[kind] = ledger.order.newest(alike) or ""
+        if ledger.order.is_older(sighting.newest_build, than=newest[kind]):
             sighting.newest_failing_build = newest[kind]

@@ -12,8 +12,9 @@ from bot.core.records.base import LONG_AGO, Record, Time
 from bot.core.records.encoding import decode, encode
 from bot.core.settings.schema import Issues
 from bot.core.system.files import MB
+from bot.ledger.build_order import KnownBuild
 from bot.ledger.queries import evidence
-from bot.ledger.records import KnownBuild, Ledger, Sighting, Signature
+from bot.ledger.records import Ledger, Sighting, Signature
 
 _MOST_CHARACTERS = 20_000
 _MOST_UNPACKED = 32 * MB

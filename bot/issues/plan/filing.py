@@ -1,6 +1,6 @@
 """Which signatures are to have an issue of their own. Pure."""
 
-from collections.abc import Iterator
+from collections import defaultdict
 
 from bot.core.settings.schema import Issues
 from bot.ledger.queries import evidence
@@ -33,7 +33,7 @@ def only_for_checklist(ledger: Ledger, settings: Issues) -> set[str]:
     """The signatures that get a line in the checklist of operator coverage, and no issue."""
     if not settings.coverage_checklist:
         return set()
-    needed = {operator for sighting in _blocked_models(ledger) for operator in sighting.missing_operators}
+    needed = models_by_missing_operator(ledger)
     names = set()
     for signature in ledger.live():
         if signature.issue or not is_about_coverage(signature):
@@ -44,18 +44,11 @@ def only_for_checklist(ledger: Ledger, settings: Issues) -> set[str]:
     return names
 
 
-def also_needed_by(ledger: Ledger, signature: Signature) -> list[str]:
-    """The models that lack its operator too, and fail on something else first."""
-    operator = signature.founder.fingerprint.unknown_operator
-    if not operator:
-        return []
-    needing = {sighting.model.name for sighting in _blocked_models(ledger) if operator in sighting.missing_operators}
-    return sorted(needing - {case.model for case in signature.sightings})
-
-
-def _blocked_models(ledger: Ledger) -> Iterator[Sighting]:
+def models_by_missing_operator(ledger: Ledger) -> dict[str, set[str]]:
+    """For each operator that the compiler lacks, name the real models that need it."""
+    needing = defaultdict(set)
     for signature in ledger.live():
-        for sighting in signature.sightings.values():
-            lacks_operators = sighting.missing_operators and sighting.is_failing
-            if lacks_operators and not sighting.expected and sighting.model.kind == "real":
-                yield sighting
+        for sighting in unexpected(signature):
+            for operator in sighting.missing_operators if sighting.model.kind == "real" else ():
+                needing[operator].add(sighting.model.name)
+    return needing

@@ -1,27 +1,29 @@
 """The changes to issues that follow from the ledger and the issues as they stand. Pure."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
+from bot.core.records.base import digest
 from bot.core.settings.schema import Issues
 from bot.issues.markers.backlog import Backlog
 from bot.issues.markers.marker import Marker
 from bot.issues.plan import filing, guest_plan, routing
 from bot.issues.plan.changes import Act, Change, Plan, Wait
-from bot.issues.plan.facts import facts, moved_facts, older_facts
 from bot.issues.plan.routing import to_relabel
 from bot.issues.trackers.protocol import Issue
 from bot.ledger.queries import evidence
 from bot.ledger.queries.impact import Impact, worst_first
 from bot.ledger.records import Ledger, Signature
 
+Facts = Callable[[Signature], str]  # a hash of what its issue would say, less what changes nightly
 # These hold for one run, as GitHub allows 500 such writes an hour.
 _MOST_RELABELLED = 200
 _MOST_REROUTED = 50
 _MOST_GUEST_CHANGES = 100
 
 
-def make_plan(ledger: Ledger, backlog: Backlog, settings: Issues, *, most_new: int | None, style: str) -> Plan:
-    """`style` is a hash of the user's templates, so that changing them rewrites the issues."""
+def make_plan(ledger: Ledger, backlog: Backlog, settings: Issues, *, most_new: int | None, facts: Facts) -> Plan:
+    """Decide which issues change. `most_new` is None for a tracker with no rate limit."""
     new: list[Change] = []
     others: list[Change] = []
     rerouted: list[Change] = []
@@ -31,7 +33,7 @@ def make_plan(ledger: Ledger, backlog: Backlog, settings: Issues, *, most_new: i
     checklisted = filing.only_for_checklist(ledger, settings)
     refined = {key for item in ledger.live() for sighting in item.sightings.values() for key in sighting.refines}
     for signature, cost in worst_first(ledger.live(), settings):
-        update = _update(ledger, backlog, signature, cost, settings, style)
+        update = _update(ledger, backlog, signature, cost, settings, facts)
         issue = backlog.issue_of(signature)
         if signature.adopted:
             as_guest += guest_plan.for_adopted(ledger, signature, update, settings)
@@ -75,19 +77,20 @@ def make_plan(ledger: Ledger, backlog: Backlog, settings: Issues, *, most_new: i
 
 
 def _update(
-    ledger: Ledger, backlog: Backlog, signature: Signature, cost: Impact, settings: Issues, style: str
+    ledger: Ledger, backlog: Backlog, signature: Signature, cost: Impact, settings: Issues, facts: Facts
 ) -> Change:
     """The change that would bring the signature's issue up to date. Every other act does that too."""
     issue = backlog.issue_of(signature)
     marker = backlog.marker_of(signature, issue) if issue else None
+    is_kept_up = bool(signature.issue) or filing.deserves_issue(ledger, signature, settings)
     return Change(
         act=Act.UPDATE,
         signature=signature.id,
         title=signature.title,
         issue=signature.issue,
-        facts=facts(ledger, signature, cost, settings, style),
-        older=older_facts(ledger, signature),
-        moved=moved_facts(signature),
+        facts=facts(signature) if is_kept_up else "",
+        older=_older_facts(ledger, signature),
+        moved=_moved_facts(signature),
         labels=routing.new_labels(signature, cost, settings, issue, marker),
         assignees=routing.new_assignees(signature, settings, issue, marker),
     )
@@ -158,3 +161,14 @@ def _superseded(ledger: Ledger, backlog: Backlog) -> list[Change]:
             )
             changes.append(change)
     return changes
+
+
+def _older_facts(ledger: Ledger, signature: Signature) -> str:
+    """Versions and no commits, so that a runner that is always a night behind does not rewrite the issue."""
+    failures = sorted((str(case), ledger.build(failure.build).version) for case, failure in signature.older.items())
+    return digest(failures) if failures else ""
+
+
+def _moved_facts(signature: Signature) -> str:
+    homes = {sighting.detail for sighting in signature.sightings.values() if sighting.outcome == "moved"}
+    return digest(sorted(homes)) if homes else ""

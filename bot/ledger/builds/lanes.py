@@ -6,7 +6,6 @@ from datetime import timedelta
 from bot.core.cases import Lane
 from bot.core.records.base import now
 from bot.core.settings.schema import Issues
-from bot.ledger.builds import order
 from bot.ledger.records import LastReport, Ledger
 
 
@@ -25,12 +24,12 @@ def record_report(ledger: Ledger, lane: Lane, build: str) -> None:
 def still_runs(ledger: Ledger, lane: Lane, build: str) -> bool:
     """Whether the lane still reports on this build or a later one."""
     latest_first = reversed(builds_of(ledger, lane))
-    return any(not order.is_older(ledger, heard, than=build) for heard in latest_first)
+    return any(not ledger.order.is_older(heard, than=build) for heard in latest_first)
 
 
 def is_outranked(ledger: Ledger, lane: Lane, build: str, *, by: Iterable[str]) -> bool:
     """Whether one of those builds is newer, and the lane has not gone back from it for good."""
-    return any(order.is_older(ledger, build, than=other) and still_runs(ledger, lane, other) for other in by)
+    return any(ledger.order.is_older(build, than=other) and still_runs(ledger, lane, other) for other in by)
 
 
 def forget_silent(ledger: Ledger, settings: Issues) -> None:

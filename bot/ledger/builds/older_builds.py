@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from bot.core.backends import BACKENDS
 from bot.core.cases import CaseKey
-from bot.ledger.builds import lanes, order
+from bot.ledger.builds import lanes
 from bot.ledger.incoming import Incoming
 from bot.ledger.records import Ledger, OlderFailure, Signature
 from bot.results.transition import got_past, judges_compiler
@@ -46,7 +46,7 @@ def note(ledger: Ledger, item: Incoming, *, shown: Signature | None, noted: Sequ
     if shown:
         _note_failure(ledger, item, shown, sweep)
     record = ledger.cases.get(result.case)
-    if record and is_whole and not order.is_older(ledger, item.build, than=record.older_pass):
+    if record and is_whole and not ledger.order.is_older(item.build, than=record.older_pass):
         record.older_pass = item.build if result.status == "pass" else ""
 
 
@@ -64,7 +64,7 @@ def forget_unused(ledger: Ledger) -> None:
 def _note_failure(ledger: Ledger, item: Incoming, shown: Signature, sweep: str) -> None:
     case = item.result.case
     sighting = shown.sightings.get(case)
-    if sighting and sighting.is_failing and not order.is_older(ledger, item.build, than=sighting.build):
+    if sighting and sighting.is_failing and not ledger.order.is_older(item.build, than=sighting.build):
         # Another failure masks it on the newer build, so this is the latest that is known of it.
         sighting.missed = 0
         sighting.sweep = sweep
@@ -78,4 +78,4 @@ def _is_latest(ledger: Ledger, item: Incoming, failure: OlderFailure | None) -> 
         return True
     if item.build == failure.build:
         return item.result.time >= failure.time
-    return not order.is_older(ledger, item.build, than=failure.build)
+    return not ledger.order.is_older(item.build, than=failure.build)

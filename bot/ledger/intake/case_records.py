@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from bot.ledger.incoming import Incoming
 from bot.ledger.records import MOST_HISTORY, CaseRecord, CaseState, Signature
-from bot.results.transition import got_past, judges_compiler
+from bot.results.transition import content_of, got_past, judges_compiler
 
 LONGEST_TITLE = 200
 
@@ -49,7 +49,7 @@ def state_of(item: Incoming, shown: Signature | None) -> CaseState:
         time=result.time,
         build=item.build,
         digest=result.digest or result.revision,
-        inputs_digest=result.inputs_digest,
+        inputs_digest=result.inputs_digest or content_of(result).shapes_digest,
         blame=result.blame,
         title=result.cause[:LONGEST_TITLE],
         signature=shown.id if shown else "",

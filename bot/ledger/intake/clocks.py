@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from bot.core.records.base import LONG_AGO
-from bot.ledger.builds.order import TICK
+from bot.ledger.build_order import TICK
 from bot.ledger.incoming import IncomingRun
 from bot.ledger.records import MOST_SWEEPS, CaseRecord, CaseState, Ledger, Signature
 from bot.ledger.sweeps import sweeps

@@ -8,22 +8,23 @@ from bot.core.settings.schema import Issues
 from bot.ledger.incoming import Incoming
 from bot.ledger.queries import evidence
 from bot.ledger.records import Ledger, Sample
+from bot.signatures.families import family_in_a_pattern
 from bot.signatures.fingerprint import Signer
 
 # The operators that rewrites are about. Any other in a pattern mostly just reads or feeds them.
 _FAMILIES = {
-    "reshape": "Reshape|Flatten|Squeeze|Unsqueeze",
+    "reshape": "Reshape",
     "transpose": "Transpose|DepthToSpace|SpaceToDepth",
     "broadcast": "Expand|Tile",
     "slice": "Slice|Split",
     "concat": "Concat",
     "gather": "Gather|Resize",
     "pad": "Pad",
-    "cast": "Cast",
-    "reduce": r"Reduce\w+|Global\w+Pool",
+    "cast": "Casts",
+    "reduce": r"Reduce operators|Global\w+Pool",
     "product": "MatMul|Gemm|Einsum",
     "convolution": "Conv",
-    "pooling": "MaxPool|AveragePool",
+    "pooling": "Pooling operators",
 }
 
 
@@ -47,8 +48,8 @@ def without_repeats(ledger: Ledger, items: Sequence[Incoming], settings: Issues,
     known = [look for signature in evidence.alive(ledger, settings) if (look := _look(signature.founder))]
     owned = ledger.owners()
     for item in items:
-        is_new = item.fingerprint is not None and item.fingerprint.id not in owned
-        look = _look(item.sample(signer)) if is_new else None
+        trace = item.fingerprint.trace if item.fingerprint and item.fingerprint.id not in owned else None
+        look = _look(item.sample(signer)) if trace and trace.pass_at_fault else None
         is_kept = item.result.case in ledger.cases
         if look and item.result.kind == "generated" and not is_kept and any(map(look.is_like, known)):
             continue
@@ -60,5 +61,6 @@ def _look(sample: Sample) -> _Look | None:
     trace = sample.fingerprint.trace
     if trace is None or not trace.pass_at_fault:
         return None
-    families = (name for name, form in _FAMILIES.items() if any(re.fullmatch(form, item) for item in trace.pattern))
+    operators = [family_in_a_pattern(operator) for operator in trace.pattern]
+    families = (name for name, form in _FAMILIES.items() if any(re.fullmatch(form, item) for item in operators))
     return _Look(trace.pass_at_fault, sample.site, frozenset(families))

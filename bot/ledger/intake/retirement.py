@@ -9,7 +9,7 @@ from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.names import origin_of
 from bot.core.settings.schema import Issues, Settings
 from bot.core.terms import STAGES, Stage, is_before
-from bot.ledger.builds import lanes, order
+from bot.ledger.builds import lanes
 from bot.ledger.queries import evidence
 from bot.ledger.records import Ledger, Reproducer, Sighting, Signature, SweepRecord
 from bot.ledger.sweeps import sweeps
@@ -26,7 +26,7 @@ def count_missed(ledger: Ledger, record: SweepRecord, lane: Lane, tested: Collec
     `tested` holds the origins of the models that it did test.
     """
     came_late = any(other.time > record.time and _leads(other, lane) for other in ledger.sweeps)
-    if str(lane) in record.counted or came_late or not sweeps.is_whole_in(record, lane):
+    if str(lane) in record.counted or came_late or not sweeps.ran_every_shard(record, lane):
         return
     record.counted.append(str(lane))
     reach = _Reach(ledger, record, lane)
@@ -92,7 +92,7 @@ class _Reach:
     def covers(self, build: str, variant: Variant, stage: Stage) -> bool:
         """It must have run that variant as far as the stage, and no shard only on older builds."""
         for swept in self._builds_by_shard.values():
-            if all(order.is_older(self._ledger, own, than=build) for own in swept):
+            if all(self._ledger.order.is_older(own, than=build) for own in swept):
                 return False
         return variant in self._variants and not is_before(self._until, stage)
 

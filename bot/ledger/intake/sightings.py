@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from bot.core.settings.schema import Issues
-from bot.ledger.builds import order
 from bot.ledger.incoming import Incoming
 from bot.ledger.intake.case_records import LONGEST_TITLE
 from bot.ledger.queries import evidence
 from bot.ledger.queries.evidence import last_fair_pass
 from bot.ledger.records import CaseRecord, Fate, Ledger, Sighting, Signature
+from bot.results.transition import content_of, has_changed
 
 _MOST_INPUTS = 200
 
@@ -63,7 +63,7 @@ def _regression(ledger: Ledger, record: CaseRecord, still_failing: Sighting | No
     good = last_fair_pass(record)
     bad = record.first_bad or record.last
     is_fair = good is not None and ledger.build(good.build).sees_as_much_as(ledger.build(bad.build))
-    if good and is_fair and good.build != bad.build and not order.is_older(ledger, bad.build, than=good.build):
+    if good and is_fair and good.build != bad.build and not ledger.order.is_older(bad.build, than=good.build):
         return good.build, bad.build
     return still_failing.regression if still_failing else None
 
@@ -72,7 +72,7 @@ def _floor(ledger: Ledger, item: Incoming, still_failing: Sighting | None) -> st
     if still_failing is None:
         return ""
     newest = still_failing.newest_build
-    return newest if order.is_older(ledger, item.build, than=newest) else ""
+    return newest if ledger.order.is_older(item.build, than=newest) else ""
 
 
 def cleared(
@@ -108,6 +108,6 @@ def cleared(
 def _fate(signature: Signature, sighting: Sighting, item: Incoming, shown: Signature | None) -> Fate:
     if evidence.has_moved(signature, item, shown):
         return "moved"
-    if evidence.changed(sighting, item.result):
+    if has_changed(sighting.content, content_of(item.result)):
         return "changed"
     return "passes" if item.result.status == "pass" else "further"

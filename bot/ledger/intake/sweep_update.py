@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from bot.core.cases import Lane
 from bot.core.names import origin_of, public
 from bot.core.settings.schema import Settings
-from bot.ledger.builds import lanes, older_builds, order
+from bot.ledger.build_order import OUT_OF_TURN
+from bot.ledger.builds import lanes, older_builds
 from bot.ledger.identity import identity, placement, refinement
 from bot.ledger.incoming import Ignored, Incoming, Intake
 from bot.ledger.intake import case_records, generated, reproducers, retirement, sightings
@@ -24,8 +25,8 @@ def is_stale(ledger: Ledger, item: Incoming) -> bool:
     record = ledger.cases.get(item.result.case)
     if record is None or item.result.time >= record.last.time:
         return False
-    is_out_of_turn = record.last.time - item.result.time < order.OUT_OF_TURN
-    return not (is_out_of_turn and order.is_older(ledger, record.last.build, than=item.build))
+    is_out_of_turn = record.last.time - item.result.time < OUT_OF_TURN
+    return not (is_out_of_turn and ledger.order.is_older(record.last.build, than=item.build))
 
 
 def _tested_origins(items: Sequence[Incoming], lane: Lane) -> set[str]:
@@ -175,7 +176,7 @@ class SweepUpdate:
     def _may_take_sample(self, signature: Signature, sample: Sample, item: Incoming) -> bool:
         """A sample is read again once a sweep, and from no older build, however many lanes show it."""
         key = (signature.id, sample.fingerprint.id)
-        if key in self._sampled or order.is_older(self._ledger, item.build, than=sample.build):
+        if key in self._sampled or self._ledger.order.is_older(item.build, than=sample.build):
             return False
         self._sampled.add(key)
         return True

@@ -1,14 +1,15 @@
 """Taking runs into the ledger: their clocks, their builds, their sweeps, and which of their results are news."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 
 from bot.core.patterns import matches
 from bot.core.records.base import now
+from bot.core.records.run import Run
 from bot.core.settings.schema import Settings
-from bot.ledger.builds import lanes, older_builds, order
+from bot.ledger.builds import lanes, older_builds
 from bot.ledger.incoming import Ignored, Incoming, IncomingRun, Intake
 from bot.ledger.intake import clocks, generated, retirement
 from bot.ledger.intake.sweep_update import SweepUpdate, is_stale
@@ -33,6 +34,27 @@ def update(ledger: Ledger, runs: Sequence[IncomingRun], settings: Settings, sign
     intake.ignored += Counter(Ignored.DAMAGED for run in runs for _ in run.folder.damaged)
     ahead = clocks.correct(ledger, runs, now())
     intake.clamped = sum(len(run.items) for run in ahead)
+    for together in _published_together(runs) or [[]]:
+        _take_runs(ledger, together, settings, signer, intake)
+        _tidy(ledger, settings)
+    return intake
+
+
+def _published_together(runs: Sequence[IncomingRun]) -> list[list[IncomingRun]]:
+    """Group the runs by sweep, so that publishing several nights at once is like publishing each in its turn."""
+    groups: dict[str, list[IncomingRun]] = defaultdict(list)
+    first_loose: Run | None = None  # shards that were not given one list have only their times in common
+    for incoming in runs:
+        run = incoming.run
+        if run.sweep == run.id and run.shard != "1/1":
+            if first_loose is None or run.started - first_loose.started >= sweeps.SAME_NIGHT:
+                first_loose = run
+            run = first_loose
+        groups[run.sweep].append(incoming)
+    return list(groups.values())
+
+
+def _take_runs(ledger: Ledger, runs: Sequence[IncomingRun], settings: Settings, signer: Signer, intake: Intake) -> None:
     by_id: dict[str, _Sweep] = {}
     for run in runs:
         _learn_builds(ledger, run)
@@ -47,6 +69,10 @@ def update(ledger: Ledger, runs: Sequence[IncomingRun], settings: Settings, sign
     for name, sweep in by_id.items():
         step = SweepUpdate(ledger, sweep=name, record=sweep.record, settings=settings, signer=signer, intake=intake)
         step.apply(sweep.items)
+
+
+def _tidy(ledger: Ledger, settings: Settings) -> None:
+    """Apply the settings, and forget what nothing needs any more."""
     lanes.forget_silent(ledger, settings.issues)
     older_builds.forget_unused(ledger)
     retirement.retire_abandoned(ledger, settings.issues)
@@ -54,7 +80,6 @@ def update(ledger: Ledger, runs: Sequence[IncomingRun], settings: Settings, sign
     _mark_expected(ledger, settings)
     _note_first_seen(ledger)
     prune(ledger)
-    return intake
 
 
 def _learn_builds(ledger: Ledger, run: IncomingRun) -> None:
@@ -65,10 +90,10 @@ def _learn_builds(ledger: Ledger, run: IncomingRun) -> None:
             firsts[item.build] = item
     in_order = sorted(firsts.values(), key=lambda item: item.result.time)
     for item in in_order:  # in doubt at first, since telling what is stale needs their versions
-        order.learn(ledger, item.build, item.result.build, item.result.time, trust_time=False)
+        ledger.order.learn(item.result.build, item.result.time, trust_time=False, may_be_forgotten=ledger.recovered)
     if not any(is_stale(ledger, item) for item in run.items):
         for item in in_order:
-            order.learn(ledger, item.build, item.result.build, item.result.time, trust_time=True)
+            ledger.order.learn(item.result.build, item.result.time, trust_time=True, may_be_forgotten=ledger.recovered)
 
 
 def _worth_reading(ledger: Ledger, run: IncomingRun, intake: Intake, *, was_published: bool) -> list[Incoming]:

@@ -6,10 +6,9 @@ from datetime import datetime
 from bot.core.cases import Lane
 from bot.core.records.results import Result
 from bot.core.settings.schema import Issues
-from bot.ledger.builds import order
 from bot.ledger.incoming import Incoming
 from bot.ledger.records import CaseRecord, CaseState, Ledger, Sighting, Signature
-from bot.results.transition import Transition, got_past, transition
+from bot.results.transition import Transition, got_past, has_changed, transition
 from bot.signatures.fingerprint import Fingerprint
 
 
@@ -38,7 +37,7 @@ def clears(ledger: Ledger, signature: Signature, sighting: Sighting, item: Incom
         return True
     if result.reused or (result.flaky and result.status != "fail"):
         return False
-    if order.may_be_older(ledger, item.build, than=sighting.newest_build):
+    if ledger.order.may_be_older(item.build, than=sighting.newest_build):
         return False
     if not result.build.sees_as_much_as(ledger.build(sighting.build)):
         return False
@@ -58,23 +57,6 @@ def _has_the_operator_now(signature: Signature, sighting: Sighting, result: Resu
         return False
     lacked = sample.fingerprint.unknown_operator
     return bool(lacked) and lacked not in result.missing_operators
-
-
-def changed(sighting: Sighting, result: Result) -> bool:
-    """Whether it is another model or other inputs now. Without digests, the revision and the shapes tell."""
-    if sighting.digest and result.digest:
-        same_model = sighting.digest == result.digest
-    else:
-        same_model = sighting.model.revision == result.revision
-    if sighting.inputs_digest and result.inputs_digest:
-        same_inputs = sighting.inputs_digest == result.inputs_digest
-    else:
-        same_inputs = _shapes(sighting) == _shapes(result)
-    return not (same_model and same_inputs)
-
-
-def _shapes(case: Sighting | Result) -> list[tuple[str, tuple[int, ...]]]:
-    return [(item.name, item.shape) for item in case.inputs]
 
 
 def sweeps_needed(signature: Signature, settings: Issues) -> int:
@@ -110,10 +92,10 @@ def reproducer_holds(ledger: Ledger, signature: Signature) -> bool:
     for sighting in in_lane(signature, reproducer.lane):
         if not sighting.cleared_on or sighting.cleared_on == reproducer.fails_on:
             continue
-        if order.is_older(ledger, reproducer.fails_on, than=sighting.cleared_on):
+        if ledger.order.is_older(reproducer.fails_on, than=sighting.cleared_on):
             return False
         cleared_since = sighting.cleared_at > reproducer.time and sighting.sweep != reproducer.sweep
-        if cleared_since and not order.is_older(ledger, sighting.cleared_on, than=reproducer.fails_on):
+        if cleared_since and not ledger.order.is_older(sighting.cleared_on, than=reproducer.fails_on):
             return False
     return True
 
@@ -126,7 +108,7 @@ def fails_on_build_after(ledger: Ledger, signature: Signature, time: datetime) -
     """A person said then that it is fixed, so only a build that is newer than all from before can prove them wrong."""
     from_before = {key for key, known in ledger.builds.items() if known.first_seen <= time}
     since = {sighting.build for sighting in showing(signature)}.intersection(ledger.builds) - from_before
-    return any(not any(order.is_older(ledger, key, than=old) for old in from_before) for key in since)
+    return any(not ledger.order.is_behind(key, from_before) for key in since)
 
 
 def gone(ledger: Ledger, signature: Signature, settings: Issues) -> bool:
@@ -146,7 +128,7 @@ def fixed_in(ledger: Ledger, signature: Signature, lane: Lane) -> str | None:
             return None
         if sighting.outcome in ("passes", "further"):
             fixed.add(sighting.cleared_on)
-    return order.oldest(ledger, fixed)
+    return ledger.order.oldest(fixed)
 
 
 def last_fair_pass(record: CaseRecord) -> CaseState | None:
@@ -155,6 +137,5 @@ def last_fair_pass(record: CaseRecord) -> CaseState | None:
     bad = record.first_bad or record.last
     if good is None:
         return None
-    unchanged = good.digest == bad.digest == record.last.digest and good.inputs_digest == bad.inputs_digest
-    regressed = transition(good, record.last) is Transition.REGRESSED
-    return good if unchanged and regressed else None
+    changed = has_changed(good.content, bad.content) or has_changed(good.content, record.last.content)
+    return good if transition(good, record.last, changed=changed) is Transition.REGRESSED else None

@@ -3,11 +3,10 @@
 from itertools import pairwise
 
 from bot.core.records.results import Result
-from bot.ledger.builds import order
 from bot.ledger.incoming import Incoming
-from bot.ledger.queries import evidence
 from bot.ledger.queries.evidence import last_fair_pass
 from bot.ledger.records import CaseRecord, Ledger, Sighting, Signature
+from bot.results.transition import content_of, has_changed
 
 _RETURNS_BY_CHANCE = 2
 
@@ -43,13 +42,13 @@ def _returns_to_same_commit(ledger: Ledger, sighting: Sighting | None, item: Inc
     """Whether the case fails again on the commit that had cleared it, as when runners differ in their ROCm."""
     if sighting is None or sighting.outcome not in ("passes", "further"):
         return False
-    same_commit = order.same_commit(item.result.build, ledger.build(sighting.cleared_on))
-    return same_commit and not evidence.changed(sighting, item.result)
+    same_commit = ledger.order.same_commit(item.build, sighting.cleared_on)
+    return same_commit and not has_changed(sighting.content, content_of(item.result))
 
 
 def _returns(record: CaseRecord, signature: Signature) -> int:
     """How often the case, as it now is, has stopped showing the signature and then shown it again."""
-    same_model = [state for state in record.history if state.digest == record.last.digest]
+    same_model = [state for state in record.history if not has_changed(state.content, record.last.content)]
     shows = [state.signature == signature.id for state in same_model if state.status == "pass" or state.signature]
     starts = sum(now and not before for before, now in pairwise([False, *shows]))
     return max(starts - 1, 0)

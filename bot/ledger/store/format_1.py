@@ -6,8 +6,9 @@ from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.records.base import Time
 from bot.core.records.encoding import decode
 from bot.core.records.results import Model
-from bot.ledger.builds import lanes, order
-from bot.ledger.records import CaseRecord, Count, KnownBuild, Ledger, RunRecord, Signature, SweepRecord
+from bot.ledger.build_order import KnownBuild
+from bot.ledger.builds import lanes
+from bot.ledger.records import CaseRecord, Count, Ledger, RunRecord, Signature, SweepRecord
 from bot.results.tally import Tally
 from bot.results.transition import judges_compiler
 
@@ -54,7 +55,7 @@ def migrate(data: bytes) -> Ledger:
         models=old.models,
         cases=old.cases,
     )
-    order.give_rebuilds_one_place(ledger)
+    ledger.order.give_rebuilds_one_place()
     for record in ledger.cases.values():
         if not judges_compiler(record.last):
             record.held = next(filter(judges_compiler, reversed(record.history)), None)

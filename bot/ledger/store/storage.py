@@ -14,7 +14,8 @@ from bot.core.records.encoding import decode, decoder, encode, naming_damage, st
 from bot.core.records.results import Model
 from bot.core.system.files import MB, inside, write_atomically
 from bot.core.terms import LEDGER_FORMAT
-from bot.ledger.records import CaseRecord, CaseState, KnownBuild, Ledger, OlderFailure, Sighting, Signature, SweepRecord
+from bot.ledger.build_order import KnownBuild
+from bot.ledger.records import CaseRecord, CaseState, Ledger, OlderFailure, Sighting, Signature, SweepRecord
 from bot.ledger.sharing import Sharer
 from bot.ledger.store import format_1
 from bot.ledger.theirs import TheirComment, TheirIssue

@@ -8,7 +8,7 @@ from bot.core.cases import Lane, Variant
 from bot.core.records.base import digest
 from bot.core.records.results import Result
 from bot.core.terms import STAGES
-from bot.ledger.builds import lanes, order
+from bot.ledger.builds import lanes
 from bot.ledger.incoming import IncomingRun
 from bot.ledger.records import Count, Ledger, RunRecord
 from bot.results.tally import Tally
@@ -66,10 +66,10 @@ def replaces(ledger: Ledger, later: RunRecord, earlier: RunRecord) -> bool:
     if not broke_off and not set(later.first_cases) & set(earlier.first_cases):
         return False
     # By the time that it is run again, the runner may have moved on to a later commit.
-    same_line = order.same_version if broke_off or is_rerun else order.same_commit
+    same_line = ledger.order.same_version if broke_off or is_rerun else ledger.order.same_commit
     for ours, theirs in product(later.counts, earlier.counts):
         same_variant = ours.lane == theirs.lane and ours.variant == theirs.variant
-        if same_variant and same_line(ledger.build(ours.build), ledger.build(theirs.build)):
+        if same_variant and same_line(ours.build, theirs.build):
             return True
     return False
 
@@ -99,7 +99,7 @@ def _count(ledger: Ledger, build: str, results: list[Result], swept: Swept) -> C
         tally=tally,
         arch=first.build.arch,
         build=build,
-        behind=any(order.is_older(ledger, build, than=other) for other in known),
+        behind=ledger.order.is_behind(build, known),
         passed_until=max(passed_stages, key=STAGES.index, default=None),
         operator_tests=operator_tests,
     )

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from bot.core.backends import BACKENDS
 from bot.core.cases import Lane
 from bot.core.terms import STAGES, Stage
-from bot.ledger.builds import lanes, order
+from bot.ledger.builds import lanes
 from bot.ledger.records import Count, Ledger, SweepRecord
 from bot.ledger.sweeps.sweeps import ONE_NIGHT
 from bot.results.tally import Subject, Tally
@@ -109,11 +109,8 @@ def _by_key(ledger: Ledger, record: SweepRecord) -> dict[_Key, Standing]:
 
 def _is_behind(ledger: Ledger, shard: str, count: Count, alike: list[tuple[str, Count]]) -> bool:
     """A shard whose runner was a few commits behind those of the other shards still belongs with them."""
-    newer = [(its_shard, other) for its_shard, other in alike if order.is_older(ledger, count.build, than=other.build)]
-    build = ledger.build(count.build)
-    if any(
-        its_shard == shard or not order.same_version(build, ledger.build(other.build)) for its_shard, other in newer
-    ):
+    newer = [(its_shard, other) for its_shard, other in alike if ledger.order.is_older(count.build, than=other.build)]
+    if any(its_shard == shard or not ledger.order.same_version(count.build, other.build) for its_shard, other in newer):
         return True
     return count.behind and all(other.behind for _, other in newer)
 

@@ -1,6 +1,5 @@
 """The ledger's record of each sweep: which runs are its shards, which shards it lacks, and what changed."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from datetime import timedelta
 
@@ -8,10 +7,10 @@ from bot.core.cases import CaseKey, Lane
 from bot.ledger.incoming import IncomingRun
 from bot.ledger.records import CaseState, Ledger, RunRecord, SweepRecord
 from bot.ledger.sweeps import runs
-from bot.results.folder import Folder
-from bot.results.transition import Transition, transition
+from bot.results.transition import Transition, has_changed, transition
 
 ONE_NIGHT = timedelta(hours=20)
+SAME_NIGHT = timedelta(hours=10)  # shorter, so that sweeps twice a day are compared with each other
 _MOST_CHANGES = 30
 
 
@@ -19,10 +18,10 @@ def knows(ledger: Ledger, run: str) -> bool:
     return any(_has_run(record, run) for record in ledger.sweeps)
 
 
-def counted_folders(ledger: Ledger, incoming: Iterable[IncomingRun]) -> list[Folder]:
+def counted_runs(ledger: Ledger, incoming: Iterable[IncomingRun]) -> list[IncomingRun]:
     """Those of the runs, less the ones that a later run of the same shard has replaced."""
     replaced = {run for record in ledger.sweeps for run in record.replaced}
-    return [run.folder for run in incoming if run.run.id not in replaced]
+    return [run for run in incoming if run.run.id not in replaced]
 
 
 def add_run(ledger: Ledger, incoming: IncomingRun, swept: runs.Swept) -> SweepRecord:
@@ -109,25 +108,33 @@ def _missing(present: Iterable[RunRecord]) -> list[str]:
 
 
 def missing_shards(record: SweepRecord) -> list[str]:
+    """Name the shards that the sweep lacks, each with its lane if only that lacks it."""
+    return [f"{shard} on {lane}" if lane else shard for shard, lane in _missing_by_lane(record)]
+
+
+def _missing_by_lane(record: SweepRecord) -> list[tuple[str, str]]:
     """Runners of several kinds may share one set of shards. If two ran the same shard, each kind has a whole set."""
-    missing = _missing(record.runs)
-    by_lane: dict[str, list[RunRecord]] = defaultdict(list)
-    for run in record.runs:
-        for lane in run.lanes:
-            by_lane[lane].append(run)
+    from_all = _missing(record.runs)
+    missing = [(shard, "") for shard in from_all]
     if len({run.shard for run in record.runs}) == len(record.runs):
         return missing
-    reported_apart = {*missing, *(run.shard for run in record.runs if not run.lanes)}
-    for lane, its_runs in sorted(by_lane.items()):
-        missing += [f"{shard} on {lane}" for shard in _missing(its_runs) if shard not in reported_apart]
+    reported_apart = {*from_all, *(run.shard for run in record.runs if not run.lanes)}
+    for lane in sorted(map(str, record.lanes)):
+        its_runs = [run for run in record.runs if lane in run.lanes]
+        missing += [(shard, lane) for shard in _missing(its_runs) if shard not in reported_apart]
     return missing
 
 
 def is_whole_in(record: SweepRecord, lane: Lane) -> bool:
-    """Whether every shard ran to its end in this lane."""
+    """Whether every shard that this lane should have run came, and ran to its end."""
+    broke_off = any(run.trouble and (not run.lanes or str(lane) in run.lanes) for run in record.runs)
+    return not broke_off and all(place not in ("", str(lane)) for _, place in _missing_by_lane(record))
+
+
+def ran_every_shard(record: SweepRecord, lane: Lane) -> bool:
+    """Whether the lane finished all shards itself, and did not share them with another kind of runner."""
     finished = _finished_in(record, lane)
-    broke_off = any(run.trouble and str(lane) in run.lanes for run in record.runs)
-    return bool(finished) and not broke_off and not _missing(finished)
+    return bool(finished) and not _missing(finished) and is_whole_in(record, lane)
 
 
 def note_change(ledger: Ledger, record: SweepRecord, case: CaseKey, before: CaseState | None, after: CaseState) -> None:
@@ -145,9 +152,6 @@ def change_between(ledger: Ledger, before: CaseState, after: CaseState) -> str:
     on_builds = (ledger.build(before.build), ledger.build(after.build))
     was = ledger.resolve(before.signature)
     same_failure = before.gist == after.gist or (was is not None and was.id == after.signature)
-    change = transition(before, after, same_failure=same_failure, builds=on_builds)
-    if change in (Transition.SAME, Transition.NO_EVIDENCE):
-        return ""
-    if before.digest == after.digest:
-        return str(change.value)
-    return "changed, and now passes" if change is Transition.FIXED else "changed, and now fails"
+    changed = has_changed(before.content, after.content)
+    change = transition(before, after, changed=changed, same_failure=same_failure, builds=on_builds)
+    return "" if change in (Transition.SAME, Transition.NO_EVIDENCE) else str(change.value)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from urllib.parse import quote
 
 from bot.core.backends import BACKENDS
@@ -11,12 +11,11 @@ from bot.core.records.results import Build, Diagnosis, Input, Model
 from bot.core.settings.schema import Issues
 from bot.core.system.console import human_size
 from bot.core.terms import is_before
-from bot.issues.plan.facts import shown_related
-from bot.issues.plan.filing import also_needed_by
 from bot.ledger.queries import classify, evidence
 from bot.ledger.queries.passes_elsewhere import passing_places
 from bot.ledger.records import FirstSeen, Ledger, Sighting, Signature
 from bot.ledger.store.state import State
+from bot.ledger.theirs import Likeness
 from bot.reports import commands
 from bot.reports.escape import shell
 from bot.reports.views import View, older_builds, shape_text, summary
@@ -24,9 +23,11 @@ from bot.reports.views import View, older_builds, shape_text, summary
 _SHOWN_SHAPES = 3
 _LONGEST_COMMAND = 12_000
 _REVISION = re.compile(r"\w[\w.-]{3,60}")
+_MOST_RELATED = 10
 
 
-def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: State) -> View:
+def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: State, needing: Set[str]) -> View:
+    """Build the variables. `needing` names the models that need the operator which this signature lacks."""
     in_order = sorted(signature.sightings.items(), key=lambda pair: _failing_and_smallest_first(*pair))
     cases = [sighting for _, sighting in in_order]
     passes = passing_places(ledger, signature)
@@ -44,8 +45,8 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
         "builds": sorted({ledger.build(sighting.build).label for sighting in shown}),
         "methods": _methods({ledger.build(seen.build) for seen in shown if not is_before(seen.stage, "compile")}),
         "first_seen": _first_seen(signature.first_seen),
-        "related": [{"issue": number, "why": likeness} for number, likeness in shown_related(signature)],
-        "needed_by": also_needed_by(ledger, signature),
+        "related": [{"issue": number, "why": likeness} for number, likeness in _shown_related(signature)],
+        "needed_by": sorted(needing - {case.model for case in signature.sightings}),
         "cleared_on": sorted({ledger.build(sighting.cleared_on).label for sighting in cleared}),
         "regression": _regression(ledger, shown, settings),
         "cases": [_case(ledger, signature, sighting, passes.get(case, [])) for case, sighting in in_order],
@@ -210,3 +211,7 @@ def _input(item: Input) -> View:
         "origins": list(item.origins),
         "values": item.values,
     }
+
+
+def _shown_related(signature: Signature) -> list[tuple[int, Likeness]]:
+    return [pair for pair in signature.related if pair[0] != signature.issue][:_MOST_RELATED]

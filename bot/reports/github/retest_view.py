@@ -16,12 +16,13 @@ from bot.ledger.intake.case_records import LONGEST_TITLE
 from bot.ledger.queries import evidence
 from bot.ledger.records import Ledger, Signature
 from bot.reports.views import View
-from bot.results.transition import Transition, transition
+from bot.results.transition import Transition, content_of, has_changed, transition
 
 _VERDICTS = {
     Transition.FIXED: "fixed",
     Transition.REGRESSED: "regressed",
     Transition.FAILS_DIFFERENTLY: "differs",
+    Transition.CHANGED_PASSES: "changed",
     Transition.SAME: "same",
 }
 
@@ -130,11 +131,10 @@ def _verdict(
     same_failure = asked.title == result.title[:LONGEST_TITLE]
     if before or after:
         same_failure = before is after or (sighting is not None and sighting.outcome == "moved")
-    change = transition(_before(asked), result, same_failure=same_failure)
+    changed = sighting is not None and has_changed(sighting.content, content_of(result))
+    change = transition(_before(asked), result, changed=changed and result.status == "pass", same_failure=same_failure)
     if change is Transition.NO_EVIDENCE or (on_older_build and change is not Transition.SAME):
         return "passes" if result.status == "pass" else "fails"
-    if change is Transition.FIXED and sighting and evidence.changed(sighting, result):
-        return "changed"
     return _VERDICTS[change]
 
 

@@ -3,12 +3,15 @@
 import html
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
+from bot.core.records.base import digest
 from bot.core.records.case_list import Request, Tie
 from bot.core.records.tried import Culprit
 from bot.core.settings.schema import Settings
 from bot.issues.markers.backlog import Backlog
 from bot.issues.plan.changes import Plan
+from bot.issues.plan.filing import models_by_missing_operator
 from bot.ledger.incoming import IncomingRun, Intake
 from bot.ledger.queries import evidence
 from bot.ledger.records import Ledger, Signature
@@ -16,6 +19,7 @@ from bot.ledger.store.state import State
 from bot.reports import escape
 from bot.reports.github.checklist_view import checklist_view
 from bot.reports.github.dashboard_view import dashboard_view
+from bot.reports.github.facts import lasting_part, steadied
 from bot.reports.github.fix_views import culprit_view
 from bot.reports.github.issue_view import issue_view
 from bot.reports.github.retest_view import retest_view
@@ -29,13 +33,19 @@ TITLE_CHARACTERS = 240
 
 
 class Texts:
+    """The texts for a ledger that has taken in all its results."""
+
     def __init__(self, ledger: Ledger, settings: Settings, state: State) -> None:
         self._ledger = ledger
         self._all_settings = settings
         self._settings = settings.issues
         self._state = state
         self._templates = Templates(settings.issues.templates)
-        self.style = self._templates.style
+
+    def facts(self, signature: Signature) -> str:
+        """Hash what the signature's issue says, less what changes nightly. The user's templates count too."""
+        view = self._view(steadied(signature, self._settings))
+        return digest(lasting_part(view), self._templates.style)
 
     def title(self, signature: Signature) -> str:
         return self._title("title.txt", {"signature": summary(signature, self._settings)})
@@ -101,8 +111,13 @@ class Texts:
     def bisected(self, culprit: Culprit | None) -> str:
         return self.comment("bisected.md", {"culprit": culprit_view(culprit, self._all_settings)})
 
+    @cached_property
+    def _models_by_missing_operator(self) -> dict[str, set[str]]:
+        return models_by_missing_operator(self._ledger)
+
     def _view(self, signature: Signature) -> View:
-        view = issue_view(self._ledger, signature, self._settings, self._state)
+        needing = self._models_by_missing_operator.get(signature.founder.fingerprint.unknown_operator, set())
+        view = issue_view(self._ledger, signature, self._settings, self._state, needing)
         return view | {"culprit": culprit_view(signature.culprit, self._all_settings)}
 
     def comment(self, name: str, variables: View) -> str:

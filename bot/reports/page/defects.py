@@ -11,14 +11,14 @@ from bot.core.system.files import MB, Files
 from bot.ledger.incoming import Incoming
 from bot.ledger.intake import reproducers
 from bot.ledger.queries import evidence, timeline
-from bot.ledger.queries.impact import impact
+from bot.ledger.queries.impact import worst_first
 from bot.ledger.records import Sighting, Signature
 from bot.ledger.store.state import State
 from bot.reports import commands
 from bot.reports.escape import shell
 from bot.reports.github.issue_view import diagnosis_view, reproducer_view
 from bot.reports.night import Night
-from bot.reports.views import View, summary
+from bot.reports.views import View, summary_with
 
 _MOST_EMBEDDED = 4 * MB  # of all reproducers together; the worst defects come first
 _MOST_DRAWN = 16
@@ -30,23 +30,22 @@ _NODE = re.compile(
 
 def defect_views(night: Night, shown: Mapping[str, Sequence[Incoming]], settings: Issues, state: State) -> list[View]:
     """Those that its cases show, the worst first, and then those that closed in it."""
-    closed = {signature.id for signature in night.ledger.live() if _happened(night, signature, settings) == "closed"}
+    happened = {signature.id: _happened(night, signature, settings) for signature in night.ledger.live()}
+    closed = {name for name, what in happened.items() if what == "closed"}
     signatures = [_as_it_stood(night, night.ledger.signatures[name], shown.get(name, ())) for name in {*shown, *closed}]
-    signatures.sort(key=lambda signature: (signature.title, signature.id))
-    signatures.sort(key=lambda signature: impact(signature, settings).harm, reverse=True)
     room = _MOST_EMBEDDED
     views = []
-    for signature in signatures:
+    for signature, cost in worst_first(signatures, settings):
         items = shown.get(signature.id, ())
         diagnosis, reproducer, files = _reproducer(signature, items, state)
         if reproducer:
             size = sum(map(len, files.values()))
             reproducer["files"] = files if size <= room else dict.fromkeys(files, b"")
             room -= size if size <= room else 0
-        view = summary(signature, settings) | {
+        view = summary_with(signature, cost) | {
             "new": signature.first_seen is not None and night.holds(signature.first_seen.time),
             "closed": signature.id in closed,
-            "reopened": _happened(night, night.ledger.signatures[signature.id], settings) == "reopened",
+            "reopened": happened[signature.id] == "reopened",
             "error": signature.founder.log,
             "diagnosis": diagnosis_view(diagnosis),
             "reproducer": reproducer,
