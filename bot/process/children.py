@@ -29,7 +29,7 @@ spec.loader.exec_module(sys.modules["bot"])
 importlib.import_module(sys.argv[2]).main(*sys.argv[3:])
 """
 _SHARE_OF_MEMORY = 0.8
-_SECONDS_TO_LEAVE = 2
+_SECONDS_TO_EXIT = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +43,7 @@ class Launch:
 
 
 class StartError(TriageError):
-    """A fork server did not come up, or went away."""
+    """A fork server did not start, or has died."""
 
 
 def _memory_bytes(limits: Limits) -> int:
@@ -54,7 +54,7 @@ def _memory_bytes(limits: Limits) -> int:
 
 
 class ForkServer:
-    """One fork server, for use by one thread at a time. It starts with its first job, unless started before."""
+    """A process that forks one child for each job. It starts on first use, and serves one thread at a time."""
 
     def __init__(self, launch: Launch, limits: Limits, scratch: Path) -> None:
         self._launch = launch
@@ -129,8 +129,8 @@ class ForkServer:
                 process.stdin.write(message.encode())
                 process.stdin.flush()
             return Message.decode(process.stdout.readline())
-        if last_words := self._last_error_line():
-            raise StartError(f"The worker's parent process ended: {last_words[:500]}")
+        if last_error := self._last_error_line():
+            raise StartError(f"The worker's parent process ended: {last_error[:500]}")
         raise StartError("The worker's parent process was killed. Check the machine's memory, and run again to resume.")
 
     def _last_error_line(self) -> str:
@@ -142,7 +142,7 @@ class ForkServer:
         return printed.strip().rpartition("\n")[2]
 
     def stop(self) -> None:
-        """Closing its input makes the server kill its child and leave. Safe to call from any thread."""
+        """Close the server's input, which makes it kill its child and exit. Safe to call from any thread."""
         self._stopped = True
         if self._process and self._process.stdin:
             with contextlib.suppress(OSError):
@@ -153,7 +153,7 @@ class ForkServer:
         if self._process is None:
             return
         try:
-            self._process.wait(_SECONDS_TO_LEAVE if self._ready else 0)
+            self._process.wait(_SECONDS_TO_EXIT if self._ready else 0)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()

@@ -11,15 +11,11 @@ _PASSED = re.compile(
     + LIBRARY_VARIABLE
 )
 _LONGEST_VALUE = 4000
-_FIXED = {
-    "ORT_DISABLE_TELEMETRY": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-}
+_FIXED = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def child_environment(also: re.Pattern[str] | None = None) -> dict[str, str]:
-    """Only the variables that are allowed, or that match `also`, so that no token reaches the process."""
+    """Return only the variables that are allowed, or that match `also`, so that no token reaches a subprocess."""
     passed = {}
     for name, value in os.environ.items():
         allowed = _PASSED.fullmatch(name) or (also and also.fullmatch(name))
@@ -29,7 +25,7 @@ def child_environment(also: re.Pattern[str] | None = None) -> dict[str, str]:
 
 
 def worker_environment(added: Mapping[str, str]) -> dict[str, str]:
-    """What a result records of the environment of a worker that was started with the `added` variables."""
+    """Return the variables that a result records for a worker that was started with the `added` ones."""
     environment = child_environment() | dict(added)
     recorded = steering(environment)
     if preloaded := environment.get("LD_PRELOAD"):

@@ -1,4 +1,4 @@
-"""A warm parent that forks one supervised child a job. Standard library only.
+"""The inside of a fork server: it loads its libraries once, and forks a child for each job. Standard library only.
 
 Each child has its own process group and temporary folder, no core files, and limits on time, resident memory and
 log size. If the coordinator dies, the child's group is killed.
@@ -27,7 +27,7 @@ _STDERR = 2
 
 
 class Channel:
-    """A child's line to the coordinator."""
+    """A child's connection to the coordinator, by way of its fork server."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
@@ -65,7 +65,7 @@ class Server:
         self._reply(Message(Topic.UNAVAILABLE, why))
 
     def serve(self, handler: Handler, before_fork: Callable[[Json], None] | None = None) -> NoReturn:
-        """`before_fork` is shown each job, and may load what this job's child and later ones need."""
+        """Run jobs until the input closes. `before_fork` sees each job, and may load what children will need."""
         gc.freeze()  # or else each child's collector would copy the parent's pages
         with contextlib.suppress(BrokenPipeError):
             self._reply(Message(Topic.READY))
@@ -98,7 +98,7 @@ class Server:
                 os.close(descriptor)
             # From ROCm 7.2 on, a failed compile leaves the whole program there, with its weights.
             os.environ["TMPDIR"] = tempfile.tempdir = folder
-            self._be_child(handler, job, Channel(theirs), log_write)
+            self._run_in_child(handler, job, Channel(theirs), log_write)
         theirs.close()
         os.close(log_write)
         watch = Watch(
@@ -108,10 +108,10 @@ class Server:
             log_pipe=log_read,
             coordinator=self._requests.fileno(),
             relay=self._relay,
-            tell=self._reply,
+            announce=self._reply,
         )
         try:
-            outcome = watch.until_it_ends()
+            outcome = watch.wait()
         finally:
             status = _kill_and_reap(pid)
             ours.close()
@@ -119,7 +119,7 @@ class Server:
         outcome.status = status
         return outcome
 
-    def _be_child(self, handler: Handler, job: Json, channel: Channel, log: int) -> NoReturn:
+    def _run_in_child(self, handler: Handler, job: Json, channel: Channel, log: int) -> NoReturn:
         status = 1
         try:
             os.setpgid(0, 0)
@@ -137,7 +137,7 @@ class Server:
 
 
 def _kill_and_reap(pid: int) -> int:
-    """End the child and all that it started. Returns its exit status."""
+    """Kill the child and all that it started, and return its exit status."""
     for kill in (os.killpg, os.kill):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             kill(pid, signal.SIGKILL)

@@ -34,7 +34,7 @@ class GraphRunner:
         memory_bytes: int | None = None,
         try_on_backend: Callable[[TrialRequest], Trial] | None = None,
     ) -> Reply:
-        """The job's reply. If a signal ends it, its last checkpoint stands. Raises `ModelError` if there is neither."""
+        """Run a job and return its reply, or its last checkpoint if a signal ends it. Else raise `ModelError`."""
 
         def answer(question: Json) -> Json:
             assert try_on_backend is not None
@@ -42,19 +42,14 @@ class GraphRunner:
             return to_json(try_on_backend(request))
 
         with self._lock:
-            child = self._idle.pop() if self._idle else self._pool.child(_SERVER)
-        outcome = child.run(
-            job,
-            GraphReport,
-            seconds=seconds or self.usual_seconds,
-            memory_bytes=memory_bytes,
-            answer=answer,
-        )
-        self._idle.append(child)
-        done = self._checked(job, outcome)
+            server = self._idle.pop() if self._idle else self._pool.child(_SERVER)
+        seconds = seconds or self.usual_seconds
+        outcome = server.run(job, GraphReport, seconds=seconds, memory_bytes=memory_bytes, answer=answer)
+        self._idle.append(server)
+        done = self._done_or_raise(job, outcome)
         return cast(Reply, from_json(done.reply, job.reply_type()))
 
-    def _checked(self, job: GraphJob[Reply], outcome: Outcome[GraphReport]) -> Done:
+    def _done_or_raise(self, job: GraphJob[Reply], outcome: Outcome[GraphReport]) -> Done:
         report = outcome.report
         if isinstance(report, DiskFull):
             raise disk_full(self._cache)

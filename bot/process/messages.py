@@ -44,9 +44,9 @@ class JobLimits:
 class Outcome(Generic[Report]):
     """How a child ended."""
 
-    stage: str = ""  # the last that it entered
+    stage: str = ""  # the last stage that it entered
     seconds: dict[str, float] = field(default_factory=dict)  # by stage
     report: Report | None = None
-    limit: Literal["time", "memory"] | None = None  # for which the server killed it
+    limit: Literal["time", "memory"] | None = None  # the limit for which the server killed it
     status: int = 0  # its exit status, or a signal's number negated
     log: str = ""

@@ -11,23 +11,23 @@ class ProcessPool:
     def __init__(self, limits: Limits, scratch: Path) -> None:
         self._limits = limits
         self._scratch = scratch
-        self._children: list[ForkServer] = []
+        self._servers: list[ForkServer] = []
         self.stopping = threading.Event()
 
     def child(self, launch: Launch) -> ForkServer:
-        child = ForkServer(launch, self._limits, self._scratch)
-        self._children.append(child)
+        server = ForkServer(launch, self._limits, self._scratch)
+        self._servers.append(server)
         if self.stopping.is_set():
-            child.stop()
-        return child
+            server.stop()
+        return server
 
     def stop(self) -> None:
         """Kill whatever is running, and start nothing more."""
         self.stopping.set()
-        for child in list(self._children):
-            child.stop()
+        for server in list(self._servers):
+            server.stop()
 
     def close(self) -> None:
         self.stop()
-        for child in self._children:
-            child.close()
+        for server in self._servers:
+            server.close()

@@ -1,4 +1,4 @@
-"""From typed jobs and replies to the plain values that messages carry, and back."""
+"""Converting typed jobs and replies to the plain values that messages carry, and back."""
 
 from pathlib import Path
 from typing import Any

@@ -45,7 +45,7 @@ class _Log:
 
 
 def resident_bytes(pid: int, inherited: int = 0) -> int:
-    """Of a process and its descendants. Address space says nothing: ROCm reserves far more than it uses.
+    """Return the resident memory of a process and its descendants. ROCm reserves far more address space than that.
 
     Until a new process starts its own program, it reports its parent's memory too. That much is `inherited`.
     """
@@ -62,9 +62,10 @@ def resident_bytes(pid: int, inherited: int = 0) -> int:
 
 
 class Watch:
-    """`coordinator` is the descriptor that jobs come from. `relay` takes a question there, and returns the answer.
+    """Collects one child's log and messages, and checks its limits.
 
-    `tell` takes word of a stage there. Most stages are over too soon to be worth it.
+    `coordinator` is the descriptor that jobs come from. `relay` sends a question there, and returns the answer.
+    `announce` sends the current stage there, once a poll, since most stages end too soon to be worth a message.
     """
 
     def __init__(
@@ -76,7 +77,7 @@ class Watch:
         log_pipe: int,
         coordinator: int,
         relay: Callable[[Message], bytes],
-        tell: Callable[[Message], None],
+        announce: Callable[[Message], None],
     ) -> None:
         self._pid = pid
         self._limits = limits
@@ -84,35 +85,35 @@ class Watch:
         self._log_pipe = log_pipe
         self._coordinator = coordinator
         self._relay = relay
-        self._tell = tell
-        self._told = ""
-        self._open = [connection.fileno(), log_pipe]
+        self._announce = announce
+        self._announced_stage = ""
+        self._open_descriptors = [connection.fileno(), log_pipe]
         self._log = _Log(limits.log_bytes)
         self._unfinished_line = b""
         self._outcome: Outcome[Json] = Outcome()
         self._entered = time.monotonic()
         self._deadline = self._entered + limits.seconds
 
-    def until_it_ends(self) -> Outcome[Json]:
+    def wait(self) -> Outcome[Json]:
         checked = time.monotonic()
-        while self._open and not self._outcome.limit:
-            heard = self._listen()
+        while self._open_descriptors and not self._outcome.limit:
+            has_sent = self._poll()
             if time.monotonic() - checked < _POLL_SECONDS:
                 continue
             checked = time.monotonic()
-            if not heard and self._has_exited():
+            if not has_sent and self._has_exited():
                 break  # something that the child started holds the pipes open
             self._check_limits()
-            if self._outcome.stage != self._told:
-                self._told = self._outcome.stage
-                self._tell(Message(Topic.STAGE, self._told))
+            if self._outcome.stage != self._announced_stage:
+                self._announced_stage = self._outcome.stage
+                self._announce(Message(Topic.STAGE, self._announced_stage))
         self._enter(self._outcome.stage)
         self._outcome.log = self._log.text()
         return self._outcome
 
-    def _listen(self) -> bool:
-        """Take in what the child has sent. Returns whether there was anything."""
-        ready, _, _ = select.select([*self._open, self._coordinator], [], [], _POLL_SECONDS)
+    def _poll(self) -> bool:
+        """Read what the child has sent, and return whether there was anything."""
+        ready, _, _ = select.select([*self._open_descriptors, self._coordinator], [], [], _POLL_SECONDS)
         if self._coordinator in ready:  # it sends nothing during a job, so it has gone
             raise BrokenPipeError
         if self._log_pipe in ready:
@@ -125,7 +126,7 @@ class Watch:
         chunk = os.read(self._log_pipe, _READ_BYTES)
         self._log.add(chunk)
         if not chunk:
-            self._open.remove(self._log_pipe)
+            self._open_descriptors.remove(self._log_pipe)
 
     def _read_messages(self) -> None:
         try:
@@ -134,11 +135,11 @@ class Watch:
             chunk = b""
         *lines, self._unfinished_line = (self._unfinished_line + chunk).split(b"\n")
         for line in lines:
-            self._take(Message.decode(line))
+            self._handle(Message.decode(line))
         if not chunk:
-            self._open.remove(self._connection.fileno())
+            self._open_descriptors.remove(self._connection.fileno())
 
-    def _take(self, message: Message) -> None:
+    def _handle(self, message: Message) -> None:
         if message.topic is Topic.STAGE:
             self._enter(message.body)
         elif message.topic is Topic.QUESTION:
@@ -153,8 +154,8 @@ class Watch:
     def _enter(self, stage: str) -> None:
         moment = time.monotonic()
         seconds = self._outcome.seconds
-        if left := self._outcome.stage:
-            seconds[left] = seconds.get(left, 0) + moment - self._entered
+        if previous_stage := self._outcome.stage:
+            seconds[previous_stage] = seconds.get(previous_stage, 0) + moment - self._entered
         self._outcome.stage = stage
         self._entered = moment
 

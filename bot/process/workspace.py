@@ -1,4 +1,4 @@
-"""What one command works with on this machine."""
+"""The caches, scratch folder and processes that one command uses on this machine."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
