@@ -43,7 +43,7 @@ StoredValue = StoredTensor | list[StoredTensor] | None
 
 @dataclass(frozen=True, kw_only=True)
 class OutputFacts:
-    """What the graph says about one output. A worker makes a `Leeway` of it, which explains the fields they share."""
+    """What the graph says about one output. A worker turns it into a `Leeway`, which documents the shared fields."""
 
     grades: list[Grade]
     floats: bool  # it is a float, or follows from one
@@ -58,7 +58,7 @@ class OutputFacts:
 
 
 def leeway_of(facts: OutputFacts, tolerances: Mapping[str, float], *, precision: str, made_up: bool) -> Leeway:
-    """For a backend that pads nothing."""
+    """Work out how far an output may differ from the reference, on a backend that pads nothing."""
     has_less_precision = precision != "fp32" or bool(facts.grades)
     return Leeway(
         tolerance=max(tolerances[rounding] for rounding in (precision, *facts.grades)),
@@ -117,25 +117,14 @@ class BundleWriter:
         self._stream.write(bytes(gap))
         offset = self._stream.tell()
         self._stream.write(array.tobytes())
-        return StoredArray(
-            type=tensor.type,
-            shape=list(array.shape),
-            dtype=array.dtype.name,
-            offset=offset,
-        )
+        return StoredArray(type=tensor.type, shape=list(array.shape), dtype=array.dtype.name, offset=offset)
 
     def close(self) -> None:
         self._stream.close()
 
 
 def _texts(array: Array) -> list[str]:
-    texts = []
-    for item in array.flat:
-        if isinstance(item, bytes):
-            texts.append(item.decode(errors="replace"))
-        else:
-            texts.append(item)
-    return texts
+    return [item.decode(errors="replace") if isinstance(item, bytes) else item for item in array.flat]
 
 
 class Bundle:
@@ -164,7 +153,7 @@ class Bundle:
 
 
 def _read_index(path: Path) -> BundleIndex:
-    """Workers have no msgspec, so the records are rebuilt by hand."""
+    """Decode `data.json` into its records, without msgspec, which workers lack."""
     index = json.loads(path.read_bytes())
     sets = []
     for data_set in index["sets"]:
@@ -176,15 +165,9 @@ def _read_index(path: Path) -> BundleIndex:
 
 
 def _decode_output(entry: Any) -> StoredOutput:
-    scores = None
-    if entry["scores"] is not None:
-        scores = _decode_tensor(entry["scores"])
-    return StoredOutput(
-        name=entry["name"],
-        value=_decode_value(entry["value"]),
-        facts=OutputFacts(**entry["facts"]),
-        scores=scores,
-    )
+    facts = OutputFacts(**entry["facts"])
+    scores = None if entry["scores"] is None else _decode_tensor(entry["scores"])
+    return StoredOutput(name=entry["name"], value=_decode_value(entry["value"]), facts=facts, scores=scores)
 
 
 def _decode_value(entry: Any) -> StoredValue:

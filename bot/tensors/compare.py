@@ -12,9 +12,9 @@ from bot.tensors.values import Array, Tensor, Value
 Padding = Literal["", "direct", "after"]
 
 _HARMLESS_ERROR = 1e-6  # An absolute error this small is never held against a backend.
-_LEAST_TELLING = 10 * _HARMLESS_ERROR  # An output that stays below this would pass, whatever it held.
+_LEAST_USEFUL_MAGNITUDE = 10 * _HARMLESS_ERROR  # An output that stays below this would pass, whatever it held.
 _SPIKE_TOLERANCES = 50  # One element may be this many tolerances off. RMS alone would lose it in a large tensor.
-_MOST_AT_A_BOUNDARY = 0.02  # Only a value that lay at a rounding boundary can fall the other way, and few do.
+_MOST_SHARE_OFF_BY_ONE = 0.02  # Only a value at a rounding boundary can fall the other way, and few lie there.
 # Masks hold the lowest float in place of -inf, and a 16-bit backend has another lowest float.
 _MASK_MAGNITUDE = 1e30
 _MASK_MAGNITUDE_IN_16_BITS = 6e4
@@ -76,7 +76,7 @@ def _compare_sequences(expected: list[Tensor], actual: list[Tensor], leeway: Lee
 
 
 def _apply_excuses(finding: Finding, leeway: Leeway) -> Finding:
-    """A difference proves nothing if the graph allows a right backend to make it."""
+    """Make a finding inconclusive if the graph allows a correct backend to differ in that way."""
     if finding.kind in ("drift", "zeros") and leeway.excuse:
         return Finding("inconclusive", leeway.excuse)
     if finding.kind == "drift" and _follows_a_tie(leeway):
@@ -91,7 +91,7 @@ def _follows_a_tie(leeway: Leeway) -> bool:
 
 
 def _compare_unpadded(expected: Array, actual: Array, leeway: Leeway) -> Finding:
-    """Padding that only moves values is no fault. Padding that changes one is."""
+    """Compare two arrays without their padding. Padding that only moves values is no fault, but changing one is."""
     if leeway.used_rows is not None and expected.ndim == actual.ndim == _CACHE_RANK:
         expected = expected[:, :, : leeway.used_rows]
         actual = actual[:, :, : leeway.used_rows]
@@ -109,9 +109,8 @@ def _holds_all(actual: Array, expected: Array, tolerance: float) -> bool:
     present = np.sort(actual.astype(np.float64), axis=None)
     wanted = expected.astype(np.float64).ravel()
     allowed = tolerance * np.abs(wanted).max(initial=0) if expected.dtype.kind == "f" else 0
-    return bool(
-        np.all(np.searchsorted(present, wanted - allowed) < np.searchsorted(present, wanted + allowed, "right"))
-    )
+    nearby = np.searchsorted(present, wanted + allowed, "right") - np.searchsorted(present, wanted - allowed)
+    return bool(np.all(nearby > 0))
 
 
 def _compare_arrays(expected: Array, actual: Array, leeway: Leeway) -> Finding:
@@ -134,7 +133,7 @@ def _compare_arrays(expected: Array, actual: Array, leeway: Leeway) -> Finding:
 
 
 def _align(expected: Array, actual: Array, leeway: Leeway) -> Array:
-    """The actual array, without those differences of shape that are no fault."""
+    """Reshape the actual array to the expected shape, if the two differ only in a way that is no fault."""
     stands_for_a_scalar = expected.ndim == 0 and actual.shape == (1,)  # MIGraphX has no rank 0.
     only_rank_differs = leeway.any_rank and expected.squeeze().shape == actual.squeeze().shape
     if stands_for_a_scalar or only_rank_differs:
@@ -151,24 +150,19 @@ def _compare_exactly(expected: Array, actual: Array) -> Finding:
 
 
 def _compare_integers(expected: Array, actual: Array, leeway: Leeway) -> Finding:
-    """Booleans are compared here too."""
-    if expected.dtype.kind == "b":
-        finding = _compare_exactly(expected, actual.astype(bool))
-    else:
-        finding = _compare_exactly(expected, actual)
+    """Compare integers or booleans, allowing for ties and for rounding in the floats that they follow from."""
+    is_boolean = expected.dtype.kind == "b"
+    finding = _compare_exactly(expected, actual.astype(bool) if is_boolean else actual)
     if not finding.wrong:
         return finding
 
     if leeway.scores is not None:
-        if _chose_as_well(expected, actual, leeway.scores, leeway):
-            return _MATCH
-        return finding
+        return _MATCH if _chose_as_well(expected, actual, leeway.scores, leeway) else finding
 
     error = np.abs(expected.astype(np.float64) - actual.astype(np.float64))
     if _rounded_the_other_way(error, leeway):
         return _MATCH
     if leeway.inexact:
-        is_boolean = expected.dtype.kind == "b"
         if not is_boolean and error.max() <= leeway.tolerance * np.abs(expected).max():
             return _MATCH
         few = max(1, leeway.tolerance * error.size)
@@ -185,7 +179,7 @@ def _rounded_the_other_way(error: Array, leeway: Leeway) -> bool:
         return False
     if leeway.inexact:
         return True
-    return leeway.made_up and bool(error.mean() <= _MOST_AT_A_BOUNDARY)
+    return leeway.made_up and bool(error.mean() <= _MOST_SHARE_OFF_BY_ONE)
 
 
 def _chose_as_well(expected: Array, actual: Array, scores: Array, leeway: Leeway) -> bool:
@@ -231,13 +225,13 @@ def _compare_floats(expected: Array, actual: Array, leeway: Leeway) -> Finding:
         counts = f"{broken.sum()} of {broken.size} values are NaN or infinite on one side only"
         return Finding("non-finite", f"{counts}; {_sample(expected, actual, broken)}")
     finding = _measure_drift(expected, actual, exempt, leeway.tolerance)
-    if leeway.made_up and not finding.wrong and np.abs(expected[finite]).max() < _LEAST_TELLING:
+    if leeway.made_up and not finding.wrong and np.abs(expected[finite]).max() < _LEAST_USEFUL_MAGNITUDE:
         return Finding("inconclusive", "it is too near zero for our inputs")
     return finding
 
 
 def _masked_on_both_sides(expected: Array, actual: Array, leeway: Leeway) -> Array:
-    """Where both sides hold what stands for the same infinity."""
+    """Mark the elements at which both sides hold a mask value that stands for the same infinity."""
     least_actual = _MASK_MAGNITUDE_IN_16_BITS if leeway.inexact else np.inf
     masked: Array = np.abs(expected) >= _MASK_MAGNITUDE
     masked &= np.abs(actual) >= least_actual
@@ -246,7 +240,7 @@ def _masked_on_both_sides(expected: Array, actual: Array, leeway: Leeway) -> Arr
 
 
 def _measure_drift(expected: Array, actual: Array, exempt: Array, tolerance: float) -> Finding:
-    """Errors are measured against the largest expected magnitude. Elements that are `exempt` count for neither."""
+    """Judge the error relative to the largest expected magnitude. Elements that are `exempt` count for neither."""
     error = np.where(exempt, 0, np.abs(expected - actual))
     largest_error = error.max()
     scale = np.abs(np.where(exempt, 0, expected)).max() or 1
@@ -265,20 +259,14 @@ def _measure_drift(expected: Array, actual: Array, exempt: Array, tolerance: flo
 
 
 def _sample(expected: Array, actual: Array, where: Array) -> str:
-    """A few values of each side, from the first element at which `where` is true."""
+    """Quote a few values of each side, from the first element at which `where` is true."""
     first = int(np.argmax(where))
     index = [int(position) for position in np.unravel_index(first, expected.shape)]
     shown = slice(first, first + _SAMPLE_LENGTH)
-    expected_text = _list_values(expected.flat[shown])
-    actual_text = _list_values(actual.flat[shown])
+    expected_text = ", ".join(map(_format_value, expected.flat[shown].tolist()))
+    actual_text = ", ".join(map(_format_value, actual.flat[shown].tolist()))
     return f"from {index} on, expected [{expected_text}], got [{actual_text}]"
 
 
-def _list_values(values: Array) -> str:
-    texts = []
-    for item in values.tolist():
-        if isinstance(item, float):
-            texts.append(f"{item:.6g}")
-        else:
-            texts.append(str(item)[:_LONGEST_SAMPLE_ITEM])
-    return ", ".join(texts)
+def _format_value(item: object) -> str:
+    return f"{item:.6g}" if isinstance(item, float) else str(item)[:_LONGEST_SAMPLE_ITEM]
