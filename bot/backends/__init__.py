@@ -1,1 +1,1 @@
-"""The things under test, behind one small protocol."""
+"""The libraries under test, behind one small protocol."""

@@ -17,8 +17,8 @@ _SOURCES = Path(__file__).with_name("stand_in")
 _COMPILERS = ("cc", "gcc", "clang")
 _QUOTED_CHARACTERS = 1500
 
-# The functions of each library. The stand-in answers those that compiling needs.
-_EMPTIED = {
+# The libraries to replace, each with a pattern for its functions. The stand-in implements those that compiling needs.
+_REPLACED_LIBRARIES = {
     "libMIOpen": re.compile(r"miopen"),
     "librocblas": re.compile(r"rocblas_"),
     "libhipblaslt": re.compile(r"hipblasLt|.*hipblaslt_ext"),
@@ -38,7 +38,7 @@ def find_compiler() -> str:
 
 
 def stand_in(cache: Path) -> Path:
-    """Its library, which is built once for each version of its source."""
+    """Return the path of the stand-in's library, which is built once for each version of its source."""
     sources = sorted(_SOURCES.glob("*.c"))
     version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
     library = cache / "stand-in" / f"no-card-{version}.so"
@@ -51,19 +51,19 @@ def stand_in(cache: Path) -> Path:
     return library
 
 
-def write_empty_libraries(user: Path, folder: Path) -> None:
-    """Write those that the library `user` is linked to, with every function that it takes from them."""
-    wanted = _run(["nm", "--dynamic", "--undefined-only", "--format=posix", str(user)])
+def write_empty_libraries(dependent: Path, folder: Path) -> None:
+    """Write an empty version of each large library that `dependent` links to, with the functions that it imports."""
+    wanted = _run(["nm", "--dynamic", "--undefined-only", "--format=posix", str(dependent)])
     symbols = [line.split()[0].partition("@") for line in wanted.splitlines()]
-    linked = re.findall(r"\(NEEDED\).*\[(.+)\]", _run(["readelf", "--dynamic", str(user)]))
+    linked = re.findall(r"\(NEEDED\).*\[(.+)\]", _run(["readelf", "--dynamic", str(dependent)]))
     for soname in linked:
-        if pattern := _EMPTIED.get(soname.partition(".")[0]):
+        if pattern := _REPLACED_LIBRARIES.get(soname.partition(".")[0]):
             versions = {name: version for name, _, version in symbols if pattern.match(name)}
             _write_empty_library(folder / soname, versions)
 
 
 def _write_empty_library(library: Path, versions: dict[str, str]) -> None:
-    """`versions` has each function's symbol version, which may be empty."""
+    """Compile a library of stubs. `versions` maps each function to its symbol version, which may be empty."""
     with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
         source = Path(scratch, "empty.c")
         source.write_text("#include <stdio.h>\n" + "".join(map(_empty_function, versions)))
@@ -76,7 +76,7 @@ def _write_empty_library(library: Path, versions: dict[str, str]) -> None:
 
 
 def _empty_function(name: str) -> str:
-    """Those of MIOpen's that are left only fill in descriptors. The others fail, and say that it is our doing."""
+    """Return a stub's C source. MIOpen's only fill in descriptors, so they succeed. Others fail, and blame us."""
     if _MAKES_DESCRIPTOR.match(name):
         body = "*out = out; return 0;"
     elif name.startswith("miopen"):

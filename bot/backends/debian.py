@@ -119,7 +119,7 @@ def _set_up_apt(scratch: Path, apt_folder: Path) -> list[str]:
 
 
 def _download(apt_flags: list[str], archives: Path, *, driver: bool, gpu: bool) -> None:
-    """The driver comes with everything that it depends on. The library comes with only what the CPU needs."""
+    """Download the packages. The driver comes with all its dependencies, the library with those for the CPU."""
     apt_get = ["apt-get", "-qq", *apt_flags]
     _run([*apt_get, "update"])
     install = [*apt_get, "install", "--download-only", "--no-install-recommends", "-y", "migraphx", *_PACKAGES]
@@ -185,25 +185,17 @@ def _keyring(scratch: Path) -> Path:
 
 
 def _mirror(apt_folder: Path, scratch: Path) -> str:
-    """Use the machine's own Debian mirror, or where it has none, the one that mmdebstrap defaults to."""
+    """Return the machine's own Debian mirror, or where it has none, the one that mmdebstrap defaults to."""
     if chosen := os.environ.get("DEBIAN_MIRROR"):
         return chosen
 
-    source_lists = [apt_folder / "sources.list"]
-    source_lists += sorted(apt_folder.glob("sources.list.d/*"))
-    for path in source_lists:
-        if not path.is_file():
-            continue
+    source_lists = [apt_folder / "sources.list", *sorted(apt_folder.glob("sources.list.d/*"))]
+    for path in filter(Path.is_file, source_lists):
         if mirror := _MIRROR_IN_SOURCES.search(path.read_text(errors="replace")):
             return mirror[1]
 
-    script = _mmdebstrap(scratch).read_text(errors="replace")
+    mmdebstrap = shutil.which("mmdebstrap") or _unpack_host_package("mmdebstrap", scratch) / "usr/bin/mmdebstrap"
+    script = Path(mmdebstrap).read_text(errors="replace")
     if mirror := _MIRROR_IN_MMDEBSTRAP.search(script):
         return mirror[1]
     raise TriageError("Found no Debian mirror. Set DEBIAN_MIRROR to one.")
-
-
-def _mmdebstrap(scratch: Path) -> Path:
-    if on_path := shutil.which("mmdebstrap"):
-        return Path(on_path)
-    return _unpack_host_package("mmdebstrap", scratch) / "usr/bin/mmdebstrap"

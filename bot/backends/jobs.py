@@ -18,16 +18,16 @@ class CaseJob:
     identify: bool = False  # also report which library ran it
     kernel_cache: str = ""  # a folder in which the stand-in for the card keeps kernels
     environment: dict[str, str] = field(default_factory=dict)  # MIGraphX reads each variable on its first use
-    on_ref: bool = False  # on the reference target of the same build
+    on_ref: bool = False  # run on the reference target of the same build
 
 
 @dataclass(frozen=True, kw_only=True)
 class LibraryInfo:
     name: str
     binding: str
-    version: str = ""  # where the library tells it
+    version: str = ""  # empty if the library does not report it
     commit: str = ""
-    # These go into the build as they are.
+    # The fields below are copied to the `Build`.
     device: Device = ""
     kernels_skipped: bool = False
     lacks_mlir: bool = False

@@ -4,12 +4,8 @@ from pathlib import Path
 
 
 def loaded_files() -> tuple[str, ...]:
-    files = set()
-    mappings = Path("/proc/self/maps").read_text(errors="replace")
-    for line in mappings.splitlines():
-        if "/" in line and ".so" in line:
-            path_start = line.index("/")
-            files.add(line[path_start:])
+    mappings = Path("/proc/self/maps").read_text(errors="replace").splitlines()
+    files = {line[line.index("/") :] for line in mappings if "/" in line and ".so" in line}
     return tuple(sorted(files))
 
 

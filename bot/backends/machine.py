@@ -10,7 +10,7 @@ from bot.backends.jobs import LibraryInfo
 from bot.core.records.base import digest
 from bot.core.records.results import Build
 
-TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
+_TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 _HIP_DEVICE_VARIABLES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")  # HIP obeys the first that is set.
 
 _SONAME = re.compile(r"libmigraphx\.so\.(\d{7,})")
@@ -33,8 +33,8 @@ class Gpu(NamedTuple):
         return {"ROCR_VISIBLE_DEVICES": self.device, "HIP_VISIBLE_DEVICES": "0"}
 
 
-def find_gpus(topology: Path = TOPOLOGY, environ: Mapping[str, str] = os.environ) -> list[Gpu]:
-    """List the visible GPUs that are like the first. This reads the kernel's list, so that none is touched."""
+def find_gpus(topology: Path = _TOPOLOGY, environ: Mapping[str, str] = os.environ) -> list[Gpu]:
+    """List the visible GPUs that have the first one's architecture. It reads the kernel's list, and opens no GPU."""
     gpus: list[Gpu] = []
     by_uuid = {}
     for node, properties in _node_properties(topology):
@@ -54,8 +54,7 @@ def find_gpus(topology: Path = TOPOLOGY, environ: Mapping[str, str] = os.environ
 
 
 def _node_properties(topology: Path) -> Iterator[tuple[Path, dict[str, str]]]:
-    nodes = sorted(topology.glob("[0-9]*"), key=lambda path: int(path.name))
-    for node in nodes:
+    for node in sorted(topology.glob("[0-9]*"), key=lambda path: int(path.name)):
         try:
             text = (node / "properties").read_text()
         except OSError:  # A container may not read the GPUs that it was not given, and ROCm skips them too.
@@ -69,14 +68,14 @@ def _memory_bytes(node: Path) -> int:
 
 
 def _arch_name(target_version: int) -> str:
-    """The kernel's 90010 is gfx90a."""
+    """Name an architecture by the kernel's number for it: 90010 is gfx90a."""
     major, rest = divmod(target_version, 10_000)
     minor, stepping = divmod(rest, 100)
     return f"gfx{major}{minor:x}{stepping:x}"
 
 
 def _device_lists(environ: Mapping[str, str]) -> Iterator[str]:
-    """ROCr chooses among the GPUs first, and HIP then chooses among those that are left."""
+    """Yield the lists of visible devices in the order in which they apply: ROCr's, then HIP's among those left."""
     if devices := environ.get("ROCR_VISIBLE_DEVICES"):
         yield devices
     for variable in _HIP_DEVICE_VARIABLES:
@@ -86,42 +85,35 @@ def _device_lists(environ: Mapping[str, str]) -> Iterator[str]:
 
 
 def identify(
-    told: LibraryInfo,
-    files: Sequence[str],
-    hash_file: Callable[[Path], str],
-    commit: str,
-    arch: str,
+    reported: LibraryInfo, files: Sequence[str], hash_file: Callable[[Path], str], commit: str, arch: str
 ) -> Build:
     """Work out which build a worker loaded. `files` are the loaded libraries that are under test.
 
-    The C library has no version call, so its soname and the header installed with it tell.
+    The C library has no version call, so the version comes from its soname and the header installed with it.
     """
     libraries = [Path(file) for file in files if Path(file).exists()]
-    version = told.version
-    tweak = told.commit
+    version = reported.version
+    tweak = reported.commit
     for library in libraries:
-        soname = _SONAME.match(library.name)
-        if not soname:
-            continue
-        version = _dotted_version(int(soname[1]))
-        if not tweak:
-            tweak = _read_near(library, _VERSION_HEADERS, _TWEAK)
+        if soname := _SONAME.match(library.name):
+            version = _dotted_version(int(soname[1]))
+            tweak = tweak or _read_near(library, _VERSION_HEADERS, _TWEAK)
     return Build(
-        name=told.name,
+        name=reported.name,
         version=version,
         commit=commit or _commit_in(tweak),
         arch=arch,
         rocm=_rocm_version(libraries) if arch else "",
         libraries=digest(sorted(map(hash_file, libraries))),
-        device=told.device,
-        kernels_skipped=told.kernels_skipped,
-        lacks_mlir=told.lacks_mlir,
-        passes=told.passes,
+        device=reported.device,
+        kernels_skipped=reported.kernels_skipped,
+        lacks_mlir=reported.lacks_mlir,
+        passes=reported.passes,
     )
 
 
 def _dotted_version(soname_number: int) -> str:
-    """A soname's 2012000 is version 2.12.0."""
+    """Turn a soname's number into a version: 2012000 is 2.12.0."""
     major, rest = divmod(soname_number, 1_000_000)
     minor, patch = divmod(rest, 1000)
     return f"{major}.{minor}.{patch}"
@@ -144,9 +136,6 @@ def _read_near(library: Path, names: Sequence[str], pattern: re.Pattern[str]) ->
     for folder in library.parents[:_FOLDERS_SEARCHED]:
         for name in names:
             file = folder / name
-            if not file.is_file():
-                continue
-            found = pattern.search(file.read_text(errors="replace"))
-            if found:
+            if file.is_file() and (found := pattern.search(file.read_text(errors="replace"))):
                 return found[1]
     return ""

@@ -1,6 +1,7 @@
 """MIGraphX itself: through its Python module where there is one, and else through its C library."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from operator import methodcaller
 from typing import TypeVar
@@ -11,7 +12,7 @@ from bot.backends.migraphx_c import CLibrary
 from bot.backends.protocol import Feeds, HarnessError, Library, Program, Shapes, UnavailableError, is_dynamic
 from bot.tensors.values import Value
 
-Outcome = TypeVar("Outcome")
+StepResult = TypeVar("StepResult")
 
 
 def load(target: str, prefix: str) -> Library:
@@ -24,11 +25,9 @@ def load(target: str, prefix: str) -> Library:
 class _ModuleFirst:
     def __init__(self, module: migraphx_py.Module, prefix: str) -> None:
         self._module = module
-        self._c_library: CLibrary | None
-        try:
+        self._c_library: CLibrary | None = None
+        with suppress(UnavailableError):
             self._c_library = CLibrary(prefix, module.target)
-        except UnavailableError:
-            self._c_library = None
 
     def describe(self) -> LibraryInfo:
         return self._module.describe()
@@ -39,16 +38,16 @@ class _ModuleFirst:
         program = self._module.parse(path, shapes)
         if self._c_library is None:
             return program
-        return _WithFallback(program, partial(self._c_library.parse, path, shapes))
+        return _ProgramWithFallback(program, partial(self._c_library.parse, path, shapes))
 
 
-class _WithFallback:
-    """Where the module cannot pass a type or quantize to it, the C library starts again."""
+class _ProgramWithFallback:
+    """A program of the Python module, rebuilt in the C library if the module cannot pass or quantize to a type."""
 
     def __init__(self, program: Program, parse_in_c: Callable[[], Program]) -> None:
         self._program = program
         self._parse_in_c: Callable[[], Program] | None = parse_in_c
-        self._steps: list[Callable[[Program], object]] = []  # those that built the program
+        self._steps: list[Callable[[Program], object]] = []  # the steps that have built the program so far
 
     def quantize(self, precision: str, calibration: Sequence[Feeds]) -> None:
         self._build(methodcaller("quantize", precision, calibration))
@@ -69,7 +68,7 @@ class _WithFallback:
         self._attempt(step)
         self._steps.append(step)
 
-    def _attempt(self, step: Callable[[Program], Outcome]) -> Outcome:
+    def _attempt(self, step: Callable[[Program], StepResult]) -> StepResult:
         try:
             return step(self._program)
         except HarnessError:

@@ -72,7 +72,7 @@ class CLibrary:
             self.make_target()  # loads the target's library once, for all workers
 
     def _find_bool_type_number(self) -> int:
-        """ROCm 7.1 put a type before bool, under the same soname. The sizes of two types show which enum this is."""
+        """Find bool's number from the sizes of two types. ROCm 7.1 put a type before it, under the same soname."""
         sizes = [self._element_size(type_number=3), self._element_size(type_number=4)]
         if sizes == [4, 8]:  # float and double
             return 1
@@ -129,10 +129,10 @@ class CLibrary:
             raise HarnessError("the C API cannot pass a tuple or a packed 4-bit tensor")
         return _TYPES[type_index]
 
-    def at_size(self, shape: c_void_p, lengths: Sequence[int]) -> c_void_p:
-        """A dynamic shape's static form."""
+    def static_shape(self, shape: c_void_p, lengths: Sequence[int]) -> c_void_p:
+        """Make a static shape with these lengths, and the element type of the dynamic `shape`."""
         type_number = c_int(self.get(c_int, "shape_type", shape))
-        return self.make("shape_create", type_number, *_counted(c_size_t, lengths))
+        return self.make("shape_create", type_number, *_c_array(c_size_t, lengths))
 
     def _get_sizes(self, name: str, shape: c_void_p) -> list[int]:
         sizes = ctypes.POINTER(c_size_t)()
@@ -150,10 +150,10 @@ class CLibrary:
         options = self.make("onnx_options_create")
         for name, dims in shapes.items():
             if is_dynamic(shapes):  # the parser refuses static and dynamic shapes side by side
-                ranges = self.make("dynamic_dimensions_create", *_counted(c_void_p, list(map(self._range, dims))))
+                ranges = self.make("dynamic_dimensions_create", *_c_array(c_void_p, list(map(self._range, dims))))
                 self.call("onnx_options_set_dyn_input_parameter_shape", options, name.encode(), ranges)
             else:
-                self.call("onnx_options_set_input_parameter_shape", options, name.encode(), *_counted(c_size_t, dims))
+                self.call("onnx_options_set_input_parameter_shape", options, name.encode(), *_c_array(c_size_t, dims))
         return self.make("parse_onnx", os.fsencode(path), options)
 
     def _range(self, size: int | tuple[int, int]) -> c_void_p:
@@ -161,8 +161,8 @@ class CLibrary:
         return self.make("dynamic_dimension_create_min_max", c_size_t(low), c_size_t(high))
 
 
-def _counted(c_type: Any, items: Sequence[object]) -> tuple[object, c_size_t]:
-    """A list as C takes it: an array and its length."""
+def _c_array(c_type: Any, items: Sequence[object]) -> tuple[object, c_size_t]:
+    """Convert a list to the two arguments that C takes: an array and its length."""
     return (c_type * len(items))(*items), c_size_t(len(items))
 
 
@@ -206,7 +206,7 @@ class CProgram:
             value = feeds.get(name)
             shape = declared
             if isinstance(value, Tensor) and library.get(c_bool, "shape_dynamic", declared):
-                shape = library.at_size(declared, value.array.shape)
+                shape = library.static_shape(declared, value.array.shape)
             array = _as_parameter(name, value, library.layout(shape))
             self._fed.append(array)
             argument = library.make("argument_create", shape, c_void_p(array.ctypes.data))
@@ -216,11 +216,8 @@ class CProgram:
     def run(self, feeds: Mapping[str, Value]) -> list[Value]:
         library = self._library
         results = library.make("program_run", self._handle, self._arguments(feeds))
-        outputs: list[Value] = []
-        for index in range(library.get(c_size_t, "arguments_size", results)):
-            result = library.make("arguments_get", results, c_size_t(index))
-            outputs.append(self._copy_output(result))
-        return outputs
+        count = library.get(c_size_t, "arguments_size", results)
+        return [self._copy_output(library.make("arguments_get", results, c_size_t(index))) for index in range(count)]
 
     def _copy_output(self, argument: c_void_p) -> Tensor:
         shape = self._library.make("argument_shape", argument)
@@ -247,9 +244,7 @@ class CProgram:
 
 def _elements_spanned(layout: _Layout) -> int:
     """Count the buffer's elements from the tensor's first to its last. Strides may skip some, or repeat them."""
-    last_offset = 0
-    for length, stride in zip(layout.lengths, layout.strides, strict=True):
-        last_offset += (length - 1) * stride
+    last_offset = sum((length - 1) * stride for length, stride in zip(layout.lengths, layout.strides, strict=True))
     return last_offset + 1
 
 

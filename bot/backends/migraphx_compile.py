@@ -36,12 +36,11 @@ def load(target: str, prefix: str) -> "Compiler":
 class Compiler(CLibrary):
     def __init__(self, prefix: str, target: str, *, has_stand_in: bool) -> None:
         super().__init__(prefix, target)
-        crosses = no_card.MAY_CROSS_COMPILE in os.environ and self.has(_CROSS_COMPILING)
-        if not crosses and not has_stand_in:
-            raise UnavailableError(
-                f"this build cannot cross-compile, so it needs our stand-in. {no_card.COMPILER_HINT}"
-            )
-        self._device: Device = "cross-compiled" if crosses else "stand-in"
+        cross_compiles = no_card.MAY_CROSS_COMPILE in os.environ and self.has(_CROSS_COMPILING)
+        if not cross_compiles and not has_stand_in:
+            problem = "this build cannot cross-compile, so it needs our stand-in"
+            raise UnavailableError(f"{problem}. {no_card.COMPILER_HINT}")
+        self._device: Device = "cross-compiled" if cross_compiles else "stand-in"
         try:
             self.make_target()  # loads its libraries once, for all workers
         except BackendError as error:
@@ -55,7 +54,7 @@ class Compiler(CLibrary):
         return self.make(_CROSS_COMPILING, self.target.encode(), options.encode())
 
     def make_calibrating_target(self) -> c_void_p:
-        """Calibration runs the model, which only the CPU target can do here."""
+        """Make the CPU target, since calibration runs the model and there is no card."""
         return self.make("target_create", REFERENCE_TARGET.target.encode())
 
     def describe(self) -> LibraryInfo:
@@ -68,14 +67,14 @@ class Compiler(CLibrary):
 
 
 def _check_arch(arch: str) -> None:
-    """MIGraphX's passes take any name, and the kernel compiler crashes on one that it does not know."""
+    """Refuse an architecture that the kernel compiler does not know, and would crash on. The passes take any."""
     known = _known_archs()
     if known and arch not in known:
         raise UnavailableError(f"its compiler knows {', '.join(known)}, and not {arch}. {no_card.UNKNOWN_ARCH}")
 
 
 def _known_archs() -> list[str]:
-    """Empty if the kernel compiler is not found."""
+    """List the architectures that the kernel compiler knows, or none if it is not found."""
     for soname in _KERNEL_COMPILERS:
         try:
             comgr = ctypes.CDLL(soname)

@@ -52,7 +52,7 @@ class Optimizer(CLibrary):
         self._passes = self._known_passes()
 
     def _known_passes(self) -> list[str]:
-        """The driver has no list of its passes, and names the first that it does not know."""
+        """Find which passes this driver offers, by trial: it has no list, but names the first that it does not know."""
         passes = list(_PASSES)
         with tempfile.TemporaryDirectory() as folder:
             empty = self._save(self.make("program_create"), Path(folder))
@@ -69,15 +69,15 @@ class Optimizer(CLibrary):
     def parse(self, path: str, shapes: Shapes) -> "OptimizedProgram":
         return OptimizedProgram(self, self.parse_to_handle(path, shapes))
 
-    def optimized(self, program: c_void_p) -> c_void_p:
-        """The program goes to the driver and back as a file. What that alone breaks is not the optimizer's fault."""
+    def optimize(self, program: c_void_p) -> c_void_p:
+        """Run the passes in the driver, by way of a file. What saving and loading alone break is a `HarnessError`."""
         with tempfile.TemporaryDirectory() as folder:
             saved = self._save(program, Path(folder))
             self.call("program_destroy", program)
             done = self._run_driver(saved, self._passes)
             if done.returncode and self._run_driver(saved, [_CLEAN_UP]).returncode:
                 raise HarnessError("MIGraphX cannot read this program back from a file, so no pass was run")
-            _fail_as(done)
+            _repeat_failure(done)
             if file_holds(_output_of(saved), _LOOP):
                 raise HarnessError("The passes ran, but a loop's inputs lose their order in MIGraphX's files")
             try:
@@ -98,12 +98,7 @@ class Optimizer(CLibrary):
         for name in passes:
             command += ["-p", name]
         return subprocess.run(
-            command,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            check=False,
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", check=False
         )
 
 
@@ -113,7 +108,7 @@ class OptimizedProgram(CProgram):
         self._optimizer = optimizer
 
     def compile(self) -> None:
-        self._handle = self._optimizer.optimized(self._handle)
+        self._handle = self._optimizer.optimize(self._handle)
         super().compile()
 
 
@@ -129,8 +124,8 @@ def _find_driver(prefix: str) -> Path:
     raise UnavailableError("this build has no bin/migraphx-driver")
 
 
-def _fail_as(driver: "subprocess.CompletedProcess[str]") -> None:
-    """A throw or an assert aborts the driver with a message. Any other signal ends this worker too."""
+def _repeat_failure(driver: "subprocess.CompletedProcess[str]") -> None:
+    """Repeat a failure of the driver in this worker. A throw or an assert is raised, and any other signal resent."""
     if driver.returncode == 0:
         return
     printed = [line for line in driver.stdout.splitlines() if not _DRIVER_CHATTER.match(line)]

@@ -58,12 +58,8 @@ class Module:
     def describe(self) -> LibraryInfo:
         full_version = str(getattr(self.module, "__version__", ""))
         version, _, commit = full_version.partition("+")
-        return LibraryInfo(
-            name="MIGraphX",
-            binding="Python module",
-            version=version.removesuffix(".dev"),
-            commit=commit,
-        )
+        version = version.removesuffix(".dev")
+        return LibraryInfo(name="MIGraphX", binding="Python module", version=version, commit=commit)
 
     def parse(self, path: str, shapes: Shapes) -> "ModuleProgram":
         if is_dynamic(shapes):

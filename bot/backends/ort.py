@@ -107,7 +107,7 @@ class Session:
         self._is_profiling = self._migraphx
         if not self._migraphx or PROVIDER in self._session.get_providers():
             return
-        if self._provider_options:  # without them it has loaded, for the known-good model
+        if self._provider_options:  # it did load without options, for the known-good model
             raise HarnessError(f"this release of {PROVIDER} refuses {', '.join(self._provider_options)}")
         raise UnavailableError(f"{PROVIDER} did not load, and ONNX Runtime fell back to the CPU")
 
@@ -129,7 +129,10 @@ class Session:
 
 
 def judge_placement(trace: list[dict[str, Any]]) -> list[str]:
-    """Only the profiler tells who ran each node: `get_providers()` also lists a provider that took none."""
+    """Note the operators that the provider left to the CPU, and fail if it took no node at all.
+
+    Only the profiler tells who ran each node: `get_providers()` also lists a provider that took none.
+    """
     provider_took_node = False
     left_to_cpu = set()
     for event in trace:
@@ -154,7 +157,7 @@ def run_session(ort: Any, session: Any, feeds: Mapping[str, Value], options: Any
     input_names = {item.name for item in session.get_inputs()}
     given = {name: value for name, value in feeds.items() if name in input_names and value is not None}
     types = [item.type for item in (*session.get_inputs(), *session.get_outputs())]
-    if any(map(_is_unpassable, types)):
+    if any(mark in name for name in types for mark in _UNPASSABLE_TYPE_MARKS):
         raise HarnessError("ONNX Runtime's Python API cannot pass this model's data types")
     needs_raw_buffers = any(name in _RAW_TYPES_BY_ORT_NAME for name in types)
     if not needs_raw_buffers:
@@ -172,10 +175,6 @@ def run_session(ort: Any, session: Any, feeds: Mapping[str, Value], options: Any
             ort_values[name] = ort.OrtValue.ortvalue_from_numpy(value.array)
     outputs = session.run_with_ort_values(None, ort_values, options)
     return [_from_ort_value(output) for output in outputs]
-
-
-def _is_unpassable(type_name: str) -> bool:
-    return any(mark in type_name for mark in _UNPASSABLE_TYPE_MARKS)
 
 
 def _to_numpy(value: Tensor | list[Tensor]) -> Array | list[Array]:

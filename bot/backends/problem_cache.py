@@ -25,27 +25,27 @@ def private_copy() -> Iterator[bool]:
         yield False
         return
     copy = Path(tempfile.gettempdir(), "problems.json")
-    if known := _solved(Path(shared)):
+    if known := _read_solved(Path(shared)):
         _write(copy, known)
     os.environ[PROBLEM_CACHE] = str(copy)
     yield True
     try:
-        _add(_solved(copy), to=Path(shared))
+        _merge(_read_solved(copy), Path(shared))
     except OSError as error:
         raise UnavailableError(f"{PROBLEM_CACHE} cannot be written: {error.strerror}") from error
 
 
-def _add(solved: dict[str, Any], to: Path) -> None:
-    with locked(to.with_name(f"{to.name}.lock")):
-        known = _solved(to)
-        if not to.exists() or not solved.keys() <= known.keys():
-            draft = to.with_name(f"{to.name}.new")
+def _merge(solved: dict[str, Any], shared: Path) -> None:
+    with locked(shared.with_name(f"{shared.name}.lock")):
+        known = _read_solved(shared)
+        if not shared.exists() or not solved.keys() <= known.keys():
+            draft = shared.with_name(f"{shared.name}.new")
             _write(draft, known | solved)
-            draft.replace(to)
+            draft.replace(shared)
 
 
-def _solved(path: Path) -> dict[str, Any]:
-    """The file is a list of problems, each with its solution, or with none while it is being tuned."""
+def _read_solved(path: Path) -> dict[str, Any]:
+    """Read the problems that have a solution. The file lists pairs, with no solution while one is being tuned."""
     try:
         pairs = json.loads(path.read_bytes()) or []
         return {json.dumps(problem): [problem, solution] for problem, solution in pairs if solution is not None}

@@ -28,22 +28,22 @@ class HarnessError(Exception):
 
 class Program(Protocol):
     def quantize(self, precision: str, calibration: Sequence[Feeds]) -> None:
-        """Only the precisions of 8 bits need the inputs in `calibration`."""
+        """Lower the program's precision. Only the 8-bit precisions need the inputs in `calibration`."""
 
     def compile(self) -> None: ...
 
     def run(self, feeds: Mapping[str, Value]) -> list[Value]:
-        """The outputs in the graph's order."""
+        """Run the program, and return its outputs in the graph's order."""
 
     def notes(self) -> list[str]:
-        """What a reader should know about a run that worked."""
+        """Return remarks for the reader about a run that worked."""
 
     def close(self) -> None:
         """Destroy the program, which is when MIGraphX saves what it has tuned."""
 
 
 class Library(Protocol):
-    """Made once in the parent that workers fork from, so making it must not touch the GPU."""
+    """A loaded backend. It is made once, in the fork server, so making it must not touch the GPU."""
 
     def describe(self) -> LibraryInfo: ...
 

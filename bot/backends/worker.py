@@ -56,7 +56,7 @@ def _load(traits: Traits, prefix: str) -> Library:
 
 
 def _handle(worker: "Worker", prefix: str, message: Json, channel: Channel) -> Json:
-    """Each job has a process of its own, so what it sets here ends with it."""
+    """Run one job. It has a process of its own, so the variables that it sets here end with it."""
     job = CaseJob(**message)
     os.environ.update(combined([os.environ, job.environment]) if job.environment else {})
     if job.kernel_cache:
@@ -67,7 +67,7 @@ def _handle(worker: "Worker", prefix: str, message: Json, channel: Channel) -> J
 
 
 def _warm_up() -> None:
-    """NumPy and Python set up each operation on its first uses. Done here, that is not done again in every child."""
+    """Run a few comparisons in the fork server, so that no child pays for NumPy's and Python's set-up on first use."""
     for dtype in ("float32", "int64") * _WARM_UP_ROUNDS:
         expected = Tensor.of(np.arange(4, dtype=dtype))
         for actual in (expected, Tensor.of(expected.array + 1)):
@@ -103,7 +103,7 @@ class Worker:
             return self._run(job, channel)
         with problem_cache.private_copy() as has_cache:
             report = self._run(job, channel)
-            if has_cache:  # destroying a program takes time and can crash, so the last one is otherwise left
+            if has_cache:  # destroying a program takes time and can crash, so it is done only to save tuning
                 self._close_program()
         return report
 
@@ -121,7 +121,7 @@ class Worker:
             self._data_set = number
             if data_set.watched_model and job.until != "verify":
                 continue
-            if number:  # so that a crash is known to be this set's
+            if number:  # if the child now crashes, this report names the data set
                 channel.report(CaseReport(ending="error", data_set=number))
             try:
                 found = self._run_set(job, bundle, data_set, channel)
@@ -201,10 +201,9 @@ class Worker:
 
 
 def _calibration(bundle: Bundle, shapes: Shapes) -> list[Feeds]:
-    """All the inputs that this program will be given, so that no value lies outside its scale."""
-    fitting: list[Feeds] = [
-        feeds for feeds in map(bundle.inputs, bundle.index.sets) if _shapes(feeds, bundle) == shapes
-    ]
+    """Collect all the inputs that this program will be given, so that no value lies outside its scale."""
+    all_feeds = map(bundle.inputs, bundle.index.sets)
+    fitting: list[Feeds] = [feeds for feeds in all_feeds if _shapes(feeds, bundle) == shapes]
     arrays = (fed.array for feeds in fitting for fed in feeds.values() if isinstance(fed, Tensor))
     if not all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f"):
         raise HarnessError("its inputs hold infinity or NaN, from which no scale follows")
