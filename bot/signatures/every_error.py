@@ -12,7 +12,7 @@ from bot.signatures.fingerprint import Fingerprint, Signer
 from bot.signatures.grammars import GRAMMARS, SWALLOWED, Grammar
 from bot.signatures.prose import COMPLAINT, is_prose, is_sentence
 
-MOST_ERRORS = 10_000  # of one text
+_MOST_ERRORS = 10_000  # of one text
 
 # MIGraphX's messages as people paste them, without the place of the throw.
 PARSER_MESSAGE = re.compile(r"Unknown operator: ?[A-Za-z].*|Prototensor data type \d.*|(?:PARSE|Parse)_\w+ ?: .+")
@@ -41,14 +41,14 @@ class Error(NamedTuple):
     fingerprint: Fingerprint
 
 
-class _Found(NamedTuple):
+class _LocatedError(NamedTuple):
     end: int
     text: str
     grammar: Grammar | None
 
 
 def error_lines(text: str) -> list[str]:
-    """The line of each error, in order and once each. Signing such a line gives that error's fingerprint."""
+    """List the line of each error, in order and once each. Signing such a line gives that error's fingerprint."""
     text = _without_markup(clean(text))
     known = _known_lines(text)
     found = [line for line in known.values() if line.text]
@@ -56,12 +56,12 @@ def error_lines(text: str) -> list[str]:
     found.sort(key=lambda line: line.end)
     kept = found[:1] + [line for previous, line in pairwise(found) if not _belongs_to(previous, line, text)]
     if len({line.text for line in kept}) < _SHORTEST_LIST:
-        kept = [line for line in kept if not (line.grammar and line.grammar.passes_on)] or kept[:1]
-    return list(dict.fromkeys(line.text for line in kept))[:MOST_ERRORS]
+        kept = [line for line in kept if not (line.grammar and line.grammar.repeats_cause)] or kept[:1]
+    return list(dict.fromkeys(line.text for line in kept))[:_MOST_ERRORS]
 
 
 def distinct_errors(log: str, sign: Signer) -> list[Error]:
-    """The log's main error, and then its others. Prose has none."""
+    """Sign each distinct error of a log, with the main one first. Prose has none."""
     log = _without_markup(log)
     cause = extract(log)
     main = Error(log, sign.of_cause(cause, log))
@@ -91,12 +91,12 @@ def _without_markup(text: str) -> str:
 
 
 def _is_own_log(text: str) -> bool:
-    """The bot's own logs tell of one failure each, whatever else was printed on the way."""
+    """Whether the bot wrote this log. Such a log is about one failure, whatever else was printed on the way."""
     return text.startswith(OWN_LINE) or f"\n{OWN_LINE}" in text
 
 
 def may_hold_error(text: str) -> bool:
-    """A quick test, which spares most logs the search."""
+    """Whether the text could hold an error. This quick test spares most logs the full search."""
     if any(map(text.__contains__, _NEEDLES)):
         return True
     return any(_could_be_bare(line) and _BARE_LINE.match(line) for line in text.splitlines())
@@ -106,27 +106,27 @@ def _could_be_bare(line: str) -> bool:
     return len(line) <= _LONGEST_LINE and (": " in line or "Prototensor" in line)
 
 
-def _known_lines(text: str) -> dict[int, _Found]:
-    """By where they end. One that says nothing of its own has no text."""
-    found: dict[int, _Found] = {}
+def _known_lines(text: str) -> dict[int, _LocatedError]:
+    """Find the lines that a grammar knows, keyed by end offset. One that is no error of its own gets no text."""
+    found: dict[int, _LocatedError] = {}
     for grammar in _GRAMMARS:
         if grammar.needle not in text or grammar.beside not in text:
             continue
-        for window in lines_with(text, grammar.needle, most=MOST_ERRORS):
-            if window.end in found or not (cause := parse_line(grammar, window, text)):
+        for log_line in lines_with(text, grammar.needle, most=_MOST_ERRORS):
+            if log_line.end in found or not (cause := parse_line(grammar, log_line, text)):
                 continue
             line = cause.line
             if grammar.may_wrap and line.endswith(":"):
-                line += f"\n{line_after(window, text)}"
+                line += f"\n{line_after(log_line, text)}"
             if grammar.beside not in line:
                 line = f"{grammar.beside} {line}"
-            counts = _stands_alone(cause) and not _is_survived_or_explained(line, text)
-            found[window.end] = _Found(window.end, line if counts else "", grammar)
+            is_separate = _stands_alone(cause) and not _is_survived_or_explained(line, text)
+            found[log_line.end] = _LocatedError(log_line.end, line if is_separate else "", grammar)
     return found
 
 
 def _is_survived_or_explained(line: str, text: str) -> bool:
-    """A throw that tuning swallowed is an error only if no kernel is left, and then it is the only one."""
+    """Whether the line is a throw that tuning survived, or a lack of kernels that such a throw explains."""
     if _SWALLOWED_THROW.match(line):
         return NO_KERNEL not in text
     return NO_KERNEL in line and SWALLOWED in text
@@ -139,7 +139,7 @@ def _stands_alone(cause: ErrorLine) -> bool:
     return cause.symptom is None
 
 
-def _bare_lines(text: str, known: dict[int, _Found]) -> Iterator[_Found]:
+def _bare_lines(text: str, known: dict[int, _LocatedError]) -> Iterator[_LocatedError]:
     in_prose = cache(partial(is_prose, text))
     end = -1
     wrapped = False
@@ -151,10 +151,10 @@ def _bare_lines(text: str, known: dict[int, _Found]) -> Iterator[_Found]:
             continue
         bare = _BARE_LINE.match(line)
         if bare and not is_prose(line) and (bare["parser"] or not in_prose()):
-            yield _Found(end, (bare["parser"] or bare["operator"]).strip(), None)
+            yield _LocatedError(end, (bare["parser"] or bare["operator"]).strip(), None)
 
 
-def _belongs_to(previous: _Found, line: _Found, text: str) -> bool:
+def _belongs_to(previous: _LocatedError, line: _LocatedError, text: str) -> bool:
     """Whether the line is a part of the failure that the error before it began."""
     if previous.grammar is None or line.end - previous.end > _LONGEST_FAILURE:
         return False

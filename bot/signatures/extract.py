@@ -16,7 +16,7 @@ Symptom = Literal["crash", "hang", "wrong"]
 _CHARACTERS_BEFORE = 1600
 _CHARACTERS_AFTER = 2000
 _MOST_LINES = 400  # a grammar gives up after this many lines that have its needle and do not match
-_GUESSING_CHARACTERS = 200_000  # how much of its end is read when no grammar knows a log
+_GUESSING_CHARACTERS = 200_000  # how much of a log's end is read when no grammar knows it
 
 NO_KERNEL = "No valid tuned compilation"
 _COLOUR = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[ -/]?[@-~]|\][^\x07\x1b]{0,300}(?:\x07|\x1b\\))")
@@ -34,9 +34,7 @@ _SOUNDS_LIKE_ERROR = re.compile(
 _BOILERPLATE = re.compile(
     r"Aborted|Killed|Traceback|make(?:\[\d+\])?: |Process completed with exit code|\s*(?:File \"|at )"
 )
-_LEADING_FUNCTION = re.compile(
-    r"^(?:\w*compute_shape: |(?:[a-z]+_[a-z_]+|parse|has|compute|operator\(\)): (?=\w+: ))",
-)
+_LEADING_FUNCTION = re.compile(r"^(?:\w*compute_shape: |(?:[a-z]+_[a-z_]+|parse|has|compute|operator\(\)): (?=\w+: ))")
 
 
 class ErrorLine(msgspec.Struct, frozen=True):
@@ -50,7 +48,7 @@ class ErrorLine(msgspec.Struct, frozen=True):
     symptom: Symptom | None = None  # set only if the message says what happened, and not why
 
 
-class Window(NamedTuple):
+class LogLine(NamedTuple):
     """A line of a log, or the part of a very long line that surrounds a needle."""
 
     text: str
@@ -71,7 +69,7 @@ def clean(log: str) -> str:
     return log
 
 
-def lines_with(log: str, needle: str, last: bool = False, most: int = _MOST_LINES) -> Iterator[Window]:
+def lines_with(log: str, needle: str, last: bool = False, most: int = _MOST_LINES) -> Iterator[LogLine]:
     """Yield the lines that hold `needle`. With `last`, go from the end of the log to its start."""
     position = log.rfind(needle) if last else log.find(needle)
     for _ in range(most):
@@ -85,7 +83,7 @@ def lines_with(log: str, needle: str, last: bool = False, most: int = _MOST_LINE
         end = log.find("\n", position, latest)
         if end < 0:
             end = min(len(log), latest)
-        yield Window(log[start:end], end)
+        yield LogLine(log[start:end], end)
         position = log.rfind(needle, 0, start) if last else log.find(needle, end)
 
 
@@ -108,8 +106,8 @@ def _best_line(log: str) -> ErrorLine:
             continue
         if first_generic and grammar.symptom_only:
             return first_generic
-        for window in lines_with(log, grammar.needle, grammar.last):
-            cause = parse_line(grammar, window, log)
+        for log_line in lines_with(log, grammar.needle, grammar.last):
+            cause = parse_line(grammar, log_line, log)
             if cause is None:
                 continue
             if cause.symptom is None or grammar.symptom_only:
@@ -119,8 +117,8 @@ def _best_line(log: str) -> ErrorLine:
     return first_generic or _guess(log)
 
 
-def parse_line(grammar: Grammar, window: Window, log: str) -> ErrorLine | None:
-    line = without_prefix(window.text)
+def parse_line(grammar: Grammar, log_line: LogLine, log: str) -> ErrorLine | None:
+    line = without_prefix(log_line.text)
     match = grammar.pattern.search(line)
     if not match:
         return None
@@ -131,7 +129,7 @@ def parse_line(grammar: Grammar, window: Window, log: str) -> ErrorLine | None:
     message = grammar.message_of(match)
     function = groups.get("function") or ""
     if grammar.may_wrap and message.endswith(":"):
-        continuation = line_after(window, log)
+        continuation = line_after(log_line, log)
         if function:
             message = f"{message} {continuation}"
         else:  # the line broke right after the function's name, which was taken for the message
@@ -148,14 +146,7 @@ def parse_line(grammar: Grammar, window: Window, log: str) -> ErrorLine | None:
     if grammar.symptom_only or groups.get("cpp_library") or is_generic(message):
         symptom = _parse_symptom(message)
 
-    return ErrorLine(
-        grammar=grammar,
-        message=message,
-        line=line.strip(),
-        site=site,
-        function=function,
-        symptom=symptom,
-    )
+    return ErrorLine(grammar=grammar, message=message, line=line.strip(), site=site, function=function, symptom=symptom)
 
 
 def without_prefix(line: str) -> str:
@@ -168,8 +159,8 @@ def without_prefix(line: str) -> str:
     return line
 
 
-def line_after(window: Window, log: str) -> str:
-    following = log[window.end + 1 : window.end + _CHARACTERS_AFTER]
+def line_after(log_line: LogLine, log: str) -> str:
+    following = log[log_line.end + 1 : log_line.end + _CHARACTERS_AFTER]
     line = following.partition("\n")[0]
     return without_prefix(line).strip()
 
@@ -183,7 +174,7 @@ def _parse_symptom(message: str) -> Symptom:
 
 
 def _guess(log: str) -> ErrorLine:
-    """Make the best of a log that no grammar knows."""
+    """Guess the cause in a log that no grammar knows."""
     line = _likeliest_line(log)
     if not line:
         return ErrorLine(grammar=None, message="No message", line="", symptom="crash")

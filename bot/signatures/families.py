@@ -20,12 +20,12 @@ def family_of(operator: str) -> str:
 
 
 def family_in_a_pattern(operator: str) -> str:
-    """The optimizer's passes treat the operators that only change a shape alike."""
+    """Return an operator's family as the optimizer's passes see it: those that only change a shape are one."""
     return "Reshape" if operator in _RESHAPES else family_of(operator)
 
 
 def subject_of(operators: Collection[str]) -> str:
-    """What to call these members of one family."""
+    """Name these members of one family for a title: one by one, or by the family if there are many."""
     if len(operators) > _MOST_NAMED:
         return family_of(min(operators))
     return " and ".join(sorted(operators))

@@ -148,7 +148,7 @@ class Signer:
     """Makes fingerprints, with the user's rules before the built-in ones."""
 
     def __init__(self, user_rules: Sequence[UserRule] = ()) -> None:
-        self._user_rules = tuple(_compile_rule(rule) for rule in user_rules)
+        self._user_rules = tuple(map(_compile_rule, user_rules))
         self._all_rules = self._user_rules + RULES
         self._sign_cached = lru_cache(maxsize=_CACHED_MESSAGES)(self._sign_message)
 
@@ -165,10 +165,10 @@ class Signer:
             return replace(self._of_message(cause), refines=refines)
         trace = read_trace(log)
         if cause.symptom:
-            return _by_pass(_by_trigger(_of_symptom(cause, log, trace), trace), trace)
+            return _refine_by_pass(_refine_by_trigger(_of_symptom(cause, log, trace), trace), trace)
         plain = self._of_message(cause)
         trace = replace(trace, how=plain.title, trigger=None)
-        return _by_pass(_by_operator(plain, trace), trace)
+        return _refine_by_pass(_refine_by_operator(plain, trace), trace)
 
     def is_from_helper(self, log: str) -> bool:
         """Whether the error came from code that many operators share, so that it does not say whose defect it is."""
@@ -196,14 +196,12 @@ class Signer:
         return Explanation(cause=cause, rules=applied)
 
     def _sign_message(self, message: str, blame: Blame) -> Fingerprint:
-        text = self._normalize(message, applied=[])
-        return _of_error(text, blame)
+        return _of_error(self._normalize(message, applied=[]), blame)
 
     def _normalize(self, text: str, applied: list[Rule]) -> str:
         """Rewrite `text` by each rule in turn, and append the rules that changed it to `applied`."""
-        rules = self._all_rules
-        if text.startswith(_ASSERTION):  # an assert's text is source code, which is the same in every model
-            rules = self._user_rules
+        # An assert's text is source code, which is the same in every model.
+        rules = self._user_rules if text.startswith(_ASSERTION) else self._all_rules
         for rule in rules:
             if rule.needle not in text:
                 continue
@@ -215,13 +213,8 @@ class Signer:
 
 
 def _compile_rule(rule: UserRule) -> Rule:
-    return Rule(
-        name="settings",
-        needle="",
-        pattern=re.compile(rule.pattern),
-        replacement=rule.replace,
-        reason=rule.reason,
-    )
+    pattern = re.compile(rule.pattern)
+    return Rule(name="settings", needle="", pattern=pattern, replacement=rule.replace, reason=rule.reason)
 
 
 def _with_subject(cause: ErrorLine) -> str:
@@ -246,7 +239,7 @@ def _with_subject(cause: ErrorLine) -> str:
 
 
 def _function_is_operator(cause: ErrorLine) -> bool:
-    """Old builds print no function, so the word after a shape check's place is then its operator."""
+    """Whether what was parsed as a shape check's function is really its operator. Old builds print no function."""
     if "check_shapes" not in cause.site:
         return False
     return not _SUBJECT.match(cause.message) and not _SHAPE_CHECKS.fullmatch(cause.function)
@@ -261,49 +254,37 @@ def _of_error(normalized: str, grammar_blame: Blame) -> Fingerprint:
     text = " ".join(normalized.split()).rstrip("!. ")
     # A tensor's name can look like a path, a number or a file, so all placeholders count as the same.
     identity = PLACEHOLDER.sub("<>", text.replace("`", ""))
-    return Fingerprint(
-        id=_make_id("error", identity),
-        kind="error",
-        text=text,
-        title=title_of(text),
-        blame=_hinted_blame(text) or grammar_blame,
-    )
+    blame = next((hinted for hinted, pattern in _BLAME_HINTS.items() if pattern.search(text)), grammar_blame)
+    return Fingerprint(id=_make_id("error", identity), kind="error", text=text, title=title_of(text), blame=blame)
 
 
-def _hinted_blame(text: str) -> Blame | None:
-    for blame, pattern in _BLAME_HINTS.items():
-        if pattern.search(text):
-            return blame
-    return None
-
-
-def _finer(coarse: Fingerprint, identity: str, trace: Trace) -> Fingerprint:
+def _refined(coarse: Fingerprint, identity: str, trace: Trace) -> Fingerprint:
     refines = (coarse.id, *coarse.refines)
     return replace(coarse, id=identity, title=shortened(trace.title()), trace=trace, refines=refines)
 
 
-def _by_operator(error: Fingerprint, trace: Trace) -> Fingerprint:
+def _refine_by_operator(error: Fingerprint, trace: Trace) -> Fingerprint:
     if not trace.operator:
         return error
-    return _finer(error, _make_id("error", f"{error.id} in {family_of(trace.operator)}"), trace)
+    return _refined(error, _make_id("error", f"{error.id} in {family_of(trace.operator)}"), trace)
 
 
-def _by_trigger(silent: Fingerprint, trace: Trace) -> Fingerprint:
-    """How it fails stays out, since one memory bug fails in many ways."""
+def _refine_by_trigger(silent: Fingerprint, trace: Trace) -> Fingerprint:
+    """Identify a silent failure by its operator and trigger. Not by its symptom: one memory bug has many."""
     if trace.trigger is None or not silent.names_operator:
         return silent
     identity = f"{family_of(trace.operator)} with {'; '.join(sorted(trace.trigger))}"
-    return _finer(silent, _make_id(silent.kind, identity), trace)
+    return _refined(silent, _make_id(silent.kind, identity), trace)
 
 
-def _by_pass(fingerprint: Fingerprint, trace: Trace) -> Fingerprint:
-    """Its message stays out. But a message of the pass's own joins the patterns that give it."""
+def _refine_by_pass(fingerprint: Fingerprint, trace: Trace) -> Fingerprint:
+    """Identify a failure by its pass and pattern. Patterns that give one message of the pass's own share a group."""
     if not trace.pass_at_fault or fingerprint.kind == "unnamed":
         return fingerprint
     identity = " ".join([trace.pass_at_fault, *map(family_in_a_pattern, trace.pattern)])
-    is_telling = not trace.operator and not fingerprint.is_generic
-    group_id = _make_id(trace.pass_at_fault, fingerprint.id) if is_telling else ""
-    return replace(_finer(fingerprint, _make_id("pass", identity), trace), group_id=group_id)
+    names_the_defect = not trace.operator and not fingerprint.is_generic
+    group_id = _make_id(trace.pass_at_fault, fingerprint.id) if names_the_defect else ""
+    return replace(_refined(fingerprint, _make_id("pass", identity), trace), group_id=group_id)
 
 
 def _of_symptom(cause: ErrorLine, log: str, trace: Trace) -> Fingerprint:

@@ -27,7 +27,7 @@ class Grammar:
     last: bool = False  # take the log's last such line, as the earlier ones were caught and survived
     symptom_only: bool = False  # the line says what happened, and names no cause
     follows_errors: bool = False  # the line is printed beside other errors, so it is no further error
-    passes_on: bool = False  # beside another error, the line most often tells of the same failure
+    repeats_cause: bool = False  # beside another error, the line most often only passes that one on
     site_is_linked: bool = False  # `site` is a place in the compiler's source, which issues link to
     may_wrap: bool = False  # in a hard-wrapped paste, a line that ends in a colon goes on below
 
@@ -219,7 +219,7 @@ _HUB = [
     ),
     Grammar(
         name="http-status",
-        passes_on=True,
+        repeats_cause=True,
         needle=" Error",
         pattern=re.compile(r"\b([45]\d\d) (?:Client|Server) Error"),
         message=r"HTTP status \1",
@@ -227,7 +227,7 @@ _HUB = [
     ),
     Grammar(
         name="httpx-status",
-        passes_on=True,
+        repeats_cause=True,
         needle=" error '",
         pattern=re.compile(r"(?:Client|Server) error '([45]\d\d) "),
         message=r"HTTP status \1",
@@ -322,7 +322,7 @@ _NATIVE = [
         needle=SWALLOWED,
         pattern=re.compile(rf"^{SWALLOWED}(?P<operator>[\w:]{{1,100}}): {_MESSAGE}"),
         message=r"The kernel of `\g<operator>` cannot be made: \g<message>",
-        passes_on=True,
+        repeats_cause=True,
         last=True,
     ),
     Grammar(
@@ -333,7 +333,7 @@ _NATIVE = [
     ),
     Grammar(
         name="mlir",
-        passes_on=True,
+        repeats_cause=True,
         needle="Error: ",
         pattern=re.compile(r"^Error: (?P<message>(?:'\w+\.[\w.]+' op|failed to legalize) .*)"),
         message=r"MLIR: \g<message>",
@@ -372,7 +372,7 @@ _RUNTIMES = [
     ),
     Grammar(
         name="library-status",
-        passes_on=True,
+        repeats_cause=True,
         needle="_STATUS_",
         pattern=re.compile(r"\b((?:HIP|ROC)[A-Z]{3,8}_STATUS_(?!SUCCESS)[A-Z_]{3,40})"),
         message=r"\1",
@@ -385,21 +385,21 @@ _RUNTIMES = [
     ),
     Grammar(
         name="terminate",
-        passes_on=True,
+        repeats_cause=True,
         needle="what():",
         pattern=re.compile(rf"what\(\): +{_MESSAGE}"),
         last=True,
     ),
     Grammar(
         name="python",
-        passes_on=True,
+        repeats_cause=True,
         needle="Error: ",
         pattern=re.compile(r"(?<![\w.])(?:[a-z_][\w]{0,40}\.){0,6}(?P<message>[A-Z]\w{0,60}Error: \S.*)"),
         blame="setup",
     ),
     Grammar(
         name="python-exception",
-        passes_on=True,
+        repeats_cause=True,
         needle="Exception: ",
         pattern=re.compile(r"(?P<message>\b\w{0,60}Exception: \S.*)"),
         blame="setup",
@@ -494,7 +494,7 @@ _SYMPTOMS = [
     ),
     Grammar(
         name="verify",
-        passes_on=True,
+        repeats_cause=True,
         needle="FAILED",
         pattern=re.compile(r"^FAILED(?:: \S+)?\s*$|not within tolerance|output mismatch"),
         message="Wrong output",
@@ -506,7 +506,7 @@ _SYMPTOMS = [
 _HARNESS = [
     Grammar(
         name="harness",
-        passes_on=True,
+        repeats_cause=True,
         needle="[FAIL] ",
         pattern=re.compile(rf"\[FAIL\] \S{{1,300}}: {_MESSAGE}"),
         blame="setup",

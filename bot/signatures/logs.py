@@ -23,21 +23,21 @@ _CHUNK_BYTES = 2 * MB
 _OVERLAP = 4000  # Each chunk is searched with this many characters of the one before, so that no line is missed.
 _LINES_PER_NEEDLE = 20
 _LONGEST_ROW = 64 * MB
-_OF_GRAMMARS = [text for grammar in GRAMMARS for text in (grammar.needle, grammar.beside) if text]
-_NEEDLES = tuple(dict.fromkeys([*_OF_GRAMMARS, OPERATOR_LINE, TRIGGER_LINE, PASS_LINE]))
+_GRAMMAR_NEEDLES = [text for grammar in GRAMMARS for text in (grammar.needle, grammar.beside) if text]
+_NEEDLES = tuple(dict.fromkeys([*_GRAMMAR_NEEDLES, OPERATOR_LINE, TRIGGER_LINE, PASS_LINE]))
 
 _EXCERPT_LINES = 6  # from the line that names the cause
 _MOST_OWN_LINES = 8
 _LONGEST_OWN_LINE = 500
 
 
-class _Row(msgspec.Struct):
+class _JsonLog(msgspec.Struct):
     id: str | int
     log: str
 
 
-class _Line(NamedTuple):
-    """These sort in the order of the log."""
+class _NotableLine(NamedTuple):
+    """A line of a large log, with its position. These sort in the order of the log."""
 
     chunk_number: int
     end: int
@@ -48,24 +48,24 @@ class _NotableLines:
     """The first few and the last few lines that hold each needle, which is a text that a grammar looks for."""
 
     def __init__(self) -> None:
-        self._first: dict[str, list[_Line]] = {needle: [] for needle in _NEEDLES}
-        self._last: dict[str, deque[_Line]] = {needle: deque(maxlen=_LINES_PER_NEEDLE) for needle in _NEEDLES}
+        self._first: dict[str, list[_NotableLine]] = {needle: [] for needle in _NEEDLES}
+        self._last: dict[str, deque[_NotableLine]] = {needle: deque(maxlen=_LINES_PER_NEEDLE) for needle in _NEEDLES}
 
     def search(self, chunk: str, chunk_number: int) -> None:
         for needle in _NEEDLES:
             for text, end in islice(lines_with(chunk, needle), _LINES_PER_NEEDLE):
                 next_chunk_has_all_of_it = end >= len(chunk) and len(text) <= _OVERLAP // 2
                 if not next_chunk_has_all_of_it:
-                    self._add(needle, _Line(chunk_number=chunk_number, end=end, text=text))
+                    self._add(needle, _NotableLine(chunk_number=chunk_number, end=end, text=text))
 
-    def _add(self, needle: str, line: _Line) -> None:
+    def _add(self, needle: str, line: _NotableLine) -> None:
         if len(self._first[needle]) < _LINES_PER_NEEDLE:
             self._first[needle].append(line)
         else:
             self._last[needle].append(line)
 
     def in_order(self) -> list[str]:
-        lines: set[_Line] = set()
+        lines: set[_NotableLine] = set()
         for needle in _NEEDLES:
             lines.update(self._first[needle])
             lines.update(self._last[needle])
@@ -101,7 +101,7 @@ def read_logs(path: Path) -> Iterator[tuple[str, str]]:
             for file in _visible_files(path):
                 yield from read_logs(file)
         elif path.suffix.lower() in (".jsonl", ".ndjson"):
-            for row in _rows(path):
+            for row in _json_logs(path):
                 yield str(row.id), row.log
         else:
             yield str(path), read_log(path)
@@ -111,15 +111,13 @@ def read_logs(path: Path) -> Iterator[tuple[str, str]]:
 
 def _visible_files(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.rglob("*")):
-        if not path.is_file():
-            continue
         is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if not is_hidden:
+        if not is_hidden and path.is_file():
             yield path
 
 
-def _rows(path: Path) -> Iterator[_Row]:
-    decoder = msgspec.json.Decoder(_Row)
+def _json_logs(path: Path) -> Iterator[_JsonLog]:
+    decoder = msgspec.json.Decoder(_JsonLog)
     with path.open("rb") as raw:
         text = io.TextIOWrapper(raw, log_encoding(raw.peek()), errors="replace")
         number = 0
@@ -165,7 +163,7 @@ def _lines_around(cause: str, lines: list[str]) -> list[str]:
 
 
 def _position_of(cause: str, lines: list[str]) -> int:
-    """The last line that holds the cause. If none does, the last line of all."""
+    """Return the index of the last line that holds the cause, or else that of the last line."""
     if cause:
         for position in reversed(range(len(lines))):
             if cause in lines[position]:

@@ -91,7 +91,7 @@ class _Form(NamedTuple):
     is_whole: bool
 
 
-class _Entry(NamedTuple):
+class _IndexedForm(NamedTuple):
     form: _Form
     signature: str
 
@@ -123,9 +123,7 @@ def _wording(text: str) -> _Wording:
 def _singular(word: str) -> str:
     """Drop a plural's `s`, if that leaves a decisive or a filler word."""
     singular = word.removesuffix("s")
-    if singular in _COMMON_WORDS:
-        return singular
-    return word
+    return singular if singular in _COMMON_WORDS else word
 
 
 def _starts_sentence(token: str, text: str) -> bool:
@@ -179,14 +177,14 @@ def _same_meaning(one: _Wording, other: _Wording) -> bool:
 
 
 def _swaps_decisive_words(one: _Wording, other: _Wording) -> bool:
-    """Order matters here: "input is less than output" is not "output is less than input"."""
+    """Whether the same decisive words come in another order, as in "input < output" and "output < input"."""
     in_one = _ordered_decisive_words(one)
     in_other = _ordered_decisive_words(other)
     return in_one != in_other and sorted(in_one) == sorted(in_other)
 
 
 def _ordered_decisive_words(wording: _Wording) -> list[str]:
-    """`not` is left out, as it can move without changing the meaning."""
+    """List the decisive words in order, without `not`, which can move without changing the meaning."""
     return [word for word in wording.words if word in _DECISIVE and word != "not"]
 
 
@@ -201,15 +199,13 @@ def _head(text: str) -> _Wording | None:
     if not _FIGURE.search(details):
         return None
     head = _wording(text[: clause_break.start()])
-    if len(head.words) < _FEWEST_HEAD_WORDS:
-        return None
-    if head.identifiers != _wording(text).identifiers:
+    if len(head.words) < _FEWEST_HEAD_WORDS or head.identifiers != _wording(text).identifiers:
         return None
     return head
 
 
 def _forms(fingerprint: Fingerprint) -> list[_Form]:
-    """A failure without a message has no wording, so it matches only itself."""
+    """List the wordings by which a fingerprint can match. A silent failure has none, so it matches only itself."""
     trace = fingerprint.trace
     if trace and trace.pass_at_fault:
         as_group = _Wording(identifiers=(fingerprint.group_id,), words=("kin",))
@@ -231,14 +227,14 @@ class _Index:
     """The fingerprints that others may join, by their identifying words."""
 
     def __init__(self) -> None:
-        self._entries: dict[tuple[str, ...], list[_Entry]] = defaultdict(list)
+        self._entries: dict[tuple[str, ...], list[_IndexedForm]] = defaultdict(list)
         # RapidFuzz searches plain lists of text, so each entry's text is kept here at the same position.
         self._texts: dict[tuple[str, ...], list[str]] = defaultdict(list)
 
     def add(self, fingerprint: Fingerprint, signature: str) -> None:
         for form in _forms(fingerprint):
             identifiers = form.wording.identifiers
-            self._entries[identifiers].append(_Entry(form=form, signature=signature))
+            self._entries[identifiers].append(_IndexedForm(form=form, signature=signature))
             self._texts[identifiers].append(form.wording.sorted_text)
 
     def find(self, fingerprint: Fingerprint) -> Match | None:
@@ -293,14 +289,11 @@ def assign(
         old_founders.add(anchor, signature)
 
     new_founders = _Index()
-    for fingerprint in sorted(unowned, key=_shortest_first):
+    shortest_first = sorted(unowned, key=lambda item: (len(item.text), item.text))
+    for fingerprint in shortest_first:
         match = old_founders.find(fingerprint) or new_founders.find(fingerprint)
         if match is None:
             match = Match(signature=fingerprint.id)
             new_founders.add(fingerprint, match.signature)
         matches[fingerprint.id] = match
     return matches
-
-
-def _shortest_first(fingerprint: Fingerprint) -> tuple[int, str]:
-    return len(fingerprint.text), fingerprint.text

@@ -20,7 +20,7 @@ _WORDS_OF_A_PARAGRAPH = 30  # error messages are shorter
 
 
 def is_prose(text: str) -> bool:
-    """Prose is nearly all plain words. It speaks in the first person, complains of nothing, or runs on."""
+    """Whether the text is prose: mostly plain words that are in the first person, complain of nothing, or run on."""
     text = text[:_SAMPLE_CHARACTERS]
     if not _is_mostly_plain(text):
         return False
@@ -31,7 +31,7 @@ def is_prose(text: str) -> bool:
 
 
 def is_sentence(line: str) -> bool:
-    """A shell says "Segmentation fault" in a few words. A person says it in the middle of many."""
+    """Whether the line is a sentence of many plain words, unlike a shell's short "Segmentation fault"."""
     return len(line.split()) >= _WORDS_OF_A_SENTENCE and _is_mostly_plain(line)
 
 

@@ -257,8 +257,8 @@ RULES: tuple[Rule, ...] = (
     Rule(
         name="other-wording",
         needle="",
-        pattern=wordings.ANY_OF_THEM,
-        replacement=wordings.one_wording,
+        pattern=wordings.ANY_VARIANT,
+        replacement=wordings.standard_wording,
         reason="Releases word some errors in quite different ways.",
     ),
     # These rules know the messages of MIGraphX, MLIR and clang.

@@ -46,18 +46,14 @@ def title_of(text: str) -> str:
 
 
 def _respell_tag(match: re.Match[str]) -> str:
-    tag = match["parser"] or match["operator"]
-    return f"{_onnx_spelling(tag)}:"
-
-
-def _onnx_spelling(tag: str) -> str:
     """Spell a parser's tag, such as CONV_TRANSPOSE, as ONNX spells the operator."""
+    tag = match["parser"] or match["operator"]
     if spelling := _SPELLINGS.get(tag.upper()):
-        return spelling
+        return f"{spelling}:"
     is_camel_case = tag[0].isupper() and not tag.isupper()
     if is_camel_case:
-        return tag
-    return tag.title().replace("_", "")
+        return f"{tag}:"
+    return tag.title().replace("_", "") + ":"
 
 
 def shortened(title: str) -> str:

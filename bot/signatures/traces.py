@@ -41,7 +41,7 @@ class Trace(Record, frozen=True):
         return lines
 
     def title(self, *, operators: Collection[str] = (), hows: Collection[str] = ()) -> str:
-        """`operators` and `hows` are those of a signature's other failures."""
+        """Word the title of a diagnosed failure. `operators` and `hows` come from its signature's other failures."""
         hows = {self.how, *hows} - {""}
         if self.pass_at_fault:
             start = f"{self.pass_at_fault} breaks {' → '.join(self.pattern)}"
@@ -50,7 +50,7 @@ class Trace(Record, frozen=True):
         if self.trigger is None:
             return f"{subject}: {self.how}"
         features = f" with {_listed(self.trigger)}" if self.trigger else ""
-        return f"{subject}: {_in_short(hows)}{features}"
+        return f"{subject}: {_summarize_symptoms(hows)}{features}"
 
 
 def read_trace(log: str) -> Trace:
@@ -77,7 +77,7 @@ def _listed(features: tuple[str, ...]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _in_short(hows: set[str]) -> str:
+def _summarize_symptoms(hows: set[str]) -> str:
     if len(hows) == 1:
         return min(hows)
     return "wrong output or crash" if "crash" in hows else "wrong output"

@@ -2,7 +2,7 @@
 
 import re
 
-_ONE_WORDING = {
+_STANDARD_WORDINGS = {
     # MIGraphX
     r"CONCAT: (?:Non-axis dimensions should match|all input dimensions should match in axis).*": (
         "CONCAT: all input dimensions should match along axis 0"
@@ -34,9 +34,9 @@ _ONE_WORDING = {
         "The model's external data file doesn't exist"
     ),
 }
-_PATTERNS = {re.compile(pattern): wording for pattern, wording in _ONE_WORDING.items()}
-ANY_OF_THEM = re.compile(f"^(?:{'|'.join(_ONE_WORDING)})")
+_PATTERNS = {re.compile(pattern): wording for pattern, wording in _STANDARD_WORDINGS.items()}
+ANY_VARIANT = re.compile(f"^(?:{'|'.join(_STANDARD_WORDINGS)})")
 
 
-def one_wording(match: re.Match[str]) -> str:
+def standard_wording(match: re.Match[str]) -> str:
     return next(wording for pattern, wording in _PATTERNS.items() if pattern.match(match.string))
