@@ -1,9 +1,10 @@
 """Reading the settings file, with errors that name the line and the key."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import msgspec
 import yaml
@@ -13,6 +14,8 @@ from bot.core.errors import UsageError
 from bot.core.settings.schema import Settings
 from bot.core.system.files import MB
 from bot.core.system.text import read_text
+
+T = TypeVar("T")
 
 _DEFAULT_PATHS = (
     Path(".github/migraphx-triage.yml"),
@@ -52,21 +55,14 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 def load_settings(path: Path | None) -> Settings:
-    path = path or _find_default_file()
+    path = path or next(filter(Path.exists, _DEFAULT_PATHS), None)
     if path is None:
         return Settings()
     root = _parse_yaml(path)
     if root is None:
         return Settings()
-    values = _Reader(path).read(root, inspect.type_info(Settings), key="", annotation=Settings)
+    values = _SettingsReader(path).read(root, inspect.type_info(Settings), key="", annotation=Settings)
     return msgspec.convert(values, Settings)
-
-
-def _find_default_file() -> Path | None:
-    for path in _DEFAULT_PATHS:
-        if path.exists():
-            return path
-    return None
 
 
 def _parse_yaml(path: Path) -> yaml.Node | None:
@@ -84,14 +80,7 @@ def _parse_yaml(path: Path) -> yaml.Node | None:
     return root
 
 
-class _Entry(NamedTuple):
-    """One `name: value` of a YAML mapping."""
-
-    name: yaml.Node
-    value: yaml.Node
-
-
-class _Reader:
+class _SettingsReader:
     """Walks YAML nodes beside the settings' types, so that each mistake is found while its line is known.
 
     In every method, `key` is the dotted path to the node, such as `issues.label`.
@@ -142,11 +131,8 @@ class _Reader:
         return [self.read(item, expected.item_type, key) for item in items if not _is_null(item)]
 
     def _read_dict(self, node: yaml.Node, expected: inspect.DictType, key: str) -> dict[object, object]:
-        values = {}
-        for entry in self._entries(node, key):
-            name = self.read(entry.name, expected.key_type, key)
-            values[name] = self.read(entry.value, expected.value_type, f"{key}.{entry.name.value}")
-        return values
+        entries = self._entries(node, key, partial(self.read, expected=expected.key_type, key=key))
+        return {name: self.read(value, expected.value_type, f"{key}.{written}") for name, written, value in entries}
 
     def _read_choice(self, node: yaml.ScalarNode, expected: inspect.LiteralType, key: str) -> str:
         text: str = node.value
@@ -161,13 +147,9 @@ class _Reader:
         fields = {field.encode_name: field for field in expected.fields}
         annotations = {field.encode_name: field.type for field in msgspec.structs.fields(expected.cls)}
         values: dict[str, Any] = {}
-        for entry in self._entries(node, key):
-            name = self._field_name(entry.name, list(fields), key)
-            field_key = f"{key}.{name}".lstrip(".")
-            if name in values:
-                raise self._error(entry.name, field_key, "this key is set twice. Keep one.")
-            if not _is_null(entry.value):
-                values[name] = self.read(entry.value, fields[name].type, field_key, annotations[name])
+        for name, _, value in self._entries(node, key, partial(self._field_name, known_names=list(fields), key=key)):
+            if not _is_null(value):
+                values[name] = self.read(value, fields[name].type, f"{key}.{name}".lstrip("."), annotations[name])
 
         for name, field in fields.items():
             if field.required and name not in values:
@@ -191,10 +173,20 @@ class _Reader:
         except (re.error, IndexError) as error:
             raise self._error(node, key, f"bad regular expression or replacement: {error}.") from error
 
-    def _entries(self, node: yaml.Node, key: str) -> list[_Entry]:
+    def _entries(
+        self, node: yaml.Node, key: str, read_name: Callable[[yaml.Node], T]
+    ) -> Iterator[tuple[T, str, yaml.Node]]:
+        """Yield each name of a mapping, as read and as written, with its value. No two may be the same once read."""
         if not isinstance(node, yaml.MappingNode):
             raise self._error(node, key, "expected keys and values here, such as `key: value`.")
-        return [_Entry(name=name, value=value) for name, value in node.value]
+        first_lines: dict[T, int] = {}
+        for name_node, value in node.value:
+            name = read_name(name_node)
+            if name in first_lines:
+                message = f"this key is set twice, first on line {first_lines[name]}. Keep one."
+                raise self._error(name_node, f"{key}.{name}".lstrip("."), message)
+            first_lines[name] = name_node.start_mark.line + 1
+            yield name, name_node.value, value
 
     def _error(self, node: yaml.Node, key: str, message: str) -> UsageError:
         place = f"{self._path}, line {node.start_mark.line + 1}"
