@@ -6,18 +6,31 @@ from pathlib import Path
 
 import bot
 
+_PREPARING = (
+    "graphs/server.py",
+    "graphs/builtin.py",
+    "graphs/inputs/**/*.py",
+    "graphs/model/**/*.py",
+    "graphs/references/**/*.py",
+    "tensors/**/*.py",
+    "core/jobs/prepared.py",
+    "core/records/base.py",
+    "core/records/results.py",
+)
+
 
 def all_code_digest() -> str:
     return _digest("**/*.py")
 
 
 def preparing_code_digest() -> str:
-    """Of the code that decides what a prepared model's files hold."""
-    return _digest("graphs/**/*.py", "tensors/*.py", "core/jobs/prepared.py", "core/records/*.py")
+    """Hash the code that decides what a prepared model's files hold."""
+    return _digest(*_PREPARING)
 
 
 def generating_code_digest() -> str:
-    return _digest("graphs/fuzz/*.py")
+    """Hash the code that decides what the generator writes. That includes running the references, and preparing."""
+    return _digest("graphs/fuzz/**/*.py", "backends/ort.py", *_PREPARING)
 
 
 @cache
