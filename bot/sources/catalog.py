@@ -51,8 +51,9 @@ class Catalog:
 
     def models(self, sources: Iterable[str]) -> list[Model]:
         """List every model of the sources, once each, in their order."""
+        entries = [entry for text in sources for entry in expand_list(text)]
         # All are parsed first, so that a bad one is refused before any work.
-        parsed = [parse_source(text) for text in _expanded(sources)]
+        parsed = [parse_source(entry) for entry in entries]
         by_name: dict[str, Model] = {}
         for source in parsed:
             for model in self.resolve(source):
@@ -87,20 +88,10 @@ class Catalog:
 
     def report(self, source: str, why: str) -> None:
         """Say, here and later on the dashboard, that something could not be listed."""
-        notice = unlisted_notice(source, why)
+        notice = " ".join(f"Could not list {public(source)}. {why}".split())[:_LONGEST_NOTICE]
         if notice not in self.unlisted:
             self.unlisted.append(notice)
             warn(notice)
-
-
-def _expanded(sources: Iterable[str]) -> list[str]:
-    """The sources, with each list of models replaced by its entries."""
-    return [entry for text in sources for entry in expand_list(text)]
-
-
-def unlisted_notice(source: str, why: str) -> str:
-    notice = " ".join(f"Could not list {public(source)}. {why}".split())
-    return notice[:_LONGEST_NOTICE]
 
 
 def _url_model(source: Source, limits: Limits) -> Model:

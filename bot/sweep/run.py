@@ -60,9 +60,9 @@ _STATE_AFTER: dict[type, RunState] = {SickRunnerError: "sick", CancelledError: "
 
 def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Options, progress: Progress) -> Folder:
     settings = workspace.settings
-    jobs, unlisted = runner_jobs(catalog, cases, options.shard)
+    jobs = runner_jobs(catalog, cases, options.shard)
     with closing(ResultsWriter(options.out)) as writer:
-        run = _new_run(cases, options, unlisted)
+        run = _new_run(cases, options, catalog.unlisted)
         named = options.backends or _asked_backends(cases, jobs) or settings.backends
         _check_archs(options, named)
         try:
@@ -96,7 +96,7 @@ def _new_run(cases: CaseList, options: Options, unlisted: Sequence[str]) -> Run:
         url=workflow_url(),
         attempt=os.environ.get("GITHUB_RUN_ATTEMPT", ""),
         bot=__version__,
-        unlisted=(*cases.unlisted, *unlisted),
+        unlisted=tuple(dict.fromkeys((*cases.unlisted, *unlisted))),  # one catalog may have served `select` too
     )
 
 

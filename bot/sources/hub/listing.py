@@ -10,6 +10,8 @@ from bot.core.settings.schema import Settings
 from bot.sources.hub import models, top, zoo
 from bot.sources.hub.api import HubApi
 
+_Lister = Callable[[], list[Model]]
+
 _MOST_FAILURES_IN_A_ROW = 5  # past these the Hub is down, and each further request would only cost its time-outs
 _MOST_REPOSITORIES = 100_000
 
@@ -25,7 +27,7 @@ class HubListing:
         self._known = [model for model in known if _is_hub_file(model)]
         self._report = report
         self._failures: list[ModelError] = []  # since the Hub last answered
-        self._failed: dict[str, ModelError] = {}  # by what was asked for
+        self._failed: set[str] = set()  # the sources that are not asked for again
 
     def models(self, source: Source) -> list[Model]:
         if source.kind == "hf-top":
@@ -43,8 +45,9 @@ class HubListing:
             lambda: top.most_downloaded_of(outside_zoo, self._settings, count),
         )
 
-    def _of_top_repository(self, name: str, listed: Callable[[], list[Model]]) -> list[Model]:
-        return self._ask(f"hf:{name}", listed, lambda: self._known_in(Source(kind="hf", target=name)))
+    def _of_top_repository(self, name: str, listed: _Lister) -> list[Model]:
+        source = Source(kind="hf", target=name)
+        return self._ask(source.text, listed, lambda: self._known_in(source), is_repository=True)
 
     def _zoo(self, source: Source) -> list[Model]:
         return self._ask(
@@ -61,6 +64,7 @@ class HubListing:
                 f"{source.kind}:{source.target}",
                 lambda: models.pinned(self._hub, source),
                 lambda: self._known_in(source) or unpinned,
+                is_repository=True,
             )
         except ModelError:
             return unpinned
@@ -72,7 +76,11 @@ class HubListing:
         files = [model for model in self._known if model.name.lower().startswith(prefix)]
         return [model for model in files if not source.file or matches(model.name[len(prefix) :], [source.file])]
 
-    def _ask(self, what: str, listed: Callable[[], list[Model]], known: Callable[[], list[Model]]) -> list[Model]:
+    def _ask(self, what: str, listed: _Lister, known: _Lister, *, is_repository: bool = False) -> list[Model]:
+        """Return what the Hub lists, or else report that and return the known models.
+
+        A repository that is gone, gated or unusable raises instead, since that is no failure of the Hub.
+        """
         if what in self._failed:
             return known()
         if len(self._failures) >= _MOST_FAILURES_IN_A_ROW:
@@ -81,10 +89,10 @@ class HubListing:
         try:
             models = listed()
         except ModelError as error:
-            if error.blame != "infrastructure" and what.startswith(("hf:", "hf-export:")):
+            if error.blame != "infrastructure" and is_repository:
                 raise
             self._failures.append(error)
-            self._failed[what] = error
+            self._failed.add(what)
             self._report(what, f"{error.title}. {error.detail}")
             return known()
         self._failures.clear()

@@ -52,13 +52,21 @@ def _model_files(repository: Repository) -> list[str]:
     """The ONNX files in order of name. A repository of the Zoo that has none offers its archives."""
     files = onnx_files(repository)
     if not files and repository.name.startswith(f"{ZOO}/"):
-        return sorted(filter(is_archive, repository.files))
+        return archive_files(repository)
     return files
 
 
 def onnx_files(repository: Repository) -> list[str]:
-    # In a source, "@" starts the revision, so no source could name a file that has one.
-    return sorted(name for name in repository.files if name.lower().endswith(".onnx") and "@" not in name)
+    return [name for name in _nameable_files(repository) if name.lower().endswith(".onnx")]
+
+
+def archive_files(repository: Repository) -> list[str]:
+    return [name for name in _nameable_files(repository) if is_archive(name)]
+
+
+def _nameable_files(repository: Repository) -> list[str]:
+    """The files that a source can name, in order. In a source, "@" starts the revision."""
+    return sorted(name for name in repository.files if "@" not in name)
 
 
 def file_model(repository: Repository, file: str, downloads: int = 0) -> Model:

@@ -9,7 +9,7 @@ from bot.core.names import is_archive, parse_source
 from bot.core.patterns import matches
 from bot.core.records.results import Model
 from bot.sources.hub.api import HubApi, empty_listing
-from bot.sources.hub.models import ZOO, file_model, onnx_files
+from bot.sources.hub.models import ZOO, archive_files, file_model, onnx_files
 
 _LEGACY = f"{ZOO}/legacy_models/"
 _SUFFIX = re.compile(r"(?i)\.(onnx|tar\.gz|tgz)$")
@@ -21,8 +21,7 @@ def in_zoo(hub: HubApi, pattern: str, most_repositories: int) -> list[Model]:
         raise empty_listing()
     models = []
     for repository in repositories:
-        archives = [name for name in repository.files if is_archive(name) and "@" not in name]
-        models += [file_model(repository, file) for file in (*onnx_files(repository), *archives)]
+        models += [file_model(repository, file) for file in (*onnx_files(repository), *archive_files(repository))]
     chosen = choose(models, pattern)
     if not chosen:
         raise UsageError(f"No model of the Zoo matches {pattern!r}. Its models are at huggingface.co/{ZOO}.")

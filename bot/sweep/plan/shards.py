@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -10,8 +9,8 @@ from bot.core.errors import UsageError
 from bot.core.records.base import digest
 from bot.core.records.case_list import CaseList, Job
 from bot.core.records.results import Model
-from bot.core.system.console import plural, say, warn
-from bot.sources.catalog import Catalog, unlisted_notice
+from bot.core.system.console import plural, say
+from bot.sources.catalog import Catalog
 
 _LEAST_COST = 0.001
 
@@ -34,22 +33,15 @@ def shard_by_name(name: str, count: int) -> int:
     return int(digest(name), 16) % count + 1
 
 
-class RunnerJobs(NamedTuple):
-    jobs: list[Job]
-    unlisted: list[str]  # what this runner could not list, and why
-
-
-def runner_jobs(catalog: Catalog, cases: CaseList, shard: tuple[int, int]) -> RunnerJobs:
+def runner_jobs(catalog: Catalog, cases: CaseList, shard: tuple[int, int]) -> list[Job]:
     """The list is divided before it is adapted, so that all runners divide it alike."""
     index, count = shard
     own: dict[str, Model] = {}
-    unlisted = []
     for source in cases.runner_sources:
         try:
             own |= {model.name: model for model in catalog.models([source])}
         except UsageError as error:
-            unlisted.append(unlisted_notice(source, f"On the runner: {error}"))
-            warn(unlisted[-1])
+            catalog.report(source, f"On the runner: {error}")
 
     listed = shard_of(cases.jobs, index, count)
     jobs = [_adapted(job, own) for job in listed if cases.request or not catalog.needs_other_onnx(job.model)]
@@ -57,7 +49,7 @@ def runner_jobs(catalog: Catalog, cases: CaseList, shard: tuple[int, int]) -> Ru
         say(f"Left out {plural(left_out, 'operator test')} that this runner's version of onnx does not have.")
     known = {job.model.name for job in cases.jobs}
     added = [model for name, model in own.items() if name not in known and shard_by_name(name, count) == index]
-    return RunnerJobs(jobs=[*jobs, *(Job(model=model) for model in added)], unlisted=unlisted)
+    return [*jobs, *(Job(model=model) for model in added)]
 
 
 def _adapted(job: Job, own: dict[str, Model]) -> Job:
