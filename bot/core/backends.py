@@ -15,10 +15,10 @@ class Traits:
     install_hint: str  # what to do when it does not work
     precisions: tuple[Precision, ...] = ("fp32",)
     takes_ranges: bool = True  # it can build one program for several sizes
-    part: Part | None = None  # the last that it runs, and so the suspect if nothing names another
+    part: Part | None = None  # the last part of the compiler that it runs, and so the default suspect
     needs_gpu: bool = False
     compiles_for_gpu: bool = False  # it runs the GPU's passes and kernel compiler, with or without a card
-    compiles_only: bool = False  # for any architecture that is named, and so its cases end after `compile`
+    compiles_only: bool = False  # it compiles for any named architecture, and its cases end after `compile`
     automatic: bool = False  # it may be chosen when no backend is named; earlier rows are tried first
     is_migraphx: bool = False  # MIGraphX itself parses the model, so its prefix, parser and driver all apply
     in_debian_build: bool = False  # `install-ref` brings it, if need be with --gpu
@@ -40,15 +40,7 @@ _GPU_FLAGS = ("--gpu", "--enable-offload-copy")  # the bindings copy to and from
 _NO_CARD_HINT = "Run `migraphx-triage install-ref --gpu`, or set runtimes.{}.prefix."
 
 
-_MIGRAPHX_LIBRARIES = (
-    "migraphx",
-    "libamdhip",
-    "libhiprtc",
-    "libMIOpen",
-    "librocblas",
-    "libhipblaslt",
-    "libamd_comgr",
-)
+_MIGRAPHX_LIBRARIES = ("migraphx", "libamdhip", "libhiprtc", "libMIOpen", "librocblas", "libhipblaslt", "libamd_comgr")
 
 _ROWS = (
     Traits(

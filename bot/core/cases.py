@@ -39,7 +39,7 @@ class Variant(tuple[str, ...]):
 
     @property
     def mode(self) -> str:
-        """What tables show as its precision."""
+        """The precision, and `dynamic` if it is, as tables show them."""
         return " ".join(self[1:])
 
     def changed(self, *, backend: Backend | None = None, precision: Precision | None = None) -> "Variant":
@@ -58,7 +58,7 @@ class Variant(tuple[str, ...]):
 
 
 class Lane(NamedTuple):
-    """What one kind of runner can say anything about."""
+    """A backend on one GPU architecture: what one kind of runner can say anything about."""
 
     backend: Backend
     arch: str

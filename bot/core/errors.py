@@ -51,12 +51,7 @@ class ModelError(Exception):
     """One model cannot be tested. This ends its cases, as a failure with `blame` or a skip with `reason`."""
 
     def __init__(
-        self,
-        title: str,
-        detail: str = "",
-        *,
-        blame: Blame | None = None,
-        reason: SkipReason | None = None,
+        self, title: str, detail: str = "", *, blame: Blame | None = None, reason: SkipReason | None = None
     ) -> None:
         super().__init__(title)
         self.title = title

@@ -28,7 +28,7 @@ class Finding:
 
     @property
     def headline(self) -> str:
-        """In a few words, how a wrong output is wrong."""
+        """A few words on how a wrong output is wrong."""
         return WAYS_TO_BE_WRONG[self.kind]
 
     @property

@@ -11,7 +11,7 @@ from bot.core.errors import UsageError
 SourceKind = Literal[
     "path", "url", "hf", "hf-top", "hf-export", "zoo", "onnx-ops", "onnx-ops-frozen", "fuzz", "reproducer"
 ]
-KINDS = ("hf", "hf-top", "hf-export", "zoo", "onnx-ops", "onnx-ops-frozen", "fuzz")
+NAMED_KINDS = ("hf", "hf-top", "hf-export", "zoo", "onnx-ops", "onnx-ops-frozen", "fuzz")
 OPERATOR_TEST_KINDS: tuple[SourceKind, ...] = ("onnx-ops", "onnx-ops-frozen")
 ModelKind = Literal["real", "operator test", "generated", "reproducer"]
 _MODEL_KINDS: dict[str, ModelKind] = {
@@ -20,12 +20,12 @@ _MODEL_KINDS: dict[str, ModelKind] = {
     "fuzz": "generated",
     "reproducer": "reproducer",
 }
-ARCHIVES = (".tar.gz", ".tgz")
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
-MOST_TOP = 5000
-MOST_GENERATED = 100_000
+_ARCHIVE_SUFFIXES = (".tar.gz", ".tgz")
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_MOST_TOP = 5000
+_MOST_GENERATED = 100_000
 LARGEST_SEED = 2**32 - 1
-OPERATOR_TESTS = tuple(f"{kind}/" for kind in OPERATOR_TEST_KINDS)  # one of these starts the name of each
+OPERATOR_TEST_PREFIXES = tuple(f"{kind}/" for kind in OPERATOR_TEST_KINDS)
 
 # What a model's name starts with, by the kind of its source.
 _NAME_PREFIXES = {"onnx-ops": "onnx-ops/", "onnx-ops-frozen": "onnx-ops-frozen/", "hf-export": "export/", "hf": ""}
@@ -53,7 +53,7 @@ class Source:
     kind: SourceKind
     target: str = ""  # the path, URL, repository, glob or number
     file: str = ""
-    revision: str = ""  # or the first seed
+    revision: str = ""  # for generated models, the first seed
 
     @property
     def on_hub(self) -> bool:
@@ -62,7 +62,7 @@ class Source:
 
     @property
     def name(self) -> str:
-        """Of the model, for every kind but a path, whose name depends on the folder that it was found under."""
+        """The model's name. It does not apply to a path, whose name depends on the folder that it was found under."""
         if self.kind == "url":
             return public(self.target)
         return _NAME_PREFIXES.get(self.kind, "") + self._place
@@ -78,21 +78,16 @@ class Source:
 
 
 def hub_page(url: str) -> Source | None:
-    """The repository or file that a Hub address shows."""
+    """Parse a Hub address into the repository or file that it shows, or return None for any other URL."""
     page = _HUB_PAGE.fullmatch(url)
     if not page:
         return None
-    shows_file = page["view"] in ("blob", "resolve")
-    return Source(
-        kind="hf",
-        target=page["name"],
-        file=unquote(page["file"]) if shows_file else "",
-        revision=unquote(page["revision"] or ""),
-    )
+    file = unquote(page["file"]) if page["view"] in ("blob", "resolve") else ""
+    return Source(kind="hf", target=page["name"], file=file, revision=unquote(page["revision"] or ""))
 
 
 def public(source: str) -> str:
-    """Without a URL's query and password, which may be secrets."""
+    """Strip a URL of its query and password, which may be secrets. Any other source stays as it is."""
     if not source.lower().startswith(("https://", "http://")):
         return source
     address = re.split(r"[?#]", source)[0]
@@ -109,7 +104,7 @@ def _is_secure(url: str) -> bool:
         parts = urlsplit(url)
     except ValueError:
         return False
-    return bool(parts.hostname) and (parts.scheme == "https" or parts.hostname in LOOPBACK)
+    return bool(parts.hostname) and (parts.scheme == "https" or parts.hostname in _LOOPBACK)
 
 
 def parse_source(text: str) -> Source:
@@ -118,18 +113,12 @@ def parse_source(text: str) -> Source:
     match head.lower():
         case "https" | "http":
             return _url_source(text.strip())
-        case "hf":
-            return _repository_source("hf", rest, text)
-        case "hf-export":
-            return _repository_source("hf-export", rest, text)
+        case "hf" | "hf-export" as kind:
+            return _repository_source(kind, rest, text)
         case "hf-top":
             return _top_source(rest, text)
-        case "zoo":
-            return Source(kind="zoo", target=rest)
-        case "onnx-ops":
-            return Source(kind="onnx-ops", target=rest)
-        case "onnx-ops-frozen":
-            return Source(kind="onnx-ops-frozen", target=rest)
+        case "zoo" | "onnx-ops" | "onnx-ops-frozen" as kind:
+            return Source(kind=kind, target=rest)
         case "fuzz" if colon:
             return _generated_source(rest, text)
         case "reproducer" if rest:
@@ -154,18 +143,18 @@ def _repository_source(kind: SourceKind, rest: str, text: str) -> Source:
 
 
 def _top_source(count: str, text: str) -> Source:
-    if not re.fullmatch(r"\d{1,9}", count) or not 0 < int(count) <= MOST_TOP:
-        raise UsageError(f"Cannot read the source {text!r}. Write hf-top:N, with N from 1 to {MOST_TOP:,}.")
+    if not re.fullmatch(r"\d{1,9}", count) or not 0 < int(count) <= _MOST_TOP:
+        raise UsageError(f"Cannot read the source {text!r}. Write hf-top:N, with N from 1 to {_MOST_TOP:,}.")
     return Source(kind="hf-top", target=count)
 
 
 def _generated_source(rest: str, text: str) -> Source:
     found = _COUNT_AND_SEED.fullmatch(rest)
     count = int(found["count"]) if found else 0
-    if not found or not 0 < count <= MOST_GENERATED or int(found["seed"] or 0) + count - 1 > LARGEST_SEED:
+    if not found or not 0 < count <= _MOST_GENERATED or int(found["seed"] or 0) + count - 1 > LARGEST_SEED:
         raise UsageError(
             f"Cannot read the source {text!r}. Write fuzz:N or fuzz:N@SEED, "
-            f"with N from 1 to {MOST_GENERATED:,} and seeds from 0 to {LARGEST_SEED}."
+            f"with N from 1 to {_MOST_GENERATED:,} and seeds from 0 to {LARGEST_SEED}."
         )
     return Source(kind="fuzz", target=str(count), revision=found["seed"] or "")
 
@@ -239,4 +228,4 @@ def is_hub_commit(revision: str) -> bool:
 
 
 def is_archive(name: str) -> bool:
-    return name.lower().endswith(ARCHIVES)
+    return name.lower().endswith(_ARCHIVE_SUFFIXES)

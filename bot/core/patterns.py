@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from glob import escape
 
-from bot.core.names import OPERATOR_TESTS, name_of
+from bot.core.names import OPERATOR_TEST_PREFIXES, name_of
 
 _DEVICE = re.compile(r"_(?:cpu|cuda)$")  # ONNX's test runner adds this to each name
 
@@ -34,6 +34,6 @@ def _globs(pattern: str) -> Iterator[str]:
     test = name.lower().removeprefix("onnx-ops/").strip("^$").replace(".*", "*")
     if "/" not in test:
         test = _DEVICE.sub("", test)
-        for prefix in OPERATOR_TESTS:  # a test stands for its frozen form too
+        for prefix in OPERATOR_TEST_PREFIXES:  # a test stands for its frozen form too
             yield f"{prefix}{test}"
             yield f"{prefix}test_{test}"

@@ -100,6 +100,6 @@ class ResultCache:
 
 
 def _with_checksum(key: str, value: bytes) -> bytes:
-    """SQLite does not notice damage inside a value."""
+    """Put a checksum before the value, since SQLite does not notice damage inside one."""
     checksum = zlib.crc32(key.encode() + value)
     return checksum.to_bytes(_CHECKSUM_BYTES, "big") + value

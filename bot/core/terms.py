@@ -30,7 +30,7 @@ FORMAT = 1  # of cases.json, results.jsonl, run.json and the issue marker
 LEDGER_FORMAT = 2
 OWN_LINE = "migraphx-triage: "  # starts each line that the bot adds to a log
 STAND_IN_LINE = OWN_LINE + "stand-in: "  # the stand-in for the card was asked for what it cannot do
-COMPILED_LINE = OWN_LINE + "compiled"  # what was printed before it was survived, and is no failure's cause
+COMPILED_LINE = OWN_LINE + "compiled"  # compiling succeeded, so nothing printed before this is a failure's cause
 NO_REPRODUCER = "Found no reproducer. "  # starts the note that says why
 DOING: dict[Stage, str] = {
     "fetch": "fetching",

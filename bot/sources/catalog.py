@@ -18,16 +18,16 @@ from bot.sources.local import NoModelsError, holds, local_models
 from bot.sources.model_lists import expand_list
 from bot.sources.operator_tests import OperatorTests
 
-MOST_MODELS = 100_000
+_MOST_MODELS = 100_000
 _LONGEST_NOTICE = 400
 
 
 class Catalog:
-    """`known` holds the ledger's models, which stand in for those of a source that cannot be listed."""
+    """Lists the models of sources. The ledger's models, in `known`, stand in for a source that cannot be listed."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.known: Collection[Model] = ()
-        self.known_defects: list[KnownDefect] = []  # that new generated models are to avoid
+        self.known_defects: list[KnownDefect] = []  # defects that new generated models are to avoid
         self.unlisted: list[str] = []  # what could not be listed, and why
         self.listed: set[str] = set()  # the names of all models listed so far, excluded ones too
         self.operator_tests = OperatorTests(workspace)
@@ -60,8 +60,8 @@ class Catalog:
                 first = by_name.setdefault(model.name, model)
                 if source.kind == "path":
                     _check_same_file(first, model)
-                if len(by_name) > MOST_MODELS:
-                    raise UsageError(f"The sources hold over {MOST_MODELS:,} models. Name fewer.")
+                if len(by_name) > _MOST_MODELS:
+                    raise UsageError(f"The sources hold over {_MOST_MODELS:,} models. Name fewer.")
         self.listed.update(by_name)
         return [model for model in by_name.values() if not self._settings.excludes(model.name)]
 
@@ -77,7 +77,7 @@ class Catalog:
         return self._local_models(source.target)
 
     def _local_models(self, text: str) -> list[Model]:
-        """A path that has held models before is no slip of the pen. Its share may be away for the night."""
+        """List a path. One that has held models before is only reported if empty, as its share may be away."""
         try:
             return local_models(text)
         except NoModelsError:
@@ -98,16 +98,11 @@ def _url_model(source: Source, limits: Limits) -> Model:
     from bot.sources import web
 
     remote = web.peek(source.target, limits)
-    return Model(
-        name=source.name,
-        source=source.target,
-        revision=remote.revision,
-        size=remote.size,
-    )
+    return Model(name=source.name, source=source.target, revision=remote.revision, size=remote.size)
 
 
 def _check_same_file(first: Model, second: Model) -> None:
-    """Two local models may share a name only if they are one file."""
+    """Refuse two local models that share a name, unless they are one file."""
     if first.source == second.source or Path(first.source).samefile(second.source):
         return
     raise UsageError(

@@ -1,4 +1,4 @@
-"""What a model's files hold: their hashes, and the names of its external weights. Both are cached."""
+"""What a model's files are: their hashes, the names of its external weights, and where its configs may be."""
 
 from pathlib import Path
 
@@ -37,7 +37,7 @@ def _missing(workspace: Workspace, path: Path) -> ModelError:
 
 
 def weight_names(workspace: Workspace, path: Path, model_hash: str) -> list[str]:
-    """The paths of the model's external weights, from its own folder."""
+    """List the paths of the model's external weights, relative to its folder. The answer is cached."""
     key = digest("weights", model_hash)
     encoded = workspace.result_cache.get(key)
     if not encoded:

@@ -15,7 +15,7 @@ from bot.process.workspace import Workspace
 from bot.sources import export, url_weights
 from bot.sources.catalog import Catalog
 from bot.sources.contents import config_paths, file_hash, weight_names
-from bot.sources.hub.api import Repository
+from bot.sources.hub.api import HubRepository
 from bot.sources.store import Store
 
 
@@ -64,9 +64,8 @@ class Downloader:
     def from_url(self, url: str, folder: Path) -> Path:
         from bot.sources import web
 
-        download = partial(
-            web.download, make_room=partial(self._make_room, folder), limits=self._workspace.settings.limits
-        )
+        limits = self._workspace.settings.limits
+        download = partial(web.download, make_room=partial(self._make_room, folder), limits=limits)
         if is_archive(urlsplit(url).path):
             archive = folder / "model.tar.gz"
             download(url, archive)
@@ -83,7 +82,7 @@ class Downloader:
         return path
 
     def from_export(self, source: Source, revision: str, folder: Path) -> Path:
-        """An export may have several models, so this returns the folder that holds them."""
+        """Export a repository, and return the folder of the export, since it may hold several models."""
         repository = self._catalog.hub.repository(source.target, revision)
         names = export.wanted_files(repository)
         if not any(name.endswith(".safetensors") for name in names):
@@ -98,7 +97,7 @@ class Downloader:
         self._store.make_room(folder.parent, 0)
         return exported
 
-    def _download_from_hub(self, repository: Repository, names: list[str], folder: Path) -> None:
+    def _download_from_hub(self, repository: HubRepository, names: list[str], folder: Path) -> None:
         hub = self._catalog.hub
         safe_names = [name for name in names if inside(folder, name)]
         if not safe_names:
@@ -123,7 +122,7 @@ class Downloader:
         self._store.make_room(folder.parent, more)
 
 
-def _configs_and_test_data(repository: Repository, file: str, folder: Path) -> list[str]:
+def _configs_and_test_data(repository: HubRepository, file: str, folder: Path) -> list[str]:
     configs = {path.relative_to(folder).as_posix() for path in config_paths(folder / file, folder)}
     test_data_prefix = _beside(file, "test_data_set_")
     return [name for name in repository.files if name in configs or name.startswith(test_data_prefix)]

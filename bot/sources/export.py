@@ -14,7 +14,7 @@ from bot.core.errors import ModelError
 from bot.core.system.files import locked
 from bot.process.environment import child_environment
 from bot.process.workspace import Workspace
-from bot.sources.hub.api import Repository
+from bot.sources.hub.api import HubRepository
 
 # optimum-onnx pins a transformers that needs an older huggingface_hub than ours, and diffusers must suit that.
 REQUIREMENTS = ("optimum-onnx[onnxruntime]==0.1.0", "diffusers<0.36", "accelerate", "pillow", "timm", "sentencepiece")
@@ -40,7 +40,7 @@ _OPTIMUM_TASKS = {
 _GENERATING_ARCHITECTURE = re.compile(r"ForConditionalGeneration|VisionEncoderDecoder")
 
 
-def wanted_files(repository: Repository) -> list[str]:
+def wanted_files(repository: HubRepository) -> list[str]:
     """Choose configs, vocabularies and safetensors. Never choose code, or a pickle, which is code."""
     return [name for name in repository.files if name.endswith(_WANTED_SUFFIXES) and not _UNWANTED_FILE.search(name)]
 
@@ -95,37 +95,21 @@ def _install_step(workspace: Workspace, command: Sequence[str]) -> None:
         raise ModelError("The exporter could not be installed", detail, blame="infrastructure")
 
 
-def export(workspace: Workspace, repository: Repository, snapshot: Path, out: Path) -> None:
+def export(workspace: Workspace, repository: HubRepository, snapshot: Path, out: Path) -> None:
     """Run the exporter offline, with no token, and without --trust-remote-code."""
     for config in snapshot.rglob("config.json"):
         config.write_bytes(_without_pretrained_backbone(config.read_bytes()))
-    command = [
-        exporter_python(workspace),
-        "-I",
-        "-m",
-        "optimum.commands.optimum_cli",
-        "export",
-        "onnx",
-        "--model",
-        str(snapshot),
-        "--task",
-        _task(repository, snapshot),
-        str(out),
-    ]
+    optimum = [exporter_python(workspace), "-I", "-m", "optimum.commands.optimum_cli"]
+    command = [*optimum, "export", "onnx", "--model", str(snapshot), "--task", _task(repository, snapshot), str(out)]
     scratch = workspace.scratch.path
-    env = {
-        **child_environment(),
-        "HF_HUB_OFFLINE": "1",
-        "HF_HOME": str(scratch / "hf"),
-        "TMPDIR": str(scratch),
-    }
+    env = {**child_environment(), "HF_HUB_OFFLINE": "1", "HF_HOME": str(scratch / "hf"), "TMPDIR": str(scratch)}
     failure = _run(command, env, scratch)
     if failure:
         raise ModelError("optimum could not export the model", failure, blame="model")
 
 
 def _without_pretrained_backbone(text: bytes) -> bytes:
-    """A backbone's first weights would be downloaded, only to be replaced by the checkpoint's."""
+    """Turn off the download of a backbone's first weights, which the checkpoint's would only replace."""
     with suppress(ValueError, RecursionError):
         config = json.loads(text)
         if isinstance(config, dict) and config.get("backbone"):
@@ -134,8 +118,8 @@ def _without_pretrained_backbone(text: bytes) -> bytes:
     return text
 
 
-def _task(repository: Repository, snapshot: Path) -> str:
-    """optimum asks the Hub for the task, which it cannot do for a folder. Decoders get their key/value cache."""
+def _task(repository: HubRepository, snapshot: Path) -> str:
+    """Name the task, which optimum cannot ask the Hub about for a folder. Decoders get their key/value cache."""
     config = snapshot / "config.json"
     config_text = ""
     if config.is_file():

@@ -24,13 +24,13 @@ from bot.sources.contents import config_paths, file_hash, weight_names
 from bot.sources.downloads import Downloader, check_model_size
 from bot.sources.generated import generator_revision
 from bot.sources.hub import models as hub_models
-from bot.sources.links import files_to_copy
+from bot.sources.local import files_to_copy
 from bot.sources.store import Store, Stored
 
 
 @dataclass(frozen=True)
 class Fetched:
-    """`digest` covers the model and its weights. `surroundings` covers its test data and config files."""
+    """A model on disk. `digest` covers it and its weights, and `surroundings` its test data and config files."""
 
     model: Model
     path: Path
@@ -45,11 +45,8 @@ class Fetcher:
     def __init__(self, workspace: Workspace, catalog: Catalog) -> None:
         self._workspace = workspace
         self._catalog = catalog
-        self._store = Store(
-            root=workspace.cache / "models",
-            budget=int(workspace.settings.limits.disk_gb * GB),
-            stopping=workspace.pool.stopping,
-        )
+        budget = int(workspace.settings.limits.disk_gb * GB)
+        self._store = Store(root=workspace.cache / "models", budget=budget, stopping=workspace.pool.stopping)
         self._downloader = Downloader(workspace, catalog, self._store)
 
     def expand(self, model: Model) -> list[Model]:
@@ -60,12 +57,7 @@ class Fetcher:
         is_pinned_file = bool(source.file) and is_hub_commit(model.revision)
         if not source.on_hub or is_pinned_file:
             return [model]
-        at_revision = Source(
-            kind=source.kind,
-            target=source.target,
-            file=source.file,
-            revision=model.revision,
-        )
+        at_revision = Source(kind=source.kind, target=source.target, file=source.file, revision=model.revision)
         models = hub_models.pinned(self._catalog.hub, at_revision)
         is_whole_export = source.kind == "hf-export" and not source.file
         if is_whole_export:
@@ -73,16 +65,10 @@ class Fetcher:
         return models
 
     def _exported_models(self, source: Source, whole: Model) -> list[Model]:
-        models = []
-        for file, size in self._exported_sizes(source, whole.revision).items():
-            model = replace(
-                whole,
-                name=f"{whole.name}/{file}",
-                source=f"{whole.source}/{file}",
-                size=size,
-            )
-            models.append(model)
-        return models
+        return [
+            replace(whole, name=f"{whole.name}/{file}", source=f"{whole.source}/{file}", size=size)
+            for file, size in self._exported_sizes(source, whole.revision).items()
+        ]
 
     def _exported_sizes(self, source: Source, revision: str) -> dict[str, int]:
         """The size of each ONNX file of an export. This is cached, so that listing them again needs no export."""
@@ -109,7 +95,7 @@ class Fetcher:
         elif source.kind == "fuzz":
             with self._workspace.scratch.folder() as folder:
                 made = self._workspace.graphs.run(Generate(seed=int(source.revision or 0), folder=folder))
-                yield _own(replace(model, revision=generator_revision()), folder / "model.onnx", made)
+                yield _fetched_own_model(replace(model, revision=generator_revision()), folder / "model.onnx", made)
         elif source.kind == "reproducer":
             with self._workspace.scratch.folder() as folder:
                 write_tree(folder, job.files)
@@ -131,7 +117,7 @@ class Fetcher:
 
     @contextmanager
     def _hold_local(self, model: Model, path: Path) -> Iterator[Fetched]:
-        """A model is tested where it is, unless its files are links into the Hub's cache."""
+        """Hold a local model where it is, or a copy of it if its files are links into the Hub's cache."""
         root = path.parent.parent
         model_hash = self._hash(path)
         others = files_to_copy(path, weight_names(self._workspace, path, model_hash))
@@ -150,26 +136,19 @@ class Fetcher:
         test = tests.index(source.kind).get(source.target)
         if test is None:
             raise ModelError("This version of onnx has no such test", reason="gone")
-        return _own(replace(model, revision=tests.revision), tests.path(source), test)
+        return _fetched_own_model(replace(model, revision=tests.revision), tests.path(source), test)
 
     def _hold_export(self, source: Source, revision: str) -> AbstractContextManager[Stored]:
-        return self._store.hold(
-            name=f"export/{source.target}",
-            revision=digest(revision, export.REQUIREMENTS),
-            fill=partial(self._downloader.from_export, source, revision),
-        )
+        fill = partial(self._downloader.from_export, source, revision)
+        return self._store.hold(f"export/{source.target}", digest(revision, export.REQUIREMENTS), fill)
 
     def _hold_download(self, source: Source, model: Model) -> AbstractContextManager[Stored]:
         revision = model.revision
         if source.kind == "path":
             revision = self._hash(Path(source.target))
-        return self._store.hold(
-            name=model.name,
-            revision=revision,
-            fill=partial(self._bring, source, model),
-        )
+        return self._store.hold(name=model.name, revision=revision, fill=partial(self._download, source, model))
 
-    def _bring(self, source: Source, model: Model, folder: Path) -> Path:
+    def _download(self, source: Source, model: Model, folder: Path) -> Path:
         """Put the model's files in `folder`, and return the path of the model itself."""
         if source.kind == "path":
             return self._downloader.from_archive(Path(source.target), folder)
@@ -201,21 +180,14 @@ class Fetcher:
         return file_hash(self._workspace, path)
 
 
-def _own(model: Model, path: Path, made: OwnModel) -> Fetched:
+def _fetched_own_model(model: Model, path: Path, made: OwnModel) -> Fetched:
     return Fetched(model=replace(model, size=made.size), path=path, digest=made.digest, prepared=made.prepared)
 
 
 def _existing_files(folder: Path, names: list[str]) -> list[Path]:
-    files = []
-    for name in names:
-        file = inside(folder, name)
-        if file is not None and file.is_file():
-            files.append(file)
-    return files
+    files = [inside(folder, name) for name in names]
+    return [file for file in files if file is not None and file.is_file()]
 
 
 def _test_data_files(folder: Path) -> list[Path]:
-    files = []
-    for data_set in sorted(folder.glob("test_data_set_*")):
-        files += tree_files(data_set)
-    return files
+    return [file for data_set in sorted(folder.glob("test_data_set_*")) for file in tree_files(data_set)]

@@ -21,7 +21,7 @@ def generated_models(workspace: Workspace, source: Source, known: list[KnownDefe
 
 
 def _seeds(workspace: Workspace, source: Source, known: list[KnownDefect]) -> Sequence[int]:
-    """From a given seed they are the same everywhere, and so avoid nothing."""
+    """Choose seeds, mostly avoiding known defects. From a given seed they avoid nothing, to be the same everywhere."""
     count = int(source.target)
     first = int(source.revision or secrets.randbelow(LARGEST_SEED // 2))
     if source.revision or not known:

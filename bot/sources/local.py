@@ -1,4 +1,4 @@
-"""Models on this machine: a file, the files under a folder, or those that a glob matches."""
+"""Models on this machine: listing a file, a folder or a glob, and finding which linked files must be copied."""
 
 import glob
 import os
@@ -7,10 +7,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from bot.core.errors import UsageError
-from bot.core.names import KINDS, is_archive, is_generated_name, parse_source, public, source_of
+from bot.core.names import NAMED_KINDS, is_archive, is_generated_name, parse_source, public, source_of
 from bot.core.records.results import Model
 from bot.core.settings.reader import did_you_mean
 from bot.core.system.console import warn
+from bot.core.system.files import inside
+
+_HUB_CACHE_FOLDER = "blobs"
 
 
 class NoModelsError(UsageError):
@@ -56,10 +59,7 @@ def _glob_models(pattern: Path, text: str) -> list[Model]:
     paths = [path for path in matched if Path(path).exists()]  # a glob also matches a link that leads nowhere
     if not paths:
         raise NoModelsError(f"There is no file or folder {public(text)}.{_hint_for_missing(text)}")
-    models = []
-    for path in sorted(paths):
-        models += local_models(path)
-    return models
+    return [model for path in sorted(paths) for model in local_models(path)]
 
 
 def _hint_for_missing(text: str) -> str:
@@ -68,7 +68,7 @@ def _hint_for_missing(text: str) -> str:
     if text.lower() == "fuzz":
         return " For generated models, write their number, as in fuzz:100."
     kind = text.partition(":")[0]
-    spelling_hint = did_you_mean(kind, KINDS)
+    spelling_hint = did_you_mean(kind, NAMED_KINDS)
     if spelling_hint:
         return spelling_hint
     looks_like_repository = text.count("/") == 1
@@ -78,7 +78,7 @@ def _hint_for_missing(text: str) -> str:
 
 
 def _model_files_under(folder: Path) -> Iterator[Path]:
-    """Hidden files and folders are left out. Linked folders are followed, and each real one is read once."""
+    """Find the model files, less hidden ones. Linked folders are followed, and each real one is read once."""
     root = folder.resolve()
     visited = {root}
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -108,16 +108,12 @@ def _is_model_name(name: str) -> bool:
 
 
 def _named_models(files: list[Path], root: Path) -> list[Model]:
-    """A model's name is the name of `root`, followed by the file's path under it."""
+    """Describe each file as a model, whose name is the name of `root` followed by the file's path under it."""
     root_name = Path(os.path.abspath(root)).name  # noqa: PTH100  (resolving links would change the name)
     models = []
     for file in files:
-        model = Model(
-            name=Path(root_name, file.relative_to(root)).as_posix(),
-            source=_source_text(file),
-            size=file.stat().st_size,
-        )
-        models.append(model)
+        name = Path(root_name, file.relative_to(root)).as_posix()
+        models.append(Model(name=name, source=_source_text(file), size=file.stat().st_size))
     return models
 
 
@@ -130,3 +126,25 @@ def _source_text(file: Path) -> str:
     if not is_utf8:
         raise UsageError(f"The file name {text!r} is not UTF-8. Rename it.")
     return text
+
+
+def files_to_copy(model: Path, weights: list[str]) -> list[str]:
+    """List the model's weights and test data if links mean that they must be copied to be read, or else nothing.
+
+    A link may lead into the Hub's cache or the model's own folder. Any other is left for the check of the weights to
+    refuse: a cloned repository could name a secret of the machine as its weights, and a reproducer would publish it.
+    """
+    folder = model.parent
+    test_data = [file.relative_to(folder).as_posix() for file in sorted(folder.glob("test_data_set_*/*.pb"))]
+    names = [name for name in (*weights, *test_data) if (folder / name).is_file()]
+    linked = [name for name in names if (folder / name).is_symlink() or not inside(folder, name)]
+    if linked and all(_may_follow(folder / name, model) for name in linked):
+        return names
+    return []
+
+
+def _may_follow(link: Path, model: Path) -> bool:
+    target = link.resolve()
+    in_hub_cache = _HUB_CACHE_FOLDER in target.parent.parts
+    is_with_model = any(target.is_relative_to(home) for home in (model.resolve().parent, model.parent.resolve()))
+    return in_hub_cache or is_with_model

@@ -47,7 +47,7 @@ def _entry_in(line: str) -> str:
 
 
 def _source_of(entry: str, folder: Path) -> str:
-    """A path starts from the list's own folder, and a bare ORG/NAME is a repository of the Hub."""
+    """Turn an entry into a source. A path starts from the list's folder, and a bare ORG/NAME is on the Hub."""
     source = written_source(entry, folder, bare_repositories=True)
     if parse_source(source).kind != "path":
         return source

@@ -59,11 +59,8 @@ class OperatorTests:
     def _build(self) -> None:
         draft = self._workspace.scratch.path / "onnx-ops"
         try:
-            self._workspace.graphs.run(
-                WriteOperatorTests(folder=draft),
-                seconds=_BUILD_SECONDS,
-                memory_bytes=_BUILD_MEMORY_BYTES,
-            )
+            job = WriteOperatorTests(folder=draft)
+            self._workspace.graphs.run(job, seconds=_BUILD_SECONDS, memory_bytes=_BUILD_MEMORY_BYTES)
         except ModelError as error:
             raise TriageError(f"Could not build ONNX's operator tests. Reinstall onnx.\n{error.detail}") from error
         seal(draft)
@@ -82,18 +79,12 @@ class OperatorTests:
         models = []
         for name in sorted(names):
             source = Source(kind=kind, target=name)
-            model = Model(
-                name=source.name,
-                source=source.text,
-                revision=self.revision,
-                size=tests[name].size,
-            )
-            models.append(model)
+            models.append(Model(name=source.name, source=source.text, revision=self.revision, size=tests[name].size))
         return models
 
 
 def _matching_names(pattern: str, tests: dict[str, OwnModel]) -> list[str]:
-    """A pattern may leave out the `test_` that every name starts with. No pattern stands for all tests."""
+    """List the tests that match. A pattern may leave out the leading `test_`, and an empty one matches all."""
     if pattern in tests:
         return [pattern]
     if not pattern:

@@ -32,13 +32,13 @@ class _GiveWayError(Exception):
 
 
 class Store:
-    """An entry in use is locked, so that neither this sweep nor another on the machine evicts it."""
+    """A cache of downloads. An entry in use is locked, so that no sweep on the machine evicts it."""
 
     def __init__(self, root: Path, budget: int, stopping: threading.Event) -> None:
         self._root = root
         self._budget = budget
         self._stopping = stopping
-        self._accounts = threading.Lock()  # guards the next two
+        self._lock = threading.Lock()  # guards the next two
         self._promised: dict[Path, int] = {}  # the size that each growing entry has been given room for
         self._waiting: Path | None = None  # the one entry that may hold room while it waits for more
 
@@ -59,7 +59,7 @@ class Store:
                 with suppress(_GiveWayError):
                     return _fill_entry(entry, fill)
             finally:
-                with self._accounts:
+                with self._lock:
                     self._promised.pop(entry, None)
                     if self._waiting == entry:
                         self._waiting = None
@@ -72,9 +72,9 @@ class Store:
         if held + more > self._budget:
             raise ModelError(f"It is larger than limits.disk-gb, {human_size(self._budget)}", reason="too-large")
         while True:
-            with self._accounts:
+            with self._lock:
                 self._promised[entry] = held
-                if self._clear(entry, more):
+                if self._evict_for(entry, more):
                     self._promised[entry] = held + more
                     if self._waiting == entry:
                         self._waiting = None
@@ -85,7 +85,7 @@ class Store:
                     self._waiting = entry
             self._pause()
 
-    def _clear(self, entry: Path, more: int) -> bool:
+    def _evict_for(self, entry: Path, more: int) -> bool:
         """Evict what is needed and not in use. Returns whether there is room now."""
         written = self._sizes_oldest_first()
         sizes = {other: max(size, self._promised.get(other, 0)) for other, size in written.items()}
@@ -119,9 +119,7 @@ class Store:
             return self._sizes_oldest_first()
 
     def _fits(self, total: int, unwritten: int) -> bool:
-        if total > self._budget:
-            return False
-        return unwritten + _HEADROOM <= shutil.disk_usage(self._root).free
+        return total <= self._budget and unwritten + _HEADROOM <= shutil.disk_usage(self._root).free
 
 
 @contextmanager

@@ -20,7 +20,7 @@ def address_of(url: str, name: str) -> str:
 
 
 def remember(workspace: Workspace, model: Model, names: Sequence[str]) -> None:
-    """Only a model that has been downloaded can name its weights."""
+    """Cache the names of the model's weights, which are known only once it has been downloaded."""
     workspace.result_cache.put(_key(model), msgspec.json.encode(names))
 
 

@@ -26,14 +26,7 @@ MakeRoom = Callable[[int], None]  # is told of bytes before they are written, an
 _MOST_MEMBERS = 10_000
 _COPY_BYTES = 16 * MB
 _RETRIED_STATUSES = (429, 500, 502, 503, 504)
-_BROKEN_ARCHIVE_ERRORS = (
-    tarfile.TarError,
-    EOFError,
-    zlib.error,
-    FileExistsError,
-    NotADirectoryError,
-    IsADirectoryError,
-)
+_UNPACK_ERRORS = (tarfile.TarError, EOFError, zlib.error, FileExistsError, NotADirectoryError, IsADirectoryError)
 
 
 class RemoteFile(NamedTuple):
@@ -56,12 +49,7 @@ def _check_status(status: int, url: str) -> None:
 
 
 def _retrying_session() -> requests.Session:
-    retry = Retry(
-        total=3,
-        backoff_factor=0.5,
-        status_forcelist=_RETRIED_STATUSES,
-        raise_on_status=False,
-    )
+    retry = Retry(total=3, backoff_factor=0.5, status_forcelist=_RETRIED_STATUSES, raise_on_status=False)
     session = requests.Session()
     for scheme in ("https://", "http://"):
         session.mount(scheme, HTTPAdapter(max_retries=retry))
@@ -123,7 +111,7 @@ def download(url: str, target: Path, make_room: MakeRoom, limits: Limits) -> Non
 
 @contextmanager
 def _within(seconds: float, response: requests.Response) -> Iterator[None]:
-    """A read returns only when its chunk is full, so another thread must end one that trickles."""
+    """End the download after `seconds`, from another thread, since a read returns only when its chunk is full."""
     expired = threading.Event()
 
     def expire() -> None:
@@ -151,7 +139,7 @@ def unpack(archive: Path, folder: Path, make_room: MakeRoom) -> Path:
                 if count >= _MOST_MEMBERS:
                     raise _unusable(f"It holds over {_MOST_MEMBERS:,} files.")
                 _extract(tar, member, folder, make_room)
-    except _BROKEN_ARCHIVE_ERRORS as error:
+    except _UNPACK_ERRORS as error:
         raise _unusable(f"It is cut off, or is no .tar.gz file: {error}") from error
     models = [path for path in folder.rglob("*") if path.suffix.lower() == ".onnx" and path.is_file()]
     if len(models) != 1:

@@ -28,7 +28,7 @@ def ended(run: Run, state: RunState, trouble: str = "") -> Run:
 
 
 class Recorder:
-    """It is made right after the first health check has passed."""
+    """Writes a run's results and its state. Make it right after the first health check has passed."""
 
     def __init__(self, workspace: Workspace, writer: ResultsWriter, run: Run, show: Callable[[Result], None]) -> None:
         self.run = run
@@ -38,7 +38,7 @@ class Recorder:
         self._lock = threading.RLock()
         self._crashes_in_a_row = 0
         self._ended = False
-        self._to_keep: list[tuple[Reusable, Result]] = []  # once they are confirmed
+        self._to_keep: list[tuple[Reusable, Result]] = []  # results to keep for reuse once they are confirmed
         self.confirm()
 
     @property
@@ -65,14 +65,9 @@ class Recorder:
             self.confirm()
 
     def check(self, runtime: Runtime, slot: Slot) -> None:
+        server = slot.children[runtime.lane]
         try:
-            check_health(
-                self._workspace,
-                runtime.backend,
-                slot.children[runtime.lane],
-                runtime.checked_until,
-                runtime.kernel_cache,
-            )
+            check_health(self._workspace, runtime.backend, server, runtime.checked_until, runtime.kernel_cache)
         except SickRunnerError as error:
             raise SickRunnerError(
                 f"The sweep stopped: {error}\nThe results since the last passed check count for nothing. "
@@ -80,7 +75,7 @@ class Recorder:
             ) from error
 
     def confirm(self) -> None:
-        """A check has just passed, so what is recorded stands, and later sweeps may reuse it."""
+        """Mark the results so far as valid, and keep them for reuse. Call it right after a passed health check."""
         with self._lock:
             if self._ended:
                 return

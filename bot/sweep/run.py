@@ -1,4 +1,4 @@
-"""A whole sweep: starting its run, putting its parts together, and ending it."""
+"""A whole sweep: starting its run, putting its parts together, working through its jobs on threads, and ending it."""
 
 import os
 import re
@@ -49,7 +49,7 @@ from bot.sweep.testing.attempt import CaseRunner
 from bot.sweep.testing.budget import Deadline, DiagnosisBudget
 from bot.sweep.testing.case import CaseTester
 from bot.sweep.testing.diagnoser import Diagnoser
-from bot.sweep.testing.missing_operators import Blockers
+from bot.sweep.testing.missing_operators import OperatorProber
 from bot.sweep.testing.model import ModelTester
 from bot.sweep.testing.result_maker import ResultMaker
 
@@ -63,15 +63,15 @@ def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Opti
     jobs = runner_jobs(catalog, cases, options.shard)
     with closing(ResultsWriter(options.out)) as writer:
         run = _new_run(cases, options, catalog.unlisted)
-        named = options.backends or _asked_backends(cases, jobs) or settings.backends
+        named = options.backends or _requested_backends(cases, jobs) or settings.backends
         _check_archs(options, named)
         try:
-            runtimes = _open_and_announce(workspace, named, options.archs or _asked_archs(cases), options.until)
+            runtimes = _open_and_announce(workspace, named, options.archs or _requested_archs(cases), options.until)
         except TriageError as error:
             writer.refuse(ended(run, "sick", str(error)))
             raise
         run = replace(run, builds=_builds(runtimes))
-        run, done = writer.begin(replace(run, command=_command(runtimes, jobs, cases, settings, options)))
+        run, done = writer.begin(replace(run, command=_work_digest(runtimes, jobs, cases, settings, options)))
         if done:
             say(f"Going on with the unfinished run in {options.out}: {len(done):,} cases are done.")
         lanes = [runtime.lane for runtime in runtimes]
@@ -80,8 +80,17 @@ def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Opti
         recorder = Recorder(workspace, writer, run, progress.add)
         slots = Slots(workspace.pool, runtimes, settings)
         tester = _tester(workspace, catalog, cases, options, runtimes=runtimes, slots=slots, recorder=recorder)
-        _Sweep(agenda=agenda, tester=tester, slots=slots, recorder=recorder, progress=progress).work()
+        _RunningSweep(agenda=agenda, tester=tester, slots=slots, recorder=recorder, progress=progress).work()
         return Folder.open(options.out)
+
+
+def workflow_url() -> str:
+    server = os.environ.get("GITHUB_SERVER_URL")
+    repository = os.environ.get("GITHUB_REPOSITORY")
+    number = os.environ.get("GITHUB_RUN_ID")
+    if server and repository and number:
+        return f"{server}/{repository}/actions/runs/{number}"
+    return ""
 
 
 def _new_run(cases: CaseList, options: Options, unlisted: Sequence[str]) -> Run:
@@ -100,26 +109,17 @@ def _new_run(cases: CaseList, options: Options, unlisted: Sequence[str]) -> Run:
     )
 
 
-def workflow_url() -> str:
-    server = os.environ.get("GITHUB_SERVER_URL")
-    repository = os.environ.get("GITHUB_REPOSITORY")
-    number = os.environ.get("GITHUB_RUN_ID")
-    if server and repository and number:
-        return f"{server}/{repository}/actions/runs/{number}"
-    return ""
-
-
-def _asked_backends(cases: CaseList, jobs: Sequence[Job]) -> list[Backend]:
-    """Those that a comment's command needs."""
+def _requested_backends(cases: CaseList, jobs: Sequence[Job]) -> list[Backend]:
+    """List the backends that a comment's command needs."""
     if cases.request is None:
         return []
     return sorted({variant.backend for job in jobs for variant in job.cases or ()})
 
 
-def _asked_archs(cases: CaseList) -> list[str]:
-    """Those for which a comment's cases were compiled. The list is untrusted."""
-    asked = cases.request.cases if cases.request else ()
-    archs = {case.arch for case in asked if BACKENDS[case.backend].compiles_only}
+def _requested_archs(cases: CaseList) -> list[str]:
+    """List the architectures for which a comment's cases were compiled. The case list is untrusted."""
+    requested = cases.request.cases if cases.request else ()
+    archs = {case.arch for case in requested if BACKENDS[case.backend].compiles_only}
     return sorted(arch for arch in archs if re.fullmatch(ARCH_PATTERN, arch))
 
 
@@ -130,7 +130,7 @@ def _check_archs(options: Options, named: Sequence[Backend]) -> None:
 
 
 def _builds(runtimes: Sequence[Runtime]) -> dict[str, Build]:
-    """By backend. A further architecture of one backend goes by its lane."""
+    """Map each backend to its build. A further architecture of one backend is keyed by its lane."""
     builds: dict[str, Build] = {}
     for runtime in runtimes:
         builds[str(runtime.lane) if runtime.backend in builds else runtime.backend] = runtime.build
@@ -149,7 +149,7 @@ def _open_and_announce(
     return runtimes
 
 
-def _command(
+def _work_digest(
     runtimes: Sequence[Runtime], jobs: Sequence[Job], cases: CaseList, settings: Settings, options: Options
 ) -> str:
     """A hash of the work that is asked for. Only the same work may go on with an unfinished run."""
@@ -178,17 +178,13 @@ def _tester(
     budget = DiagnosisBudget(settings.limits, cases.reproduced)
     results = ResultMaker(runtimes, trial=request is not None and request.is_trial)
     runner = CaseRunner(
-        workspace=workspace,
-        slots=slots,
-        signer=signer,
-        deadline=deadline,
-        after_attempt=recorder.after_attempt,
+        workspace=workspace, slots=slots, signer=signer, deadline=deadline, after_attempt=recorder.after_attempt
     )
     case_tester = CaseTester(
         options=options,
         signer=signer,
         runner=runner,
-        blockers=Blockers(workspace, runner),
+        prober=OperatorProber(workspace, runner),
         diagnoser=Diagnoser(workspace=workspace, runner=runner, signer=signer, budget=budget, deadline=deadline),
         results=results,
         recorder=recorder,
@@ -210,7 +206,7 @@ def _tester(
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Sweep:
+class _RunningSweep:
     agenda: Agenda
     tester: ModelTester
     slots: Slots
@@ -219,7 +215,7 @@ class _Sweep:
 
     def work(self) -> None:
         out = self.tester.options.out
-        crew = Crew(self.agenda.jobs, size=self.slots.count + _AHEAD, do=self._do, finish=self._check_everywhere)
+        crew = _Crew(self.agenda.jobs, size=self.slots.count + _AHEAD, do=self._do, finish=self._check_everywhere)
         if_cancelled = "Cancelled."
         if self.tester.options.keeps_results:
             if_cancelled += f" The results so far are in {out}, and the same command goes on."
@@ -255,7 +251,7 @@ class _Sweep:
         try:
             files = self.tester.fetcher.expand(job.model)
         except ModelError as problem:
-            self.tester.end_all(job.model, cases, verdicts.of_problem(problem, "fetch"))
+            self.tester.record_all(job.model, cases, verdicts.of_problem(problem, "fetch"))
             return []
         jobs = self.agenda.jobs_for(job, files)
         self.progress.grow(self.agenda.count(jobs) - len(cases))
@@ -272,8 +268,8 @@ class _Sweep:
             self.recorder.confirm()
 
 
-class Crew:
-    """Each thread takes one job from start to end. The last one to run out of jobs calls `finish`."""
+class _Crew:
+    """Threads that each take one job from start to end. The last one to run out of jobs calls `finish`."""
 
     def __init__(
         self, jobs: Sequence[Job], *, size: int, do: Callable[[Job, int], None], finish: Callable[[], None]
@@ -287,7 +283,7 @@ class Crew:
         self._trouble: BaseException | None = None
 
     def work(self, if_cancelled: str) -> BaseException | None:
-        """Returns when all is done, or at once on the first trouble or signal, with that."""
+        """Do all the jobs and return None. On the first error or signal, return that error at once."""
         with _on_signals(lambda: self._fail(CancelledError(if_cancelled))):
             for _ in range(self._working):
                 threading.Thread(target=self._take_jobs, daemon=True).start()  # a download must not hold up a stop
@@ -316,7 +312,7 @@ class Crew:
             return next(self._queue, None)
 
     def _leave(self) -> bool:
-        """Returns whether this thread was the last."""
+        """Count this thread out, and return whether it was the last."""
         with self._lock:
             self._working -= 1
             return self._working == 0

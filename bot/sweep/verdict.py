@@ -36,7 +36,7 @@ class Verdict:
     symptom: Symptom = ""
     died: bool = False  # by a signal or the time limit, so it must be seen again to be believed
     wrong: tuple[Finding, ...] = ()
-    error: float | None = None  # as in a result
+    error: float | None = None  # see `Result.error`
     data_set: int = 0
     reason: SkipReason | None = None
     notes: tuple[str, ...] = ()
@@ -47,7 +47,7 @@ class Verdict:
 
     @property
     def how(self) -> str:
-        """In a few words, how it failed."""
+        """A few words on how it failed."""
         if self.wrong:
             return self.wrong[0].headline
         return self.title if self.symptom == "error" else self.symptom
@@ -56,7 +56,7 @@ class Verdict:
         return replace(self, notes=(*self.notes, note))
 
     def with_line(self, line: str, signer: Signer) -> "Verdict":
-        """With more text in its log, which gives it another fingerprint."""
+        """Append a line to the log, and take the fingerprint and the title again."""
         log = f"{self.log}{line}\n"
         fingerprint = signer(log)
         return replace(self, log=log, fingerprint=fingerprint, title=fingerprint.title)
@@ -84,7 +84,7 @@ def of_problem(problem: ModelError, stage: Stage) -> Verdict:
 
 
 def judge(outcome: Outcome[CaseReport], traits: Traits, signer: Signer) -> Verdict:
-    """What the backend did, before asking whether our inputs were fair."""
+    """Judge what the backend did, before asking whether our inputs were fair."""
     verdict = _judge(outcome, traits, signer)
     if verdict.status == "fail" and outcome.report:
         return replace(verdict, data_set=outcome.report.data_set)
@@ -138,7 +138,7 @@ def _symptom_line(what: str, stage: Stage) -> str:
 
 
 def _failure(stage: Stage, log: str, signer: Signer, if_silent: Symptom, *, died: bool = False) -> Verdict:
-    """`if_silent` is its symptom unless the log has a telling message."""
+    """Make a failure from its log. `if_silent` is its symptom unless the log has a telling message."""
     fingerprint = signer(log)
     symptom: Symptom = if_silent if fingerprint.silent else "error"
     blame: Blame = "compiler"
@@ -189,7 +189,7 @@ def _wrong_output_line(finding: Finding) -> str:
 
 
 def with_unchecked_inputs(verdict: Verdict, model: str, prepared: Prepared, *, stopped_early: bool) -> Verdict:
-    """Without inputs that the reference accepted, only what no input could have caused is the compiler's."""
+    """Revise a verdict on inputs that no reference accepted. Only what no input could cause stays the compiler's."""
     input_free = verdict.fingerprint and verdict.fingerprint.input_free
     if input_free or verdict.blame == "infrastructure":
         return verdict
@@ -204,7 +204,7 @@ def with_unchecked_inputs(verdict: Verdict, model: str, prepared: Prepared, *, s
 
 
 def unless_invalid(verdict: Verdict, prepared: Prepared) -> Verdict:
-    """A compiler may refuse a model that breaks the specification, or give any answer for it."""
+    """Blame the model if it breaks the specification, since a compiler may refuse it or give any answer for it."""
     is_input_free = verdict.fingerprint and verdict.fingerprint.input_free
     went_wrong = verdict.blame in ("compiler", "setup") or verdict.reason == "inconclusive"
     if not went_wrong or not prepared.flaw or is_input_free:
@@ -218,7 +218,7 @@ def invalid(verdict: Verdict, why: str) -> Verdict:
 
 
 def unless_card_is_full(verdict: Verdict) -> Verdict:
-    """For a model that is large."""
+    """Turn a large model's out-of-memory failure into a skip."""
     if verdict.status == "fail" and _CARD_IS_FULL.search(verdict.title):
         return skipped(verdict.stage, "too-large", f"It does not fit on the card: {verdict.title}")
     return verdict

@@ -16,7 +16,7 @@ SecondOpinion = Literal["", "evaluator", "ONNX Runtime"]
 
 
 class GraphJob(msgspec.Struct, Generic[Reply], frozen=True, tag=True):
-    # Whether its last checkpoint is a fit reply even if it then fails or goes past a limit.
+    # Whether its last checkpoint serves as its reply even if it then fails or goes past a limit.
     checkpoint_suffices: ClassVar[bool] = False
 
     @classmethod
@@ -55,7 +55,7 @@ class Generate(GraphJob[OwnModel], frozen=True):
 
 
 class PickSeeds(GraphJob[list[int]], frozen=True):
-    """From `first` up, mostly those whose models hold none of these defects."""
+    """Choose `count` seeds from `first` up, mostly those whose models hold none of the known defects."""
 
     first: int
     count: int
@@ -142,11 +142,11 @@ class TrialRequest(msgspec.Struct, frozen=True):
     environment: dict[str, str] = {}
     on_ref: bool = False  # on the reference target of the same build
     in_fp32: bool = False
-    to_the_end: bool = False  # and not only as far as the failure that is being traced
+    to_the_end: bool = False  # and not only as far as the failure that is being diagnosed
 
 
 class Trial(msgspec.Struct, frozen=True):
-    """How that went."""
+    """The outcome of a `TrialRequest`."""
 
     symptom: Symptom
     fingerprint: str
@@ -164,7 +164,7 @@ class Done(msgspec.Struct, frozen=True, tag=True):
 
 
 class Refused(msgspec.Struct, frozen=True, tag=True):
-    """A `ModelError`."""
+    """A `ModelError` that a job raised, as a message."""
 
     title: str
     detail: str
@@ -173,7 +173,7 @@ class Refused(msgspec.Struct, frozen=True, tag=True):
 
 
 class DiskFull(msgspec.Struct, frozen=True, tag=True):
-    pass
+    """The job could not write its files."""
 
 
 GraphReport = Done | Refused | DiskFull

@@ -22,7 +22,7 @@ class Prepared(Record, frozen=True):
     grades: tuple[str, ...] = ()  # `fp16`, `bf16` or `quantized`: how the model itself rounds
     detail: str = ""  # the reference's refusal
     functions: tuple[str, ...] = ()  # the operators that the model itself defines
-    own_type: str = ""  # as in a result
+    own_type: str = ""  # see `Result.model_type`
     flaw: str = ""  # how it breaks the specification, though the reference runs it
 
     @property
@@ -35,7 +35,7 @@ class Prepared(Record, frozen=True):
 
 
 class OwnModel(Record, frozen=True):
-    """One that the bot writes itself, together with its data: an operator test, or a generated model."""
+    """A model that the bot writes itself, together with its data: an operator test, or a generated model."""
 
     size: int
     digest: str
@@ -43,7 +43,7 @@ class OwnModel(Record, frozen=True):
 
 
 class KnownDefect(Record, frozen=True):
-    """Enough to tell that a generated model would only show it again."""
+    """A known defect, in enough detail to tell that a generated model would only show it again."""
 
     operators: tuple[str, ...]
     trigger: tuple[str, ...] = ()  # of a single operator; empty if any use of it fails

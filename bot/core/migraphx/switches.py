@@ -21,12 +21,12 @@ def _passes(names: str, part: Part) -> list[Switch]:
 
 # Each list runs against the order of the pipeline. If a sound pass prepares what a later one breaks, turning off either
 # helps, and the later one is at fault. A pass that runs others comes after them.
-_NEED_A_CARD = [
+_CARD_SWITCHES = [
     Switch(name="schedule", env={"MIGRAPHX_DISABLE_SCHEDULE_PASS": "1"}, part="GPU"),
     Switch(name="hipBLASLt", env={"MIGRAPHX_SET_GEMM_PROVIDER": "rocblas"}, part="GPU"),
     Switch(name="rocBLAS", env={"MIGRAPHX_SET_GEMM_PROVIDER": "hipblaslt"}, part="GPU"),
 ]
-_OF_THE_GPU_TARGET = [
+_GPU_TARGET_SWITCHES = [
     Switch(name="MIOpen_fusion", env={"MIGRAPHX_DISABLE_MIOPEN_FUSION": "1"}, part="GPU"),
     Switch(name="MIOpen_pooling", env={"MIGRAPHX_DISABLE_MIOPEN_POOLING": "1"}, part="GPU"),
     *_passes("gpu::fuse_ops eliminate_concat eliminate_contiguous fuse_concat", "GPU"),
@@ -37,7 +37,7 @@ _OF_THE_GPU_TARGET = [
     Switch(name="layernorm_fusion", env={"MIGRAPHX_DISABLE_LAYERNORM_FUSION": "1"}, part="GPU"),
     *_passes("gpu::prefuse_ops layout_convolution", "GPU"),
 ]
-_OF_THE_OPTIMIZER = _passes(
+_OPTIMIZER_SWITCHES = _passes(
     "rewrite_reduce propagate_constant eliminate_common_subexpression simplify_algebra eliminate_convert "
     "rewrite_gelu rewrite_pooling inline_module simplify_reshapes optimize_module "
     "rewrite_quantization simplify_qdq eliminate_identity simplify_dyn_ops",
@@ -47,7 +47,7 @@ OF_EVERY_TARGET = _passes("eliminate_pad", "optimizer")
 
 
 def switches_for(traits: Traits, own: Iterable[UserSwitch]) -> list[Switch]:
-    """The user's come first."""
+    """List the switches to try on a backend, the user's own first."""
     if traits.part is None:
         return []
     switches = []
@@ -56,9 +56,9 @@ def switches_for(traits: Traits, own: Iterable[UserSwitch]) -> list[Switch]:
             env = {name: str(value) for name, value in item.env.items()}
             switches.append(Switch(name=item.name, env=env or {DISABLED_PASSES: item.name}))
     if traits.needs_gpu:
-        switches += _NEED_A_CARD
+        switches += _CARD_SWITCHES
     if traits.compiles_for_gpu:
-        switches += _OF_THE_GPU_TARGET
+        switches += _GPU_TARGET_SWITCHES
     if traits.part != "parser":
-        switches += _OF_THE_OPTIMIZER
+        switches += _OPTIMIZER_SWITCHES
     return switches + OF_EVERY_TARGET

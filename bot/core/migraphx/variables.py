@@ -17,12 +17,12 @@ def is_secret(name: str) -> bool:
 
 
 def steering(environment: Mapping[str, str]) -> dict[str, str]:
-    """Those of the variables that the libraries under test read, in order of name."""
+    """Select the variables that the libraries under test read, in order of name."""
     return {name: environment[name] for name in sorted(environment) if _steers(name)}
 
 
 def combined(environments: Iterable[Mapping[str, str]]) -> dict[str, str]:
-    """Lists of passes add up. Of other variables, the last value counts."""
+    """Merge environments. Lists of disabled passes add up, and for any other variable the last value counts."""
     result: dict[str, str] = {}
     for environment in environments:
         passes = ",".join(filter(None, (result.get(DISABLED_PASSES), environment.get(DISABLED_PASSES))))

@@ -25,4 +25,4 @@ def digest(*parts: object) -> str:
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Immutable, checked on reading, and written without the fields that hold their default."""
+    """The base of stored records: immutable, checked on reading, and written without fields at their default."""

@@ -54,7 +54,7 @@ class Tie(Record, frozen=True):
 
 
 class Probe(Record, frozen=True):
-    """Enough of a signature to know it in a result."""
+    """A signature, in enough detail to recognize it in a result."""
 
     signature: str
     title: Text

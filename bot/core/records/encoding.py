@@ -1,4 +1,4 @@
-"""The JSON of our stored formats."""
+"""Encoding and decoding the JSON of the stored files, with checks for damage and for newer formats."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,7 +53,7 @@ def naming_damage(where: object) -> Iterator[None]:
 
 
 def stated_format(data: bytes | str, where: object, newest: int = FORMAT) -> int:
-    """A format that is newer than this release knows is refused."""
+    """Return the format that the data states. One that is newer than `newest` is refused."""
     with naming_damage(where):
         version = decode(data, _Versioned).format
     if version > newest:

@@ -1,4 +1,4 @@
-"""The frozen records that pass, as files, between `select`, `sweep` and `publish`."""
+"""results.jsonl: the result of one case, and the records that it is made of."""
 
 import re
 from functools import lru_cache
@@ -15,7 +15,7 @@ _RELEASED_TYPE = re.compile(r"\w+(?=\[)|(?<=a )sequence")
 
 @lru_cache(maxsize=1000)
 def _release(version: str) -> tuple[int, ...]:
-    """Three numbers, or none if the version has none."""
+    """Parse a version into three numbers, or into none if it holds no number."""
     numbers = [int(number) for number in re.findall(r"\d{1,9}", version)]
     return (*numbers, 0, 0)[:3] if numbers else ()
 
@@ -32,7 +32,7 @@ class Build(Record, frozen=True):
     device: Device = ""
     kernels_skipped: bool = False
     lacks_mlir: bool = False  # known only where there was no card
-    passes: tuple[Text, ...] = ()  # that were run before its target's own
+    passes: tuple[Text, ...] = ()  # extra passes that were run before the target's own
 
     @property
     def id(self) -> str:
@@ -48,7 +48,7 @@ class Build(Record, frozen=True):
         return label
 
     def sees_as_much_as(self, other: "Build") -> bool:
-        """A sweep that skips the kernels cannot show their errors, nor that those are gone."""
+        """Whether this build can show every error that the other can. One that skips the kernels misses theirs."""
         return other.kernels_skipped or not self.kernels_skipped
 
     @property
@@ -110,7 +110,7 @@ class Cause(Record, frozen=True):
 
     trigger: tuple[Text, ...] | None = None  # the features that must stay; None if they were not looked for
     how: Text = ""  # in a few words, how the reproducer fails
-    outer_operators: tuple[Text, ...] = ()  # that failed in the model, and that ONNX defines through the one at fault
+    outer_operators: tuple[Text, ...] = ()  # the model's failing operators that ONNX defines through the one at fault
     pass_at_fault: Text = ""
     pattern: tuple[Text, ...] = ()  # the operators that this pass breaks
     workaround: dict[Text, Text] = {}  # the variables that turn it off
@@ -215,9 +215,5 @@ class Result(Record, frozen=True):
     @property
     def as_model(self) -> Model:
         return Model(
-            name=self.model,
-            source=self.source,
-            revision=self.revision,
-            size=self.size,
-            downloads=self.downloads,
+            name=self.model, source=self.source, revision=self.revision, size=self.size, downloads=self.downloads
         )

@@ -19,8 +19,6 @@ class Health(Record, frozen=True):
 
 
 class Run(msgspec.Struct, frozen=True):
-    """run.json."""
-
     format: int = FORMAT
     id: Text = ""
     sweep: Text = ""  # the case list's id, which all shards share

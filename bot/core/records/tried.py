@@ -66,11 +66,11 @@ class BuildOutcome(Record, frozen=True):
 
 
 def find_build_outcome(folders: Iterable[Path], comment: int) -> BuildOutcome | None:
-    """In one of the folders, or in a folder just under it. None if the job left none for this request."""
+    """Find the outcome for this comment's request, in one of the folders or just under it, if the job left one."""
     for folder in folders:
         for path in (folder / BUILD_OUTCOME_FILE, *sorted(folder.glob(f"*/{BUILD_OUTCOME_FILE}"))):
             if path.is_file() and not path.is_symlink():
-                tried = decode_stored(read_text(path, "the outcome of a build", _LARGEST), BuildOutcome, path)
-                if tried.comment == comment:
-                    return tried
+                outcome = decode_stored(read_text(path, "the outcome of a build", _LARGEST), BuildOutcome, path)
+                if outcome.comment == comment:
+                    return outcome
     return None

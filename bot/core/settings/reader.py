@@ -17,12 +17,9 @@ from bot.core.system.text import read_text
 
 T = TypeVar("T")
 
-_DEFAULT_PATHS = (
-    Path(".github/migraphx-triage.yml"),
-    Path(".github/migraphx-triage.yaml"),
-)
+_DEFAULT_PATHS = (Path(".github/migraphx-triage.yml"), Path(".github/migraphx-triage.yaml"))
 _MOST_VALUES = 200_000  # YAML aliases can make a small file expand without end
-_LEAST_SIMILARITY = 60  # of 100, for a word to be suggested
+_LEAST_SCORE = 60  # the similarity, out of 100, that a word needs to be suggested
 
 _WHOLE_NUMBER = re.compile(r"[-+]?\d{1,18}")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
@@ -42,13 +39,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Return a sentence to append to an error message, or the empty string if no choice is close."""
     from rapidfuzz import fuzz, process
 
-    best = process.extractOne(
-        word,
-        list(choices),
-        scorer=fuzz.ratio,
-        processor=str.lower,
-        score_cutoff=_LEAST_SIMILARITY,
-    )
+    best = process.extractOne(word, list(choices), scorer=fuzz.ratio, processor=str.lower, score_cutoff=_LEAST_SCORE)
     if not best:
         return ""
     return f" Did you mean {best[0]!r}?"
@@ -91,7 +82,7 @@ class _SettingsReader:
         self._values_read = 0
 
     def read(self, node: yaml.Node, expected: inspect.Type, key: str, annotation: object = None) -> object:
-        """`annotation`, where there is one, holds the bounds to check once the value has been read."""
+        """Read a node as the expected type, and check the value against the bounds in `annotation`, if any."""
         self._values_read += 1
         if self._values_read > _MOST_VALUES:
             raise self._error(node, key, f"the settings hold over {_MOST_VALUES:,} values. Use a model list file.")
@@ -124,7 +115,7 @@ class _SettingsReader:
         return _parse_scalar(node.value)
 
     def _read_list(self, node: yaml.Node, expected: inspect.ListType, key: str) -> list[object]:
-        """A single value stands for a list of one."""
+        """Read a list. A single value stands for a list of one."""
         items = [node]
         if isinstance(node, yaml.SequenceNode):
             items = node.value
@@ -159,7 +150,7 @@ class _SettingsReader:
         return values
 
     def _field_name(self, node: yaml.Node, known_names: list[str], key: str) -> str:
-        """A key may be written in any case, and with underscores for its hyphens."""
+        """Read the name of a field, which may be written in any case, and with underscores for its hyphens."""
         written = str(node.value)
         name = written.strip().lower().replace("_", "-")
         if name not in known_names:
@@ -211,7 +202,7 @@ def _is_null(node: yaml.Node) -> bool:
 
 
 def _parse_scalar(text: str) -> bool | int | float | str:
-    """YAML 1.1 would read `1e-3` as text and `010` as eight; people mean neither."""
+    """Read a boolean or a number as people mean it. YAML 1.1 would read `1e-3` as text and `010` as eight."""
     word = text.strip().lower().replace("_", "")
     if word in ("true", "false"):
         return word == "true"

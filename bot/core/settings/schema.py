@@ -223,7 +223,7 @@ class Settings(Section, frozen=True):
         }
 
     def override(self, name: str) -> Override:
-        """What the entries that match this model fix. It is empty if none does."""
+        """Merge the entries of `models` that match this model. The result is empty if none does."""
         override = Override()
         for entry in self.models:
             if matches(name, [entry.match]):

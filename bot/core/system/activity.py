@@ -41,20 +41,20 @@ def doing(subject: str, stage: str) -> Iterator[None]:
 
 
 def enter(stage: str) -> None:
-    """This thread's task has reached another stage."""
+    """Record that this thread's task has reached another stage."""
     if stack := _tasks.get(threading.get_ident()):
         stack[-1] = _Task(stack[-1].subject, stage)
 
 
 def running() -> list[str]:
-    """The longest in its stage first."""
+    """Describe each thread's current task. The one that has been longest in its stage comes first."""
     innermost = [task for stack in list(_tasks.values()) for task in stack[-1:]]
     return [str(task) for task in sorted(innermost, key=lambda task: task.since)]
 
 
 @contextmanager
 def spoken_by(speaker: Speaker) -> Iterator[None]:
-    """Otherwise the heartbeat goes to standard error, where it cannot spoil a command's output."""
+    """Send the heartbeat to `speaker`. By default it goes to standard error, where it spoils no command's output."""
     _speakers.append(speaker)
     try:
         yield

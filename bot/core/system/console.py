@@ -19,14 +19,14 @@ def printable(text: str) -> str:
 
 
 def _defuse(text: str) -> str:
-    """The Actions runner obeys `::name::` at the start of a line, and `##[name]` anywhere in it."""
+    """Make text safe to print. The Actions runner obeys `::name::` at a line's start, and `##[name]` anywhere."""
     text = printable(text)
     text = _WORKFLOW_COMMAND.sub(r"\1: ", text)
     return text.replace("##[", "## [")
 
 
 def json_line(value: object) -> str:
-    """The runner would obey `##[` even inside JSON. With one character escaped, it decodes to the same text."""
+    """Encode one line of JSON, with `##[` escaped, since the Actions runner would obey it even there."""
     return json.dumps(value).replace("##[", "#\\u0023[") + "\n"
 
 
@@ -39,7 +39,7 @@ def warn(text: str) -> None:
 
 
 def _print(text: str, stream: TextIO) -> None:
-    """In one write, since several threads print."""
+    """Print a line in one write, since several threads print."""
     print(f"{_defuse(text)}\n", end="", file=stream, flush=True)
     _printed_at.append(time.monotonic())
 
@@ -50,9 +50,7 @@ def last_printed() -> float:
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """Align the columns, with numbers to the right. No line ends in padding, and no cell is cut."""
-    columns = []
-    for title, *values in zip(header, *rows, strict=True):
-        columns.append(_aligned_column(title, values))
+    columns = [_aligned_column(title, values) for title, *values in zip(header, *rows, strict=True)]
     lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
     return "\n".join(lines)
 

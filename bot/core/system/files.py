@@ -1,4 +1,4 @@
-"""Files and folders: writing them so that a kill loses nothing, and never leaving a folder."""
+"""Files and folders: atomic writes, paths that stay inside a folder, locks, and seals that mark a folder whole."""
 
 import fcntl
 import mmap
@@ -15,6 +15,22 @@ MB = 2**20
 GB = 2**30
 Files = dict[str, bytes]  # a small folder's contents, by relative path
 _SEAL_FILE = ".complete"
+
+
+def shipped(relative: str) -> Path:
+    """Locate a data file of the repository, in a checkout or in the installed wheel."""
+    package = Path(__file__).parents[2]
+    in_wheel = package / "data"
+    if in_wheel.is_dir():
+        return in_wheel / relative
+    return package.parent / relative
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("MIGRAPHX_TRIAGE_CACHE"):
+        return Path(chosen).absolute()
+    caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(caches).absolute() / "migraphx-triage"
 
 
 def write_atomically(path: Path, *pieces: bytes | bytearray) -> None:
@@ -50,6 +66,12 @@ def tree_size(folder: Path) -> int:
     return sum(path.stat().st_size for path in tree_files(folder))
 
 
+def file_holds(path: Path, data: bytes) -> bool:
+    """Whether the file contains these bytes. It may be of any size, but not empty."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
+        return contents.find(data) >= 0
+
+
 def is_relative(text: str) -> bool:
     return bool(text) and "\0" not in text and not text.startswith("/")
 
@@ -73,28 +95,6 @@ def _leads_straight_down(folder: str, relative: str) -> bool:
         if part in ("", ".", "..") or os.path.islink(folder):  # noqa: PTH114  (a Path costs more than the check)
             return False
     return True
-
-
-def shipped(relative: str) -> Path:
-    """A file of the repository that the wheel carries too."""
-    package = Path(__file__).parents[2]
-    in_wheel = package / "data"
-    if in_wheel.is_dir():
-        return in_wheel / relative
-    return package.parent / relative
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("MIGRAPHX_TRIAGE_CACHE"):
-        return Path(chosen).absolute()
-    caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(caches).absolute() / "migraphx-triage"
-
-
-def file_holds(path: Path, data: bytes) -> bool:
-    """For a file of any size that is not empty."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
-        return contents.find(data) >= 0
 
 
 def try_lock(descriptor: int) -> bool:
@@ -128,7 +128,7 @@ def seal(folder: Path, note: str = "") -> None:
 
 
 def unbroken_seal(folder: Path) -> Seal | None:
-    """None if the folder was never sealed, or if any of its files has changed or gone since."""
+    """Return the folder's seal, or None if it has none or any of its files has changed or gone since."""
     try:
         found = msgspec.json.decode((folder / _SEAL_FILE).read_bytes(), type=Seal)
         is_whole = all(_stamp(folder, name) == stamp for name, stamp in found.stamps.items())

@@ -46,7 +46,10 @@ _OUTAGE = re.compile(
 
 
 class Git:
-    """`work` is the checkout, and `branch` the ledger's. The token goes only to `server`, and on no command line."""
+    """Runs git in the checkout `work`. The token goes only to `server`, and on no command line.
+
+    `branch` is the ledger's branch, if the remote holds the ledger. Errors name it.
+    """
 
     def __init__(
         self, url: str, work: Path, *, server: str = "", token: str = "", branch: str = "", pace: Pace | None = None

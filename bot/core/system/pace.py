@@ -13,7 +13,7 @@ _SCALE_VARIABLE = "MIGRAPHX_TRIAGE_PACE"
 
 @dataclass(frozen=True, kw_only=True)
 class Pace:
-    """All times are in seconds."""
+    """The waits, in seconds."""
 
     between_writes: float = 1  # GitHub asks this of its clients
     first_retry: float = 2  # each further retry waits twice as long

@@ -37,7 +37,7 @@ class Scratch:
 
 
 def _remove_abandoned(root: Path) -> None:
-    """A running command holds a lock on its folder, so any other folder is a killed command's."""
+    """Remove the folders of killed commands. A running command holds a lock on its own."""
     for folder in root.iterdir():
         descriptor = os.open(folder, os.O_RDONLY)
         if try_lock(descriptor):

@@ -10,7 +10,7 @@ from bot.core.system.files import MB
 
 
 def read_text(path: Path, what: str, limit: int) -> str:
-    """A small text file in UTF-8, UTF-16, UTF-32 or Windows-1252, with Unix line ends."""
+    """Read a small text file in UTF-8, UTF-16, UTF-32 or Windows-1252, and give it Unix line ends."""
     try:
         with path.open("rb") as stream:
             data = stream.read(limit + 1)
@@ -26,7 +26,7 @@ def read_text(path: Path, what: str, limit: int) -> str:
 
 
 def log_encoding(head: bytes) -> str:
-    """The codec for a log that starts so. A log may hold stray bytes, or be cut anywhere."""
+    """Choose the codec for a log from its first bytes. A log may hold stray bytes, or be cut anywhere."""
     whole_units = head[: len(head) // 4 * 4]
     match = from_bytes(whole_units, cp_isolation=[_unicode_form(head), "utf_8"], preemptive_behaviour=False).best()
     if match is None or match.encoding == "utf_8":

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,7 +25,7 @@ _LONGEST_DETAIL = 2000
 
 
 @dataclass(frozen=True)
-class Repository:
+class HubRepository:
     name: str
     commit: str
     downloads: int
@@ -39,20 +40,23 @@ def _status(error: BaseException) -> int:
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    """Downloads wrap the Hub's refusal in an error that looks like an outage."""
+    """Yield an error and its causes. Downloads wrap the Hub's refusal in an error that looks like an outage."""
     while error is not None:
         yield error
         error = error.__cause__
 
 
-def _is_the_hub_s_word(error: BaseException) -> bool:
-    """The client reads any 401 as "repository not found", whoever sent it."""
+def _is_from_hub(error: BaseException) -> bool:
+    """Whether the Hub itself sent the error. The client reads any 401 as "repository not found", whoever sent it."""
     headers = getattr(getattr(error, "response", None), "headers", {})
     return "x-error-code" in headers or "x-error-message" in headers
 
 
 def _refusal(error: BaseException) -> ModelError | None:
-    """Only the Hub's own word says that a model is gated or gone. A bare status may be a mirror's or a proxy's."""
+    """Translate a refusal into our error, or return None if the error is no refusal.
+
+    Only the Hub itself can say that a model is gated or gone. A bare status may be a mirror's or a proxy's.
+    """
     from huggingface_hub import errors
 
     gone = (
@@ -64,7 +68,7 @@ def _refusal(error: BaseException) -> ModelError | None:
     for cause in _causes(error):
         if isinstance(cause, errors.GatedRepoError):  # This is a kind of RepositoryNotFoundError, so it goes first.
             return ModelError("The repository is gated. Accept its terms, and set HF_TOKEN", reason="gated")
-        if isinstance(cause, gone) and _is_the_hub_s_word(cause):
+        if isinstance(cause, gone) and _is_from_hub(cause):
             return ModelError("The Hub has no such repository, revision or file, or it is private", reason="gone")
         if (status := _status(cause)) in _REFUSALS:
             advice = "Check HF_ENDPOINT, any proxy, and that HF_TOKEN may read the repository."
@@ -84,8 +88,7 @@ def _unreachable(error: Exception) -> ModelError:
 def _seconds_to_wait(error: Exception, failures: int) -> float:
     """Wait as long as a rate limit asks. Otherwise, wait twice as long after each failure."""
     if _status(error) == HTTPStatus.TOO_MANY_REQUESTS:
-        response = getattr(error, "response", None)
-        headers = getattr(response, "headers", {})
+        headers = getattr(getattr(error, "response", None), "headers", {})
         until_reset = re.search(r"t=(\d+)", headers.get("ratelimit", ""))
         retry_after = re.fullmatch(r"(\d+)", headers.get("retry-after", ""))
         asked = until_reset or retry_after
@@ -112,17 +115,17 @@ class HubApi:
         self._token_is_refused: bool | None = None
         logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # Its warnings quote untrusted names.
         self._api = huggingface_hub.HfApi(endpoint=os.environ.get("HF_ENDPOINT"))
-        self._known: dict[tuple[str, str], Repository] = {}
+        self._known: dict[tuple[str, str], HubRepository] = {}
 
     def check_token(self) -> None:
         """Raise if the Hub refuses the token. The client reports that as "repository not found"."""
         if self._token_is_refused is None and has_token():
-            self._token_is_refused = self._ask_about_token()
+            self._token_is_refused = self._hub_refuses_token()
         if self._token_is_refused:
             advice = "It has expired, or was revoked. Replace it, or unset it for public models."
             raise ModelError("The Hub refuses HF_TOKEN", advice, blame="infrastructure")
 
-    def _ask_about_token(self) -> bool:
+    def _hub_refuses_token(self) -> bool:
         from bot.sources.hub.client import within
 
         try:
@@ -136,16 +139,16 @@ class HubApi:
         return False
 
     def _call(self, request: Callable[[], T], download_seconds: float | None = None) -> T:
-        """The limit on time covers all tries, the client's own among them."""
+        """Make a request within a time limit that covers all tries, the client's own among them."""
         from bot.sources.hub.client import TooSlowError, within
 
         try:
             with within(download_seconds or self._answer_seconds):
-                return self._persist(request)
+                return self._with_retries(request)
         except TooSlowError as error:
             raise download_too_slow() if download_seconds else _unreachable(error) from error
 
-    def _persist(self, request: Callable[[], T]) -> T:
+    def _with_retries(self, request: Callable[[], T]) -> T:
         """Make a request, and try it again unless the Hub refused it, the time is up or the disk is full."""
         from bot.sources.hub.client import TooSlowError
 
@@ -167,26 +170,20 @@ class HubApi:
                     raise _unreachable(error) from error
                 time.sleep(_seconds_to_wait(error, failures))
 
-    def repository(self, name: str, revision: str = "") -> Repository:
+    def repository(self, name: str, revision: str = "") -> HubRepository:
         if (name, revision) not in self._known:
             repository = self._look_up(name, revision)
             self._known[name, revision] = repository
             self._known[repository.name, repository.commit] = repository
         return self._known[name, revision]
 
-    def _look_up(self, name: str, revision: str) -> Repository:
-        info = self._call(
-            lambda: self._api.model_info(
-                name,
-                revision=revision or None,
-                files_metadata=True,
-                timeout=self._limits.network_seconds,
-            )
-        )
+    def _look_up(self, name: str, revision: str) -> HubRepository:
+        request = partial(self._api.model_info, name, revision=revision or None, files_metadata=True)
+        info = self._call(lambda: request(timeout=self._limits.network_seconds))
         # The Hub answers to a name in any letter case. Names are the ledger's keys, so its own spelling is taken.
         if str(info.id).lower() == name.lower():
             name = info.id
-        return Repository(
+        return HubRepository(
             name=name,
             commit=info.sha or revision,
             downloads=info.downloads or 0,
@@ -194,24 +191,22 @@ class HubApi:
             task=info.pipeline_tag or "",
         )
 
-    def listing(self, limit: int, **filters: Any) -> list[Repository]:
+    def listing(self, limit: int, **filters: Any) -> list[HubRepository]:
         """List the repositories that are not gated, most downloaded first, without file sizes."""
         fields: Any = ["sha", "downloads", "siblings", "gated"]
         infos = self._call(lambda: list(self._api.list_models(sort="downloads", limit=limit, expand=fields, **filters)))
-        repositories = []
-        for info in infos:
-            if info.gated:
-                continue
-            repository = Repository(
+        return [
+            HubRepository(
                 name=info.id,
                 commit=info.sha or "",
                 downloads=info.downloads or 0,
                 files={file.rfilename: 0 for file in info.siblings or ()},
             )
-            repositories.append(repository)
-        return repositories
+            for info in infos
+            if not info.gated
+        ]
 
-    def size(self, repository: Repository, file: str) -> int:
+    def size(self, repository: HubRepository, file: str) -> int:
         from huggingface_hub import hf_hub_url
 
         url = hf_hub_url(repository.name, file, revision=repository.commit, endpoint=self._api.endpoint)
@@ -220,7 +215,7 @@ class HubApi:
         metadata = self._call(lambda: self._api.get_hf_file_metadata(url=url, timeout=self._limits.network_seconds))
         return metadata.size or 0
 
-    def download(self, repository: Repository, file: str, folder: Path) -> None:
+    def download(self, repository: HubRepository, file: str, folder: Path) -> None:
         """Download to a real file, because onnx refuses weights behind the links of the Hub's own cache."""
         self._call(
             lambda: self._api.hf_hub_download(repository.name, file, revision=repository.commit, local_dir=folder),

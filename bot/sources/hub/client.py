@@ -15,12 +15,12 @@ _OWN_REQUEST_HOOKS = tuple(huggingface_hub.get_session().event_hooks["request"])
 
 
 class TooSlowError(Exception):
-    """Not one of httpx's errors, since huggingface_hub would answer those by trying again."""
+    """The time is up. This is not one of httpx's errors, since huggingface_hub would retry after those."""
 
 
 def limit_silence(seconds: float) -> None:
     def limit_request(request: httpx2.Request) -> None:
-        """Listings ask for no time-out, which outranks any that the client has."""
+        """Set the time-out on the request itself. Listings ask for none, which outranks any that the client has."""
         _check_time()
         request.extensions["timeout"] = httpx2.Timeout(seconds).as_dict()
 
@@ -33,7 +33,7 @@ def limit_silence(seconds: float) -> None:
 
 @contextmanager
 def within(seconds: float) -> Iterator[None]:
-    """Requests of this thread raise TooSlowError once the time is up, however steadily their bytes come."""
+    """Make this thread's requests raise TooSlowError once the time is up, however steadily their bytes come."""
     token = _deadline.set(time.monotonic() + seconds)
     try:
         yield

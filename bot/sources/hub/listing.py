@@ -17,7 +17,7 @@ _MOST_REPOSITORIES = 100_000
 
 
 class HubListing:
-    """`report` is told what could not be listed, and why."""
+    """Lists the Hub's sources. `report` is told what could not be listed, and why."""
 
     def __init__(
         self, hub: HubApi, settings: Settings, known: Iterable[Model], report: Callable[[str, str], None]
@@ -26,7 +26,7 @@ class HubListing:
         self._settings = settings
         self._known = [model for model in known if _is_hub_file(model)]
         self._report = report
-        self._failures: list[ModelError] = []  # since the Hub last answered
+        self._failures: list[ModelError] = []  # the errors since the Hub last answered
         self._failed: set[str] = set()  # the sources that are not asked for again
 
     def models(self, source: Source) -> list[Model]:
@@ -52,7 +52,7 @@ class HubListing:
     def _zoo(self, source: Source) -> list[Model]:
         return self._ask(
             source.text.rstrip(":"),
-            lambda: zoo.in_zoo(self._hub, source.target, _MOST_REPOSITORIES),
+            lambda: zoo.zoo_models(self._hub, source.target, _MOST_REPOSITORIES),
             lambda: zoo.choose(filter(zoo.is_in_zoo, self._known), source.target),
         )
 

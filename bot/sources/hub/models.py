@@ -5,7 +5,7 @@ from bot.core.names import Source, is_archive
 from bot.core.patterns import matches
 from bot.core.records.results import Model
 from bot.core.settings.reader import did_you_mean
-from bot.sources.hub.api import HubApi, Repository
+from bot.sources.hub.api import HubApi, HubRepository
 
 ZOO = "onnxmodelzoo"
 
@@ -18,18 +18,13 @@ def pinned(hub: HubApi, source: Source) -> list[Model]:
     return [file_model(repository, file) for file in _chosen_files(repository, source)]
 
 
-def _export_model(repository: Repository, file: str) -> Model:
-    """An export's files are known only once it has run, so it stays one model until the sweep."""
+def _export_model(repository: HubRepository, file: str) -> Model:
+    """Describe an export as one model, since its files are known only once the sweep has run it."""
     source = Source(kind="hf-export", target=repository.name, file=file)
-    return Model(
-        name=source.name,
-        source=source.text,
-        revision=repository.commit,
-        downloads=repository.downloads,
-    )
+    return Model(name=source.name, source=source.text, revision=repository.commit, downloads=repository.downloads)
 
 
-def _chosen_files(repository: Repository, source: Source) -> list[str]:
+def _chosen_files(repository: HubRepository, source: Source) -> list[str]:
     """The file that the source names, those that its glob matches, or all model files if it names none."""
     if source.file in repository.files:
         return [source.file]
@@ -48,7 +43,7 @@ def _chosen_files(repository: Repository, source: Source) -> list[str]:
     return model_files
 
 
-def _model_files(repository: Repository) -> list[str]:
+def _model_files(repository: HubRepository) -> list[str]:
     """The ONNX files in order of name. A repository of the Zoo that has none offers its archives."""
     files = onnx_files(repository)
     if not files and repository.name.startswith(f"{ZOO}/"):
@@ -56,21 +51,21 @@ def _model_files(repository: Repository) -> list[str]:
     return files
 
 
-def onnx_files(repository: Repository) -> list[str]:
+def onnx_files(repository: HubRepository) -> list[str]:
     return [name for name in _nameable_files(repository) if name.lower().endswith(".onnx")]
 
 
-def archive_files(repository: Repository) -> list[str]:
+def archive_files(repository: HubRepository) -> list[str]:
     return [name for name in _nameable_files(repository) if is_archive(name)]
 
 
-def _nameable_files(repository: Repository) -> list[str]:
+def _nameable_files(repository: HubRepository) -> list[str]:
     """The files that a source can name, in order. In a source, "@" starts the revision."""
     return sorted(name for name in repository.files if "@" not in name)
 
 
-def file_model(repository: Repository, file: str, downloads: int = 0) -> Model:
-    """The size counts the files that are named like its weights. Only the model itself can say for sure."""
+def file_model(repository: HubRepository, file: str, downloads: int = 0) -> Model:
+    """Describe a file as a model. Its size is an estimate, which counts the files that are named like its weights."""
     source = Source(kind="hf", target=repository.name, file=file)
     return Model(
         name=source.name,

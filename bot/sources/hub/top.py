@@ -9,7 +9,7 @@ from bot.core.patterns import matches
 from bot.core.records.results import Model
 from bot.core.settings.schema import Settings
 from bot.core.system.files import GB
-from bot.sources.hub.api import HubApi, Repository, empty_listing
+from bot.sources.hub.api import HubApi, HubRepository, empty_listing
 from bot.sources.hub.models import file_model, onnx_files
 
 ModelsOf = Callable[[str, Callable[[], list[Model]]], list[Model]]  # lists the named repository, or falls back
@@ -26,7 +26,7 @@ _LISTED_EXTRA = 100
 def most_downloaded(hub: HubApi, settings: Settings, count: int, models_of: ModelsOf) -> list[Model]:
     """List the models of the `count` most downloaded repositories that offer any that the settings want."""
 
-    def offered_by(listed: Repository) -> list[Model]:
+    def offered_by(listed: HubRepository) -> list[Model]:
         # A listing has no sizes, so the Hub is asked again, but only if any name is wanted.
         if not any(_is_wanted(f"{listed.name}/{file}", settings) for file in onnx_files(listed)):
             return []
@@ -36,7 +36,7 @@ def most_downloaded(hub: HubApi, settings: Settings, count: int, models_of: Mode
 
 
 def most_downloaded_of(known: Iterable[Model], settings: Settings, count: int) -> list[Model]:
-    """The same choice among models that are already known."""
+    """Choose as `most_downloaded` does, among models that are already known."""
     by_repository: dict[str, list[Model]] = {}
     for model in sorted(known, key=lambda model: -model.downloads):
         by_repository.setdefault(parse_source(model.source).target, []).append(model)
@@ -56,7 +56,7 @@ def _first_choices(repositories: Iterable[list[Model]], settings: Settings, coun
     return [model for models in chosen.values() for model in models]
 
 
-def _candidates(hub: HubApi, settings: Settings, count: int) -> list[Repository]:
+def _candidates(hub: HubApi, settings: Settings, count: int) -> list[HubRepository]:
     """The repositories to choose from, most downloaded first."""
     limit = count * _LISTED_PER_WANTED + _LISTED_EXTRA
     any_task = (None,)
@@ -68,7 +68,7 @@ def _candidates(hub: HubApi, settings: Settings, count: int) -> list[Repository]
     return sorted(repositories, key=lambda repository: -repository.downloads)
 
 
-def _all_models(hub: HubApi, listed: Repository) -> list[Model]:
+def _all_models(hub: HubApi, listed: HubRepository) -> list[Model]:
     try:
         repository = hub.repository(listed.name, listed.commit)
     except ModelError as error:
@@ -79,7 +79,7 @@ def _all_models(hub: HubApi, listed: Repository) -> list[Model]:
 
 
 def _most_telling_first(models: list[Model]) -> list[Model]:
-    """The plain file of each part, then the fp16 one of each, then one quantized one of each, then the rest."""
+    """Sort models: the plain file of each part, then its fp16 one, then one quantized one, then the rest."""
     ranks = {}
     taken = set()
     for model in sorted(models, key=lambda model: (_variant(model) != _USUAL_QUANTIZED, "8" not in _variant(model))):

@@ -15,7 +15,7 @@ _LEGACY = f"{ZOO}/legacy_models/"
 _SUFFIX = re.compile(r"(?i)\.(onnx|tar\.gz|tgz)$")
 
 
-def in_zoo(hub: HubApi, pattern: str, most_repositories: int) -> list[Model]:
+def zoo_models(hub: HubApi, pattern: str, most_repositories: int) -> list[Model]:
     repositories = hub.listing(most_repositories, author=ZOO)
     if not repositories:
         raise empty_listing()
@@ -33,23 +33,23 @@ def is_in_zoo(model: Model) -> bool:
 
 
 def choose(files: Iterable[Model], pattern: str) -> list[Model]:
-    """One file for each model that the pattern matches: its archive, which has test data, if there is one."""
+    """Choose one file for each model that the pattern matches: its archive, which has test data, if there is one."""
     by_stem: dict[str, list[Model]] = defaultdict(list)
     for model in files:
         by_stem[_SUFFIX.sub("", model.name).rpartition("/")[2].lower()].append(model)
     chosen = []
     for copies in by_stem.values():
         matching = [model for model in copies if _matches(model, pattern)]
-        own = _archives_first(model for model in matching if not model.name.startswith(_LEGACY))
-        legacy = _archives_first(model for model in copies if model.name.startswith(_LEGACY))
+        own = _prefer_archives(model for model in matching if not model.name.startswith(_LEGACY))
+        legacy = _prefer_archives(model for model in copies if model.name.startswith(_LEGACY))
         if len(own) != 1 or len(legacy) != 1:  # The stem alone does not tell which is a copy of which.
-            legacy = _archives_first(model for model in matching if model.name.startswith(_LEGACY))
+            legacy = _prefer_archives(model for model in matching if model.name.startswith(_LEGACY))
         chosen += max(own, legacy, key=_worth)
     return chosen
 
 
-def _archives_first(files: Iterable[Model]) -> list[Model]:
-    """An archive takes the place of the ONNX file of the same name beside it."""
+def _prefer_archives(files: Iterable[Model]) -> list[Model]:
+    """Drop each ONNX file that has an archive of the same name beside it."""
     archives_last = sorted(files, key=lambda model: is_archive(model.name))
     return list({_SUFFIX.sub("", model.name): model for model in archives_last}.values())
 
@@ -59,7 +59,7 @@ def _worth(models: list[Model]) -> tuple[int, int]:
 
 
 def _matches(model: Model, pattern: str) -> bool:
-    """A pattern may match a repository's name, with or without its owner, or a file's, with or without its folder."""
+    """Whether the pattern matches the repository, with or without its owner, or the file, with or without a folder."""
     source = parse_source(model.source)
     file_name = source.file.rpartition("/")[2]
     names = (source.target, source.target.partition("/")[2], source.file, file_name, _SUFFIX.sub("", file_name))

@@ -1,4 +1,4 @@
-"""Proving a backend on a known-good model."""
+"""The health check, which runs a known-good model on a backend."""
 
 import shutil
 from pathlib import Path
@@ -22,9 +22,9 @@ _TOLERANCES = {"fp32": 1e-2}
 
 
 def check_health(
-    workspace: Workspace, backend: Backend, child: ForkServer, until: Stage, kernel_cache: str = ""
+    workspace: Workspace, backend: Backend, server: ForkServer, until: Stage, kernel_cache: str = ""
 ) -> CaseReport:
-    """Returns the report of the passed check, which says what was loaded."""
+    """Run the known-good model, and return the report, which says what was loaded. Raise if the model fails."""
     folder = _known_good(workspace)
     job = CaseJob(
         model=str(folder / "model.onnx"),
@@ -35,7 +35,7 @@ def check_health(
         identify=True,
         kernel_cache=kernel_cache,
     )
-    outcome: Outcome[CaseReport] = child.run(job, CaseReport, seconds=_SECONDS, memory_bytes=_MEMORY_BYTES)
+    outcome: Outcome[CaseReport] = server.run(job, CaseReport, seconds=_SECONDS, memory_bytes=_MEMORY_BYTES)
     report = outcome.report
     wanted = ["match"] if until == "verify" else []
     is_done = outcome.status == 0 and report is not None and report.ending == "done"

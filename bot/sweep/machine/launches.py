@@ -19,13 +19,13 @@ _WORKER = "bot.backends.worker"
 _QUICK_MALLOC = "glibc.malloc.tcache_count=10000:glibc.malloc.trim_threshold=268435456:glibc.malloc.top_pad=4194304"
 
 
-class Candidate(NamedTuple):
+class BuildLaunch(NamedTuple):
     launch: Launch
     commit: str  # of the build, where that is known from outside it
 
 
-def candidates(workspace: Workspace, traits: Traits, arch: str) -> Iterator[Candidate]:
-    """Each build in each way that it may work. `arch` counts only for a backend that only compiles."""
+def launches_for(workspace: Workspace, traits: Traits, arch: str) -> Iterator[BuildLaunch]:
+    """Yield each way to start each build, best first. `arch` counts only for a backend that only compiles."""
     ways = _ways_without_card(workspace, arch) if traits.compiles_only else [{}]
     for build in _builds(workspace, traits):
         for way in ways:
@@ -33,7 +33,7 @@ def candidates(workspace: Workspace, traits: Traits, arch: str) -> Iterator[Cand
 
 
 def _ways_without_card(workspace: Workspace, arch: str) -> list[dict[str, str]]:
-    """A build's own cross-compiling comes first. It fails where the build uses MIOpen, and the stand-in is next."""
+    """List the environments for compiling with no card: cross-compiling, which MIOpen defeats, then the stand-in."""
     env = {no_card.ARCH: arch, "GLIBC_TUNABLES": _QUICK_MALLOC}
     if workspace.settings.skip_kernels:
         env[no_card.SKIP_KERNELS] = "1"
@@ -43,8 +43,8 @@ def _ways_without_card(workspace: Workspace, arch: str) -> list[dict[str, str]]:
     return [env | {no_card.MAY_CROSS_COMPILE: "1"}, env]
 
 
-def _builds(workspace: Workspace, traits: Traits) -> Iterator[Candidate]:
-    """Best first. A named prefix is the only one; otherwise the machine's own libraries come before Debian's."""
+def _builds(workspace: Workspace, traits: Traits) -> Iterator[BuildLaunch]:
+    """Yield the builds, best first: a named prefix alone, or else the machine's own libraries and then Debian's."""
     chosen = workspace.settings.runtimes.get(traits.name, RuntimeSettings())
     python = os.path.expanduser(chosen.python) or sys.executable  # noqa: PTH111  (a bare name is looked up on PATH)
     prefix = named_prefix(workspace, traits)
@@ -57,7 +57,7 @@ def _builds(workspace: Workspace, traits: Traits) -> Iterator[Candidate]:
     if prefix and _launcher(prefix).exists():
         yield _through_launcher(plain, prefix, chosen)
         return
-    yield Candidate(launch=plain, commit=chosen.commit)
+    yield BuildLaunch(launch=plain, commit=chosen.commit)
     installed = workspace.cache / "migraphx"
     if not prefix and traits.in_debian_build and _launcher(installed).exists():
         yield _through_launcher(plain, installed, chosen)
@@ -88,9 +88,9 @@ def _launcher(prefix: Path) -> Path:
     return prefix / "bin/with-migraphx"
 
 
-def _through_launcher(plain: Launch, prefix: Path, chosen: RuntimeSettings) -> Candidate:
+def _through_launcher(plain: Launch, prefix: Path, chosen: RuntimeSettings) -> BuildLaunch:
     backend, _ = plain.arguments
     launch = replace(plain, arguments=(backend, str(prefix)), python=(str(_launcher(prefix)), *plain.python))
     package = debian.installed(prefix)
     tag = package.tag if package else ""
-    return Candidate(launch=launch, commit=chosen.commit or tag)
+    return BuildLaunch(launch=launch, commit=chosen.commit or tag)

@@ -1,4 +1,4 @@
-"""Finding each backend on this machine."""
+"""Opening the backends that work on this machine, each with its build identified and its cache of kernels."""
 
 import shutil
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from bot.process.children import ForkServer, Launch, StartError
 from bot.process.environment import worker_environment
 from bot.process.workspace import Workspace
 from bot.sweep.machine.health import check_health
-from bot.sweep.machine.launches import Candidate, candidates, named_prefix, on_gpu
+from bot.sweep.machine.launches import BuildLaunch, launches_for, named_prefix, on_gpu
 
 _WITHOUT_CARD = {"stand-in": ", over a stand-in for the card", "cross-compiled": ", cross-compiling"}
 _MOST_BUILDS = 4
@@ -35,7 +35,7 @@ class Runtime:
     launch: Launch
     environment: dict[str, str]  # the variables that steer it
     gpus: tuple[Gpu, ...]
-    child: ForkServer  # the one that passed the first check, on the first GPU
+    child: ForkServer  # the server that passed the first check, on the first GPU
     checked_until: Stage  # how far the known-good model is taken
     kernel_cache: str
 
@@ -49,7 +49,7 @@ class Runtime:
 
     @property
     def identity(self) -> str:
-        """Results of two runtimes stand for each other only if this is the same."""
+        """A hash of the build and its variables. Results are reused only between runtimes that share it."""
         return digest(self.build.id, self.environment)
 
     def __str__(self) -> str:
@@ -61,43 +61,10 @@ class Runtime:
         return text
 
 
-def open_backend(
-    workspace: Workspace, backend: Backend, archs: Sequence[str] = (), until: Stage = "verify"
-) -> list[Runtime]:
-    """One runtime, or one for each architecture if the backend only compiles. `until` is where its cases will stop."""
-    traits = BACKENDS[backend]
-    # A sweep that runs nothing on the GPU needs no proof that the GPU computes.
-    checked_until = "compile" if traits.needs_gpu and is_before(until, "run") else traits.last_stage
-    if not traits.compiles_only:
-        return [_open(workspace, traits, "", checked_until)]
-    archs = archs or workspace.settings.archs or [gpu.arch for gpu in find_gpus()] or [DEFAULT_ARCH]
-    return [_open(workspace, traits, arch, checked_until) for arch in dict.fromkeys(map(str.lower, archs))]
-
-
-def _open(workspace: Workspace, traits: Traits, arch: str, checked_until: Stage) -> Runtime:
-    backend = traits.name
-    failures: list[TriageError] = []
-    for candidate in candidates(workspace, traits, arch):
-        try:
-            return _start(workspace, traits, candidate, arch, checked_until)
-        except (StartError, SickRunnerError) as error:
-            if no_card.UNKNOWN_ARCH in str(error):
-                raise BackendUnusableError(f"{backend} is not available: {error}") from error
-            failures.append(error)
-    hint = traits.install_hint
-    if prefix := named_prefix(workspace, traits):
-        hint = f"Correct MIGRAPHX_TRIAGE_PREFIX or runtimes.{backend}.prefix, if {prefix} is not the build to test."
-    # A library that is there and fails is worth more words than one that is absent.
-    for failure in failures:
-        if isinstance(failure, SickRunnerError):
-            raise SickRunnerError(str(failure), hint)
-    raise BackendUnusableError(f"{backend} is not available: {failures[-1]}", hint)
-
-
 def open_runtimes(
     workspace: Workspace, named: Sequence[Backend], archs: Sequence[str] = (), until: Stage = "verify"
 ) -> tuple[list[Runtime], list[str]]:
-    """The named backends, all of which must work, or else the best that does, with why the better ones do not."""
+    """Open all the named backends, or else the best that works. Also return why each better one does not."""
     if named:
         opened = (open_backend(workspace, backend, archs, until) for backend in dict.fromkeys(named))
         return list(chain.from_iterable(opened)), []
@@ -121,15 +88,48 @@ def under_a_prefix(workspace: Workspace) -> list[Backend]:
     return [backend for backend in BEST_FIRST if named_prefix(workspace, BACKENDS[backend])]
 
 
-def _start(workspace: Workspace, traits: Traits, candidate: Candidate, arch: str, checked_until: Stage) -> Runtime:
+def open_backend(
+    workspace: Workspace, backend: Backend, archs: Sequence[str] = (), until: Stage = "verify"
+) -> list[Runtime]:
+    """Open a backend: once for each architecture if it only compiles. `until` is where its cases will stop."""
+    traits = BACKENDS[backend]
+    # A sweep that runs nothing on the GPU needs no proof that the GPU computes.
+    checked_until = "compile" if traits.needs_gpu and is_before(until, "run") else traits.last_stage
+    if not traits.compiles_only:
+        return [_open(workspace, traits, "", checked_until)]
+    archs = archs or workspace.settings.archs or [gpu.arch for gpu in find_gpus()] or [DEFAULT_ARCH]
+    return [_open(workspace, traits, arch, checked_until) for arch in dict.fromkeys(map(str.lower, archs))]
+
+
+def _open(workspace: Workspace, traits: Traits, arch: str, checked_until: Stage) -> Runtime:
+    backend = traits.name
+    failures: list[TriageError] = []
+    for candidate in launches_for(workspace, traits, arch):
+        try:
+            return _start(workspace, traits, candidate, arch, checked_until)
+        except (StartError, SickRunnerError) as error:
+            if no_card.UNKNOWN_ARCH in str(error):
+                raise BackendUnusableError(f"{backend} is not available: {error}") from error
+            failures.append(error)
+    hint = traits.install_hint
+    if prefix := named_prefix(workspace, traits):
+        hint = f"Correct MIGRAPHX_TRIAGE_PREFIX or runtimes.{backend}.prefix, if {prefix} is not the build to test."
+    # A library that is there and fails is worth more words than one that is absent.
+    for failure in failures:
+        if isinstance(failure, SickRunnerError):
+            raise SickRunnerError(str(failure), hint)
+    raise BackendUnusableError(f"{backend} is not available: {failures[-1]}", hint)
+
+
+def _start(workspace: Workspace, traits: Traits, candidate: BuildLaunch, arch: str, checked_until: Stage) -> Runtime:
     gpus = tuple(find_gpus()) if traits.needs_gpu else ()
     first_gpu = next(iter(gpus), None)
-    child = workspace.pool.child(on_gpu(candidate.launch, first_gpu))
+    server = workspace.pool.child(on_gpu(candidate.launch, first_gpu))
     try:
-        child.start()  # so that it loads its libraries while the known-good model is written
-        report = check_health(workspace, traits.name, child, checked_until)
+        server.start()  # so that it loads its libraries while the known-good model is written
+        report = check_health(workspace, traits.name, server, checked_until)
     except (StartError, SickRunnerError):
-        child.close()
+        server.close()
         raise
     assert report.library
     under_test = [file for file in report.loaded_files if _is_under_test(file, traits)]
@@ -143,9 +143,9 @@ def _start(workspace: Workspace, traits: Traits, candidate: Candidate, arch: str
         launch=candidate.launch,
         environment=worker_environment(candidate.launch.env),
         gpus=gpus,
-        child=child,
+        child=server,
         checked_until=checked_until,
-        kernel_cache=str(open_kernel_cache(workspace.cache, build)) if keeps_kernels else "",
+        kernel_cache=str(_open_kernel_cache(workspace.cache, build)) if keeps_kernels else "",
     )
 
 
@@ -153,8 +153,8 @@ def _is_under_test(file: str, traits: Traits) -> bool:
     return any(part in Path(file).name for part in traits.libraries)
 
 
-def open_kernel_cache(cache: Path, build: Build) -> Path:
-    """Those of the builds that were used longest ago are removed."""
+def _open_kernel_cache(cache: Path, build: Build) -> Path:
+    """Make the folder for a build's compiled kernels, and remove those of the builds that were used longest ago."""
     folder = cache / "kernels" / build.libraries
     with locked(cache / "kernels.lock"):
         folder.mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,7 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 from bot.core.cases import Lane
@@ -17,13 +17,13 @@ from bot.sweep.machine.runtimes import Runtime
 
 _MOST_CORES = 8
 _MOST_ON_A_GPU = 8
-_BEFORE_ALL = -1  # an urgency
+_BEFORE_ALL = -1  # the urgency that outranks every job
 
 
 @dataclass(kw_only=True, eq=False)
 class Slot:
     children: dict[Lane, ForkServer]
-    gpu: int  # which of the runner's it is on. Without a GPU, no two slots have the same number.
+    gpu: int  # the index of its GPU. Without a GPU, no two slots have the same number.
     had_company: bool = False  # another case was on its GPU at some time since it was borrowed
 
 
@@ -39,20 +39,16 @@ class Slots:
         self._arrivals = itertools.count()
         self._waiting: list[tuple[int, int]] = []  # a heap of (urgency, arrival)
 
-    @contextmanager
-    def borrow(self, urgency: int, *, whole_gpu: bool = False) -> Iterator[Slot]:
-        """A smaller number is more urgent."""
-        with self._taking(self._a_whole_gpu if whole_gpu else self._one_slot, urgency) as slot:
-            yield slot
+    def borrow(self, urgency: int, *, whole_gpu: bool = False) -> AbstractContextManager[Slot]:
+        """Wait for a slot and hold it. A smaller `urgency` is served first."""
+        return self._taking(self._a_whole_gpu if whole_gpu else self._one_slot, urgency)
 
-    @contextmanager
-    def borrow_alone(self) -> Iterator[Slot]:
+    def borrow_alone(self) -> AbstractContextManager[Slot]:
         """Wait for every other case to end, and let none start."""
-        with self._taking(lambda: [] if self._busy else self.all, _BEFORE_ALL) as slot:
-            yield slot
+        return self._taking(lambda: [] if self._busy else self.all, _BEFORE_ALL)
 
     def _one_slot(self) -> list[Slot]:
-        """On the GPU that has the fewest cases."""
+        """Choose a free slot on the GPU that has the fewest cases."""
         with_room = [slots for slots in self._by_gpu if not self._busy.issuperset(slots)]
         emptiest = min(with_room, key=lambda slots: len(self._busy.intersection(slots)), default=[])
         return [slot for slot in emptiest if slot not in self._busy][:1]
@@ -62,7 +58,7 @@ class Slots:
 
     @contextmanager
     def _taking(self, choose: Callable[[], list[Slot]], urgency: int) -> Iterator[Slot]:
-        """`choose` gives the slots to take, or none if they are not free yet. The first is the one to use."""
+        """Wait for this turn, hold the slots that `choose` gives, and yield the first. It gives none while busy."""
         ticket = (urgency, next(self._arrivals))
         with self._changed:
             heapq.heappush(self._waiting, ticket)
@@ -95,7 +91,7 @@ def _cores() -> int:
 
 
 def _count_on_gpus(gpus: int, settings: Settings) -> int:
-    """A small case spends its time compiling, so the cores decide how many are worth running."""
+    """Count the slots for the GPUs. A small case spends its time compiling, so the cores set the default."""
     by_cores = max(min(_cores() // gpus, _MOST_ON_A_GPU), 1)
     most = gpus * (settings.cases_per_gpu or by_cores)
     return min(settings.jobs or most, most)
@@ -108,8 +104,8 @@ def _count_on_cores(runtimes: Sequence[Runtime], settings: Settings) -> int:
 
 
 def _new_slot(pool: ProcessPool, runtimes: Sequence[Runtime], gpu: int) -> Slot:
-    children = {}
+    servers = {}
     for runtime in runtimes:
         card = runtime.gpus[gpu] if runtime.gpus else None
-        children[runtime.lane] = pool.child(on_gpu(runtime.launch, card))
-    return Slot(children=children, gpu=gpu)
+        servers[runtime.lane] = pool.child(on_gpu(runtime.launch, card))
+    return Slot(children=servers, gpu=gpu)

@@ -19,7 +19,7 @@ def _dynamic_or_not(shapes: ShapeModes, settings: Settings) -> list[bool]:
 
 
 class Agenda:
-    """`done` holds the results of an unfinished run that this one goes on with."""
+    """The cases to test, less those in `done`: the results of an unfinished run that this one resumes."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Agenda:
         return [case for case in cases if case not in self._done]
 
     def _usual_for(self, model: Model) -> list[Variant]:
-        """Our own models have no free dimension."""
+        """List a model's usual variants. Our own models have no free dimension, so they run static if they may."""
         static = [variant for variant in self._usual if not variant.dynamic]
         return static if static and model.kind != "real" else self._usual
 

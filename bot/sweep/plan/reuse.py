@@ -1,4 +1,4 @@
-"""When a result of an earlier sweep on this machine stands for a case of this one."""
+"""Reusing the results of earlier sweeps on this machine."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from bot.sweep.options import Options
 
 @dataclass(frozen=True, kw_only=True)
 class Reusable:
-    """What is kept beside a result, so that a later sweep can tell whether it will do."""
+    """What is kept beside a result, so that a later sweep can tell whether to reuse it."""
 
     key: str
     fingerprint: str
@@ -79,12 +79,7 @@ def keep_for_reuse(cache: ResultCache, folder: Folder, results: Iterable[tuple[R
 def _conditions(settings: Settings, options: Options) -> str:
     """A hash of everything but the model and the build that can change a result."""
     limits_of_a_case = replace(
-        settings.limits,
-        disk_gb=1,
-        sweep_minutes=None,
-        diagnose_minutes=1,
-        network_seconds=1,
-        download_minutes=1,
+        settings.limits, disk_gb=1, sweep_minutes=None, diagnose_minutes=1, network_seconds=1, download_minutes=1
     )
     return digest(
         all_code_digest(),

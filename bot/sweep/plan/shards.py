@@ -1,4 +1,4 @@
-"""Dividing a list of jobs among runners."""
+"""The jobs of one runner: its shard of the case list, adapted to the models that it has itself."""
 
 import heapq
 from collections.abc import Sequence
@@ -15,26 +15,8 @@ from bot.sources.catalog import Catalog
 _LEAST_COST = 0.001
 
 
-def shard_of(jobs: Sequence[Job], index: int, count: int) -> list[Job]:
-    """Dearest first, each to the lightest shard so far. The same list gives every shard the same answer."""
-    dearest_first = sorted(enumerate(jobs), key=lambda item: (-item[1].cost, item[1].model.name))
-    loads = [(0.0, shard) for shard in range(1, count + 1)]
-    positions = []
-    for position, job in dearest_first:
-        load, shard = heapq.heappop(loads)
-        heapq.heappush(loads, (load + max(job.cost, _LEAST_COST), shard))
-        if shard == index:
-            positions.append(position)
-    return [jobs[position] for position in sorted(positions)]
-
-
-def shard_by_name(name: str, count: int) -> int:
-    """The shard of a model that only runners know of. It does not depend on what else a runner has."""
-    return int(digest(name), 16) % count + 1
-
-
 def runner_jobs(catalog: Catalog, cases: CaseList, shard: tuple[int, int]) -> list[Job]:
-    """The list is divided before it is adapted, so that all runners divide it alike."""
+    """Return this runner's jobs. The list is divided before it is adapted, so that all runners divide it alike."""
     index, count = shard
     own: dict[str, Model] = {}
     for source in cases.runner_sources:
@@ -48,11 +30,29 @@ def runner_jobs(catalog: Catalog, cases: CaseList, shard: tuple[int, int]) -> li
     if left_out := len(listed) - len(jobs):
         say(f"Left out {plural(left_out, 'operator test')} that this runner's version of onnx does not have.")
     known = {job.model.name for job in cases.jobs}
-    added = [model for name, model in own.items() if name not in known and shard_by_name(name, count) == index]
+    added = [model for name, model in own.items() if name not in known and _shard_by_name(name, count) == index]
     return [*jobs, *(Job(model=model) for model in added)]
 
 
+def shard_of(jobs: Sequence[Job], index: int, count: int) -> list[Job]:
+    """Return one shard's jobs. The costliest goes first, each to the lightest shard, so all shards divide alike."""
+    costliest_first = sorted(enumerate(jobs), key=lambda item: (-item[1].cost, item[1].model.name))
+    loads = [(0.0, shard) for shard in range(1, count + 1)]
+    positions = []
+    for position, job in costliest_first:
+        load, shard = heapq.heappop(loads)
+        heapq.heappush(loads, (load + max(job.cost, _LEAST_COST), shard))
+        if shard == index:
+            positions.append(position)
+    return [jobs[position] for position in sorted(positions)]
+
+
+def _shard_by_name(name: str, count: int) -> int:
+    """The shard of a model that only runners know of. It does not depend on what else a runner has."""
+    return int(digest(name), 16) % count + 1
+
+
 def _adapted(job: Job, own: dict[str, Model]) -> Job:
-    """A model that the runner lists is taken as the runner has it, and runs all its cases."""
+    """Use the runner's own version of the job's model, if it lists one, and then run all its cases."""
     model = own.get(job.model.name)
     return replace(job, model=model, cases=None) if model else job

@@ -37,31 +37,23 @@ def _show_stage(name: str) -> None:
     activity.enter(next((doing for stage, doing in DOING.items() if stage == name), name))
 
 
+@dataclass(frozen=True, kw_only=True)
 class CaseRunner:
-    """`after_attempt` sees each verdict while its slot is still held, and may check the runner's health on it."""
+    """Runs cases. `after_attempt` sees each verdict while its slot is held, and may check the runner's health on it."""
 
-    def __init__(
-        self,
-        *,
-        workspace: Workspace,
-        slots: Slots,
-        signer: Signer,
-        deadline: Deadline,
-        after_attempt: Callable[[Runtime, Slot, Verdict], None],
-    ) -> None:
-        self._workspace = workspace
-        self._slots = slots
-        self._signer = signer
-        self._deadline = deadline
-        self._after_attempt = after_attempt
+    workspace: Workspace
+    slots: Slots
+    signer: Signer
+    deadline: Deadline
+    after_attempt: Callable[[Runtime, Slot, Verdict], None]
 
     def run(self, case: ReadyCase, until: Stage) -> Attempt:
         until = min(until, case.runtime.traits.last_stage, key=STAGES.index)
         checked = case.prepared.checked
         stops_early = not checked and is_before("compile", until)  # running with unchecked inputs would prove nothing
         job = self.job(case, case.fetched.path, case.data, "compile" if stops_early else until)
-        with self._slots.borrow(case.urgency, whole_gpu=case.needs_whole_gpu) as slot:
-            if self._deadline.passed:
+        with self.slots.borrow(case.urgency, whole_gpu=case.needs_whole_gpu) as slot:
+            if self.deadline.passed:
                 return Attempt(verdict=verdicts.skipped("fetch", "not-run"))
             attempt = self._attempt(case, job, slot)
         died_twice = False
@@ -77,8 +69,8 @@ class CaseRunner:
         return replace(attempt, verdict=self._blame_overflow(case, attempt.verdict))
 
     def job(self, case: ReadyCase, model: Path, data: Path, until: Stage) -> CaseJob:
-        """A job under the case's conditions, for its own model or for a piece of it."""
-        tolerances = msgspec.structs.asdict(self._workspace.settings.tolerances)
+        """Make a worker's job under the case's conditions, for its own model or for a piece of it."""
+        tolerances = msgspec.structs.asdict(self.workspace.settings.tolerances)
         if case.override.tolerance:
             tolerances = dict.fromkeys(tolerances, case.override.tolerance)
         return CaseJob(
@@ -91,33 +83,33 @@ class CaseRunner:
         )
 
     def tiny_limit(self, case: ReadyCase) -> float | None:
-        """A memory bug can spin for ever, even in a tiny model."""
+        """Return the shorter time limit of a tiny model, or None for any other. A memory bug can spin for ever."""
         if not case.is_tiny:
             return None
-        limits = self._workspace.settings.limits
+        limits = self.workspace.settings.limits
         usual = _TINY_GPU_SECONDS if case.runtime.traits.compiles_for_gpu else _TINY_CPU_SECONDS
         return min(limits.timeout, limits.tiny_timeout or usual)
 
     def submit(self, case: ReadyCase, job: CaseJob, seconds: float | None = None) -> Outcome[CaseReport]:
         """Run a job on the case's backend, in the case's turn, and judge nothing."""
-        with self._slots.borrow(case.urgency, whole_gpu=case.needs_whole_gpu) as slot:
+        with self.slots.borrow(case.urgency, whole_gpu=case.needs_whole_gpu) as slot:
             return slot.children[case.runtime.lane].run(job, CaseReport, seconds=seconds)
 
     def _attempt(self, case: ReadyCase, job: CaseJob, slot: Slot) -> Attempt:
         _show_stage("parse")
-        child = slot.children[case.runtime.lane]
-        outcome = child.run(job, CaseReport, seconds=self.tiny_limit(case), on_stage=_show_stage)
-        verdict = verdicts.judge(outcome, case.runtime.traits, self._signer)
+        server = slot.children[case.runtime.lane]
+        outcome = server.run(job, CaseReport, seconds=self.tiny_limit(case), on_stage=_show_stage)
+        verdict = verdicts.judge(outcome, case.runtime.traits, self.signer)
         if case.may_fill_card:
             verdict = verdicts.unless_card_is_full(verdict)
         went_wrong = verdict.status == "fail" or verdict.reason == "too-large"
         in_doubt = went_wrong and verdict.stage != "parse" and case.runtime.traits.needs_gpu and slot.had_company
         if not in_doubt:
-            self._after_attempt(case.runtime, slot, verdict)
+            self.after_attempt(case.runtime, slot, verdict)
         return Attempt(verdict=verdict, seconds=outcome.seconds, in_doubt=in_doubt)
 
     def _again_on_whole_gpu(self, case: ReadyCase, job: CaseJob, shared: Attempt) -> Attempt:
-        with self._slots.borrow(case.urgency, whole_gpu=True) as slot:
+        with self.slots.borrow(case.urgency, whole_gpu=True) as slot:
             alone = self._attempt(case, job, slot)
         if alone.verdict.status != "pass":
             return alone
@@ -125,8 +117,8 @@ class CaseRunner:
         return replace(alone, verdict=alone.verdict.with_note(note))
 
     def _confirm(self, case: ReadyCase, job: CaseJob, first: Attempt) -> Attempt:
-        """A death is believed if the case fails in one of two runs alone. One that both failed and passed is flaky."""
-        with self._slots.borrow_alone() as slot:
+        """Rerun a crash or a hang alone, up to twice. A case that both failed and passed is flaky."""
+        with self.slots.borrow_alone() as slot:
             second = self._attempt(case, job, slot)
             if second.verdict.status != "pass":
                 return second
@@ -135,15 +127,13 @@ class CaseRunner:
         return replace(third, verdict=verdict, flaky=True)
 
     def _blame_overflow(self, case: ReadyCase, verdict: Verdict) -> Verdict:
-        """A value that does not fit in fp16 is the model's trouble, and not the compiler's."""
+        """Blame a wrong output on the model, and not on the compiler, if one of its values does not fit in fp16."""
         in_fp16 = "fp16" in (case.variant.precision, *case.prepared.grades)
         if verdict.symptom != "wrong" or not in_fp16:
             return verdict
         outputs = [finding.output for finding in verdict.wrong if finding.kind not in ("shape", "count")]
         try:
-            overflow = self._workspace.graphs.run(
-                FindOverflow(model=case.fetched.path, data=case.data, outputs=outputs)
-            )
+            overflow = self.workspace.graphs.run(FindOverflow(model=case.fetched.path, data=case.data, outputs=outputs))
         except ModelError:
             return verdict
         if overflow is None:

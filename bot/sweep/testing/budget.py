@@ -1,4 +1,4 @@
-"""Which failures are diagnosed, and for how long, within the sweep's budget."""
+"""A sweep's limits on time: its deadline, its budget for diagnoses, and the stopwatch of one diagnosis."""
 
 import math
 import threading
@@ -13,8 +13,25 @@ _MODELS_PER_MESSAGE = 3  # how many models are tried for one message's reproduce
 _GOOD_ENOUGH_BYTES = 100_000
 
 
+class Deadline:
+    def __init__(self, limits: Limits) -> None:
+        minutes = limits.sweep_minutes or math.inf
+        self._end = time.monotonic() + minutes * 60
+
+    @property
+    def seconds_left(self) -> float:
+        return self._end - time.monotonic()
+
+    @property
+    def passed(self) -> bool:
+        return self.seconds_left <= 0
+
+
 class DiagnosisBudget:
-    """Hold `lock` from asking to `count_try`, so that two threads do not both take the last try."""
+    """Decides which failures are diagnosed, and for how long.
+
+    Hold `lock` from asking until `count_try`, so that two threads do not both take the last try.
+    """
 
     def __init__(self, limits: Limits, reproduced: Iterable[str]) -> None:
         self.lock = threading.RLock()
@@ -25,16 +42,16 @@ class DiagnosisBudget:
         self._smallest = dict.fromkeys(reproduced, 0)
 
     def wants_reproducer(self, fingerprint: str, model_size: int) -> bool:
-        """Whether a message has none yet, or only one from a model of over twice this size."""
+        """Whether a fingerprint has tries left, and no reproducer or only one from a model of over twice this size."""
         if self._tries[fingerprint] >= _MODELS_PER_MESSAGE:
             return False
         return fingerprint not in self._smallest or self._smallest[fingerprint] > 2 * model_size
 
-    def is_news(self, fingerprint: str) -> bool:
+    def needs_first_reproducer(self, fingerprint: str) -> bool:
         return fingerprint not in self._smallest and self._tries[fingerprint] < _MODELS_PER_MESSAGE
 
     def seconds_for(self, *, known: bool, sweep_seconds: float) -> float | None:
-        """None if too little is left. Failures that the ledger has `known` for long may use only half of it all."""
+        """Return a diagnosis's time, or None if too little is left. `known` failures may use only half the budget."""
         allowed = self._limits.diagnose_minutes * 60
         if known:
             allowed /= 2
@@ -64,7 +81,7 @@ class Stopwatch:
         self._spare = max(spare, 0)
 
     def leave_out(self, waited: float) -> float:
-        """Returns how much of the wait was left out."""
+        """Take a wait off the clock, and return how much of it was taken off."""
         granted = min(max(waited, 0), self._spare)
         self._started += granted
         self._spare -= granted
@@ -73,17 +90,3 @@ class Stopwatch:
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._started
-
-
-class Deadline:
-    def __init__(self, limits: Limits) -> None:
-        minutes = limits.sweep_minutes or math.inf
-        self._end = time.monotonic() + minutes * 60
-
-    @property
-    def seconds_left(self) -> float:
-        return self._end - time.monotonic()
-
-    @property
-    def passed(self) -> bool:
-        return self.seconds_left <= 0

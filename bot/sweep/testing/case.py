@@ -15,7 +15,7 @@ from bot.sweep.plan.reuse import Reusable
 from bot.sweep.recording import Recorder
 from bot.sweep.testing.attempt import Attempt, CaseRunner
 from bot.sweep.testing.diagnoser import Diagnosed, Diagnoser
-from bot.sweep.testing.missing_operators import Blockers, what_is_missing
+from bot.sweep.testing.missing_operators import OperatorProber, what_is_missing
 from bot.sweep.testing.ready_case import ReadyCase
 from bot.sweep.testing.result_maker import ResultMaker
 from bot.sweep.verdict import Verdict
@@ -26,14 +26,17 @@ class CaseTester:
     options: Options
     signer: Signer
     runner: CaseRunner
-    blockers: Blockers
+    prober: OperatorProber
     diagnoser: Diagnoser
     results: ResultMaker
     recorder: Recorder
     result_cache: ResultCache
 
     def test(self, case: ReadyCase, *, reuse_key: str, known: bool, seconds: dict[str, float]) -> None:
-        """`known` says that the ledger has this model's operator at fault. `seconds` is what it has taken so far."""
+        """Run, diagnose and record a case.
+
+        `known` says that the ledger has this model's operator at fault. `seconds` is what the case has taken so far.
+        """
         attempt = self._run(case)
         diagnosed = self._diagnose(case, verdicts.unless_invalid(attempt.verdict, case.prepared), known=known)
         verdict = self._with_what_is_missing(case, diagnosed)
@@ -73,14 +76,14 @@ class CaseTester:
         if verdict.blame != "compiler":
             return verdict
         at_fault = diagnosed.diagnosis.operator if diagnosed.diagnosis else ""
-        missing = what_is_missing(verdict, case.prepared, at_fault, partial(self.blockers.missing, case))
+        missing = what_is_missing(verdict, case.prepared, at_fault, partial(self.prober.missing, case))
         return verdict.with_line(CAUSE_LINE + missing, self.signer) if missing else verdict
 
     def _with_evidence(self, result: Result, case: ReadyCase, verdict: Verdict) -> Result:
-        """With why the failure is the compiler's, and what else stands in the model's way."""
+        """Add why the failure is the compiler's, and which other operators of the model the build lacks."""
         assert verdict.fingerprint
         if verdict.stage == "parse":
-            result = replace(result, missing_operators=self.blockers.missing(case))
+            result = replace(result, missing_operators=self.prober.missing(case))
         return replace(
             result,
             how=verdict.how,

@@ -40,7 +40,7 @@ class Diagnosed:
 
 
 def _second_opinion(case: ReadyCase, verdict: Verdict) -> SecondOpinion:
-    """ONNX's own tests are the specification, and a missing operator is missing whatever the model."""
+    """Choose the second reference to ask. ONNX's own tests and a missing operator need none."""
     is_input_free = verdict.fingerprint is not None and verdict.fingerprint.input_free
     if case.kind == "operator test" or (is_input_free and case.kind != "generated"):
         return ""
@@ -48,90 +48,86 @@ def _second_opinion(case: ReadyCase, verdict: Verdict) -> SecondOpinion:
 
 
 def _least_seconds(case: ReadyCase) -> float:
-    """What a trial of a tiny model may need. With a pass turned off, some spin for ever."""
+    """The time that a trial of a tiny model may need. With a pass turned off, some spin for ever."""
     if case.runtime.build.kernels_skipped:
         return _LEAST_SECONDS_WITHOUT_KERNELS
     return _LEAST_GPU_SECONDS if case.runtime.traits.compiles_for_gpu else _LEAST_CPU_SECONDS
 
 
+@dataclass(frozen=True, kw_only=True)
 class Diagnoser:
-    def __init__(
-        self,
-        *,
-        workspace: Workspace,
-        runner: CaseRunner,
-        signer: Signer,
-        budget: DiagnosisBudget,
-        deadline: Deadline,
-    ) -> None:
-        self._workspace = workspace
-        self._runner = runner
-        self._signer = signer
-        self._budget = budget
-        self._deadline = deadline
+    workspace: Workspace
+    runner: CaseRunner
+    signer: Signer
+    budget: DiagnosisBudget
+    deadline: Deadline
 
     def lacks_cause(self, case: ReadyCase, verdict: Verdict) -> bool:
         """Whether the log does not say enough to tell which defect this is."""
         if verdict.symptom != "error":
             return True
-        return bool(self._switches(case, verdict)) or self._signer.is_from_helper(verdict.log)
+        return bool(self._switches(case, verdict)) or self.signer.is_from_helper(verdict.log)
 
     def _switches(self, case: ReadyCase, verdict: Verdict) -> list[Switch]:
         if verdict.stage == "parse" or (verdict.fingerprint and verdict.fingerprint.input_free):
             return []
-        return switches_for(case.runtime.traits, self._workspace.settings.switches)
+        return switches_for(case.runtime.traits, self.workspace.settings.switches)
 
     def diagnose(self, case: ReadyCase, verdict: Verdict, *, known: bool) -> Diagnosed:
-        """A failure whose log names its cause needs only one reproducer among all its models."""
-        budget = self._budget
+        """Diagnose a failure within the budget. One whose log names its cause needs only one model's reproducer."""
+        budget = self.budget
         fingerprint = verdict.fingerprint_id
         size = case.fetched.model.size
         lacks_cause = self.lacks_cause(case, verdict)
         with budget.lock:
             if not lacks_cause and not budget.wants_reproducer(fingerprint, size):
                 return Diagnosed(verdict=verdict)
-            if case.kind == "generated" and verdict.symptom == "error" and not budget.is_news(fingerprint):
+            if (
+                case.kind == "generated"
+                and verdict.symptom == "error"
+                and not budget.needs_first_reproducer(fingerprint)
+            ):
                 return Diagnosed(verdict=verdict.with_note("This error has a reproducer already."))
-            seconds = budget.seconds_for(known=known, sweep_seconds=self._deadline.seconds_left)
+            seconds = budget.seconds_for(known=known, sweep_seconds=self.deadline.seconds_left)
             if seconds is None:
                 return Diagnosed(verdict=verdict, postponed=True)
             if case.kind == "operator test":  # no second reference can take its failure back
                 budget.count_try(fingerprint)
         activity.enter(f"diagnosing, for up to {seconds:.0f} s")
-        stopwatch = Stopwatch(spare=self._deadline.seconds_left - seconds)
+        stopwatch = Stopwatch(spare=self.deadline.seconds_left - seconds)
         try:
-            traced, reproducer = self._trace(case, verdict, seconds, stopwatch)
+            state, reproducer = self._run_diagnosis(case, verdict, seconds, stopwatch)
         except ModelError as error:
-            traced = DiagnosisState()
+            state = DiagnosisState()
             reproducer = {}
             verdict = verdict.with_note(f"{NO_REPRODUCER}The diagnosis failed: {error.detail[-500:] or error.title}")
         took = stopwatch.seconds
         budget.spend(took)
         if case.kind == "generated" and took >= seconds:  # half a diagnosis could file a known defect again
             return Diagnosed(verdict=verdict.with_note("Its diagnosis ran out of time."))
-        if case.kind != "operator test" and not traced.false_alarm:
+        if case.kind != "operator test" and not state.false_alarm:
             budget.count_try(fingerprint)
         diagnosis = None
-        if traced.diagnosis.operator:
-            diagnosis = msgspec.structs.replace(traced.diagnosis, seconds=round(took, 2))
+        if state.diagnosis.operator:
+            diagnosis = msgspec.structs.replace(state.diagnosis, seconds=round(took, 2))
         budget.note(fingerprint, size, diagnosis)
-        if traced.gave_up and not reproducer and not traced.false_alarm:
-            verdict = verdict.with_note(NO_REPRODUCER + traced.gave_up)
-        had_less_time = seconds < self._workspace.settings.limits.diagnose_seconds
+        if state.gave_up and not reproducer and not state.false_alarm:
+            verdict = verdict.with_note(NO_REPRODUCER + state.gave_up)
+        had_less_time = seconds < self.workspace.settings.limits.diagnose_seconds
         return Diagnosed(
-            verdict=self._revise(verdict, traced),
+            verdict=self._revise(verdict, state),
             diagnosis=diagnosis,
             reproducer=reproducer,
             postponed=(diagnosis is None or lacks_cause) and had_less_time and took >= seconds,
         )
 
-    def _trace(
+    def _run_diagnosis(
         self, case: ReadyCase, verdict: Verdict, seconds: float, stopwatch: Stopwatch
     ) -> tuple[DiagnosisState, Files]:
         assert verdict.fingerprint
         shipped = case.prepared.basis == "shipped"
         traits = case.runtime.traits
-        with self._workspace.scratch.folder() as scratch:
+        with self.workspace.scratch.folder() as scratch:
             job = Diagnose(
                 model=case.fetched.path,
                 data=case.data,
@@ -151,25 +147,20 @@ class Diagnoser:
                 switches=self._switches(case, verdict),
                 tries_ref=traits.is_migraphx and traits is not REFERENCE_TARGET and verdict.symptom != "hang",
             )
-            trials = partial(self._trial, case, verdict, self._runner.tiny_limit(case) or seconds, stopwatch)
-            traced = self._workspace.graphs.run(job, seconds=seconds + _GRACE_SECONDS, try_on_backend=trials)
-            reproducer = read_tree(Path(traced.folder)) if traced.folder else {}
-        return traced, reproducer
+            trials = partial(self._trial, case, verdict, self.runner.tiny_limit(case) or seconds, stopwatch)
+            state = self.workspace.graphs.run(job, seconds=seconds + _GRACE_SECONDS, try_on_backend=trials)
+            reproducer = read_tree(Path(state.folder)) if state.folder else {}
+        return state, reproducer
 
     def _trial(
-        self,
-        case: ReadyCase,
-        traced: Verdict,
-        most_seconds: float,
-        stopwatch: Stopwatch,
-        request: TrialRequest,
+        self, case: ReadyCase, failure: Verdict, most_seconds: float, stopwatch: Stopwatch, request: TrialRequest
     ) -> Trial:
-        """Run a piece of the model as far as the failure that is being `traced`."""
-        until: Stage = traced.stage if traced.stage in BUILDING_STAGES else "verify"
+        """Run a piece of the model as far as the stage of the `failure` that is being diagnosed."""
+        until: Stage = failure.stage if failure.stage in BUILDING_STAGES else "verify"
         if request.to_the_end:
             until = (REFERENCE_TARGET if request.on_ref else case.runtime.traits).last_stage
-        job = self._runner.job(case, request.folder / "model.onnx", request.folder, until)
-        about_shapes = any(finding.kind == "shape" for finding in traced.wrong)
+        job = self.runner.job(case, request.folder / "model.onnx", request.folder, until)
+        about_shapes = any(finding.kind == "shape" for finding in failure.wrong)
         job = replace(
             job,
             any_rank=not about_shapes,
@@ -177,11 +168,11 @@ class Diagnoser:
             environment=request.environment,
             on_ref=request.on_ref,
         )
-        asked = time.monotonic()
-        outcome = self._runner.submit(case, job, min(most_seconds, request.seconds))
-        verdict = verdicts.judge(outcome, case.runtime.traits, self._signer)
+        submitted = time.monotonic()
+        outcome = self.runner.submit(case, job, min(most_seconds, request.seconds))
+        verdict = verdicts.judge(outcome, case.runtime.traits, self.signer)
         seconds = sum(outcome.seconds.values())
-        waited = time.monotonic() - asked - seconds
+        waited = time.monotonic() - submitted - seconds
         return Trial(
             symptom=verdict.symptom,
             fingerprint=verdict.fingerprint_id,
@@ -192,30 +183,30 @@ class Diagnoser:
             waited=stopwatch.leave_out(waited),
         )
 
-    def _revise(self, verdict: Verdict, traced: DiagnosisState) -> Verdict:
+    def _revise(self, verdict: Verdict, state: DiagnosisState) -> Verdict:
         figures = "; ".join(finding.description for finding in verdict.wrong)[:800]
-        match traced.false_alarm:
+        match state.false_alarm:
             case "rounding":
                 note = f"Rounding: each node is right given right inputs. Overall: {figures}"
                 return replace(verdicts.passed("verify", note), error=verdict.error)
             case "excused":
-                why = f"No node is wrong by itself. {traced.excuse}"
+                why = f"No node is wrong by itself. {state.excuse}"
                 return verdicts.skipped("verify", "inconclusive", why, figures)
             case "invalid":
-                return verdicts.invalid(verdict, f"onnx's evaluator refuses its {traced.excuse}")
+                return verdicts.invalid(verdict, f"onnx's evaluator refuses its {state.excuse}")
             case "disputed":
-                why = f"ONNX Runtime and onnx's evaluator disagree on {traced.excuse}"
+                why = f"ONNX Runtime and onnx's evaluator disagree on {state.excuse}"
                 return verdicts.skipped(verdict.stage, "inconclusive", why, f"It ended in: {verdict.title}")
             case "stale data":
                 title = "The shipped outputs differ from ONNX Runtime's, which the backend matches"
                 return verdicts.own_failure("verify", "model", title, figures)
-        lines = self._trace_of(verdict, traced.diagnosis).lines()
-        return verdict.with_line("\n".join(lines), self._signer) if lines else verdict
+        lines = self._trace_of(verdict, state.diagnosis).lines()
+        return verdict.with_line("\n".join(lines), self.signer) if lines else verdict
 
     def _trace_of(self, verdict: Verdict, diagnosis: Diagnosis) -> Trace:
         cause = diagnosis.cause
         is_named = verdict.title.lower().startswith(f"{diagnosis.operator.lower()}:")
-        needs_operator = verdict.symptom != "error" or (self._signer.is_from_helper(verdict.log) and not is_named)
+        needs_operator = verdict.symptom != "error" or (self.signer.is_from_helper(verdict.log) and not is_named)
         return Trace(
             operators=(*cause.outer_operators, diagnosis.operator) if needs_operator and diagnosis.operator else (),
             trigger=None if verdict.symptom == "error" else cause.trigger,

@@ -1,4 +1,4 @@
-"""Which of a model's operators this build lacks, found by giving the parser one bare node of each."""
+"""The operators that a build lacks: probing its parser for them, and naming them where its own message is wrong."""
 
 from collections.abc import Callable, Sequence
 
@@ -20,14 +20,16 @@ _REFUSED = b"refused"
 _PARSED = b"parsed"
 
 
-class Blockers:
+class OperatorProber:
+    """Finds which operators a build lacks, by giving its parser one bare node of each."""
+
     def __init__(self, workspace: Workspace, runner: CaseRunner) -> None:
         self._workspace = workspace
         self._runner = runner
         self._known: dict[tuple[str, str], bytes] = {}  # the parser's answer, by build and operator
 
     def missing(self, case: ReadyCase) -> tuple[str, ...] | None:
-        """None where it cannot be known."""
+        """List the model's operators that the build lacks, or return None if that cannot be found out."""
         operators = case.prepared.operators
         if not case.runtime.traits.is_migraphx or len(operators) > _MOST_OPERATORS:
             return None
@@ -39,7 +41,7 @@ class Blockers:
         return tuple(operator for operator in operators if self._lacks(build, operator))
 
     def _lacks(self, build: str, operator: str) -> bool:
-        """A parser that refuses an operator's plainest use, and takes its namesake's, has only the namesake."""
+        """Whether the parser does not know the operator, or refuses its plainest use and takes its namesake's."""
         answer = self._answer(build, operator)
         if answer == _REFUSED and operator in PLAINEST:
             return self._answer(build, namesake_of(operator)) == _PARSED
@@ -58,7 +60,7 @@ class Blockers:
         self._workspace.result_cache.put(digest("probe", build, operator), answer)
 
     def _probe(self, case: ReadyCase, operators: Sequence[str]) -> bool:
-        """Returns whether every probe gave an answer."""
+        """Parse one node of each operator, remember the answers, and return whether every probe gave one."""
         with self._workspace.scratch.folder() as folder:
             try:
                 self._workspace.graphs.run(WriteProbes(folder=folder, operators=list(operators)))
@@ -75,7 +77,7 @@ class Blockers:
 
 
 def _answer_in(outcome: Outcome[CaseReport]) -> bytes:
-    """A parser that knows a bare node's operator fails in some other way, or crashes, for want of inputs."""
+    """Read a probe's outcome. A parser that knows the operator may still fail or crash, for want of inputs."""
     if "Unknown operator" in outcome.log:
         return _UNKNOWN
     is_parsed = not outcome.status and outcome.report is not None and outcome.report.ending == "done"
@@ -85,7 +87,10 @@ def _answer_in(outcome: Outcome[CaseReport]) -> bytes:
 def what_is_missing(
     verdict: Verdict, prepared: Prepared, at_fault: str, lacked: Callable[[], Sequence[str] | None]
 ) -> str:
-    """Empty if the message is right. `lacked` gives those of the model's operators that the build lacks."""
+    """Name the missing feature where the parser's message misleads, or else return the empty string.
+
+    `lacked` gives those of the model's operators that the build lacks.
+    """
     assert verdict.fingerprint
     unknown = verdict.fingerprint.unknown_operator
     if unknown in prepared.functions:  # they have any names, and not knowing them is one defect

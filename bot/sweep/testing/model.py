@@ -1,4 +1,4 @@
-"""One model through all its cases: reuse what stands, and fetch and prepare the model for the rest."""
+"""One model through all its cases: reuse earlier results, and fetch and prepare the model for the rest."""
 
 import time
 from collections import defaultdict
@@ -63,7 +63,7 @@ class ModelTester:
     results: ResultMaker
     recorder: Recorder
 
-    def end_all(self, model: Model, cases: Iterable[CaseKey], verdict: Verdict) -> None:
+    def record_all(self, model: Model, cases: Iterable[CaseKey], verdict: Verdict) -> None:
         for case in cases:
             self.recorder.add(self.results.of_model(model, case, verdict), verdict.log, {})
 
@@ -72,27 +72,27 @@ class ModelTester:
         override = self._override(model)
         keys: ReuseKeys = {}
         if model.revision:  # a pinned model needs no download to be known
-            keys = self._reuse_what_stands(job, cases, model.revision, override)
+            keys = self._reuse_results(job, cases, model.revision, override)
             cases = list(keys)
         if not cases:
             return
         if self.deadline.passed:
-            self.end_all(model, cases, verdicts.skipped("fetch", "not-run"))
+            self.record_all(model, cases, verdicts.skipped("fetch", "not-run"))
             return
         with ExitStack() as held:
             started = time.monotonic()
             try:
                 fetched = held.enter_context(self.fetcher.fetch(job))
             except ModelError as problem:
-                self.end_all(model, cases, verdicts.of_problem(problem, "fetch"))
+                self.record_all(model, cases, verdicts.of_problem(problem, "fetch"))
                 return
             seconds = time.monotonic() - started
             if not model.revision:
-                keys = self._reuse_what_stands(job, cases, fetched.digest + fetched.surroundings, override)
+                keys = self._reuse_results(job, cases, fetched.digest + fetched.surroundings, override)
             work = _FetchedJob(job=job, urgency=urgency, override=override, fetched=fetched, fetch_seconds=seconds)
             self._test_fetched(work, keys)
 
-    def _reuse_what_stands(self, job: Job, cases: Sequence[CaseKey], content: str, override: Override) -> ReuseKeys:
+    def _reuse_results(self, job: Job, cases: Sequence[CaseKey], content: str, override: Override) -> ReuseKeys:
         to_run = {}
         for case in cases:
             key = self.reuse.key(case, content, override)
@@ -106,7 +106,7 @@ class ModelTester:
 
     def _test_fetched(self, work: _FetchedJob, keys: ReuseKeys) -> None:
         if self.options.until == "fetch":
-            self.end_all(work.fetched.model, keys, verdicts.passed("fetch"))
+            self.record_all(work.fetched.model, keys, verdicts.passed("fetch"))
             return
         groups: dict[_Sizes, ReuseKeys] = defaultdict(dict)
         for case, key in keys.items():
@@ -115,14 +115,14 @@ class ModelTester:
             self._test_group(work, group, sizes)
 
     def _test_group(self, work: _FetchedJob, keys: ReuseKeys, sizes: _Sizes) -> None:
-        """The cases that share one set of inputs, and so one run of the reference."""
+        """Test the cases that share one set of inputs, and so one run of the reference."""
         with ExitStack() as held:
             started = time.monotonic()
             activity.enter(DOING["inputs"])
             try:
                 prepared, data = held.enter_context(self._prepared(work, sizes))
             except ModelError as problem:
-                self.end_all(work.fetched.model, keys, verdicts.of_problem(problem, "inputs"))
+                self.record_all(work.fetched.model, keys, verdicts.of_problem(problem, "inputs"))
                 return
             seconds = {"fetch": work.fetch_seconds, "inputs": time.monotonic() - started}
             if self.options.on_prepared:
@@ -143,7 +143,7 @@ class ModelTester:
 
     @contextmanager
     def _prepared(self, work: _FetchedJob, sizes: _Sizes) -> Iterator[tuple[Prepared, Path]]:
-        """What is known of the inputs, and the folder that holds them."""
+        """Prepare the model, and yield what is known of its inputs with the folder that holds them."""
         fetched = work.fetched
         if fetched.prepared and not work.override.changes_inputs and not sizes.dynamic:
             yield fetched.prepared, fetched.path.parent
@@ -168,11 +168,7 @@ class ModelTester:
             return override
         if self.request.dims:  # a whole shape would outrank the dimension that was asked for
             override = replace(override, shapes={})
-        return replace(
-            override,
-            dims=override.dims | self.request.dims,
-            shapes=override.shapes | self.request.shapes,
-        )
+        return replace(override, dims=override.dims | self.request.dims, shapes=override.shapes | self.request.shapes)
 
     def _is_realistic(self, variant: Variant) -> bool:
         sizes = self.workspace.settings.sizes

@@ -46,7 +46,7 @@ class ReadyCase:
 
     @property
     def may_fill_card(self) -> bool:
-        """A small model that runs out of the card's memory shows a defect."""
+        """Whether it is large enough to run out of the card's memory. A small model that does so shows a defect."""
         card = self.runtime.gpus[0].memory_bytes if self.runtime.gpus else 0
         return self.size >= (card * _SHARE_OF_CARD or _LARGE_FOR_ANY_CARD)
 
@@ -60,7 +60,7 @@ class ReadyCase:
         return self.kind != "real"
 
     def may_be_rounding(self, verdict: Verdict) -> bool:
-        """If so, the failure is the compiler's only once one node is shown to be wrong."""
+        """Whether rounding could explain the failure. If so, it is the compiler's only once a node is shown wrong."""
         rounds = self.variant.precision != "fp32" or bool(self.prepared.grades)
         kinds = {finding.kind for finding in verdict.wrong}
         # In 8 bits, one outlier rounds all other values to zero.

@@ -23,7 +23,7 @@ class ResultMaker:
         self._trial = trial
 
     def of_model(self, model: Model, case: CaseKey, verdict: Verdict) -> Result:
-        """All that is known of a case that ended before it had inputs."""
+        """Make a result from the model and the verdict alone, as for a case that ended before it had inputs."""
         runtime = self._runtimes[case.lane]
         return Result(
             format=FORMAT,
@@ -63,5 +63,5 @@ class ResultMaker:
 
 
 def reused(result: Result, model: Model) -> Result:
-    """An earlier sweep's result, as one of this sweep."""
+    """Restate an earlier sweep's result as one of this sweep."""
     return replace(result, reused=True, time=now(), downloads=model.downloads, source=public(model.source))
