@@ -1,1 +1,1 @@
-"""All that opens a model. It runs only in child processes, because models crash parsers."""
+"""Everything that opens a model. It runs only in child processes, because models crash parsers."""

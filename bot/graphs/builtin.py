@@ -25,18 +25,18 @@ _IR_VERSION = 7
 _OPSET = 13
 _LONG_ROW = 1600
 _PROBE_HEADER = f'<ir_version: 10, opset_import: ["": 23, "{MICROSOFT}": 1]>'
-# What ONNX's specification calls such inputs.
+# The specification's names for the inputs that configure an operator, and that real models give as constants.
 _SETTING = re.compile(
     r"(.*_)?(shape|axes|axis|pads|[sS]cales?|sizes?|zero_point|threshold|length|step|hertz|bins|rate)"
     r"|constant_value|roi|starts?|ends|steps|limit|delta|split|repeats|k|depth|values|min|max|ratio|training_mode"
     r"|max_output_boxes_per_class|window"
 )
-# Elsewhere, inputs of these names are data.
+# More such inputs, whose names mean data on other operators.
 _OWN_SETTINGS = {("ConstantOfShape", "input"), ("TopK", "K")}
 
 
 def write_operator_tests(folder: Path) -> dict[SourceKind, dict[str, OwnModel]]:
-    """Each is in the folder KIND/NAME. A test that has nothing to freeze has no frozen form."""
+    """Write each of ONNX's operator tests to KIND/NAME, and its frozen form if it has inputs to freeze."""
     np.random.seed(0)  # The tests draw their inputs from NumPy's global generator, as they are imported.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -93,7 +93,7 @@ def _model(graph: onnx.GraphProto) -> onnx.ModelProto:
 
 
 def write_known_good(folder: Path) -> None:
-    """Write a model that needs each library of the GPU's.
+    """Write a model that needs each of the GPU's libraries.
 
     ROCm's build gives most operators to MLIR. It leaves a 3x3 Conv to MIOpen, a product over more than 1,535 values
     to BLAS, and Softmax to hiprtc.
@@ -133,9 +133,10 @@ def write_known_good(folder: Path) -> None:
 
 
 def write_probe(folder: Path, operator: str) -> None:
-    """Write a model of one bare node, since the parser looks its operator up before anything else, by name alone.
+    """Write a model that shows whether the parser knows an operator.
 
-    An operator that has a namesake gets its plainest real use.
+    One bare node is enough, since the parser looks its operator up before anything else, by name alone. An operator
+    whose name exists in two domains gets its simplest real use.
     """
     graph = helper.make_graph(
         nodes=[helper.make_node(without_domain(operator), [], ["y"])],
@@ -152,7 +153,10 @@ def write_probe(folder: Path, operator: str) -> None:
 
 
 def frozen(model: ModelProto, data: DataSet, *, like: ModelProto) -> tuple[ModelProto, DataSet] | None:
-    """None if it has no such input. `like` is the test of which it is the expansion, or else the model itself."""
+    """Turn a test's shapes, axes and other such inputs into constants. Returns None if it has none.
+
+    `like` is the test that the model is an expansion of, or else the model itself.
+    """
     settings = {name for node in like.graph.node for name in _settings_of(node, main_opset(like))}
     constants = {
         name: value for name, value in data.inputs.items() if name in settings and isinstance(value, np.ndarray)

@@ -28,7 +28,7 @@ def main() -> None:
 
 
 def _load_evaluator(message: Json) -> None:
-    """That takes half a second, which a sweep that diagnoses nothing is spared."""
+    """Load onnx's evaluator before forking, only for the jobs that need it, since that takes half a second."""
     if message["type"] in (jobs.Diagnose.__name__, jobs.Generate.__name__):
         evaluator.load_operators()
 

@@ -40,7 +40,7 @@ _NOT_AGAIN = "The failure does not come again once nodes are cut out of the mode
 def diagnose(
     job: Diagnose, ask: Callable[[TrialRequest], Trial], checkpoint: Callable[[DiagnosisState], None]
 ) -> DiagnosisState:
-    """`checkpoint` is given each better finding, so that running out of time or crashing loses none."""
+    """Diagnose one failure. `checkpoint` gets each better finding, so that a timeout or a crash loses none."""
     search = _Search(job, TrialRunner(job, ask), checkpoint)
     checkpoint(DiagnosisState(gave_up=_CUT_SHORT))
     try:
@@ -68,7 +68,7 @@ class _Search:
         self._reproducer_numbers = itertools.count()
         self._cause = Cause()
         self.best = DiagnosisState()
-        self.failing: Specimen | None = None  # the piece that `best` tells of
+        self.failing: Specimen | None = None  # the piece that `best` describes
 
     def run(self) -> None:
         whole = _whole_model(self._job)
@@ -120,11 +120,11 @@ class _Search:
         return None
 
     def _as_it_is(self, whole: Specimen) -> Specimen | None:
-        """Any cut drops an input that nothing reads, and the failure may need that."""
+        """The uncut model, if it is small and fails. Any cut drops unread inputs, and the failure may need one."""
         return whole if len(whole.nodes) <= _MOST_NODES and self._trials.fails(whole) else None
 
     def _locate_group(self, whole: Specimen) -> Specimen | None:
-        """No node fails by itself, so look for a few that fail together."""
+        """Find a few nodes that fail together, where none fails by itself."""
         group = narrow(whole, self._trials, message="")
         is_wrong_output = self._job.symptom == "wrong"
         if is_wrong_output:
@@ -143,7 +143,7 @@ class _Search:
         return group
 
     def _padding_node(self, group: Specimen) -> NodeProto | None:
-        """Where no node is wrong by itself and one of them pads its result, the padding has changed a value."""
+        """The first node that pads its result, which is blamed for a wrong value where no node is wrong alone."""
         if self._job.symptom != "wrong":
             return None
         return next((node for node in group.nodes if padded_outputs(node)), None)

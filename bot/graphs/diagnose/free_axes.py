@@ -13,14 +13,14 @@ from bot.tensors.bundle import Bundle
 
 
 class FreeAxes:
-    """It is false for a static case."""
+    """The range of each axis of a dynamic case's tensors. For a static case it is empty, and so false."""
 
     def __init__(self, ranges: Mapping[str, Ranges] | None = None) -> None:
         self._ranges = ranges or {}
 
     @classmethod
     def of_case(cls, job: Diagnose, whole: Specimen) -> "FreeAxes":
-        """An axis inside the model is free if it has another length at the case's other size."""
+        """Find the case's free axes: those that have another length at its other size."""
         ranges = Bundle(job.data).index.ranges
         if not ranges:
             return cls()
@@ -32,7 +32,7 @@ class FreeAxes:
         return bool(self._ranges)
 
     def of_inputs(self, specimen: Specimen) -> dict[str, Ranges]:
-        """Its tensors may have shrunk, so each range moves to the present length."""
+        """The ranges of the specimen's inputs, each moved to include its present length, which may have shrunk."""
         ranges = {}
         for name, data in specimen.data.inputs.items():
             known = self._ranges.get(name.removesuffix(GIVEN))

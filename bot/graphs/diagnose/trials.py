@@ -15,9 +15,9 @@ from bot.graphs.model.ranges import with_declared_ranges
 from bot.graphs.references.bundles import write_bundle
 from bot.graphs.references.specimen import Specimen, reevaluate
 
-_TIMES_AS_LONG = 20
+_TIMES_AS_LONG = 20  # A trial that takes this much longer than a similar one is spinning.
 _TINY_BYTES = 10_000
-_TIMES_THE_LEAST = 3  # for a tiny piece, which can make a pass spin as well as fail
+_TIMES_THE_LEAST = 3  # A tiny piece gets this many times `least_seconds`, since it too can make a pass spin.
 _HANGS_PER_BUDGET = 16  # A hang uses up whatever time it is given, so each trial gets only a share of the budget.
 
 
@@ -45,7 +45,7 @@ class TrialRunner:
         static: bool = False,
         to_the_end: bool = False,
     ) -> Trial:
-        """`like` is a trial of about the same work. One that takes far longer is spinning, and is stopped."""
+        """Try a specimen on the backend. It is stopped if it takes far longer than `like`, a trial of similar work."""
         seconds = self._deadline - time.monotonic()
         if seconds <= 0:
             raise OutOfTimeError

@@ -44,7 +44,7 @@ def affine(graph: Builder, x: Value) -> Value:
 
 
 def with_neutral(graph: Builder, x: Value) -> Value:
-    """An optimizer drops these, and must keep their broadcast."""
+    """Add 0, multiply by 1 or the like. An optimizer drops such a node, and must keep its broadcast."""
     dice = graph.dice
     operator, number = dice.choice(_NEUTRAL)
     require(number >= 0 or not x.dtype.startswith("uint"))

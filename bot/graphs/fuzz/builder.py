@@ -72,7 +72,7 @@ class Builder:
     def __init__(self, seed: int, dice: Dice, opset: int) -> None:
         self.dice = dice
         self.opset = opset
-        self.results: list[Value] = []  # of the present part's nodes
+        self.results: list[Value] = []  # the outputs of the current part's nodes
         self.outputs: list[Value] = []
         self._values = np.random.RandomState(seed)  # unlike NumPy's newer generators, its stream never changes
         self._numbers = itertools.count()
@@ -81,7 +81,7 @@ class Builder:
         self._constants: dict[str, onnx.TensorProto] = {}
 
     def noise(self, shape: Shape, dtype: str = "float32") -> Array:
-        """No number is 0, so any may be a divisor."""
+        """Random values. No number among them is 0, so any may be a divisor."""
         require(math.prod(shape) <= _MOST_ELEMENTS)
         if dtype == "bool":
             return self.integers(shape, 0, 2).astype(bool)
@@ -122,11 +122,11 @@ class Builder:
         return self.weight(shape, dtype) if self.dice.chance(0.55) else self.input(shape, dtype)
 
     def node(self, operator: str, *inputs: Value | None, **attributes: Any) -> Value:
-        """An input or attribute that is None is left out."""
+        """Add a node with one output. An input or attribute that is None is left out."""
         return self.node_of_several(operator, 1, inputs, attributes)[0]
 
     def with_list(self, operator: str, x: Value, name: str, numbers: Sequence[int], since: int, **more: Any) -> Value:
-        """For a list that is an attribute before the opset `since`, and an input from then on."""
+        """Add a node whose list of numbers is an attribute before the opset `since`, and an input from then on."""
         if self.opset < since:
             return self.node(operator, x, **{name: numbers}, **more)
         return self.node(operator, x, self.constant(numbers), **more)
@@ -148,7 +148,7 @@ class Builder:
         return results
 
     def _infer(self, node: onnx.NodeProto, inputs: Sequence[Value]) -> dict[str, onnx.TypeProto]:
-        """Raises UnfitError if the opset lacks the operator, or does not allow it these types or attributes."""
+        """Infer the node's output types. Raises UnfitError if the opset does not allow the node."""
         types = {value.name: value.type for value in inputs}
         data = {value.name: self._constants[value.name] for value in inputs if value.name in self._constants}
         opsets = [helper.make_opsetid("", self.opset)]
@@ -159,7 +159,7 @@ class Builder:
             raise UnfitError from error
 
     def attempt(self, step: Step, x: Value) -> Value | None:
-        """A step that turns out not to fit leaves no node behind."""
+        """Take a step. If it turns out not to fit, remove its nodes and return None."""
         lists: tuple[list[Any], ...] = (self._nodes, self.results, self.outputs)
         lengths = [len(items) for items in lists]
         try:
@@ -170,7 +170,7 @@ class Builder:
             return None
 
     def alike(self, step: Step, values: Sequence[Value]) -> list[Value]:
-        """The step on each value, with the same choices and other weights."""
+        """Take the step on each value, with the same choices and other weights."""
         dice = self.dice
         seed = dice.getrandbits(32)
         results = []
@@ -183,7 +183,7 @@ class Builder:
         return results
 
     def add_part(self, make: Callable[["Builder"], Value | None]) -> bool:
-        """Returns whether it came to an end."""
+        """Add an independent part to the graph, and return whether it could be completed."""
         self.results = []
         last = make(self)
         self.outputs += [last] if last else []

@@ -39,7 +39,7 @@ class Dice(random.Random):
         return tuple(self.size() for _ in range(rank))
 
     def axis(self, shape: Shape, least: int = 1) -> int:
-        """One that has at least this length."""
+        """A random axis that has at least this length."""
         return self.pick(*(axis for axis, size in enumerate(shape) if size >= least))
 
     def axes(self, rank: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""From a seed to a model: a few chains of steps, or a few operators by themselves."""
+"""Generating a seed's model: a few chains of steps, or a few single operators."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ _OF_FLOAT32 = (*products.STEPS, products.pool, products.pool, arithmetic.reduce,
 
 
 def generate(seed: int) -> Generated:
-    """Its parts share nothing but the cost of running the references and starting a compiler."""
+    """Generate a model of independent parts, which share the cost of running references and starting a compiler."""
     dice = Dice(seed)
     has_single_operators = dice.chance(_SHARE_OF_SINGLE_OPERATORS)
     opset = dice.pick(_OLD_OPSET, *_OPSETS) if has_single_operators else dice.choice(_OPSETS)
@@ -46,7 +46,7 @@ def _first_input(graph: Builder, dtype: str) -> Value:
 
 
 def _single_operator(graph: Builder) -> Value | None:
-    """The operator is drawn first, so that one which few inputs fit is no rarer than the rest."""
+    """Add one operator. It is drawn before its input, so that one which few inputs fit is no rarer than the rest."""
     step = graph.dice.choice(_OF_ANY_TYPE + _OF_FLOAT32)
     for _ in range(_TRIES):
         dtype = "float32" if step in _OF_FLOAT32 else graph.dice.choice(operators.TYPES)

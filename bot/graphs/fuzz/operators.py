@@ -123,7 +123,7 @@ def _reduction(graph: Builder, x: Value) -> str | None:
 
 
 def scatter_elements(graph: Builder, x: Value) -> Value:
-    """No place is written twice."""
+    """Add a ScatterElements that writes no element twice."""
     axis = graph.dice.axis(x.shape)
     shape = with_size(x.shape, axis, 1)
     indices = _indices(graph, graph.integers(shape, 0, x.shape[axis]))
@@ -148,7 +148,7 @@ def one_hot(graph: Builder, x: Value) -> Value:
 
 
 def resize(graph: Builder, x: Value) -> Value:
-    """Only linear, since `nearest` rounds coordinates that may be ties."""
+    """Add a linear Resize. The `nearest` mode is left out, since it rounds coordinates that may be ties."""
     dice = graph.dice
     require(x.rank == 4 and x.dtype == "float32" and graph.opset >= 13)
     sizes = graph.constant([*x.shape[:2], dice.randint(2, 7), dice.randint(2, 7)])

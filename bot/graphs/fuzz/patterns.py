@@ -15,7 +15,7 @@ _IN_BRANCHES = (
 
 
 def branches(graph: Builder, x: Value) -> Value:
-    """Parts of one value, or values of one shape, go through like steps and meet again."""
+    """Send parts of one value, or similar values, through parallel steps, and usually join the results."""
     dice = graph.dice
     values = dice.pick(_parts, _parts, _siblings, _copies)(graph, x)
     for _ in range(dice.pick(0, 1, 1, 1, 1, 2, 2)):
@@ -88,7 +88,7 @@ def _projections(graph: Builder, x: Value, width: int) -> list[Value]:
 
 
 def _masked(graph: Builder, scores: Value) -> Value:
-    """Each row keeps its first score, so that none is all masked."""
+    """Mask the scores by Add, by Where or not at all. Each row keeps its first score, so none is all masked."""
     shape = (*graph.dice.narrower(scores.shape[:-1]), scores.shape[-1])
     kept = graph.noise(shape, "bool")
     kept[..., 0] = True

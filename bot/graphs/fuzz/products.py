@@ -99,7 +99,7 @@ def batch_normalization(graph: Builder, x: Value) -> Value:
 
 
 def quantizer(graph: Builder, shape: Shape, dtype: str) -> tuple[Value, Value]:
-    """A scale and a zero point. Each has this shape."""
+    """A scale and a zero point, each of this shape."""
     scale = np.asarray(_SCALE * graph.integers(shape, 1, 4), np.float32)
     middle = 128 if dtype == "uint8" else 0
     shift = graph.integers(shape, -5, 6) * graph.dice.pick(0, 0, 1)
@@ -120,7 +120,7 @@ def _quantized_weights(graph: Builder, shape: Shape, axis: int | None) -> Value:
 
 
 def quantized_product(graph: Builder, x: Value) -> Value:
-    """A bare pair is left out, since an optimizer may drop it with its rounding."""
+    """Add a Conv or MatMul of dequantized operands. A bare pair is left out: an optimizer may drop its rounding."""
     dice = graph.dice
     require(x.is_exact and x.rank >= 2)
     x = _pair(graph, x, dice.pick("int8", "int8", "uint8"), axis=dice.pick(None, None, None, dice.axis(x.shape)))

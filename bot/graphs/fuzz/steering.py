@@ -1,4 +1,4 @@
-"""Passing over the seeds whose models would only show a known defect again."""
+"""Skipping the seeds whose models would only show a known defect again."""
 
 import itertools
 import time

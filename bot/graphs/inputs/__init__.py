@@ -1,1 +1,1 @@
-"""From a graph to shapes and values that the reference accepts. This package runs only in child processes."""
+"""Finding input shapes and values that the reference accepts."""

@@ -1,4 +1,4 @@
-"""The inputs that choose a side of an If, and the values that may choose the other."""
+"""Finding the inputs that choose an If's branch, and the values that may choose the other branch."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,11 +10,11 @@ from bot.graphs.model.graph import all_initializers, attribute, fed_inputs, read
 
 _COMPARING = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _LARGEST_THRESHOLD = 1e6
-_MOST_NODES_BACK = 40  # from a condition. One that is further from the inputs follows from the data, not from a switch.
+_MOST_NODES_BACK = 40  # A condition that is further from the inputs follows from the data, not from a switch.
 
 
 def conditions(graph: GraphProto) -> list[str]:
-    """Those of the Ifs that no other node holds, as only their values can be asked for."""
+    """The names of the conditions of the top-level Ifs, the only ones whose values the reference can return."""
     return [node.input[0] for node in graph.node if node.op_type == "If"]
 
 
@@ -54,7 +54,7 @@ class Steering:
 
 
 def _rounded_thresholds(graph: GraphProto) -> dict[str, list[int]]:
-    """The constants that hold one float."""
+    """The constants that hold one float, by name, each rounded to an integer."""
     tensors = {tensor.name: tensor for tensor in all_initializers(graph)}
     for node in walk(graph.node):
         if node.op_type == "Constant" and isinstance(value := attribute(node, "value"), TensorProto):
@@ -69,7 +69,10 @@ def _rounded_thresholds(graph: GraphProto) -> dict[str, list[int]]:
 
 
 def values_around(constants: Sequence[int]) -> Iterator[int]:
-    """Half and twice a constant come first, since a model that asks "is it 16000?" has 8000 in mind."""
+    """Yield values that may change a comparison with one of these constants.
+
+    Half and twice a constant come early, since a model that asks "is it 16000?" has 8000 in mind.
+    """
     for constant in constants:
         yield from (constant, constant // 2, constant * 2, constant + 1, constant - 1)
     yield from (0, 1, -1)

@@ -50,7 +50,7 @@ _BY_OPERATOR = {
 
 
 def prepare(job: Prepare, checkpoint: Callable[[Prepared], None]) -> Prepared:
-    """`checkpoint` is given what will stand if the reference then takes this process down."""
+    """Find inputs and their right outputs. `checkpoint` gets the result to use if the reference then crashes."""
     return _Preparation(job, checkpoint).run()
 
 
@@ -138,7 +138,7 @@ class _Preparation:
         try:
             reference = Reference(self._model, self._folder, self._extra)
         except RefusedError as error:
-            lacks_a_kernel = "NOT_IMPLEMENTED" in str(error)  # and so it has found the graph sound
+            lacks_a_kernel = "NOT_IMPLEMENTED" in str(error)  # ONNX Runtime checks the graph before its kernels
             if not lacks_a_kernel and (complaint := _why_invalid(self._job.model, str(error))):
                 raise ModelError("The model is not valid ONNX", complaint, blame="model") from error
             evaluated = self._by_evaluator() if is_its_own_limit(str(error)) else None
@@ -159,7 +159,8 @@ class _Preparation:
         return self._by(evaluator, self._new_search(_FIRST_RANK), "evaluated")
 
     def _by(self, reference: Runner, first_search: Search, basis: Basis) -> Prepared | None:
-        """None if it accepts no inputs. The first search leaves time for the others."""
+        """Prepare the model with this reference, or return None if it accepts no inputs."""
+        # The first search leaves a third of the time for the others.
         deadline = self._deadline - (self._deadline - time.monotonic()) / 3
         for search in self._searches(first_search):
             outputs = search.run(reference, deadline)
@@ -180,7 +181,7 @@ class _Preparation:
             yield self._new_search(_FIRST_RANK, trusts_names=False)
 
     def _package_scenarios(self, maker: InputMaker, scenarios: Sequence[Scenario], basis: Basis) -> Prepared:
-        """The model as it is runs first. Copies with further outputs come last, since that changes what is fused."""
+        """Package the scenarios, and after them their watched forms, whose further outputs change what is fused."""
         sets = [DataSet(inputs=maker.feeds(candidate), outputs=outputs) for candidate, outputs in scenarios]
         described = [tuple(maker.describe(candidate)) for candidate, _ in scenarios]
         for data, inputs in list(zip(sets, described, strict=True)):
@@ -200,7 +201,7 @@ class _Preparation:
         return replace(prepared, later_inputs=tuple(later))
 
     def _watched(self, data: DataSet, kind: type[Reference | Evaluator]) -> DataSet | None:
-        """The same inputs, with the tensors that tell more than the outputs do."""
+        """The data set with intermediate tensors added that prove more than its outputs, or None if there are none."""
         watcher = Watcher(self._graph, data.inputs | data.outputs)
         candidates = watcher.candidates()
         if not candidates:
@@ -232,7 +233,7 @@ def _has_input_of_unknown_rank(graph: onnx.GraphProto) -> bool:
 
 
 def _why_invalid(path: Path, load_error: str) -> str:
-    """Why a model that the reference would not load is not valid ONNX. It is empty if the model may be valid."""
+    """Why a model that the reference would not load is not valid ONNX, or an empty string if it may be valid."""
     if complaint := checker_complaint(path):
         return complaint
     # The checker does not infer types and shapes. ONNX Runtime does, with ONNX's own code.
@@ -242,7 +243,7 @@ def _why_invalid(path: Path, load_error: str) -> str:
 
 
 def _check_shipped(model: onnx.ModelProto, folder: Path, data: DataSet) -> None:
-    """Shipped data stands unless ONNX Runtime, having loaded the model, finds an index out of bounds."""
+    """Raise ModelError if ONNX Runtime loads the model and finds an index out of bounds in the shipped data."""
     try:
         reference = Reference(model, folder)
     except RefusedError:

@@ -1,4 +1,4 @@
-"""From one set of inputs that the reference accepts to all those that a pass needs in order to prove something."""
+"""Deriving, from one accepted set of inputs, the further sets that a pass needs in order to prove something."""
 
 import time
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _MOST_SCENARIOS = 8
 _MOST_VARIATIONS = 40
 _TRIES_FOR_A_VARIATION = 30
 _LARGEST_MEASURE = 4096
-_GATES = {"Sigmoid", "Tanh", "LSTM", "GRU", "RNN"}  # Loud values hold them wide open, which hides what comes before.
+_GATES = {"Sigmoid", "Tanh", "LSTM", "GRU", "RNN"}  # Large values saturate them, which hides earlier errors.
 
 
 class Scenario(NamedTuple):
@@ -40,7 +40,10 @@ class Scenarios:
         self._steering = Steering(graph)
 
     def around(self, accepted: Scenario) -> list[Scenario]:
-        """The liveliest form of it, the other side of each If, and a decode step. Gates get a quiet form of each."""
+        """The scenarios to test: the liveliest form of `accepted`, the other branch of each If, and a decode step.
+
+        A model with gates also gets each of them with small values.
+        """
         scenarios = [self._liveliest(accepted)]
         reached = self._sides(scenarios[0])
         for candidate, is_unseen in islice(self._variations(scenarios[0].candidate), _MOST_VARIATIONS):
@@ -60,7 +63,7 @@ class Scenarios:
         return [form for scenario in scenarios for form in (scenario, self._in_style(scenario, "quiet")) if form]
 
     def at_two_sizes(self, accepted: Scenario) -> list[Scenario]:
-        """Its liveliest form, and that with each free dimension a little larger, as far as the reference accepts."""
+        """The liveliest form of `accepted`, and a copy with each free dimension a little larger where it can be."""
         first = self._liveliest(accepted)
         larger = first
         for index, size in first.candidate.sizes.items():
@@ -73,7 +76,7 @@ class Scenarios:
         return [first, larger]
 
     def _nested(self, scenarios: list[Scenario]) -> Iterator[Scenario]:
-        """An inner If may lie on the other side of an outer one, so its switch is turned there too."""
+        """Yield scenarios that also flip an inner If, which may lie in the other branch of an outer one."""
         seen = {scenario.candidate.key for scenario in scenarios}
         for scenario in scenarios[1:]:
             for candidate, is_unseen in islice(self._variations(scenario.candidate), _MOST_VARIATIONS):
@@ -93,7 +96,7 @@ class Scenarios:
         return best
 
     def _in_style(self, scenario: Scenario, style: Style) -> Scenario | None:
-        """With other values in place of its noise."""
+        """Run the scenario again with values of this style in place of its normal noise."""
         first = scenario.candidate
         noise = [name for name, present in first.styles.items() if present == "normal" and self._is_ours(name, first)]
         if not noise:
@@ -113,7 +116,7 @@ class Scenarios:
         return len(reached) < 2 * len(set(conditions(self._graph)))
 
     def _variations(self, first: Candidate) -> Iterator[tuple[Candidate, bool]]:
-        """Each changes one input. It comes with whether it turns a switch whose effect cannot be seen from outside."""
+        """Yield candidates that change one input, each with whether it flips an inner If, which cannot be observed."""
         feeds = self._maker.feeds(first)
         for name, compared in self._steering.switches.items():
             if not self._is_ours(name, first) or not np.size(feeds[name]):
@@ -137,7 +140,7 @@ class Scenarios:
                     yield replace(first, sizes=first.sizes | {index: size})
 
     def _decode_step(self, prompt: Candidate) -> Candidate | None:
-        """One new token beside a cache."""
+        """The candidate with one new token beside a cache, or None if the model takes no such step."""
         dimensions = self._maker.dimensions
         if not dimensions.size_of_role("past", prompt.sizes) and not self._maker.attention.has_cache:
             return None
@@ -156,7 +159,7 @@ class Scenarios:
             return None
 
     def _settle(self, candidate: Candidate) -> Scenario | None:
-        """The other side of an If may need other sizes."""
+        """Search for accepted inputs near this candidate, since the other branch of an If may need other sizes."""
         if time.monotonic() > self._deadline:
             return None
         search = Search(self._graph, self._maker, candidate)

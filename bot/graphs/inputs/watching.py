@@ -1,4 +1,4 @@
-"""Which outputs prove little, and which tensors before them to compare in their place."""
+"""Finding the outputs that prove little, and the earlier tensors to compare in their place."""
 
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
@@ -32,7 +32,7 @@ _MOST_LAYER_BYTES = 128 * MB
 
 
 def is_lively(data: Any) -> bool:
-    """Whether a change in what computed it would show. A tensor that is tiny, flat or saturated hides one."""
+    """Whether an error upstream would show in this value. A tensor that is tiny, flat or saturated hides one."""
     if isinstance(data, list):
         return any(map(is_lively, data))
     if not isinstance(data, np.ndarray) or not data.size:
@@ -53,7 +53,7 @@ def is_lively(data: Any) -> bool:
 
 
 class Watcher:
-    """`known` holds one run's feeds and outputs."""
+    """Chooses the intermediate tensors to compare beside the outputs. `known` holds one run's feeds and outputs."""
 
     def __init__(self, graph: GraphProto, known: Mapping[str, Any]) -> None:
         self._graph = graph
@@ -66,7 +66,7 @@ class Watcher:
         self._layer_inputs = self._find_layer_inputs()
 
     def candidates(self) -> list[str]:
-        """The nearest tensors before the weak outputs that no padding, tie or chance has reached."""
+        """The tensors that may be worth comparing: the nearest before weak outputs, and quantized layers' inputs."""
         names = [name for name in self._weak if self._may_tell(name)]
         for position in ancestors(self._graph.node, self._weak):
             names += [name for name in reads(self._graph.node[position]) if self._may_tell(name)]
@@ -74,7 +74,7 @@ class Watcher:
         return list(dict.fromkeys(nearest + self._layer_inputs))
 
     def chosen(self, values: Mapping[str, Any]) -> list[str]:
-        """`values` has those of the candidates."""
+        """The candidates to compare, given their values."""
         layers = [name for name in self._layer_inputs if _holds_floats(values.get(name)) and is_lively(values[name])]
         size = sum(values[name].nbytes for name in layers)
         names = self._before_weak_outputs(values) + layers[:: size // _MOST_LAYER_BYTES + 1]
@@ -89,7 +89,7 @@ class Watcher:
         return names[:: len(names) // _MOST_LAYER_INPUTS + 1]
 
     def _before_weak_outputs(self, values: Mapping[str, Any]) -> list[str]:
-        """On each path back from one, the first lively tensor."""
+        """The first lively tensor on each path back from a weak output."""
         chosen = []
         queue = list(self._weak)
         seen = set(queue)
@@ -104,7 +104,10 @@ class Watcher:
         return chosen[:_MOST_WATCHED]
 
     def _dwarfed_parts(self, name: str, data: Any) -> list[str]:
-        """A detector joins its scores to its boxes, whose size then sets the tolerance for both."""
+        """The parts of an output that joins small values to large ones, whose size sets the tolerance for both.
+
+        A detector joins its scores to its boxes in this way.
+        """
         node = self._producers.get(name)
         while node is not None and node.op_type in _MOVING:
             node = self._producers.get(node.input[0])
@@ -119,6 +122,7 @@ class Watcher:
         return is_rounded or not is_lively(data) or not self._may_tell(name)
 
     def _may_tell(self, name: str) -> bool:
+        """Whether a node computes the tensor from the inputs, unaffected by padding, ties, chance or an excuse."""
         if name not in self._computed or name not in self._producers:
             return False
         facts = self._facts.of_tensor(name)
@@ -131,7 +135,7 @@ def _holds_floats(data: Any) -> bool:
 
 
 def _is_uneven(data: Array) -> bool:
-    """Whether, along some axis, some of it is far smaller than the rest."""
+    """Whether some slice along some axis is far smaller than the tensor's largest value."""
     sizes = np.abs(np.nan_to_num(data.astype(np.float64), posinf=0, neginf=0))
     if not sizes.size:
         return False

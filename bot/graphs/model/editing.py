@@ -1,4 +1,4 @@
-"""Small edits to ONNX's messages, which cutting and shrinking a model are made of."""
+"""Small edits to ONNX's protobuf messages, for cutting and shrinking models."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar

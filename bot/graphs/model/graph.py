@@ -115,7 +115,7 @@ def fed_inputs(graph: GraphProto) -> list[ValueInfoProto]:
 
 
 def operator_name(node: NodeProto) -> str:
-    """With its domain, if ONNX has another operator of that name."""
+    """The node's operator, prefixed with its domain if ONNX has another operator of that name."""
     has_namesake = node.domain not in STANDARD_DOMAINS and onnx.defs.has(node.op_type)
     name = f"{node.domain}.{node.op_type}" if has_namesake else node.op_type
     return name[:_LONGEST_OPERATOR_NAME]
@@ -129,14 +129,14 @@ def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
 
 
 def input_name(node: NodeProto, position: int) -> str:
-    """An input that is left out has the empty name."""
+    """The name of the node's input at this position, or an empty string if it is left out."""
     if 0 <= position < len(node.input):
         return node.input[position]
     return ""
 
 
 def main_opset(model: ModelProto) -> int:
-    """That of ONNX's own domain, or 0."""
+    """The opset version of ONNX's own domain, or 0 if the model imports none."""
     return max((item.version for item in model.opset_import if item.domain in STANDARD_DOMAINS), default=0)
 
 

@@ -22,7 +22,7 @@ def _broken(title: str, detail: str) -> ModelError:
 
 
 def _refuse_impostor(path: Path, what: str) -> None:
-    """Refuse what a failed download leaves in a file's place."""
+    """Raise ModelError if the file is a Git LFS pointer, a web page or an .ort model."""
     with path.open("rb") as stream:
         head = stream.read(_HEAD_BYTES)
     if head[4:8] == _ORT_MARK:
@@ -36,7 +36,7 @@ def _refuse_impostor(path: Path, what: str) -> None:
 
 
 def open_model(path: Path) -> onnx.ModelProto:
-    """The model, without its external weights."""
+    """Load a model without its external weights. Raises ModelError if the file is broken."""
     _refuse_impostor(path, "model file")
     size = path.stat().st_size
     if not size:
@@ -107,7 +107,7 @@ def check_weights(needed: dict[str, int], folder: Path) -> None:
 
 
 def checker_complaint(path: Path) -> str:
-    """What ONNX's own checker holds against the file, if anything."""
+    """The error that ONNX's checker reports for the file, or an empty string."""
     try:
         onnx.checker.check_model(path)
     except onnx.checker.ValidationError as error:
@@ -119,7 +119,7 @@ def checker_complaint(path: Path) -> str:
 
 
 def link_weights(model: onnx.ModelProto, source: Path, folder: Path) -> None:
-    """So that a copy or a piece of the model in `folder` finds the external weights that are in `source`."""
+    """Link the model's external weights from `source` into `folder`, where a copy or a piece of it needs them."""
     for name in weight_files(model, folder=None):
         link = folder / name
         if not link.exists():

@@ -16,7 +16,7 @@ _RANGE_NAME = re.compile(r"from_(\d{1,9})_to_(\d{1,9})")
 
 
 def ranges_between(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Ranges]:
-    """For the tensors whose shapes differ."""
+    """The range of each axis, for the tensors whose shapes differ between two runs."""
     ranges = {}
     for name, one in first.items():
         other = second.get(name)

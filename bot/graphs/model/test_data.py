@@ -24,8 +24,6 @@ class DataSet(NamedTuple):
 
 
 class _Loaded(NamedTuple):
-    """What one file holds."""
-
     name: str
     data: object
 

@@ -1,4 +1,4 @@
-"""Ways of breaking ONNX's specification that one reference or both let pass."""
+"""Finding violations of ONNX's specification that one or both references accept."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -41,7 +41,7 @@ _LONGEST_VALUE = 50
 
 
 def first_flaw(model: ModelProto) -> str:
-    """Empty if none is found."""
+    """Describe the model's first violation of the specification. Returns an empty string if none is found."""
     opset = main_opset(model)
     shapes = _known_shapes(model.graph)
     for node in walk(model.graph.node):
@@ -52,7 +52,7 @@ def first_flaw(model: ModelProto) -> str:
 
 
 def _known_shapes(graph: GraphProto) -> Shapes:
-    """Of the inputs and the weights. What an exporter has declared of other tensors may be stale."""
+    """The shapes of the inputs and the weights. Those that an exporter declared for other tensors may be stale."""
     shapes: dict[str, Shape] = {}
     for item in graph.input:
         if tensor_type(item).HasField("shape"):
@@ -99,7 +99,7 @@ def _wrong_bias(node: NodeProto, shapes: Shapes) -> Iterator[str]:
 
 
 def _misfits(node: NodeProto, shapes: Shapes, opset: int) -> Iterator[str]:
-    """Scales, biases and zero points whose length is not that of the data."""
+    """Describe the scales, biases and zero points whose length does not fit the data."""
     data = shapes.get(input_name(node, 0))
     if not data or opset < _FIRST_OPSET_THAT_BROADCASTS:
         return

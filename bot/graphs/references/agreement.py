@@ -1,4 +1,4 @@
-"""The right outputs of a changed reproducer, by both references where both can be trusted with it."""
+"""Comparing the two references, and using both to get the right outputs of a changed reproducer."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -23,7 +23,7 @@ _SECONDS = 5
 
 
 def differences(specimen: Specimen, outputs: Mapping[str, Any], *, made_up: bool) -> list[Finding]:
-    """Between the specimen's own outputs and these."""
+    """Compare each of the specimen's own outputs with the one in `outputs`."""
     facts = GraphFacts(specimen.model.graph, specimen.values)
     tolerances = msgspec.structs.asdict(Tolerances())
     findings = []
@@ -34,7 +34,7 @@ def differences(specimen: Specimen, outputs: Mapping[str, Any], *, made_up: bool
 
 
 class References:
-    """One that gives other outputs for `original` than those that it came with is not asked again."""
+    """The references that give `original` its known outputs, and so may judge changed forms of it."""
 
     def __init__(self, original: Specimen) -> None:
         self._folder = original.folder
@@ -42,7 +42,7 @@ class References:
         self._kinds = [kind for kind in kinds if self._is_trusted(kind, original)]
 
     def evaluate(self, model: ModelProto, feeds: Mapping[str, Any]) -> Specimen | None:
-        """None if one refuses the model, if they disagree, or if neither can run it."""
+        """Run the model on each reference. Returns None if one refuses it, they disagree, or neither can run it."""
         try:
             answers = [values for kind in self._kinds if (values := self._ask(kind, model, feeds))]
         except RefusedError:
@@ -64,7 +64,7 @@ class References:
         return _agree(original, values)
 
     def _ask(self, kind: Kind, model: ModelProto, feeds: Mapping[str, Any]) -> dict[str, Any] | None:
-        """None if it cannot run the model, which says nothing about the model."""
+        """Run one reference. Returns None if it lacks what the model needs, which says nothing about the model."""
         try:
             return kind(model, self._folder, outputs_of(model.graph.node)).run(feeds, _SECONDS)
         except NoOpinionError:

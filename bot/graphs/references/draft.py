@@ -15,7 +15,7 @@ from bot.tensors.values import Array
 @dataclass(kw_only=True)
 class Draft:
     node: NodeProto
-    values: dict[str, Any]  # of what it reads
+    values: dict[str, Any]  # of the node's inputs, by name
     constants: set[str]
     outputs: list[str]
     opset: int
@@ -46,7 +46,7 @@ class Draft:
         return {name: self.values[name] for name in reads(self.node) if name not in self.constants}
 
     def model(self) -> ModelProto:
-        """Its outputs have no declared type."""
+        """Build the model, with no declared types for its outputs."""
         declared = {item.name: item for item in self.original.graph.input}
         graph = GraphProto(name="reproducer", node=[self.node])
         for name in reads(self.node):

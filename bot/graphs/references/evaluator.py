@@ -17,10 +17,10 @@ from bot.graphs.references.onnx_runtime import RefusedError
 
 _MOST_WEIGHTS = 16_000_000
 _MOST_SECONDS = 30
-# Before this, it gives Softmax and others their present meaning, and runs BatchNormalization as in training.
+# Before this opset, it gives Softmax and others their present meaning, and runs BatchNormalization as in training.
 _OLDEST_OPSET = 14
 _OLDEST_DEQUANTIZE = 19  # It has no earlier DequantizeLinear.
-# It passes over these attributes of the recurrent operators, and their sequence lengths.
+# It ignores these attributes of the recurrent operators, and their sequence lengths.
 _RECURRENT = {"LSTM", "GRU", "RNN"}
 _PASSED_OVER = {"activations", "activation_alpha", "activation_beta", "clip", "input_forget"}
 _SEQUENCE_LENGTHS = 4
@@ -28,13 +28,8 @@ _LOOP_CONTROL_INPUTS = 2
 # These come from what the evaluator lacks, or from its own bugs. Other errors are its verdict on the model.
 _ITS_OWN_TROUBLE = (NotImplementedError, ImportError, TypeError, AttributeError, LookupError, MemoryError)
 _NO_IMPLEMENTATION = (
-    "No implementation",
-    "not implemented",
-    "not supported",
-    "Unable to find",
-    "No registered",
-    "Domain ",
-)
+    "No implementation", "not implemented", "not supported", "Unable to find", "No registered", "Domain ",
+)  # fmt: skip
 
 
 class NoOpinionError(RefusedError):
@@ -42,11 +37,11 @@ class NoOpinionError(RefusedError):
 
 
 class _TimeIsUp(BaseException):
-    """It is no `Exception`, so that nothing inside the evaluator catches it."""
+    """The time limit has passed. This is not an `Exception`, so that nothing inside the evaluator catches it."""
 
 
 class Evaluator:
-    """It is used as a `Reference` is. `extra` names intermediate tensors to return beside the outputs."""
+    """onnx's evaluator, as a `Runner`. `extra` names intermediate tensors to return beside the outputs."""
 
     def __init__(self, model: ModelProto, folder: Path, extra: Sequence[str] = ()) -> None:
         from onnx.reference import ReferenceEvaluator
@@ -66,7 +61,7 @@ class Evaluator:
         return {name: _as_data(results[name]) for name in self._names if name in results}
 
     def failed_at(self, error: str) -> int:
-        """Its errors name no node."""
+        """Always -1, since the evaluator's errors name no node."""
         return -1
 
     def widths_at(self, position: int, feeds: Mapping[str, Any]) -> list[int]:
@@ -77,7 +72,7 @@ class Evaluator:
 def load_operators() -> None:
     from onnx.reference.ops import load_op
 
-    load_op("", "Abs")  # its first call builds the table of all
+    load_op("", "Abs")  # its first call builds the table of all operators
 
 
 def _is_known_to_be_wrong(node: NodeProto) -> bool:
@@ -89,7 +84,7 @@ def _is_known_to_be_wrong(node: NodeProto) -> bool:
 
 
 def upgraded(model: ModelProto) -> ModelProto:
-    """Raises NotImplementedError if its opset is old, and cannot be converted."""
+    """Convert an old model to an opset that the evaluator gets right. Raises NotImplementedError if that fails."""
     dequantizes = any(node.op_type == "DequantizeLinear" for node in all_nodes(model))
     oldest = _OLDEST_DEQUANTIZE if dequantizes else _OLDEST_OPSET
     if not 0 < main_opset(model) < oldest:

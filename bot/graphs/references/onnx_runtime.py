@@ -25,7 +25,7 @@ class RefusedError(Exception):
 
 
 class Runner(Protocol):
-    """Either reference."""
+    """What ONNX Runtime and onnx's evaluator both offer as a reference."""
 
     def run(self, feeds: Mapping[str, Any], seconds: float = ...) -> dict[str, Any]: ...
 
@@ -35,12 +35,12 @@ class Runner(Protocol):
 
 
 def is_its_own_limit(error: str) -> bool:
-    """Whether ONNX Runtime refused for want of an opset, a kernel or a type, which says nothing about the model."""
+    """Whether ONNX Runtime refused because it lacks an opset, a kernel or a type, and not because of the model."""
     return bool(_ITS_OWN_LIMIT.search(error))
 
 
 class Reference:
-    """`extra` names intermediate tensors to return beside the outputs."""
+    """An ONNX Runtime session. `extra` names intermediate tensors to return beside the outputs."""
 
     def __init__(self, model: onnx.ModelProto, folder: Path, extra: Sequence[str] = ()) -> None:
         self._model = model
@@ -80,7 +80,7 @@ class Reference:
         return outputs
 
     def widths_at(self, position: int, feeds: Mapping[str, Any]) -> list[int]:
-        """The two sizes that a MatMul needs equal. Its refusal does not give them, and shape inference may."""
+        """Infer the two sizes that must be equal for the MatMul at `position`, since its error does not give them."""
         inferred = onnx.shape_inference.infer_shapes(self._without_weights(feeds), data_prop=True).graph
         dims_of = {}
         for item in (*inferred.input, *inferred.value_info):
@@ -122,7 +122,7 @@ class Reference:
 
 
 def _name_uniquely(nodes: list[onnx.NodeProto]) -> None:
-    """Errors are traced to nodes by name, so every node needs a name of its own."""
+    """Give every node a name of its own, since errors are traced to nodes by name."""
     names = {node.name for node in nodes if node.name}
     if len(names) < len(nodes):
         for position, node in enumerate(nodes):
@@ -137,7 +137,10 @@ def _add_outputs(graph: onnx.GraphProto, names: Sequence[str]) -> None:
 
 
 def _open_at_a_supported_version(model: onnx.ModelProto, folder: Path) -> ort.InferenceSession:
-    """Exporters stamp the newest IR version on graphs that use nothing of it, so this may lower the model's."""
+    """Open a session, and lower the model's IR version if it is too new for ONNX Runtime.
+
+    Exporters stamp the newest IR version on graphs that use nothing of it.
+    """
     try:
         return _open(model, folder)
     except RefusedError as error:

@@ -163,7 +163,7 @@ class Specimen:
 
 
 def _nbytes(data: Any) -> int:
-    """The size of a tensor or of a sequence of tensors. A missing value has none."""
+    """The size in bytes of a tensor or a sequence of tensors, or 0 for a missing value."""
     if isinstance(data, list):
         return sum(map(_nbytes, data))
     return int(getattr(data, "nbytes", 0))
@@ -182,10 +182,7 @@ def evaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path) -> Speci
 
 
 def reevaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path) -> Specimen | None:
-    """Evaluate a changed model, and declare its inputs and outputs as they now are.
-
-    Returns None if the reference refuses it.
-    """
+    """Evaluate a changed model and declare its inputs and outputs anew. Returns None if the reference refuses it."""
     graph = model.graph
     del graph.value_info[:]
     needed_feeds = {}

@@ -1,4 +1,4 @@
-"""What the graph says about each output that bears on comparing it. See `Leeway` in bot/tensors/compare.py."""
+"""The facts about each output that set how it is compared. See `Leeway` in bot/tensors/compare.py."""
 
 import re
 from collections.abc import Mapping
@@ -52,7 +52,7 @@ _NO_DIRECT_FACTS = _DirectFacts()
 
 
 class GraphFacts:
-    """Follows a graph from its inputs to its outputs.
+    """The facts that bear on comparing each tensor, found by following the graph from its inputs.
 
     `known` holds the feeds, and the tensors around each selection where their values are known.
     """
@@ -187,7 +187,7 @@ def _node_marks(node: NodeProto, known: _Known) -> set[_Mark]:
 
 
 def padded_outputs(node: NodeProto) -> list[str]:
-    """Those whose size depends on the data, and which MIGraphX pads to their largest size."""
+    """The node's outputs whose size depends on the data, which MIGraphX pads to their largest size."""
     if node.op_type == "Loop":
         carried_count = max(len(node.input) - _LOOP_CONTROL_INPUTS, 0)
         return list(node.output[carried_count:])
@@ -208,7 +208,7 @@ def needed_tensors(graph: GraphProto) -> list[str]:
 
 
 def _used_rows(node: NodeProto, known: _Known) -> int | None:
-    """How many rows of the caches that it gives out hold tokens. What the rest hold is left open."""
+    """How many rows of a GroupQueryAttention's output caches hold tokens. The other rows are unspecified."""
     if node.op_type != "GroupQueryAttention":
         return None
     last_indices = known.get(input_name(node, _LAST_INDICES))

@@ -1,4 +1,4 @@
-"""From a small model that fails to what an engineer must fix: its trigger, and the pass at fault."""
+"""Finding what an engineer must fix in a small failing model: its trigger, and the pass at fault."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class CauseFinding(NamedTuple):
 
 
 def find_cause(job: Diagnose, specimen: Specimen, trials: TrialRunner, *, by_padding: bool) -> Iterator[CauseFinding]:
-    """Yields each better finding. `by_padding` says that padding has changed a value."""
+    """Yield ever better findings of the cause. `by_padding` says that padding has changed a value."""
     failure = _failure_of(specimen, trials)
     if failure is None:
         return
@@ -108,7 +108,7 @@ def _with_pass(job: Diagnose, found: CauseFinding, trials: TrialRunner, failure:
 
 
 def _pattern(specimen: Specimen) -> tuple[str, ...]:
-    """Its operators, each after those that it reads from, in an order that does not depend on the file's."""
+    """The operators, each after those that it reads from, in an order that does not depend on the file's."""
     depths: dict[str, int] = {}
     placed = []
     for node in specimen.nodes:

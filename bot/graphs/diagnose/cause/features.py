@@ -1,4 +1,4 @@
-"""What is not plain about a node, and how to take each such feature away.
+"""The features that set a node apart from its operator's simplest use, and how to remove each.
 
 A feature's name becomes part of a fingerprint. So it holds no size, axis or other value that differs between models.
 """
@@ -23,9 +23,18 @@ class Feature(NamedTuple):
     is_type: bool = False
 
 
-# Many defects need some of these to show at all, which ones depending on the shapes. So they count only by themselves.
+# Many defects need some of these to show at all, depending on the shapes. So they count only if no other feature does.
 GEOMETRY = {"strides", "pads", "axis", "axes"}
-_NUMBERS = {"axis", "batch_axis", "batch_dims", "block_size", "group", "p", "start", "time_axis"}  # which are no flags
+_NUMBERS = {
+    "axis",
+    "batch_axis",
+    "batch_dims",
+    "block_size",
+    "group",
+    "p",
+    "start",
+    "time_axis",
+}  # not flags, even at 0
 _TYPE_ATTRIBUTES = {"to", "dtype", "output_dtype"}
 _AXES = {"axis", "axes"}
 _LARGE = 30
@@ -40,7 +49,7 @@ _LONGEST_WORD = 30
 
 
 def features_of(draft: Draft, result: Any) -> Iterator[Feature]:
-    """`result` is the node's first output."""
+    """Yield the node's features, in the order in which to remove them. `result` is its first output."""
     yield from _optional_outputs(draft)
     yield from _special_values(draft)  # before the types, as another type may have another defect with these values
     yield from _optional_inputs(draft)
@@ -61,7 +70,7 @@ def _input_name(draft: Draft, position: int) -> str:
 
 
 def _optional_positions(names: Sequence[str], formals: Sequence[Formal] | None) -> list[int]:
-    """Without a schema, the reference will say which are needed."""
+    """The positions of the optional names, last first. With no schema, all but the first: the reference decides."""
     given = [position for position, name in enumerate(names) if name and position]
     if not formals:
         return given[::-1]
@@ -198,7 +207,7 @@ def _set_value(name: str, data: Array, draft: Draft) -> None:
 
 
 def _run_time_inputs(draft: Draft) -> Iterator[Feature]:
-    """One input stays, since a compiler works out a node of constants beforehand, in another way."""
+    """Yield the fed inputs that could be constants. The first stays fed, or a compiler would fold the node."""
     fed = [name for name in draft.node.input if name in draft.tensors() and name not in draft.constants]
     by_role: dict[str, set[str]] = {}
     for position, name in enumerate(draft.node.input):
@@ -230,7 +239,7 @@ def _make_ordinary(is_special: Callable[[Array], Array], draft: Draft) -> None:
 
 
 def _old_opset(draft: Draft) -> Iterator[Feature]:
-    """The operator's next version. If that fails too, the one after it is a feature in its turn."""
+    """Yield the move to the operator's next version. If that fails too, the one after it is a feature in turn."""
     if draft.schema is None:
         return
     for opset in range(draft.opset + 1, defs.onnx_opset_version() + 1):
@@ -240,7 +249,7 @@ def _old_opset(draft: Draft) -> Iterator[Feature]:
 
 
 def _set_opset(opset: int, draft: Draft) -> None:
-    """What was a default stays as it was."""
+    """Move the node to a newer opset, and write out each default that the opset changes."""
     assert draft.schema
     given = {item.name for item in draft.node.attribute}
     newer = defs.get_schema(draft.node.op_type, opset).attributes

@@ -12,7 +12,7 @@ from bot.graphs.references.specimen import Specimen
 
 
 class PassSearch:
-    """Switches are turned off in groups, since most failures stay as they are with all of them off."""
+    """The search for the pass at fault. It turns switches off in groups, since most failures survive them all."""
 
     def __init__(self, specimen: Specimen, trials: TrialRunner, failure: Trial) -> None:
         self._specimen = specimen
@@ -20,7 +20,7 @@ class PassSearch:
         self._failure = failure
 
     def first_cure(self, switches: Sequence[Switch]) -> Switch | None:
-        """Another failure is no cure, and nor is one pass by chance."""
+        """The first switch that makes the specimen pass twice. Another failure, or one lucky pass, is no cure."""
         if not switches:
             return None
         trial = self._without(switches)
@@ -47,6 +47,6 @@ class PassSearch:
         return self._trials.run(self._specimen, like=self._failure, environment=environment)
 
     def _is_unchanged(self, trial: Trial) -> bool:
-        """A crash may be another one, as the GPU target needs some of these passes."""
+        """Whether the trial failed just as before. A crash may be a new one, as the GPU target needs some passes."""
         is_same = trial.fingerprint == self._failure.fingerprint and trial.wrong == self._failure.wrong
         return is_same and trial.symptom in ("error", "wrong")

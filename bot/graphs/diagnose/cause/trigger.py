@@ -22,7 +22,7 @@ class Triggered(NamedTuple):
 
 
 class TriggerSearch:
-    """`specimen` has one node, and `failure` is a trial of it."""
+    """The search for the trigger of `specimen`, which has one node. `failure` is a failed trial of it."""
 
     def __init__(self, specimen: Specimen, trials: TrialRunner, failure: Trial) -> None:
         self._specimen = specimen
@@ -32,7 +32,7 @@ class TriggerSearch:
         self._needed: set[str] = set()
 
     def run(self) -> Triggered:
-        """A feature that cannot be taken away at first may go once others have, so there are several rounds."""
+        """Remove features in several rounds, since one that must stay at first may go once others have."""
         for _ in range(_MOST_ROUNDS):
             before = self._specimen
             tried = set(self._needed)
@@ -46,7 +46,7 @@ class TriggerSearch:
         return Triggered(self._specimen, _without_implied(features), self._failure)
 
     def _try_without(self, name: str) -> None:
-        """A refusal, or a failure of another kind, says nothing about the feature."""
+        """Remove a feature, or note that it is needed. A refusal or another kind of failure shows neither."""
         plainer = self._without(self._specimen, name)
         if plainer is None:
             return
@@ -61,12 +61,15 @@ class TriggerSearch:
             self._failure = trial
 
     def _changes_special_values(self, plainer: Specimen) -> bool:
-        """An infinity that must saturate in one type and stay in another tests two things, which may both be wrong."""
+        """Whether the plainer type changes if the outputs are finite, for a defect that needs special values.
+
+        An infinity that must saturate in one type and stay in another tests two things, which may both be wrong.
+        """
         needs_them = not self._needed.isdisjoint(("infinity", "large values"))
         return needs_them and _has_finite_outputs(plainer) != _has_finite_outputs(self._specimen)
 
     def _has_another_defect(self, plainer: Specimen) -> bool:
-        """Whether it fails even without a feature that the defect needs."""
+        """Whether the plainer node fails even without a feature that the defect needs."""
         for name in sorted(self._needed.intersection(_features(plainer))):
             cured = self._without(plainer, name)
             if cured is not None and self._trials.shows_failure(self._run(cured)):
@@ -95,6 +98,6 @@ def _has_finite_outputs(specimen: Specimen) -> bool:
 
 
 def _without_implied(features: list[str]) -> tuple[str, ...]:
-    """With "negative axes", "axes" says nothing more."""
+    """Drop the features that others imply, as "negative axes" implies "axes"."""
     implied = {name.partition(" ")[2] for name in features if name.startswith(("negative ", "run-time "))}
     return tuple(name for name in features if name not in implied)

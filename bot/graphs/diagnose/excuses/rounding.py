@@ -13,7 +13,7 @@ _FP8_MAX = 448
 
 
 def rounded(data: object, precision: Precision) -> object:
-    """What its quantizer leaves alone stays as it is."""
+    """Round a value as MIGraphX's quantizer does at this precision. Types that it leaves alone are unchanged."""
     if not isinstance(data, np.ndarray) or data.dtype.kind != "f":
         return data
     if precision in CALIBRATED:
@@ -31,7 +31,7 @@ def _to_16_bits(data: Array, short_type: type[np.generic], largest: float) -> Ar
 
 
 def _to_8_bits(data: Array, precision: Precision) -> Array:
-    """MIGraphX gives each tensor one scale, at which its largest magnitude is the type's."""
+    """Round to int8 or fp8 as MIGraphX does: with one scale that maps the largest magnitude to the type's."""
     is_finite = np.isfinite(data)
     finite = np.where(is_finite, data, 0).astype(np.float64)
     largest = np.abs(finite).max(initial=0)

@@ -11,12 +11,12 @@ from bot.graphs.references.evaluator import Evaluator, NoOpinionError, upgraded
 from bot.graphs.references.onnx_runtime import RefusedError
 from bot.graphs.references.specimen import Specimen, evaluate
 
-_SECONDS = 6  # It comes after the diagnosis's own time, and must fit in the grace that follows.
+_SECONDS = 6  # The second opinion runs after the diagnosis's time limit, and must fit in the grace period.
 _LONGEST_DETAIL = 600
 
 
 def with_second_opinion(traced: DiagnosisState, specimen: Specimen) -> DiagnosisState:
-    """Where the evaluator cannot run the reproducer, the first reference stands."""
+    """Check the reproducer with onnx's evaluator. If that cannot run it, the first reference stands."""
     try:
         outputs = Evaluator(specimen.model, specimen.folder).run(specimen.data.inputs, _SECONDS)
     except NoOpinionError:
@@ -31,7 +31,7 @@ def with_second_opinion(traced: DiagnosisState, specimen: Specimen) -> Diagnosis
 
 
 def unless_evaluator_errs(traced: DiagnosisState, specimen: Specimen) -> DiagnosisState:
-    """For a node that ONNX Runtime cannot run. In float32 and a newer opset it may, and so check the evaluator."""
+    """Check the evaluator on a node that ONNX Runtime cannot run, but may in float32 and a newer opset."""
     if len(specimen.nodes) != 1:
         return traced
     draft = Draft.of(specimen)

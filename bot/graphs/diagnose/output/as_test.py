@@ -24,7 +24,7 @@ _INDENT = "    "
 
 
 def as_test(folder: Path, name: str) -> str:
-    """`folder` holds a reproducer. `name` is an identifier."""
+    """The reproducer in `folder` as Python source for a test called `name`, which must be an identifier."""
     model = onnx.load(folder / "model.onnx", format="protobuf", load_external_data=False)
     if model.functions:
         raise ModelError("gen_onnx.py cannot write a model that defines functions of its own")
@@ -48,7 +48,10 @@ def as_test(folder: Path, name: str) -> str:
 
 
 def _is_same_in_any_opset(model: ModelProto, data: DataSet, folder: Path) -> bool:
-    """Unless told otherwise, gen_onnx.py stamps the newest opset. Older versions of it cannot be told."""
+    """Whether the model gives the same outputs in the newest opset.
+
+    gen_onnx.py stamps that opset by default, and its older versions offer no other.
+    """
     newest = copy_of(model)
     for item in newest.opset_import:
         if item.domain in STANDARD_DOMAINS:

@@ -26,7 +26,7 @@ def bypass(specimen: Specimen, trials: TrialRunner) -> Iterator[Specimen]:
 
 
 def _still_fails(candidate: Specimen, trials: TrialRunner) -> bool:
-    """Its values are new, so they may be ones at which rounding matters."""
+    """Whether the candidate fails, and not merely because its new values amplify rounding."""
     return trials.fails(candidate) and not (trials.symptom == "wrong" and amplifies_rounding(candidate))
 
 

@@ -1,4 +1,4 @@
-"""Going inside If, Loop and Scan."""
+"""Reducing a failure that involves an If, a Loop or a Scan."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -16,7 +16,7 @@ class Isolation:
     """Runs nodes side by side, each given the right inputs, to find the first that fails by itself."""
 
     def __init__(self, specimen: Specimen, trials: TrialRunner, outputs: Sequence[str]) -> None:
-        """The suspects are the nodes that `outputs` depend on. With no outputs, every node is one."""
+        """Suspect the nodes that `outputs` depend on, or every node if there are no outputs."""
         self._specimen = specimen
         self._trials = trials
         nodes = specimen.nodes
@@ -27,7 +27,7 @@ class Isolation:
         self.unjudged = 0  # how many nodes could not be run on their own
 
     def first_failing_node(self) -> Specimen | None:
-        """When a crash is being traced, a node that crashes outranks an earlier one that is only wrong."""
+        """The first node that fails alone. If the symptom is a crash, a node that crashes outranks a wrong one."""
         trials = self._trials
         only_wrong = None
         for batch in self._batches():

@@ -75,7 +75,7 @@ def _first_smaller_failure(specimen: Specimen, trials: TrialRunner, tried: set[_
 
 
 def _resizes(specimen: Specimen) -> Iterator[_Resize]:
-    """Dimensions of equal size change together. So may their multiples, such as an LSTM's four gates."""
+    """Yield ways to shrink all dimensions of one size, alone or with its multiples, such as an LSTM's four gates."""
     sizes = _sizes_largest_first(specimen)
     for size in sizes:
         multiples = [other for other in sizes if other % size == 0]
@@ -150,7 +150,7 @@ def _resize_attributes(model: ModelProto, resize: _Resize) -> None:
 
 
 def _resize_subgraph_declarations(model: ModelProto, resize: _Resize) -> None:
-    """The main graph is left out, because `reevaluate` declares its inputs and outputs anew."""
+    """Resize the inputs and outputs of subgraphs. `reevaluate` declares those of the main graph anew."""
     for graph in all_graphs(model.graph)[1:]:
         for value in (*graph.input, *graph.output):
             for dimension in value.type.tensor_type.shape.dim:

@@ -33,14 +33,14 @@ class Candidate:
 
     @property
     def key(self) -> Hashable:
-        """Candidates with the same key give the same inputs."""
+        """A key that is the same for candidates that give the same inputs."""
         sizes = tuple(sorted(self.sizes.items()))
         styles = tuple(self.styles.items())
         return sizes, styles, tuple(sorted(self.fills.items()))
 
 
 class InputMaker:
-    """`shipped` holds the inputs that came with the model."""
+    """Turns candidates into arrays. `shipped` holds the inputs that came with the model."""
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class InputMaker:
         return self.tied(Candidate(sizes=sizes, styles=styles))
 
     def tied(self, candidate: Candidate) -> Candidate:
-        """With the sizes and values that an attention operator needs to agree."""
+        """The candidate with its sizes and values made consistent for the model's attention operators."""
         tied = self.attention.apply(candidate.sizes)
         return replace(candidate, sizes=tied.sizes, fills=candidate.fills | tied.fills)
 

@@ -114,7 +114,7 @@ class MoveFinder:
                 yield Move(price=1, candidate=replace(candidate, sizes=candidate.sizes | {group[0]: size}))
 
     def _broadcast_moves(self, candidate: Candidate, position: int) -> Iterator[Move]:
-        """A recurrent state that is expanded to its level's size may start with every free axis at 1."""
+        """Set the free axes of a refused Expand's input to 1, as a recurrent state may start with that shape."""
         node = self._nodes[position]
         if position < 0 or node.op_type != "Expand":
             return
@@ -225,7 +225,7 @@ class MoveFinder:
             yield _Guess(price=price, size=size)
 
     def _guesses_from_other_lengths(self, current: int, sizes: Sizes) -> Iterator[_Guess]:
-        """A length may have to equal another one, or the sum of two."""
+        """Guess that a length must equal another one, or the sum of two."""
         lengths = []
         for index, size in sizes.items():
             is_length = self._dimensions.variables[index].role in ("sequence", "past", "unknown")
@@ -250,7 +250,7 @@ def _numbers_in(message: str) -> list[int]:
 
 
 def _guesses_from_patch_counts(variable: Variable, numbers: list[int]) -> Iterator[_Guess]:
-    """A position table has a row for each patch of a square image, and perhaps for a class token or two."""
+    """Guess an image's side from a position table, which has a row for each patch and up to two class tokens."""
     for number in numbers:
         for class_tokens in (0, 1, 2):
             patches = number - class_tokens
@@ -262,7 +262,7 @@ def _guesses_from_patch_counts(variable: Variable, numbers: list[int]) -> Iterat
 
 
 def _guesses_through_windows(chain: Size, current: int, numbers: list[int], *, axis_count: int) -> Iterator[_Guess]:
-    """The error's numbers may count what is left after the windows, over all the axes that change together."""
+    """Guess sizes from numbers in the error that count what the windows leave, over all the group's axes."""
     counts = [number for number in numbers if number > 1]
     for wanted, had in permutations(counts[:_MOST_NUMBERS_IN_RATIOS], 2):
         growth = (wanted / had) ** (1 / axis_count)
@@ -273,7 +273,7 @@ def _guesses_through_windows(chain: Size, current: int, numbers: list[int], *, a
 
 
 def _guesses_from_numbers(variable: Variable, current: int, numbers: list[int]) -> Iterator[_Guess]:
-    """The error may name the size that the node wanted, or a number that follows from that size."""
+    """Guess that the error names the size that the node wanted, or a number that follows from that size."""
     nonzero = [number for number in numbers if number]
     possibly_wanted = [number for number in nonzero if number != current]
     error_names_this_size = current in numbers and variable.role != "batch"

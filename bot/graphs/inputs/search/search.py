@@ -38,7 +38,7 @@ class _Queued(NamedTuple):
 
 
 class Search:
-    """`best` is the candidate that the reference accepted, or else the one that has got furthest."""
+    """A search for accepted inputs. `best` is the accepted candidate, or else the one that has got furthest."""
 
     def __init__(self, graph: GraphProto, maker: InputMaker, start: Candidate | None = None) -> None:
         self.maker = maker
@@ -50,7 +50,7 @@ class Search:
         self._enqueue(self.best, price=0, parent_refusal=_NO_REFUSAL)
 
     def run(self, reference: Runner, deadline: float, most_tries: int = _MOST_TRIES) -> _Arrays | None:
-        """The reference's outputs for `self.best`, or None if it accepted no candidate."""
+        """Search, and return the reference's outputs for `self.best`, or None if it accepted no candidate."""
         for _ in range(most_tries):
             is_out_of_time = self.furthest_refusal.error and time.monotonic() > deadline
             if is_out_of_time or not self._queue:
@@ -98,7 +98,7 @@ class Search:
         heapq.heappush(self._queue, queued)
 
     def _prefer_finite(self, reference: Runner, outputs: _Arrays) -> _Arrays:
-        """Log and Sqrt accept negative numbers but give NaN for them, so positive inputs may prove more."""
+        """Switch to positive inputs if that makes the outputs finite. Log and Sqrt give NaN for negative ones."""
         styles = dict(self.best.styles)
         for name, style in self.best.styles.items():
             if style == "normal":

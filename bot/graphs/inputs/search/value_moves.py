@@ -23,7 +23,7 @@ def reshape_ratio(message: str) -> tuple[int, int] | None:
 
 
 def fills_to_try(present: Sequence[int], message: str, numbers: Sequence[int]) -> Iterator[tuple[int, Fill]]:
-    """Each with its price."""
+    """Yield values that may cure a refusal, each after its price."""
     count = len(present)
     if not 0 < count <= _MOST_VALUES:
         return
@@ -38,7 +38,7 @@ def fills_to_try(present: Sequence[int], message: str, numbers: Sequence[int]) -
 
 
 def _scaled(present: Sequence[int], had: int, asked: int) -> Iterator[Fill]:
-    """So that their product grows by had / asked: through the last two together, or through any one."""
+    """Yield the values with their product scaled by had / asked: through the last two together, or any one."""
     side = math.isqrt(had // asked)
     if len(present) > 1 and side * side * asked == had:
         yield (*present[:-2], present[-2] * side, present[-1] * side)

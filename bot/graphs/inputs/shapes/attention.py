@@ -57,7 +57,7 @@ class AttentionTies:
         return [self._dimensions.variable_of[length.axes[0]] for length in lengths if isinstance(length, Size)]
 
     def apply(self, sizes: Sizes) -> Tied:
-        """Several new tokens are a prompt, with no past. One is a decode step."""
+        """Make the lengths agree. Several new tokens are a prompt with no past, and one is a decode step."""
         sizes = dict(sizes)
         fills: dict[str, tuple[int, ...]] = {}
         past = None
@@ -84,7 +84,7 @@ class AttentionTies:
         return self._dimensions.size_of_role("sequence", sizes) or 1
 
     def _make_room(self, cache: str, axis: int, least: int, sizes: Sizes) -> int:
-        """Returns how many tokens the cache holds."""
+        """Grow the cache to `least` tokens if its size is free, and return how many it holds."""
         declared = self._dimensions.declared.get(cache, [])
         if len(declared) <= axis:
             return 0
@@ -93,7 +93,7 @@ class AttentionTies:
         return self._dimensions.shape(cache, sizes)[axis]
 
     def _is_mask(self, name: str) -> bool:
-        """Exporters work the lengths out from one, by its sum and its shape."""
+        """Whether the input is an attention mask, from whose sum and shape exporters work the lengths out."""
         declared = self._dimensions.declared[name]
         return len(declared) == 2 and declared[1] != 1
 

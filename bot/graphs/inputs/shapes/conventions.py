@@ -91,7 +91,7 @@ _CONFIG_DEPTH = 2
 
 
 def role_of_names(names: Iterable[str]) -> Role:
-    """The role that the first telling name suggests."""
+    """The role suggested by the first name that matches a pattern."""
     for name in names:
         for role, pattern in _ROLE_PATTERNS.items():
             if re.search(pattern, name.lower()):
@@ -126,7 +126,7 @@ class RepositoryConfig:
         return self._first_of(_USUAL_KEYS.get(role, ()))
 
     def _collect(self, section: object, depth: int) -> None:
-        """The first number under each key is kept, and a section's own numbers come before its subsections'."""
+        """Keep the first number under each key. A section's own numbers come before its subsections'."""
         if not isinstance(section, dict) or not depth:
             return
         for key, value in section.items():

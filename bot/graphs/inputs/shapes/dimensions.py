@@ -43,8 +43,9 @@ class Variable:
 
 
 class Dimensions:
-    """`shipped` holds the inputs that came with the model. `assumed_rank` is for inputs that declare no shape.
+    """The free axes of a model's inputs, grouped into variables that each have a first size.
 
+    `shipped` holds the inputs that came with the model. `assumed_rank` is for inputs that declare no shape.
     Without `trusts_names`, what the model calls its dimensions neither joins them nor says what they stand for.
     """
 
@@ -290,7 +291,7 @@ class Dimensions:
         return sums
 
     def _sums_in_names(self, variable: Variable) -> list[Sum]:
-        """Exporters write names such as `past_length + 1`, and `total_length` for `past_length + length`."""
+        """The sums in exporters' names, such as `past_length + 1`, or `total_length` for `past_length + length`."""
         index_of: dict[str, int] = {}
         for index, other in enumerate(self.variables):
             for name in other.names:

@@ -55,7 +55,7 @@ class Size:
         return size - self.plus
 
     def best_for(self, output: int) -> int:
-        """A whole number of strides if that gives `output`, as exporters use. Otherwise the least size that does."""
+        """A size that leaves `output`: a whole number of strides, as exporters use, or else the least one."""
         least = self.least_for(output)
         whole_strides = output * self.stride - self.plus
         if least <= whole_strides < self.least_for(output + 1):

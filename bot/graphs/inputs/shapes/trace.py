@@ -84,7 +84,7 @@ def _flat_values(tensor: TensorProto) -> list[int]:
 
 
 class _Tracer:
-    """Each rule notes what one node demands, and returns the shape of the node's first output."""
+    """Follows shapes by a rule for each operator, which notes its demands and returns its first output's shape."""
 
     def __init__(self, graph: GraphProto, inputs: Mapping[str, DeclaredShape]) -> None:
         self._shapes: dict[str, Shape] = {name: list(shape) for name, shape in inputs.items()}
@@ -149,7 +149,7 @@ class _Tracer:
         return [self._shapes[name] for name in node.input if name in self._shapes]
 
     def _axes(self, node: NodeProto) -> list[int]:
-        """Older opsets give the axes as an attribute, and newer ones as the second input."""
+        """The node's axes, which older opsets give as an attribute and newer ones as the second input."""
         return list(attribute(node, "axes") or self._constants[node.input[1]])
 
     def _demand_equal(self, one: Dim, other: Dim, why: str) -> Dim:

@@ -46,7 +46,7 @@ OTHER_STYLES: dict[ElementKind, tuple[Style, ...]] = {
     "float": ("positive", "loud", "blocks", "bright", "ones"),
     "other": (),
 }
-# What may wake a model that noise leaves cold, such as a detector.
+# The styles to try where noise gives flat or empty outputs, as it does in a detector.
 LIVELIER_STYLES: tuple[Style, ...] = ("blocks", "loud", "quiet", "positive", "bright")
 
 
@@ -124,7 +124,7 @@ def first_style(item: ValueInfoProto, shape: tuple[int, ...], use: Use) -> Style
 
 
 def _style_of_part(part: Part, kind: ElementKind, shape: tuple[int, ...]) -> Style:
-    """What an operator takes the input for says more than its name."""
+    """The style for an input that an operator uses in a known way, which says more than its name."""
     if part == "mask":
         return "lengths" if len(shape) == 1 and kind == "integer" else "ones"
     return "ones" if part == "condition" else part
@@ -159,7 +159,7 @@ def _integer_style(item: ValueInfoProto, shape: tuple[int, ...], use: Use) -> St
 
 
 def make(item: ValueInfoProto, shape: tuple[int, ...], style: Style, use: Use, related: RelatedSizes) -> Array:
-    """The same name, shape and style always give the same values."""
+    """Make up an input's values. The same name, shape and style always give the same ones."""
     random = np.random.default_rng(zlib.crc32(item.name.encode()))
     dtype = dtype_of(item)
     data: ArrayLike
@@ -211,7 +211,7 @@ def make(item: ValueInfoProto, shape: tuple[int, ...], style: Style, use: Use, r
 
 
 def filled(item: ValueInfoProto, shape: tuple[int, ...], fill: tuple[int, ...]) -> Array:
-    """The values, repeated as often as it takes."""
+    """An array of this shape that repeats the values of `fill`."""
     return np.resize(np.array(fill), shape).astype(dtype_of(item))
 
 
@@ -231,7 +231,7 @@ def _box_limit(item: ValueInfoProto, use: Use) -> float:
 
 
 def _boxes(random: np.random.Generator, shape: tuple[int, ...], limit: float) -> Array:
-    """Each box has x0 <= x1 and y0 <= y1, so that its width and height can index tables too."""
+    """Random boxes with x0 <= x1 and y0 <= y1, so that their widths and heights can index tables too."""
     corners = random.random((*shape[:-1], 2, 2)) * limit
     return np.sort(corners, axis=-2).reshape(shape)
 
