@@ -21,7 +21,7 @@ from bot.core.settings.schema import Tolerances
 from bot.graphs.inputs.prepare import prepare
 from bot.graphs.model.graph import from_value, to_value
 from bot.graphs.references.bundles import read_bundle
-from bot.graphs.references.onnx_runtime import Reference, RefusedError
+from bot.graphs.references.onnx_runtime import Reference, ReferenceRefusedError
 from bot.tensors.compare import Leeway, compare
 from bot.tensors.values import Array, Value
 
@@ -56,13 +56,13 @@ class _Program:
     def __init__(self, model: onnx.ModelProto, folder: Path) -> None:
         try:
             self._reference = Reference(model, folder)
-        except RefusedError as error:
+        except ReferenceRefusedError as error:
             raise BackendError from error
 
     def run(self, feeds: Mapping[str, Value]) -> list[Value]:
         try:
             outputs = self._reference.run({name: from_value(value) for name, value in feeds.items()})
-        except RefusedError as error:
+        except ReferenceRefusedError as error:
             raise BackendError from error
         return [to_value(data) for data in outputs.values()]
 

@@ -53,7 +53,7 @@ def write_operator_tests(folder: Path) -> dict[SourceKind, dict[str, OwnModel]]:
             outputs=_by_name(case.model.graph.output, outputs),
         )
         unexpanded = plain_models.get(case.name.partition("_expanded")[0]) or case.model
-        forms = ((case.model, data), frozen(case.model, data, like=unexpanded))
+        forms = ((case.model, data), _frozen(case.model, data, like=unexpanded))
         for kind, form in zip(OPERATOR_TEST_KINDS, forms, strict=True):
             if form:
                 tests[kind][case.name] = _write_operator_test(folder / kind / case.name, *form)
@@ -152,7 +152,7 @@ def write_probe(folder: Path, operator: str) -> None:
     onnx.save(model, folder / "model.onnx")
 
 
-def frozen(model: ModelProto, data: DataSet, *, like: ModelProto) -> tuple[ModelProto, DataSet] | None:
+def _frozen(model: ModelProto, data: DataSet, *, like: ModelProto) -> tuple[ModelProto, DataSet] | None:
     """Turn a test's shapes, axes and other such inputs into constants. Returns None if it has none.
 
     `like` is the test that the model is an expansion of, or else the model itself.

@@ -7,7 +7,7 @@ from bot.core.errors import ModelError, is_disk_full
 from bot.core.jobs import graph_jobs as jobs
 from bot.graphs import builtin
 from bot.graphs.diagnose.diagnosis import diagnose
-from bot.graphs.diagnose.excuses import overflow
+from bot.graphs.diagnose.excuses.overflow import find_overflow
 from bot.graphs.diagnose.output.as_test import as_test
 from bot.graphs.fuzz.steering import pick_seeds
 from bot.graphs.fuzz.writing import write_generated
@@ -67,7 +67,7 @@ def _do(job: jobs.AnyGraphJob, channel: Channel) -> object:
         case jobs.Prepare():
             return prepare(job, checkpoint)
         case jobs.FindOverflow():
-            return overflow.find(job)
+            return find_overflow(job)
         case jobs.Diagnose():
             return diagnose(job, try_on_backend, checkpoint)
         case jobs.Generate():

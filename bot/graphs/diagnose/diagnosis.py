@@ -26,7 +26,7 @@ from bot.graphs.diagnose.trials import OutOfTimeError, TrialRunner
 from bot.graphs.model.graph import operator_name, subgraphs
 from bot.graphs.model.opening import open_model
 from bot.graphs.references.bundles import read_bundle
-from bot.graphs.references.onnx_runtime import RefusedError
+from bot.graphs.references.onnx_runtime import ReferenceRefusedError
 from bot.graphs.references.specimen import Specimen, evaluate
 from bot.graphs.references.tolerances import padded_outputs
 
@@ -34,14 +34,14 @@ _MOST_NODES = 10  # If more nodes than this are needed to go wrong together, no 
 _NODES_PER_UNJUDGED = 10  # Rounding is blamed only if at most one node in this many could not be run on its own.
 _LONGEST_DESCRIPTION = 2000
 _CUT_SHORT = "The diagnosis crashed, or went past the limit on time or memory."
-_NOT_AGAIN = "The failure does not come again once nodes are cut out of the model, not even with all of them."
+_NOT_REPRODUCED = "The failure does not come again once nodes are cut out of the model, not even with all of them."
 
 
 def diagnose(
     job: Diagnose, ask: Callable[[TrialRequest], Trial], checkpoint: Callable[[DiagnosisState], None]
 ) -> DiagnosisState:
     """Diagnose one failure. `checkpoint` gets each better finding, so that a timeout or a crash loses none."""
-    search = _Search(job, TrialRunner(job, ask), checkpoint)
+    search = _FaultSearch(job, TrialRunner(job, ask), checkpoint)
     checkpoint(DiagnosisState(gave_up=_CUT_SHORT))
     try:
         search.run()
@@ -49,7 +49,7 @@ def diagnose(
         search.give_up(
             f"The diagnosis used up its {job.seconds:.0f} s. Give it more, with --timeout or in the settings."
         )
-    except RefusedError as error:
+    except ReferenceRefusedError as error:
         search.give_up(f"The reference cannot run the model, so its pieces have no inputs: {str(error)[:300]}")
     if search.failing is None or not job.second_opinion:
         return search.best
@@ -58,7 +58,7 @@ def diagnose(
     return unless_evaluator_errs(search.best, search.failing)
 
 
-class _Search:
+class _FaultSearch:
     """The search for one failure's cause. `best` holds what it has found so far."""
 
     def __init__(self, job: Diagnose, trials: TrialRunner, checkpoint: Callable[[DiagnosisState], None]) -> None:
@@ -79,7 +79,7 @@ class _Search:
             return
         failing = self._locate(whole)
         if failing is None:
-            self.give_up(self.best.gave_up or _NOT_AGAIN)
+            self.give_up(self.best.gave_up or _NOT_REPRODUCED)
             return
         self._record(failing)
         if whole.is_dynamic and self._trials.shows_failure(self._trials.run(failing, static=True)):
@@ -103,7 +103,7 @@ class _Search:
         """Find the node or the few nodes at fault. If this shows a false alarm, `best` says so."""
         job = self._job
         if job.symptom == "error":
-            return narrow(whole, self._trials, job.message) or self._as_it_is(whole)
+            return narrow(whole, self._trials, job.message) or self._uncut(whole)
         if len(whole.nodes) == 1 and not job.may_be_rounding:
             return whole
         isolation = Isolation(whole, self._trials, job.outputs)
@@ -119,7 +119,7 @@ class _Search:
         )
         return None
 
-    def _as_it_is(self, whole: Specimen) -> Specimen | None:
+    def _uncut(self, whole: Specimen) -> Specimen | None:
         """The uncut model, if it is small and fails. Any cut drops unread inputs, and the failure may need one."""
         return whole if len(whole.nodes) <= _MOST_NODES and self._trials.fails(whole) else None
 
@@ -221,9 +221,9 @@ class _Search:
             diagnosis = replace(diagnosis, values=findings[0].description[:_LONGEST_DESCRIPTION])
             self._report(replace(self.best, diagnosis=diagnosis))
 
-    def _report(self, traced: DiagnosisState) -> None:
-        self.best = traced
-        self._checkpoint(traced)
+    def _report(self, state: DiagnosisState) -> None:
+        self.best = state
+        self._checkpoint(state)
 
 
 def _whole_model(job: Diagnose) -> Specimen:
@@ -237,7 +237,7 @@ def _whole_model(job: Diagnose) -> Specimen:
         return as_given
     try:
         evaluated = evaluate(model, data.inputs, folder)
-    except RefusedError:
+    except ReferenceRefusedError:
         if node_count > 1 or not data.outputs:
             raise
         return as_given

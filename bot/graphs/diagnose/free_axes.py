@@ -37,11 +37,11 @@ class FreeAxes:
         for name, data in specimen.data.inputs.items():
             known = self._ranges.get(name.removesuffix(GIVEN))
             if known and len(known) == np.ndim(data):
-                ranges[name] = tuple(map(_holding, known, np.shape(data)))
+                ranges[name] = tuple(map(_range_including, known, np.shape(data)))
         return ranges
 
 
-def _holding(known: tuple[int, int], size: int) -> tuple[int, int]:
+def _range_including(known: tuple[int, int], size: int) -> tuple[int, int]:
     low, high = known
     if low <= size <= high:
         return known

@@ -56,7 +56,7 @@ class Generated(NamedTuple):
     inputs: dict[str, Array]
 
 
-Step = Callable[["Builder", Value], Value]
+Step = Callable[["GraphBuilder", Value], Value]
 
 
 @cache
@@ -68,7 +68,7 @@ def type_number(dtype: str) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-class Builder:
+class GraphBuilder:
     def __init__(self, seed: int, dice: Dice, opset: int) -> None:
         self.dice = dice
         self.opset = opset
@@ -97,13 +97,13 @@ class Builder:
     def integers(self, shape: Shape, low: int, high: int) -> Array:
         return np.asarray(self._values.randint(low, high, shape, dtype=np.int64))
 
-    def fed(self, data: Array) -> Value:
+    def input_from(self, data: Array) -> Value:
         value = Value(f"x{len(self._inputs)}", data.shape, data.dtype.name)
         self._inputs[value] = data
         return value
 
     def input(self, shape: Shape, dtype: str = "float32") -> Value:
-        return self.fed(self.noise(shape, dtype))
+        return self.input_from(self.noise(shape, dtype))
 
     def constant(self, data: Any, dtype: str = "int64") -> Value:
         array = data if isinstance(data, np.ndarray) else np.array(data, dtype)
@@ -123,7 +123,7 @@ class Builder:
 
     def node(self, operator: str, *inputs: Value | None, **attributes: Any) -> Value:
         """Add a node with one output. An input or attribute that is None is left out."""
-        return self.node_of_several(operator, 1, inputs, attributes)[0]
+        return self.multi_output_node(operator, 1, inputs, attributes)[0]
 
     def with_list(self, operator: str, x: Value, name: str, numbers: Sequence[int], since: int, **more: Any) -> Value:
         """Add a node whose list of numbers is an attribute before the opset `since`, and an input from then on."""
@@ -131,7 +131,7 @@ class Builder:
             return self.node(operator, x, **{name: numbers}, **more)
         return self.node(operator, x, self.constant(numbers), **more)
 
-    def node_of_several(
+    def multi_output_node(
         self, operator: str, count: int, inputs: Sequence[Value | None], attributes: dict[str, Any]
     ) -> list[Value]:
         given = [value for value in inputs if value]
@@ -169,7 +169,7 @@ class Builder:
                 del items[length:]
             return None
 
-    def alike(self, step: Step, values: Sequence[Value]) -> list[Value]:
+    def apply_to_each(self, step: Step, values: Sequence[Value]) -> list[Value]:
         """Take the step on each value, with the same choices and other weights."""
         dice = self.dice
         seed = dice.getrandbits(32)
@@ -182,7 +182,7 @@ class Builder:
             self.dice = dice
         return results
 
-    def add_part(self, make: Callable[["Builder"], Value | None]) -> bool:
+    def add_part(self, make: Callable[["GraphBuilder"], Value | None]) -> bool:
         """Add an independent part to the graph, and return whether it could be completed."""
         self.results = []
         last = make(self)

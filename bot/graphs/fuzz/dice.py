@@ -48,17 +48,17 @@ class Dice(random.Random):
         chosen = self.sample(range(rank), count)
         return sorted(chosen) if self.chance(0.8) else chosen
 
-    def written(self, axis: int, rank: int) -> int:
+    def maybe_negative(self, axis: int, rank: int) -> int:
         """The axis, sometimes counted from the end."""
         return axis - rank if self.chance(0.25) else axis
 
-    def all_written(self, axes: Sequence[int], rank: int) -> list[int]:
-        return [self.written(axis, rank) for axis in axes]
+    def each_maybe_negative(self, axes: Sequence[int], rank: int) -> list[int]:
+        return [self.maybe_negative(axis, rank) for axis in axes]
 
     def divisor(self, number: int) -> int:
         return self.pick(*(divisor for divisor in range(1, number + 1) if number % divisor == 0))
 
-    def narrower(self, shape: Shape) -> Shape:
+    def broadcastable(self, shape: Shape) -> Shape:
         """A shape that broadcasts to this one."""
         if not shape or self.chance(0.25):
             return shape

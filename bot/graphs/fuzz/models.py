@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.graphs.fuzz import arithmetic, layout, operators, patterns, products
-from bot.graphs.fuzz.builder import Builder, Generated, Step, Value
+from bot.graphs.fuzz.builder import Generated, GraphBuilder, Step, Value
 from bot.graphs.fuzz.dice import Dice
 
 _OPSETS = (13, 14, 17, 17, 18, 19, 21)
@@ -31,21 +31,21 @@ def generate(seed: int) -> Generated:
     has_single_operators = dice.chance(_SHARE_OF_SINGLE_OPERATORS)
     opset = dice.pick(_OLD_OPSET, *_OPSETS) if has_single_operators else dice.choice(_OPSETS)
     make_part = _single_operator if has_single_operators else _chain
-    graph = Builder(seed, dice, opset)
+    graph = GraphBuilder(seed, dice, opset)
     parts = 0
     while parts < _PARTS:
         parts += graph.add_part(make_part)
     return graph.finish()
 
 
-def _first_input(graph: Builder, dtype: str) -> Value:
+def _first_input(graph: GraphBuilder, dtype: str) -> Value:
     while True:
         candidate = Value("", graph.dice.shape(), dtype)
         if candidate.size <= _MOST_INPUT_ELEMENTS:
             return graph.input(candidate.shape, dtype)
 
 
-def _single_operator(graph: Builder) -> Value | None:
+def _single_operator(graph: GraphBuilder) -> Value | None:
     """Add one operator. It is drawn before its input, so that one which few inputs fit is no rarer than the rest."""
     step = graph.dice.choice(_OF_ANY_TYPE + _OF_FLOAT32)
     for _ in range(_TRIES):
@@ -55,7 +55,7 @@ def _single_operator(graph: Builder) -> Value | None:
     return None
 
 
-def _chain(graph: Builder) -> Value | None:
+def _chain(graph: GraphBuilder) -> Value | None:
     last = _first_input(graph, "float32")
     for _ in range(graph.dice.randint(2, 5)):
         result = _next(graph, last)
@@ -67,7 +67,7 @@ def _chain(graph: Builder) -> Value | None:
     return last
 
 
-def _next(graph: Builder, x: Value) -> Value | None:
+def _next(graph: GraphBuilder, x: Value) -> Value | None:
     for _ in range(_TRIES):
         step = graph.dice.choice(graph.dice.choice(_KINDS))
         if result := graph.attempt(step, x):

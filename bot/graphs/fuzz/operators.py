@@ -3,7 +3,7 @@
 import numpy as np
 
 from bot.graphs.fuzz import arithmetic, products
-from bot.graphs.fuzz.builder import Builder, Step, Value, type_number
+from bot.graphs.fuzz.builder import GraphBuilder, Step, Value, type_number
 from bot.graphs.fuzz.dice import require, with_size
 
 TYPES = ("float32",) * 8 + ("float16", "float16", "float64", "int64", "int32", "int32", "int8", "uint8", "bool")
@@ -20,95 +20,95 @@ _REDUCTIONS = ("ReduceProd", "ReduceSumSquare", "ReduceLogSumExp", "ReduceMax", 
 _COORDINATES = ("half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel")
 
 
-def unary(graph: Builder, x: Value) -> Value:
+def unary(graph: GraphBuilder, x: Value) -> Value:
     require(x.dtype != "float64")  # ONNX Runtime lacks many of these in it
     if graph.dice.chance(0.3):
         return graph.node(graph.dice.choice(_WITH_ALPHA), x, alpha=graph.dice.pick(0.25, 0.5, 1.5))
     return graph.node(graph.dice.choice(_OF_ANY_NUMBER), x)
 
 
-def binary(graph: Builder, x: Value) -> Value:
-    operands = [x, graph.operand(graph.dice.narrower(x.shape), x.dtype)]
+def binary(graph: GraphBuilder, x: Value) -> Value:
+    operands = [x, graph.operand(graph.dice.broadcastable(x.shape), x.dtype)]
     graph.dice.shuffle(operands)
     return graph.node(graph.dice.choice(_OF_TWO), *operands)
 
 
-def modulo(graph: Builder, x: Value) -> Value:
+def modulo(graph: GraphBuilder, x: Value) -> Value:
     require(not x.is_float)
-    return graph.node("Mod", x, graph.operand(graph.dice.narrower(x.shape), x.dtype), fmod=graph.dice.pick(0, 1))
+    return graph.node("Mod", x, graph.operand(graph.dice.broadcastable(x.shape), x.dtype), fmod=graph.dice.pick(0, 1))
 
 
-def variadic(graph: Builder, x: Value) -> Value:
+def variadic(graph: GraphBuilder, x: Value) -> Value:
     require(x.dtype in ("float32", "float16"))
-    others = [graph.operand(graph.dice.narrower(x.shape), x.dtype) for _ in range(graph.dice.randrange(3))]
+    others = [graph.operand(graph.dice.broadcastable(x.shape), x.dtype) for _ in range(graph.dice.randrange(3))]
     return graph.node(graph.dice.pick("Sum", "Mean", "Max", "Min"), x, *others)
 
 
-def prelu(graph: Builder, x: Value) -> Value:
+def prelu(graph: GraphBuilder, x: Value) -> Value:
     require(x.is_float)
-    return graph.node("PRelu", x, graph.weight(graph.dice.narrower(x.shape), x.dtype))
+    return graph.node("PRelu", x, graph.weight(graph.dice.broadcastable(x.shape), x.dtype))
 
 
-def cast(graph: Builder, x: Value) -> Value:
+def cast(graph: GraphBuilder, x: Value) -> Value:
     to = graph.dice.choice(TYPES)
     require(to != "uint8" or not x.is_float)  # a negative float has no defined result
     return graph.node("Cast", x, to=type_number(to))
 
 
-def reduce(graph: Builder, x: Value) -> Value:
+def reduce(graph: GraphBuilder, x: Value) -> Value:
     dice = graph.dice
     operator = dice.choice(_REDUCTIONS)
     require(x.dtype == "float32" or operator in ("ReduceMax", "ReduceMin", "ReduceSum"))
     if operator != "ReduceProd" and dice.chance(0.2):
         return graph.node(operator, x, keepdims=dice.pick(0, 1))
     axes = dice.axes(x.rank)[: 1 if operator == "ReduceProd" else None]
-    return arithmetic.reduced(graph, operator, x, dice.all_written(axes, x.rank), keepdims=dice.pick(0, 1))
+    return arithmetic.reduced(graph, operator, x, dice.each_maybe_negative(axes, x.rank), keepdims=dice.pick(0, 1))
 
 
-def _some_axis(graph: Builder, x: Value) -> int:
-    return graph.dice.written(graph.dice.axis(x.shape), x.rank)
+def _some_axis(graph: GraphBuilder, x: Value) -> int:
+    return graph.dice.maybe_negative(graph.dice.axis(x.shape), x.rank)
 
 
-def arg_extreme(graph: Builder, x: Value) -> Value:
+def arg_extreme(graph: GraphBuilder, x: Value) -> Value:
     dice = graph.dice
     flags = {"keepdims": dice.pick(0, 1), "select_last_index": dice.pick(None, 1)}
     return graph.node(dice.pick("ArgMax", "ArgMin"), x, axis=_some_axis(graph, x), **flags)
 
 
-def top_k(graph: Builder, x: Value) -> Value:
+def top_k(graph: GraphBuilder, x: Value) -> Value:
     axis = _some_axis(graph, x)
     count = graph.constant([graph.dice.randint(1, x.shape[axis])])
-    values, _ = graph.node_of_several("TopK", 2, [x, count], {"axis": axis, "largest": graph.dice.pick(0, 1)})
+    values, _ = graph.multi_output_node("TopK", 2, [x, count], {"axis": axis, "largest": graph.dice.pick(0, 1)})
     return values
 
 
-def hardmax(graph: Builder, x: Value) -> Value:
+def hardmax(graph: GraphBuilder, x: Value) -> Value:
     require(x.dtype == "float32" and graph.opset >= 13)
     return graph.node("Hardmax", x, axis=_some_axis(graph, x))
 
 
-def cumulative_sum(graph: Builder, x: Value) -> Value:
+def cumulative_sum(graph: GraphBuilder, x: Value) -> Value:
     flags = {name: graph.dice.pick(0, 1) for name in ("exclusive", "reverse")}
     return graph.node("CumSum", x, graph.constant(_some_axis(graph, x)), **flags)
 
 
-def triangle(graph: Builder, x: Value) -> Value:
+def triangle(graph: GraphBuilder, x: Value) -> Value:
     require(x.rank >= 2 and x.dtype in ("float32", "float64", "int64", "bool"))
     return graph.node("Trilu", x, graph.constant(graph.dice.randint(-3, 3)), upper=graph.dice.pick(0, 1))
 
 
-def _indices(graph: Builder, data: np.typing.NDArray[np.int64]) -> Value:
-    return graph.constant(data) if graph.dice.chance(0.5) else graph.fed(data)
+def _indices(graph: GraphBuilder, data: np.typing.NDArray[np.int64]) -> Value:
+    return graph.constant(data) if graph.dice.chance(0.5) else graph.input_from(data)
 
 
-def gather_elements(graph: Builder, x: Value) -> Value:
+def gather_elements(graph: GraphBuilder, x: Value) -> Value:
     axis = graph.dice.axis(x.shape)
     size = x.shape[axis]
     indices = graph.integers(with_size(x.shape, axis, graph.dice.size()), graph.dice.pick(0, -size), size)
     return graph.node("GatherElements", x, _indices(graph, indices), axis=axis)
 
 
-def gather_nd(graph: Builder, x: Value) -> Value:
+def gather_nd(graph: GraphBuilder, x: Value) -> Value:
     require(x.rank and graph.opset >= 13)
     batch = graph.dice.randrange(min(x.rank, 2))
     depth = graph.dice.randint(1, x.rank - batch)
@@ -117,12 +117,12 @@ def gather_nd(graph: Builder, x: Value) -> Value:
     return graph.node("GatherND", x, _indices(graph, np.stack(columns, -1)), batch_dims=batch)
 
 
-def _reduction(graph: Builder, x: Value) -> str | None:
+def _reduction(graph: GraphBuilder, x: Value) -> str | None:
     reduces = graph.opset >= 18 and x.dtype in ("float32", "int32")
     return graph.dice.pick(None, "add", "mul", "max", "min") if reduces else None
 
 
-def scatter_elements(graph: Builder, x: Value) -> Value:
+def scatter_elements(graph: GraphBuilder, x: Value) -> Value:
     """Add a ScatterElements that writes no element twice."""
     axis = graph.dice.axis(x.shape)
     shape = with_size(x.shape, axis, 1)
@@ -131,7 +131,7 @@ def scatter_elements(graph: Builder, x: Value) -> Value:
     return graph.node("ScatterElements", x, indices, updates, axis=axis, reduction=_reduction(graph, x))
 
 
-def scatter_nd(graph: Builder, x: Value) -> Value:
+def scatter_nd(graph: GraphBuilder, x: Value) -> Value:
     require(x.rank)
     rows = graph.dice.sample(range(x.shape[0]), graph.dice.randint(1, x.shape[0]))
     indices = _indices(graph, np.array(rows, np.int64)[:, None])
@@ -139,15 +139,15 @@ def scatter_nd(graph: Builder, x: Value) -> Value:
     return graph.node("ScatterND", x, indices, updates, reduction=_reduction(graph, x))
 
 
-def one_hot(graph: Builder, x: Value) -> Value:
+def one_hot(graph: GraphBuilder, x: Value) -> Value:
     require(x.dtype == "float32")
     depth = graph.dice.size()
-    indices = graph.fed(graph.integers(x.shape, -depth, depth))
+    indices = graph.input_from(graph.integers(x.shape, -depth, depth))
     axis = graph.dice.randint(-1, x.rank)
     return graph.node("OneHot", indices, graph.constant(depth), graph.weight((2,)), axis=axis)
 
 
-def resize(graph: Builder, x: Value) -> Value:
+def resize(graph: GraphBuilder, x: Value) -> Value:
     """Add a linear Resize. The `nearest` mode is left out, since it rounds coordinates that may be ties."""
     dice = graph.dice
     require(x.rank == 4 and x.dtype == "float32" and graph.opset >= 13)
@@ -156,7 +156,7 @@ def resize(graph: Builder, x: Value) -> Value:
     return graph.node("Resize", x, None, None, sizes, mode="linear", coordinate_transformation_mode=how)
 
 
-def normalization(graph: Builder, x: Value) -> Value:
+def normalization(graph: GraphBuilder, x: Value) -> Value:
     dice = graph.dice
     require(x.rank >= 2 and x.shape[-1] >= 3 and x.dtype == "float32")
     match dice.pick("layer", "instance", "unit"):
@@ -164,7 +164,7 @@ def normalization(graph: Builder, x: Value) -> Value:
             axis = dice.axis(x.shape)
             bias = graph.weight(x.shape[axis:]) if dice.chance(0.5) else None
             return graph.node(
-                "LayerNormalization", x, graph.weight(x.shape[axis:]), bias, axis=dice.written(axis, x.rank)
+                "LayerNormalization", x, graph.weight(x.shape[axis:]), bias, axis=dice.maybe_negative(axis, x.rank)
             )
         case "instance":
             require(x.rank >= 3)
@@ -172,7 +172,7 @@ def normalization(graph: Builder, x: Value) -> Value:
     return graph.node("LpNormalization", x, axis=_some_axis(graph, x), p=2)
 
 
-def einsum(graph: Builder, x: Value) -> Value:
+def einsum(graph: GraphBuilder, x: Value) -> Value:
     dice = graph.dice
     require(0 < x.rank <= 4 and x.dtype == "float32")
     sizes = dict(zip("abcd", x.shape, strict=False))
@@ -185,7 +185,7 @@ def einsum(graph: Builder, x: Value) -> Value:
     return graph.node("Einsum", x, other, equation=f"{left},{right}->{result}")
 
 
-def quantize(graph: Builder, x: Value) -> Value:
+def quantize(graph: GraphBuilder, x: Value) -> Value:
     require(graph.opset >= 13 and x.dtype in ("float32", "int8", "uint8"))
     axis = graph.dice.pick(None, _some_axis(graph, x))
     dtype = graph.dice.pick("int8", "uint8") if x.is_float else x.dtype
@@ -193,7 +193,7 @@ def quantize(graph: Builder, x: Value) -> Value:
     return graph.node("QuantizeLinear" if x.is_float else "DequantizeLinear", x, *parameters, axis=axis)
 
 
-def integer_product(graph: Builder, x: Value) -> Value:
+def integer_product(graph: GraphBuilder, x: Value) -> Value:
     dice = graph.dice
     require(x.dtype in ("int8", "uint8") and x.rank >= 2)
     points = [graph.weight((), x.dtype) for _ in range(dice.randrange(3))]

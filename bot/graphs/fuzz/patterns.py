@@ -3,7 +3,7 @@
 import math
 
 from bot.graphs.fuzz import arithmetic, layout, products
-from bot.graphs.fuzz.builder import Builder, Step, Value
+from bot.graphs.fuzz.builder import GraphBuilder, Step, Value
 from bot.graphs.fuzz.dice import require, with_size
 
 _EPSILON = 1e-3
@@ -14,42 +14,42 @@ _IN_BRANCHES = (
 )  # fmt: skip
 
 
-def branches(graph: Builder, x: Value) -> Value:
+def branches(graph: GraphBuilder, x: Value) -> Value:
     """Send parts of one value, or similar values, through parallel steps, and usually join the results."""
     dice = graph.dice
     values = dice.pick(_parts, _parts, _siblings, _copies)(graph, x)
     for _ in range(dice.pick(0, 1, 1, 1, 1, 2, 2)):
         step = dice.choice(_IN_BRANCHES)
-        values = graph.alike(step, values) if dice.chance(0.75) else [step(graph, value) for value in values]
+        values = graph.apply_to_each(step, values) if dice.chance(0.75) else [step(graph, value) for value in values]
     require(set(values) <= set(graph.results))
     if dice.chance(0.25):
         dice.shuffle(values)
     return dice.pick(_joined, _joined, _joined, _summed, _left_apart)(graph, values)
 
 
-def _parts(graph: Builder, x: Value) -> list[Value]:
+def _parts(graph: GraphBuilder, x: Value) -> list[Value]:
     return layout.pieces(graph, x, graph.dice.axis(x.shape, least=2))
 
 
-def _siblings(graph: Builder, x: Value) -> list[Value]:
+def _siblings(graph: GraphBuilder, x: Value) -> list[Value]:
     dice = graph.dice
     axis = dice.axis(x.shape)
     shapes = [with_size(x.shape, axis, dice.pick(x.shape[axis], x.shape[axis], dice.size())) for _ in range(2)]
     return [x, *(graph.input(shape, x.dtype) for shape in shapes[: dice.pick(1, 1, 2)])]
 
 
-def _copies(graph: Builder, x: Value) -> list[Value]:
+def _copies(graph: GraphBuilder, x: Value) -> list[Value]:
     return [x] * graph.dice.pick(2, 2, 3)
 
 
-def _joined(graph: Builder, values: list[Value]) -> Value:
+def _joined(graph: GraphBuilder, values: list[Value]) -> Value:
     first = values[0]
     require(all(value.rank == first.rank for value in values))
     axes = [axis for axis in range(first.rank) if len({with_size(value.shape, axis, 0) for value in values}) == 1]
     return graph.node("Concat", *values, axis=graph.dice.pick(*axes))
 
 
-def _summed(graph: Builder, values: list[Value]) -> Value:
+def _summed(graph: GraphBuilder, values: list[Value]) -> Value:
     total, *others = values
     require(all(value.shape == total.shape for value in others))
     for value in others:
@@ -57,12 +57,12 @@ def _summed(graph: Builder, values: list[Value]) -> Value:
     return total
 
 
-def _left_apart(graph: Builder, values: list[Value]) -> Value:
+def _left_apart(graph: GraphBuilder, values: list[Value]) -> Value:
     graph.outputs += values[1:]
     return values[0]
 
 
-def attention(graph: Builder, x: Value) -> Value:
+def attention(graph: GraphBuilder, x: Value) -> Value:
     dice = graph.dice
     require(x.rank == 3)
     batch, length, width = x.shape
@@ -79,28 +79,28 @@ def attention(graph: Builder, x: Value) -> Value:
     return layout.reshaped(graph, mixed, (batch, length, heads * depth))
 
 
-def _projections(graph: Builder, x: Value, width: int) -> list[Value]:
+def _projections(graph: GraphBuilder, x: Value, width: int) -> list[Value]:
     """Query, key and value: from three products, or cut from one."""
     if graph.dice.chance(0.5):
         return [graph.node("MatMul", x, graph.weight((x.shape[-1], width), x.dtype)) for _ in range(3)]
     packed = graph.node("MatMul", x, graph.weight((x.shape[-1], 3 * width), x.dtype))
-    return graph.node_of_several("Split", 3, [packed, graph.constant([width] * 3)], {"axis": -1})
+    return graph.multi_output_node("Split", 3, [packed, graph.constant([width] * 3)], {"axis": -1})
 
 
-def _masked(graph: Builder, scores: Value) -> Value:
+def _masked(graph: GraphBuilder, scores: Value) -> Value:
     """Mask the scores by Add, by Where or not at all. Each row keeps its first score, so none is all masked."""
-    shape = (*graph.dice.narrower(scores.shape[:-1]), scores.shape[-1])
+    shape = (*graph.dice.broadcastable(scores.shape[:-1]), scores.shape[-1])
     kept = graph.noise(shape, "bool")
     kept[..., 0] = True
     match graph.dice.pick("none", "add", "choose"):
         case "add":
-            return graph.node("Add", scores, graph.fed((~kept * _MASKED).astype(scores.dtype)))
+            return graph.node("Add", scores, graph.input_from((~kept * _MASKED).astype(scores.dtype)))
         case "choose":
-            return graph.node("Where", graph.fed(kept), scores, graph.constant(_MASKED, scores.dtype))
+            return graph.node("Where", graph.input_from(kept), scores, graph.constant(_MASKED, scores.dtype))
     return scores
 
 
-def normalization(graph: Builder, x: Value) -> Value:
+def normalization(graph: GraphBuilder, x: Value) -> Value:
     """Layer or RMS normalization, written out. The constant keeps the variance away from zero."""
     dice = graph.dice
     axis = dice.pick(x.rank - 1, x.rank - 1, dice.axis(x.shape))
@@ -116,7 +116,7 @@ def normalization(graph: Builder, x: Value) -> Value:
     return arithmetic.affine(graph, normal) if dice.chance(0.5) else normal
 
 
-def gelu(graph: Builder, x: Value) -> Value:
+def gelu(graph: GraphBuilder, x: Value) -> Value:
     error = graph.node("Erf", graph.node("Div", x, graph.constant(math.sqrt(2), x.dtype)))
     gate = graph.node("Add", error, graph.constant(1, x.dtype))
     return graph.node("Mul", graph.node("Mul", x, gate), graph.constant(0.5, x.dtype))

@@ -4,23 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from bot.graphs.fuzz.builder import Builder, Step, Value
+from bot.graphs.fuzz.builder import GraphBuilder, Step, Value
 from bot.graphs.fuzz.dice import Dice, Shape, require
 
 _SCALE = 0.0317  # no value of ours is a tie when it is divided by a small multiple of this
 
 
-def matmul(graph: Builder, x: Value) -> Value:
+def matmul(graph: GraphBuilder, x: Value) -> Value:
     dice = graph.dice
     require(x.rank)
-    batch = dice.pick((), (), x.shape[:-2], dice.narrower(x.shape[:-2]))
+    batch = dice.pick((), (), x.shape[:-2], dice.broadcastable(x.shape[:-2]))
     if x.rank > 1 and dice.chance(0.3):
         return graph.node("MatMul", graph.operand((*batch, dice.size(), x.shape[-2]), x.dtype), x)
     shape = x.shape[-1:] if dice.chance(0.1) else (*batch, x.shape[-1], dice.size())
     return graph.node("MatMul", x, graph.operand(shape, x.dtype))
 
 
-def gemm(graph: Builder, x: Value) -> Value:
+def gemm(graph: GraphBuilder, x: Value) -> Value:
     dice = graph.dice
     require(x.rank == 2)
     flips_x = dice.pick(0, 0, 1)
@@ -28,7 +28,7 @@ def gemm(graph: Builder, x: Value) -> Value:
     rows, depth = x.shape[::-1] if flips_x else x.shape
     columns = dice.size()
     weight = graph.operand((columns, depth) if flips_weight else (depth, columns), x.dtype)
-    bias = graph.operand(dice.narrower((rows, columns)), x.dtype) if dice.chance(0.7) else None
+    bias = graph.operand(dice.broadcastable((rows, columns)), x.dtype) if dice.chance(0.7) else None
     factors = {name: dice.pick(None, None, 0.5, 2.0) for name in ("alpha", "beta")}
     return graph.node("Gemm", x, weight, bias, transA=flips_x, transB=flips_weight, **factors)
 
@@ -60,14 +60,14 @@ def conv_parts(dice: Dice, x: Value) -> tuple[Shape, dict[str, Any]]:
     return shape, attributes | {"group": group}
 
 
-def conv(graph: Builder, x: Value) -> Value:
+def conv(graph: GraphBuilder, x: Value) -> Value:
     shape, attributes = conv_parts(graph.dice, x)
     weights = graph.weight(shape, x.dtype) if graph.dice.chance(0.85) else graph.input(shape, x.dtype)
     bias = graph.weight(shape[:1], x.dtype) if graph.dice.chance(0.4) else None
     return graph.node("Conv", x, weights, bias, **attributes)
 
 
-def conv_transpose(graph: Builder, x: Value) -> Value:
+def conv_transpose(graph: GraphBuilder, x: Value) -> Value:
     dice = graph.dice
     attributes = window(dice, x)
     require("auto_pad" not in attributes and (x.rank == 4 or dice.chance(0.1)))
@@ -79,7 +79,7 @@ def conv_transpose(graph: Builder, x: Value) -> Value:
     return graph.node("ConvTranspose", x, weights, bias, **attributes)
 
 
-def pool(graph: Builder, x: Value) -> Value:
+def pool(graph: GraphBuilder, x: Value) -> Value:
     dice = graph.dice
     require(x.rank >= 3)
     if dice.chance(0.2):
@@ -90,7 +90,7 @@ def pool(graph: Builder, x: Value) -> Value:
     return graph.node("AveragePool", x, count_include_pad=dice.pick(None, 1), **attributes)
 
 
-def batch_normalization(graph: Builder, x: Value) -> Value:
+def batch_normalization(graph: GraphBuilder, x: Value) -> Value:
     require(x.rank >= 2)
     channels = x.shape[1:2]
     scale, bias, mean = (graph.weight(channels, x.dtype) for _ in range(3))
@@ -98,7 +98,7 @@ def batch_normalization(graph: Builder, x: Value) -> Value:
     return graph.node("BatchNormalization", x, scale, bias, mean, variance)
 
 
-def quantizer(graph: Builder, shape: Shape, dtype: str) -> tuple[Value, Value]:
+def quantizer(graph: GraphBuilder, shape: Shape, dtype: str) -> tuple[Value, Value]:
     """A scale and a zero point, each of this shape."""
     scale = np.asarray(_SCALE * graph.integers(shape, 1, 4), np.float32)
     middle = 128 if dtype == "uint8" else 0
@@ -106,20 +106,20 @@ def quantizer(graph: Builder, shape: Shape, dtype: str) -> tuple[Value, Value]:
     return graph.constant(scale), graph.constant(np.asarray(middle + shift, dtype))
 
 
-def _pair(graph: Builder, x: Value, dtype: str, axis: int | None = None) -> Value:
+def _pair(graph: GraphBuilder, x: Value, dtype: str, axis: int | None = None) -> Value:
     require(x.dtype == "float32" and (axis is None or graph.opset >= 13))
     parameters = quantizer(graph, () if axis is None else (x.shape[axis],), dtype)
     quantized = graph.node("QuantizeLinear", x, *parameters, axis=axis)
     return graph.node("DequantizeLinear", quantized, *parameters, axis=axis)
 
 
-def _quantized_weights(graph: Builder, shape: Shape, axis: int | None) -> Value:
+def _quantized_weights(graph: GraphBuilder, shape: Shape, axis: int | None) -> Value:
     require(graph.opset >= 13)
     parameters = quantizer(graph, () if axis is None else (shape[axis],), "int8")
     return graph.node("DequantizeLinear", graph.weight(shape, "int8"), *parameters, axis=axis)
 
 
-def quantized_product(graph: Builder, x: Value) -> Value:
+def quantized_product(graph: GraphBuilder, x: Value) -> Value:
     """Add a Conv or MatMul of dequantized operands. A bare pair is left out: an optimizer may drop its rounding."""
     dice = graph.dice
     require(x.is_exact and x.rank >= 2)

@@ -10,7 +10,7 @@ from bot.graphs.fuzz.models import generate
 from bot.graphs.model.test_data import DataSet
 from bot.graphs.references.agreement import differences
 from bot.graphs.references.evaluator import Evaluator
-from bot.graphs.references.onnx_runtime import Reference, RefusedError
+from bot.graphs.references.onnx_runtime import Reference, ReferenceRefusedError
 from bot.graphs.references.specimen import Specimen
 from bot.graphs.references.tolerances import needed_tensors
 
@@ -20,7 +20,7 @@ def write_generated(seed: int, folder: Path) -> OwnModel:
     try:
         outputs = Reference(model, folder, needed_tensors(model.graph)).run(inputs)
         evaluated = Evaluator(model, folder).run(inputs)
-    except RefusedError as error:
+    except ReferenceRefusedError as error:
         raise ModelError(f"One of the two references cannot run it: {error}", reason="inconclusive") from error
     specimen = Specimen(model=model, values=outputs | inputs, folder=folder)
     for finding in differences(specimen, evaluated, made_up=True):

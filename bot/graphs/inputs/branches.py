@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from onnx import GraphProto, NodeProto, TensorProto, numpy_helper
 
-from bot.graphs.inputs.shapes.trace import small_constants
-from bot.graphs.model.graph import all_initializers, attribute, fed_inputs, reads, walk
+from bot.graphs.model.graph import all_initializers, attribute, fed_inputs, reads, small_constants, walk
 
 _COMPARING = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _LARGEST_THRESHOLD = 1e6
@@ -18,7 +17,7 @@ def conditions(graph: GraphProto) -> list[str]:
     return [node.input[0] for node in graph.node if node.op_type == "If"]
 
 
-class Steering:
+class BranchInputs:
     def __init__(self, graph: GraphProto) -> None:
         nodes = list(walk(graph.node))
         self._producers = {name: node for node in nodes for name in node.output}

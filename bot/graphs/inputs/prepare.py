@@ -18,7 +18,7 @@ from bot.core.terms import Ranges
 from bot.graphs.inputs.branches import conditions
 from bot.graphs.inputs.scenarios import Scenario, Scenarios
 from bot.graphs.inputs.search.candidates import LONGEST_INPUT_NAME, InputMaker
-from bot.graphs.inputs.search.search import MOST_ELEMENTS, Search
+from bot.graphs.inputs.search.search import MOST_ELEMENTS, InputSearch
 from bot.graphs.inputs.shapes.conventions import RepositoryConfig
 from bot.graphs.inputs.shapes.dimensions import Dimensions
 from bot.graphs.inputs.watching import Watcher, write_watched
@@ -29,7 +29,7 @@ from bot.graphs.model.test_data import DataSet, read_sets
 from bot.graphs.model.validity import first_flaw
 from bot.graphs.references.bundles import write_bundle
 from bot.graphs.references.evaluator import Evaluator
-from bot.graphs.references.onnx_runtime import Reference, RefusedError, Runner, is_its_own_limit
+from bot.graphs.references.onnx_runtime import Reference, ReferenceRefusedError, Runner, is_runtime_limit
 from bot.graphs.references.tolerances import needed_tensors
 from bot.tensors.values import Array
 
@@ -42,7 +42,7 @@ _EVALUATOR_SECONDS = 30  # no further try starts after this
 # Errors that come from a limit of the reference, and say nothing about the inputs.
 _REFERENCE_LIMIT = re.compile(r"NOT_IMPLEMENTED|Python API cannot pass|terminate flag|(?:is|are) not supported")
 _INFERENCE_ERROR = re.compile(r"\[(?:Shape|Type)InferenceError\]|Type Error: ")
-_BY_OPERATOR = {
+_QUANTIZATION_BY_OPERATOR = {
     "int4": re.compile(r"MatMulNBits|MatMulBnb4|GatherBlockQuantized"),
     "int8": re.compile(r"\w+Integer\w*|QLinear\w+|DynamicQuantize\w+|QGemm|QAttention"),
     "QDQ": re.compile(r"DequantizeLinear"),
@@ -84,7 +84,7 @@ class _Preparation:
             return replace(self._from_shipped_data(ranges), flaw=flaw)
         return replace(self._from_search(search), flaw=flaw)
 
-    def _new_search(self, assumed_rank: int, *, trusts_names: bool = True) -> Search:
+    def _new_search(self, assumed_rank: int, *, trusts_names: bool = True) -> InputSearch:
         dimensions = Dimensions(
             self._graph,
             override=self._job.override,
@@ -100,7 +100,7 @@ class _Preparation:
             override=self._job.override,
             shipped=self._shipped_inputs,
         )
-        return Search(self._graph, maker)
+        return InputSearch(self._graph, maker)
 
     def _shipped_data_stands(self, inputs: list[Input]) -> bool:
         """Whether test data came with its outputs, and the settings change none of its inputs."""
@@ -132,18 +132,18 @@ class _Preparation:
         _check_shipped(self._model, self._folder, first_set)
         return prepared
 
-    def _from_search(self, first_search: Search) -> Prepared:
+    def _from_search(self, first_search: InputSearch) -> Prepared:
         if_it_crashes = self._without_outputs(first_search, "no reference", "ONNX Runtime crashed on this model.")
         self._checkpoint(if_it_crashes)
         try:
             reference = Reference(self._model, self._folder, self._extra)
-        except RefusedError as error:
+        except ReferenceRefusedError as error:
             lacks_a_kernel = "NOT_IMPLEMENTED" in str(error)  # ONNX Runtime checks the graph before its kernels
             if not lacks_a_kernel and (complaint := _why_invalid(self._job.model, str(error))):
                 raise ModelError("The model is not valid ONNX", complaint, blame="model") from error
-            evaluated = self._by_evaluator() if is_its_own_limit(str(error)) else None
+            evaluated = self._by_evaluator() if is_runtime_limit(str(error)) else None
             return evaluated or self._without_outputs(first_search, "no reference", str(error))
-        if prepared := self._by(reference, first_search, "accepted"):
+        if prepared := self._by_reference(reference, first_search, "accepted"):
             return prepared
         refusal = first_search.furthest_refusal.error
         if _REFERENCE_LIMIT.search(refusal):
@@ -153,12 +153,12 @@ class _Preparation:
     def _by_evaluator(self) -> Prepared | None:
         try:
             evaluator = Evaluator(self._model, self._folder, self._extra)
-        except RefusedError:
+        except ReferenceRefusedError:
             return None
         self._deadline = min(self._deadline, time.monotonic() + _EVALUATOR_SECONDS)
-        return self._by(evaluator, self._new_search(_FIRST_RANK), "evaluated")
+        return self._by_reference(evaluator, self._new_search(_FIRST_RANK), "evaluated")
 
-    def _by(self, reference: Runner, first_search: Search, basis: Basis) -> Prepared | None:
+    def _by_reference(self, reference: Runner, first_search: InputSearch, basis: Basis) -> Prepared | None:
         """Prepare the model with this reference, or return None if it accepts no inputs."""
         # The first search leaves a third of the time for the others.
         deadline = self._deadline - (self._deadline - time.monotonic()) / 3
@@ -173,7 +173,7 @@ class _Preparation:
             deadline = self._deadline
         return None
 
-    def _searches(self, first: Search) -> Iterator[Search]:
+    def _searches(self, first: InputSearch) -> Iterator[InputSearch]:
         yield first
         if _has_input_of_unknown_rank(self._graph):
             yield from map(self._new_search, _OTHER_RANKS)
@@ -208,7 +208,7 @@ class _Preparation:
             return None
         try:
             values = kind(self._model, self._folder, candidates).run(data.inputs)
-        except RefusedError:
+        except ReferenceRefusedError:
             return None
         names = watcher.chosen(values)
         if not names:
@@ -217,7 +217,7 @@ class _Preparation:
         outputs = data.outputs | {name: values[name] for name in names}
         return DataSet(inputs=data.inputs, outputs=outputs, watched=tuple(names))
 
-    def _without_outputs(self, search: Search, basis: Basis, detail: str) -> Prepared:
+    def _without_outputs(self, search: InputSearch, basis: Basis, detail: str) -> Prepared:
         return package(
             self._model,
             self._job.data,
@@ -246,11 +246,11 @@ def _check_shipped(model: onnx.ModelProto, folder: Path, data: DataSet) -> None:
     """Raise ModelError if ONNX Runtime loads the model and finds an index out of bounds in the shipped data."""
     try:
         reference = Reference(model, folder)
-    except RefusedError:
+    except ReferenceRefusedError:
         return
     try:
         reference.run(data.inputs)
-    except RefusedError as error:
+    except ReferenceRefusedError as error:
         if "out of data bounds" in str(error):
             raise ModelError("The test data does not fit the model", str(error), blame="model") from error
 
@@ -321,5 +321,5 @@ def describe_shipped(graph: onnx.GraphProto, data: DataSet) -> list[Input]:
 
 def own_type(operators: Collection[str], grades: Collection[str]) -> str:
     names = {operator.rpartition(".")[2] for operator in operators}
-    quantized = [kind for kind, form in _BY_OPERATOR.items() if any(map(form.fullmatch, names))]
+    quantized = [kind for kind, form in _QUANTIZATION_BY_OPERATOR.items() if any(map(form.fullmatch, names))]
     return " ".join([*quantized[:1], *(grade for grade in ("fp16", "bf16") if grade in grades)])

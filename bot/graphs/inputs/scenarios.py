@@ -11,13 +11,13 @@ import numpy as np
 from onnx import GraphProto
 
 from bot.core.errors import ModelError
-from bot.graphs.inputs.branches import Steering, conditions, values_around
-from bot.graphs.inputs.search.candidates import Candidate, InputMaker
-from bot.graphs.inputs.search.search import Search
+from bot.graphs.inputs.branches import BranchInputs, conditions, values_around
+from bot.graphs.inputs.search.candidates import InputCandidate, InputMaker
+from bot.graphs.inputs.search.search import InputSearch
 from bot.graphs.inputs.values.values import LIVELIER_STYLES, Style, element_kind
 from bot.graphs.inputs.watching import is_lively
 from bot.graphs.model.graph import walk
-from bot.graphs.references.onnx_runtime import RefusedError, Runner
+from bot.graphs.references.onnx_runtime import ReferenceRefusedError, Runner
 
 _MOST_SCENARIOS = 8
 _MOST_VARIATIONS = 40
@@ -27,7 +27,7 @@ _GATES = {"Sigmoid", "Tanh", "LSTM", "GRU", "RNN"}  # Large values saturate them
 
 
 class Scenario(NamedTuple):
-    candidate: Candidate
+    candidate: InputCandidate
     outputs: dict[str, Any]
 
 
@@ -37,7 +37,7 @@ class Scenarios:
         self._maker = maker
         self._reference = reference
         self._deadline = deadline
-        self._steering = Steering(graph)
+        self._branch_inputs = BranchInputs(graph)
 
     def around(self, accepted: Scenario) -> list[Scenario]:
         """The scenarios to test: the liveliest form of `accepted`, the other branch of each If, and a decode step.
@@ -45,13 +45,13 @@ class Scenarios:
         A model with gates also gets each of them with small values.
         """
         scenarios = [self._liveliest(accepted)]
-        reached = self._sides(scenarios[0])
+        reached = self._branches_taken(scenarios[0])
         for candidate, is_unseen in islice(self._variations(scenarios[0].candidate), _MOST_VARIATIONS):
-            if len(scenarios) == _MOST_SCENARIOS - 1 or not (is_unseen or self._lacks_a_side(reached)):
+            if len(scenarios) == _MOST_SCENARIOS - 1 or not (is_unseen or self._lacks_a_branch(reached)):
                 continue
-            other = self._settle(candidate)
-            if other and (is_unseen or not self._sides(other) <= reached):
-                reached |= self._sides(other)
+            other = self._search_near(candidate)
+            if other and (is_unseen or not self._branches_taken(other) <= reached):
+                reached |= self._branches_taken(other)
                 scenarios.append(other)
         scenarios += islice(self._nested(list(scenarios)), _MOST_SCENARIOS - 1 - len(scenarios))
         # A merged decoder takes its decode step on the side that uses the cache.
@@ -81,7 +81,7 @@ class Scenarios:
         for scenario in scenarios[1:]:
             for candidate, is_unseen in islice(self._variations(scenario.candidate), _MOST_VARIATIONS):
                 turns_one_more = is_unseen and len(candidate.fills) > len(scenario.candidate.fills)
-                if turns_one_more and candidate.key not in seen and (other := self._settle(candidate)):
+                if turns_one_more and candidate.key not in seen and (other := self._search_near(candidate)):
                     seen.add(candidate.key)
                     yield other
 
@@ -98,7 +98,9 @@ class Scenarios:
     def _in_style(self, scenario: Scenario, style: Style) -> Scenario | None:
         """Run the scenario again with values of this style in place of its normal noise."""
         first = scenario.candidate
-        noise = [name for name, present in first.styles.items() if present == "normal" and self._is_ours(name, first)]
+        noise = [
+            name for name, present in first.styles.items() if present == "normal" and self._is_made_up(name, first)
+        ]
         if not noise:
             return None
         return self._run(replace(first, styles=first.styles | dict.fromkeys(noise, style)))
@@ -106,31 +108,31 @@ class Scenarios:
     def _lively_outputs(self, scenario: Scenario) -> int:
         return sum(is_lively(scenario.outputs[item.name]) for item in self._graph.output)
 
-    def _is_ours(self, name: str, candidate: Candidate) -> bool:
+    def _is_made_up(self, name: str, candidate: InputCandidate) -> bool:
         return self._maker.source(name, candidate) == "made up"
 
-    def _sides(self, scenario: Scenario) -> set[tuple[str, bool]]:
+    def _branches_taken(self, scenario: Scenario) -> set[tuple[str, bool]]:
         return {(name, bool(np.all(scenario.outputs.get(name)))) for name in conditions(self._graph)}
 
-    def _lacks_a_side(self, reached: set[tuple[str, bool]]) -> bool:
+    def _lacks_a_branch(self, reached: set[tuple[str, bool]]) -> bool:
         return len(reached) < 2 * len(set(conditions(self._graph)))
 
-    def _variations(self, first: Candidate) -> Iterator[tuple[Candidate, bool]]:
+    def _variations(self, first: InputCandidate) -> Iterator[tuple[InputCandidate, bool]]:
         """Yield candidates that change one input, each with whether it flips an inner If, which cannot be observed."""
         feeds = self._maker.feeds(first)
-        for name, compared in self._steering.switches.items():
-            if not self._is_ours(name, first) or not np.size(feeds[name]):
+        for name, compared in self._branch_inputs.switches.items():
+            if not self._is_made_up(name, first) or not np.size(feeds[name]):
                 continue
             present = np.ravel(feeds[name])[0]
             is_flag = element_kind(self._maker.dimensions.inputs[name]) == "bool"
             values = [int(not present)] if is_flag else [value for value in values_around(compared) if value != present]
             for place, value in enumerate(dict.fromkeys(values)):
-                is_unseen = place == 0 and name in self._steering.inner_switches and np.size(feeds[name]) == 1
+                is_unseen = place == 0 and name in self._branch_inputs.inner_switches and np.size(feeds[name]) == 1
                 yield replace(first, fills=first.fills | {name: (value,)}), is_unseen
-        for name, compared in self._steering.measured.items():
+        for name, compared in self._branch_inputs.measured.items():
             yield from ((candidate, False) for candidate in self._resized(first, name, compared))
 
-    def _resized(self, first: Candidate, name: str, compared: list[int]) -> Iterator[Candidate]:
+    def _resized(self, first: InputCandidate, name: str, compared: list[int]) -> Iterator[InputCandidate]:
         dimensions = self._maker.dimensions
         sizes = [size for size in dict.fromkeys(values_around(compared)) if 0 < size <= _LARGEST_MEASURE]
         for size in sizes:
@@ -139,7 +141,7 @@ class Scenarios:
                 if axis.input == name and is_free and first.sizes[index] != size:
                     yield replace(first, sizes=first.sizes | {index: size})
 
-    def _decode_step(self, prompt: Candidate) -> Candidate | None:
+    def _decode_step(self, prompt: InputCandidate) -> InputCandidate | None:
         """The candidate with one new token beside a cache, or None if the model takes no such step."""
         dimensions = self._maker.dimensions
         if not dimensions.size_of_role("past", prompt.sizes) and not self._maker.attention.has_cache:
@@ -150,18 +152,18 @@ class Scenarios:
                 return self._maker.tied(replace(prompt, sizes=prompt.sizes | {index: 1}))
         return None
 
-    def _run(self, candidate: Candidate) -> Scenario | None:
+    def _run(self, candidate: InputCandidate) -> Scenario | None:
         if time.monotonic() > self._deadline:
             return None
         try:
             return Scenario(candidate, self._reference.run(self._maker.feeds(candidate)))
-        except RefusedError:
+        except ReferenceRefusedError:
             return None
 
-    def _settle(self, candidate: Candidate) -> Scenario | None:
+    def _search_near(self, candidate: InputCandidate) -> Scenario | None:
         """Search for accepted inputs near this candidate, since the other branch of an If may need other sizes."""
         if time.monotonic() > self._deadline:
             return None
-        search = Search(self._graph, self._maker, candidate)
+        search = InputSearch(self._graph, self._maker, candidate)
         outputs = search.run(self._reference, self._deadline, _TRIES_FOR_A_VARIATION)
         return None if outputs is None else Scenario(search.best, outputs)

@@ -1,17 +1,17 @@
 """Finding the outputs that prove little, and the earlier tensors to compare in their place."""
 
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from onnx import GraphProto, ModelProto, helper
 
-from bot.core.records.base import digest
 from bot.core.system.files import MB
 from bot.graphs.model.graph import ancestors, fed_inputs, is_float, reads
 from bot.graphs.model.opening import link_weights
+from bot.graphs.references.bundles import watched_file
 from bot.graphs.references.tolerances import GraphFacts
 from bot.tensors.values import Array
 
@@ -59,7 +59,7 @@ class Watcher:
         self._graph = graph
         self._facts = GraphFacts(graph, known)
         self._producers = {name: node for node in graph.node for name in node.output}
-        self._computed = _follow_from_inputs(graph)
+        self._computed = _computed_from_inputs(graph)
         self._weak = [item.name for item in graph.output if self._is_weak(item.name, known.get(item.name))]
         for item in graph.output:
             self._weak += self._dwarfed_parts(item.name, known.get(item.name))
@@ -67,9 +67,9 @@ class Watcher:
 
     def candidates(self) -> list[str]:
         """The tensors that may be worth comparing: the nearest before weak outputs, and quantized layers' inputs."""
-        names = [name for name in self._weak if self._may_tell(name)]
+        names = [name for name in self._weak if self._is_comparable(name)]
         for position in ancestors(self._graph.node, self._weak):
-            names += [name for name in reads(self._graph.node[position]) if self._may_tell(name)]
+            names += [name for name in reads(self._graph.node[position]) if self._is_comparable(name)]
         nearest = list(dict.fromkeys(names))[:_MOST_CANDIDATES]
         return list(dict.fromkeys(nearest + self._layer_inputs))
 
@@ -85,7 +85,7 @@ class Watcher:
         if not any("quantized" in self._facts.of_output(item).grades for item in self._graph.output):
             return []
         read = [name for node in self._graph.node if node.op_type in _LAYERS for name in node.input[:2]]
-        names = [name for name in dict.fromkeys(read) if self._may_tell(name)]
+        names = [name for name in dict.fromkeys(read) if self._is_comparable(name)]
         return names[:: len(names) // _MOST_LAYER_INPUTS + 1]
 
     def _before_weak_outputs(self, values: Mapping[str, Any]) -> list[str]:
@@ -95,7 +95,7 @@ class Watcher:
         seen = set(queue)
         for name in queue:
             data = values.get(name)
-            if self._may_tell(name) and _holds_floats(data) and is_lively(data):
+            if self._is_comparable(name) and _holds_floats(data) and is_lively(data):
                 chosen.append(name)
             elif name in self._producers:
                 sources = [source for source in reads(self._producers[name]) if source not in seen]
@@ -119,9 +119,9 @@ class Watcher:
         if name not in self._computed:
             return False
         is_rounded = not _holds_floats(data) and self._facts.of_tensor(name).floats  # as by ArgMax or a threshold
-        return is_rounded or not is_lively(data) or not self._may_tell(name)
+        return is_rounded or not is_lively(data) or not self._is_comparable(name)
 
-    def _may_tell(self, name: str) -> bool:
+    def _is_comparable(self, name: str) -> bool:
         """Whether a node computes the tensor from the inputs, unaffected by padding, ties, chance or an excuse."""
         if name not in self._computed or name not in self._producers:
             return False
@@ -143,17 +143,13 @@ def _is_uneven(data: Array) -> bool:
     return any(largest.min() < _LEAST_SPREAD * sizes.max() for largest in by_slice)
 
 
-def _follow_from_inputs(graph: GraphProto) -> set[str]:
+def _computed_from_inputs(graph: GraphProto) -> set[str]:
     """The tensors that depend on the values of an input, and not only on its shape."""
     names = {item.name for item in fed_inputs(graph)}
     for node in graph.node:
         if node.op_type not in ("Shape", "Size") and not names.isdisjoint(reads(node)):
             names.update(node.output)
     return names
-
-
-def watched_file(names: Iterable[str]) -> str:
-    return f"watched-{digest(list(names))}.onnx"
 
 
 def write_watched(path: Path, model: ModelProto, names: Sequence[str], values: Mapping[str, Any], folder: Path) -> None:

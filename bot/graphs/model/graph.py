@@ -1,5 +1,6 @@
 """Small questions about ONNX graphs, and conversions between ONNX's values and ours."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from bot.tensors.values import BITS, Array, Tensor, Value
 STANDARD_DOMAINS = ("", "ai.onnx")
 _LONGEST_OPERATOR_NAME = 100
 RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"}
+_MOST_VALUES_IN_A_SMALL_TENSOR = 16
 
 
 def subgraphs(node: NodeProto) -> list[GraphProto]:
@@ -199,3 +201,32 @@ def from_value(value: Value) -> Any:
     if value.type in BITS:
         return value.array.view(value.type)
     return value.array.astype(value.type, copy=False)
+
+
+def small_constants(graph: GraphProto) -> dict[str, list[int]]:
+    """By name, the integer constants that are small enough to be shapes, axes or offsets."""
+    constants = {}
+    for tensor in all_initializers(graph):
+        if _holds_a_few_integers(tensor):
+            constants[tensor.name] = _flat_values(tensor)
+    for node in walk(graph.node):
+        if node.op_type == "Constant":
+            name = node.output[0]
+            value = attribute(node, "value")
+            if value is not None and _holds_a_few_integers(value):
+                constants[name] = _flat_values(value)
+    return constants
+
+
+def is_small(tensor: TensorProto) -> bool:
+    """Whether the model file itself holds the tensor, and it could be a shape or a list of axes."""
+    return math.prod(tensor.dims) <= _MOST_VALUES_IN_A_SMALL_TENSOR and not tensor.external_data
+
+
+def _holds_a_few_integers(tensor: TensorProto) -> bool:
+    return tensor.data_type in (TensorProto.INT32, TensorProto.INT64) and is_small(tensor)
+
+
+def _flat_values(tensor: TensorProto) -> list[int]:
+    values: list[int] = numpy_helper.to_array(tensor).ravel().tolist()
+    return values

@@ -23,7 +23,7 @@ class DataSet(NamedTuple):
     watched: tuple[str, ...] = ()  # the tensors inside the model that are compared too
 
 
-class _Loaded(NamedTuple):
+class _NamedData(NamedTuple):
     name: str
     data: object
 
@@ -81,17 +81,17 @@ def _read_side(side: _Side, files: Sequence[Path], items: Sequence[ValueInfoProt
     return {name: loaded.data for name, loaded in zip(names, contents, strict=True)}
 
 
-def _load(file: Path, item: ValueInfoProto) -> _Loaded:
+def _load(file: Path, item: ValueInfoProto) -> _NamedData:
     if item.type.HasField("sequence_type"):
         sequence = onnx.SequenceProto.FromString(file.read_bytes())
-        return _Loaded(name=sequence.name, data=numpy_helper.to_list(sequence))
+        return _NamedData(name=sequence.name, data=numpy_helper.to_list(sequence))
     if item.type.HasField("optional_type"):
         optional = onnx.OptionalProto.FromString(file.read_bytes())
-        return _Loaded(name=optional.name, data=numpy_helper.to_optional(optional))
+        return _NamedData(name=optional.name, data=numpy_helper.to_optional(optional))
     tensor = onnx.TensorProto.FromString(file.read_bytes())
     if tensor.external_data:
         raise ValueError(f"{file.name} refers to another file")
-    return _Loaded(name=tensor.name, data=numpy_helper.to_array(tensor))
+    return _NamedData(name=tensor.name, data=numpy_helper.to_array(tensor))
 
 
 def _check_input(item: ValueInfoProto, data: Any) -> None:

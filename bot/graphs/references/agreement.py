@@ -11,13 +11,13 @@ from bot.core.settings.schema import Tolerances
 from bot.graphs.model.editing import fixed_value_info, outputs_of
 from bot.graphs.model.graph import to_value
 from bot.graphs.references.evaluator import Evaluator, NoOpinionError
-from bot.graphs.references.onnx_runtime import Reference, RefusedError, is_its_own_limit
+from bot.graphs.references.onnx_runtime import Reference, ReferenceRefusedError, is_runtime_limit
 from bot.graphs.references.specimen import Specimen
 from bot.graphs.references.tolerances import GraphFacts
 from bot.tensors.bundle import leeway_of
 from bot.tensors.compare import compare
 
-Kind = type[Reference | Evaluator]
+_ReferenceClass = type[Reference | Evaluator]
 
 _SECONDS = 5
 
@@ -33,19 +33,19 @@ def differences(specimen: Specimen, outputs: Mapping[str, Any], *, made_up: bool
     return findings
 
 
-class References:
+class TrustedReferences:
     """The references that give `original` its known outputs, and so may judge changed forms of it."""
 
     def __init__(self, original: Specimen) -> None:
         self._folder = original.folder
-        kinds: tuple[Kind, ...] = (Reference, Evaluator)
+        kinds: tuple[_ReferenceClass, ...] = (Reference, Evaluator)
         self._kinds = [kind for kind in kinds if self._is_trusted(kind, original)]
 
     def evaluate(self, model: ModelProto, feeds: Mapping[str, Any]) -> Specimen | None:
         """Run the model on each reference. Returns None if one refuses it, they disagree, or neither can run it."""
         try:
             answers = [values for kind in self._kinds if (values := self._ask(kind, model, feeds))]
-        except RefusedError:
+        except ReferenceRefusedError:
             return None
         if not answers or any(answers[0].get(item.name) is None for item in model.graph.output):
             return None
@@ -54,23 +54,23 @@ class References:
             item.CopyFrom(fixed_value_info(item.name, specimen.values[item.name]))
         return specimen if all(_agree(specimen, values) for values in answers[1:]) else None
 
-    def _is_trusted(self, kind: Kind, original: Specimen) -> bool:
+    def _is_trusted(self, kind: _ReferenceClass, original: Specimen) -> bool:
         try:
             values = self._ask(kind, original.model, original.data.inputs)
-        except RefusedError:
+        except ReferenceRefusedError:
             return False
         if values is None:  # ONNX Runtime may yet have a kernel for a plainer type
             return kind is Reference
         return _agree(original, values)
 
-    def _ask(self, kind: Kind, model: ModelProto, feeds: Mapping[str, Any]) -> dict[str, Any] | None:
+    def _ask(self, kind: _ReferenceClass, model: ModelProto, feeds: Mapping[str, Any]) -> dict[str, Any] | None:
         """Run one reference. Returns None if it lacks what the model needs, which says nothing about the model."""
         try:
             return kind(model, self._folder, outputs_of(model.graph.node)).run(feeds, _SECONDS)
         except NoOpinionError:
             return None
-        except RefusedError as error:
-            if kind is Reference and is_its_own_limit(str(error)):
+        except ReferenceRefusedError as error:
+            if kind is Reference and is_runtime_limit(str(error)):
                 return None
             raise
 

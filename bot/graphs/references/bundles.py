@@ -1,13 +1,13 @@
 """Writing the bundle that a worker needs for one model, and reading it back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import msgspec
 from onnx import GraphProto, ValueInfoProto
 
+from bot.core.records.base import digest
 from bot.core.terms import Ranges
-from bot.graphs.inputs.watching import watched_file
 from bot.graphs.model.graph import from_value, to_array, to_value
 from bot.graphs.model.test_data import DataSet
 from bot.graphs.references.tolerances import GraphFacts
@@ -69,3 +69,7 @@ def _read_set(bundle: Bundle, stored_set: StoredSet) -> DataSet:
     for output in stored_set.outputs:
         data.outputs[output.name] = from_value(bundle.value(output.value))
     return data
+
+
+def watched_file(names: Iterable[str]) -> str:
+    return f"watched-{digest(list(names))}.onnx"

@@ -13,7 +13,7 @@ import numpy as np
 from onnx import ModelProto, NodeProto, version_converter
 
 from bot.graphs.model.graph import all_nodes, all_tensors, input_name, main_opset, with_own_weights
-from bot.graphs.references.onnx_runtime import RefusedError
+from bot.graphs.references.onnx_runtime import ReferenceRefusedError
 
 _MOST_WEIGHTS = 16_000_000
 _MOST_SECONDS = 30
@@ -22,17 +22,17 @@ _OLDEST_OPSET = 14
 _OLDEST_DEQUANTIZE = 19  # It has no earlier DequantizeLinear.
 # It ignores these attributes of the recurrent operators, and their sequence lengths.
 _RECURRENT = {"LSTM", "GRU", "RNN"}
-_PASSED_OVER = {"activations", "activation_alpha", "activation_beta", "clip", "input_forget"}
+_IGNORED_ATTRIBUTES = {"activations", "activation_alpha", "activation_beta", "clip", "input_forget"}
 _SEQUENCE_LENGTHS = 4
 _LOOP_CONTROL_INPUTS = 2
 # These come from what the evaluator lacks, or from its own bugs. Other errors are its verdict on the model.
-_ITS_OWN_TROUBLE = (NotImplementedError, ImportError, TypeError, AttributeError, LookupError, MemoryError)
+_EVALUATOR_FAULTS = (NotImplementedError, ImportError, TypeError, AttributeError, LookupError, MemoryError)
 _NO_IMPLEMENTATION = (
     "No implementation", "not implemented", "not supported", "Unable to find", "No registered", "Domain ",
 )  # fmt: skip
 
 
-class NoOpinionError(RefusedError):
+class NoOpinionError(ReferenceRefusedError):
     """The evaluator cannot run this model, which says nothing about the model."""
 
 
@@ -80,7 +80,7 @@ def _is_known_to_be_wrong(node: NodeProto) -> bool:
         return len(node.output) > len(node.input) - _LOOP_CONTROL_INPUTS
     if node.op_type not in _RECURRENT:
         return False
-    return bool(input_name(node, _SEQUENCE_LENGTHS)) or any(item.name in _PASSED_OVER for item in node.attribute)
+    return bool(input_name(node, _SEQUENCE_LENGTHS)) or any(item.name in _IGNORED_ATTRIBUTES for item in node.attribute)
 
 
 def upgraded(model: ModelProto) -> ModelProto:
@@ -113,8 +113,8 @@ def _guarded(seconds: float) -> Iterator[None]:
     except _TimeIsUp:
         raise NoOpinionError("onnx's evaluator ran out of time.") from None
     except Exception as error:  # The evaluator raises whatever NumPy does.
-        lacks_it = isinstance(error, _ITS_OWN_TROUBLE) or any(words in str(error) for words in _NO_IMPLEMENTATION)
-        raise (NoOpinionError if lacks_it else RefusedError)(str(error)) from error
+        lacks_it = isinstance(error, _EVALUATOR_FAULTS) or any(words in str(error) for words in _NO_IMPLEMENTATION)
+        raise (NoOpinionError if lacks_it else ReferenceRefusedError)(str(error)) from error
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)

@@ -12,15 +12,14 @@ import onnxruntime as ort
 from onnx import helper
 
 from bot.backends.ort import CPU, run_session
-from bot.graphs.inputs.shapes.trace import is_small
-from bot.graphs.model.graph import from_value, to_value, walk
+from bot.graphs.model.graph import from_value, is_small, to_value, walk
 
 _MOST_SECONDS = 300
 _LOG_ONLY_FATAL_ERRORS = 4
-_ITS_OWN_LIMIT = re.compile(r"NOT_IMPLEMENTED|[Oo]pset|Python API|INVALID_GRAPH|(?:not|isn't) (?:\w+ )?supported")
+_RUNTIME_LIMIT = re.compile(r"NOT_IMPLEMENTED|[Oo]pset|Python API|INVALID_GRAPH|(?:not|isn't) (?:\w+ )?supported")
 
 
-class RefusedError(Exception):
+class ReferenceRefusedError(Exception):
     """The reference would not load the model, or would not run these inputs."""
 
 
@@ -34,9 +33,9 @@ class Runner(Protocol):
     def widths_at(self, position: int, feeds: Mapping[str, Any]) -> list[int]: ...
 
 
-def is_its_own_limit(error: str) -> bool:
+def is_runtime_limit(error: str) -> bool:
     """Whether ONNX Runtime refused because it lacks an opset, a kernel or a type, and not because of the model."""
-    return bool(_ITS_OWN_LIMIT.search(error))
+    return bool(_RUNTIME_LIMIT.search(error))
 
 
 class Reference:
@@ -71,7 +70,7 @@ class Reference:
             inputs = {name: to_value(data) for name, data in feeds.items()}
             values = run_session(ort, self._session, inputs, options)
         except Exception as error:  # ONNX Runtime's exceptions share no base class.
-            raise RefusedError(str(error)) from error
+            raise ReferenceRefusedError(str(error)) from error
         finally:
             timer.cancel()
         outputs = {}
@@ -143,7 +142,7 @@ def _open_at_a_supported_version(model: onnx.ModelProto, folder: Path) -> ort.In
     """
     try:
         return _open(model, folder)
-    except RefusedError as error:
+    except ReferenceRefusedError as error:
         supported = re.search(r"max supported IR version: (\d+)", str(error))
         if not supported:
             raise
@@ -165,4 +164,4 @@ def _open(model: onnx.ModelProto, folder: Path) -> ort.InferenceSession:
     try:
         return ort.InferenceSession(model.SerializeToString(), options, providers=[CPU], enable_fallback=False)
     except Exception as error:
-        raise RefusedError(str(error)) from error
+        raise ReferenceRefusedError(str(error)) from error

@@ -13,7 +13,7 @@ from bot.graphs.model.editing import copy_of, fixed_value_info, names_of, output
 from bot.graphs.model.graph import RANDOM, all_tensors, fed_inputs, reads, with_own_weights
 from bot.graphs.model.test_data import DataSet
 from bot.graphs.references.evaluator import Evaluator
-from bot.graphs.references.onnx_runtime import Reference, RefusedError, is_its_own_limit
+from bot.graphs.references.onnx_runtime import Reference, ReferenceRefusedError, is_runtime_limit
 
 GIVEN = "/given"  # ends the name of a result that is also fed as an input
 _EXTERNAL_ELEMENT_BYTES = 4  # External weights are counted as if they were float32.
@@ -170,12 +170,12 @@ def _nbytes(data: Any) -> int:
 
 
 def evaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path) -> Specimen:
-    """Run the reference, keeping every tensor. Raises RefusedError if it will not run the model."""
+    """Run the reference, keeping every tensor. Raises ReferenceRefusedError if it will not run the model."""
     names = outputs_of(model.graph.node)
     try:
         values = Reference(model, folder, names).run(feeds, _RUN_SECONDS)
-    except RefusedError as error:
-        if not is_its_own_limit(str(error)):
+    except ReferenceRefusedError as error:
+        if not is_runtime_limit(str(error)):
             raise
         values = Evaluator(model, folder, names).run(feeds, _RUN_SECONDS)
     return Specimen(model=model, values={**values, **feeds}, folder=folder)
@@ -195,7 +195,7 @@ def reevaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path) -> Spe
             item.type.tensor_type.ClearField("shape")
     try:
         specimen = evaluate(model, needed_feeds, folder)
-    except RefusedError:
+    except ReferenceRefusedError:
         return None
     for item in graph.output:
         data = specimen.values[item.name]

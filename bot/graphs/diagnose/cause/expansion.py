@@ -6,7 +6,7 @@ from bot.graphs.diagnose.reduce.isolation import Isolation
 from bot.graphs.diagnose.trials import TrialRunner
 from bot.graphs.model.editing import fixed_value_info
 from bot.graphs.model.graph import STANDARD_DOMAINS
-from bot.graphs.references.agreement import References
+from bot.graphs.references.agreement import TrustedReferences
 from bot.graphs.references.specimen import Specimen
 
 
@@ -23,7 +23,7 @@ def failing_part(specimen: Specimen, trials: TrialRunner) -> Specimen | None:
         return None
     if any(part.op_type == node.op_type for part in model.graph.node):
         return None
-    expanded = References(specimen).evaluate(model, specimen.data.inputs)
+    expanded = TrustedReferences(specimen).evaluate(model, specimen.data.inputs)
     if expanded is None:
         return None
     return Isolation(expanded, trials, outputs=[]).first_failing_node()

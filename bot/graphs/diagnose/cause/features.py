@@ -25,7 +25,7 @@ class Feature(NamedTuple):
 
 # Many defects need some of these to show at all, depending on the shapes. So they count only if no other feature does.
 GEOMETRY = {"strides", "pads", "axis", "axes"}
-_NUMBERS = {
+_NUMERIC_ATTRIBUTES = {
     "axis",
     "batch_axis",
     "batch_dims",
@@ -121,7 +121,7 @@ def attribute_feature(item: AttributeProto) -> str:
     if item.type == AttributeProto.STRING:
         word = item.s.decode(errors="replace")[:_LONGEST_WORD]
         return f"{item.name}={'SAME' if word.startswith('SAME_') else word}"
-    is_flag = item.type == AttributeProto.INT and item.i in (0, 1) and item.name not in _NUMBERS
+    is_flag = item.type == AttributeProto.INT and item.i in (0, 1) and item.name not in _NUMERIC_ATTRIBUTES
     is_index = item.name.endswith("_index") and not item.name.startswith("select")
     return f"{item.name}={item.i}" if is_flag and not is_index else item.name
 

@@ -8,14 +8,14 @@ from bot.core.jobs.graph_jobs import Trial
 from bot.graphs.diagnose.cause.features import GEOMETRY, Feature, features_of
 from bot.graphs.diagnose.trials import TrialRunner
 from bot.graphs.model.graph import is_float
-from bot.graphs.references.agreement import References
+from bot.graphs.references.agreement import TrustedReferences
 from bot.graphs.references.draft import Draft
 from bot.graphs.references.specimen import Specimen
 
 _MOST_ROUNDS = 3
 
 
-class Triggered(NamedTuple):
+class TriggerFinding(NamedTuple):
     specimen: Specimen  # with no other feature that could be taken away
     features: tuple[str, ...]
     failure: Trial
@@ -28,10 +28,10 @@ class TriggerSearch:
         self._specimen = specimen
         self._trials = trials
         self._failure = failure
-        self._references = References(specimen)
+        self._references = TrustedReferences(specimen)
         self._needed: set[str] = set()
 
-    def run(self) -> Triggered:
+    def run(self) -> TriggerFinding:
         """Remove features in several rounds, since one that must stay at first may go once others have."""
         for _ in range(_MOST_ROUNDS):
             before = self._specimen
@@ -43,7 +43,7 @@ class TriggerSearch:
                 break
         present = [name for name in _features(self._specimen) if name in self._needed]
         features = [name for name in present if name not in GEOMETRY] or present
-        return Triggered(self._specimen, _without_implied(features), self._failure)
+        return TriggerFinding(self._specimen, _without_implied(features), self._failure)
 
     def _try_without(self, name: str) -> None:
         """Remove a feature, or note that it is needed. A refusal or another kind of failure shows neither."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bot.graphs.model.graph import to_value
-from bot.graphs.references.onnx_runtime import RefusedError
+from bot.graphs.references.onnx_runtime import ReferenceRefusedError
 from bot.graphs.references.specimen import Specimen, evaluate
 from bot.graphs.references.tolerances import excuse
 from bot.tensors.compare import Leeway, compare
@@ -36,7 +36,7 @@ def _drifts_when_nudged(specimen: Specimen, random: np.random.Generator) -> bool
     feeds = {name: _nudged(data, random) for name, data in specimen.data.inputs.items()}
     try:
         nudged = evaluate(specimen.self_contained(), feeds, specimen.folder)
-    except RefusedError:
+    except ReferenceRefusedError:
         return False
     for output in specimen.model.graph.output:
         before = to_value(specimen.values[output.name])

@@ -8,20 +8,20 @@ from bot.core.jobs.prepared import Overflow
 from bot.graphs.model.graph import ancestors, reads
 from bot.graphs.model.opening import open_model
 from bot.graphs.references.bundles import read_bundle
-from bot.graphs.references.onnx_runtime import RefusedError
+from bot.graphs.references.onnx_runtime import ReferenceRefusedError
 from bot.graphs.references.specimen import Specimen, evaluate
 
 FP16_MAX = 65504
 _MASK_LEVEL = -1e8  # Attention masks hold numbers below this on purpose, and work the same when clamped.
 
 
-def find(job: FindOverflow) -> Overflow | None:
+def find_overflow(job: FindOverflow) -> Overflow | None:
     """Find the first node that overflows, among those that the job's outputs depend on."""
     model = open_model(job.model)
     for data_set in read_bundle(job.data):
         try:
             specimen = evaluate(model, data_set.inputs, job.model.parent)
-        except RefusedError:
+        except ReferenceRefusedError:
             return None
         for position in sorted(ancestors(specimen.nodes, job.outputs)):
             overflow = _overflow_at(specimen, specimen.nodes[position])

@@ -8,32 +8,32 @@ from bot.graphs.model.graph import is_float
 from bot.graphs.references.agreement import differences
 from bot.graphs.references.draft import Draft
 from bot.graphs.references.evaluator import Evaluator, NoOpinionError, upgraded
-from bot.graphs.references.onnx_runtime import RefusedError
+from bot.graphs.references.onnx_runtime import ReferenceRefusedError
 from bot.graphs.references.specimen import Specimen, evaluate
 
 _SECONDS = 6  # The second opinion runs after the diagnosis's time limit, and must fit in the grace period.
 _LONGEST_DETAIL = 600
 
 
-def with_second_opinion(traced: DiagnosisState, specimen: Specimen) -> DiagnosisState:
+def with_second_opinion(state: DiagnosisState, specimen: Specimen) -> DiagnosisState:
     """Check the reproducer with onnx's evaluator. If that cannot run it, the first reference stands."""
     try:
         outputs = Evaluator(specimen.model, specimen.folder).run(specimen.data.inputs, _SECONDS)
     except NoOpinionError:
-        return traced
-    except RefusedError as error:
-        return _false_alarm(traced, "invalid", str(error))
+        return state
+    except ReferenceRefusedError as error:
+        return _false_alarm(state, "invalid", str(error))
     findings = differences(specimen, outputs, made_up=True)
     if wrong := [finding for finding in findings if finding.wrong]:
-        return _false_alarm(traced, "disputed", wrong[0].description)
+        return _false_alarm(state, "disputed", wrong[0].description)
     agrees = any(finding.kind == "match" for finding in findings)
-    return replace(traced, diagnosis=replace(traced.diagnosis, evaluator_agrees=agrees))
+    return replace(state, diagnosis=replace(state.diagnosis, evaluator_agrees=agrees))
 
 
-def unless_evaluator_errs(traced: DiagnosisState, specimen: Specimen) -> DiagnosisState:
+def unless_evaluator_errs(state: DiagnosisState, specimen: Specimen) -> DiagnosisState:
     """Check the evaluator on a node that ONNX Runtime cannot run, but may in float32 and a newer opset."""
     if len(specimen.nodes) != 1:
-        return traced
+        return state
     draft = Draft.of(specimen)
     for name, data in draft.tensors().items():
         if is_float(data.dtype):
@@ -41,11 +41,11 @@ def unless_evaluator_errs(traced: DiagnosisState, specimen: Specimen) -> Diagnos
     try:
         evaluated = Evaluator(draft.model(), specimen.folder).run(draft.feeds(), _SECONDS)
         plain = evaluate(upgraded(draft.model()), draft.feeds(), specimen.folder)
-    except (RefusedError, NotImplementedError):
-        return traced
+    except (ReferenceRefusedError, NotImplementedError):
+        return state
     wrong = [finding for finding in differences(plain, evaluated, made_up=True) if finding.wrong]
-    return _false_alarm(traced, "disputed", wrong[0].description) if wrong else traced
+    return _false_alarm(state, "disputed", wrong[0].description) if wrong else state
 
 
-def _false_alarm(traced: DiagnosisState, kind: FalseAlarm, detail: str) -> DiagnosisState:
-    return DiagnosisState(false_alarm=kind, excuse=f"{traced.diagnosis.operator}: {detail[:_LONGEST_DETAIL]}")
+def _false_alarm(state: DiagnosisState, kind: FalseAlarm, detail: str) -> DiagnosisState:
+    return DiagnosisState(false_alarm=kind, excuse=f"{state.diagnosis.operator}: {detail[:_LONGEST_DETAIL]}")

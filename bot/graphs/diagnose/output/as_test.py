@@ -16,7 +16,7 @@ from bot.graphs.model.graph import STANDARD_DOMAINS, fed_inputs, main_opset
 from bot.graphs.model.test_data import DataSet, read_sets
 from bot.graphs.references.agreement import differences
 from bot.graphs.references.evaluator import Evaluator
-from bot.graphs.references.onnx_runtime import RefusedError
+from bot.graphs.references.onnx_runtime import ReferenceRefusedError
 from bot.graphs.references.specimen import Specimen
 from bot.tensors.values import Array
 
@@ -60,7 +60,7 @@ def _is_same_in_any_opset(model: ModelProto, data: DataSet, folder: Path) -> boo
     try:
         onnx.checker.check_model(newest)
         outputs = Evaluator(newest, folder).run(data.inputs)
-    except (onnx.checker.ValidationError, RefusedError):
+    except (onnx.checker.ValidationError, ReferenceRefusedError):
         return False
     specimen = Specimen(model=model, values=data.inputs | data.outputs, folder=folder)
     return not any(finding.wrong for finding in differences(specimen, outputs, made_up=False))

@@ -21,7 +21,7 @@ _LONGEST_TEXT = 3000
 _LONGEST_NAME = 20
 
 
-class Reproducer(NamedTuple):
+class ReproducerSummary(NamedTuple):
     nodes: int
     size: int  # in bytes, with its test data
     text: str  # the model in ONNX's text syntax, or nothing if that is too long
@@ -29,7 +29,7 @@ class Reproducer(NamedTuple):
     empty_inputs: dict[str, tuple[int, ...]]  # the shapes that have a dimension of 0
 
 
-def write_reproducer(specimen: Specimen, folder: Path, ranges: dict[str, Ranges]) -> Reproducer:
+def write_reproducer(specimen: Specimen, folder: Path, ranges: dict[str, Ranges]) -> ReproducerSummary:
     model = with_declared_ranges(specimen.self_contained(), ranges)
     nodes = list(walk(model.graph.node))
     for node in nodes:
@@ -38,7 +38,7 @@ def write_reproducer(specimen: Specimen, folder: Path, ranges: dict[str, Ranges]
     write_set(model.graph, folder, specimen.data)
     onnx.save(model, folder / "model.onnx")
     text = _text_if_short(model)
-    return Reproducer(
+    return ReproducerSummary(
         nodes=len(nodes),
         size=sum(file.stat().st_size for file in folder.rglob("*.*")),
         text=text,

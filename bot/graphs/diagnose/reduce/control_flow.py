@@ -10,7 +10,7 @@ from bot.graphs.diagnose.reduce.narrow import minimize
 from bot.graphs.diagnose.trials import TrialRunner
 from bot.graphs.model.editing import copy_of, fixed_value_info, names_of, rename, with_graph
 from bot.graphs.model.graph import ancestors, attribute, captured, fed_inputs, reads, subgraphs
-from bot.graphs.references.onnx_runtime import RefusedError
+from bot.graphs.references.onnx_runtime import ReferenceRefusedError
 from bot.graphs.references.specimen import Specimen, evaluate, reevaluate
 
 # In the inputs of a Loop and of its body, a count and a condition come before the carried values.
@@ -51,7 +51,7 @@ def _hoist(specimen: Specimen, node: NodeProto, body: GraphProto) -> Specimen | 
         output.ClearField("type")
     try:
         hoisted = evaluate(with_graph(specimen.model, graph), feeds, specimen.folder)
-    except RefusedError:
+    except ReferenceRefusedError:
         return None
     for output in hoisted.model.graph.output:
         output.CopyFrom(fixed_value_info(output.name, hoisted.value(output.name)))

@@ -26,7 +26,7 @@ _LENGTH_ROLES: tuple[Role, ...] = ("sequence", "samples", "frames", "unknown")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Candidate:
+class InputCandidate:
     sizes: Sizes
     styles: dict[str, Style]  # by the input's name
     fills: dict[str, tuple[int, ...]] = field(default_factory=dict)  # values for its last axis, in place of its style
@@ -56,26 +56,26 @@ class InputMaker:
         self.uses = find_uses(graph, dimensions.demands.shapes)
         self.attention = AttentionTies(graph, dimensions)
 
-    def first_candidate(self) -> Candidate:
+    def first_candidate(self) -> InputCandidate:
         sizes = self.dimensions.first_sizes()
         styles = {}
         for name, item in self.dimensions.inputs.items():
             shape = self.dimensions.shape(name, sizes)
             styles[name] = values.first_style(item, shape, self.uses[name])
-        return self.tied(Candidate(sizes=sizes, styles=styles))
+        return self.tied(InputCandidate(sizes=sizes, styles=styles))
 
-    def tied(self, candidate: Candidate) -> Candidate:
+    def tied(self, candidate: InputCandidate) -> InputCandidate:
         """The candidate with its sizes and values made consistent for the model's attention operators."""
         tied = self.attention.apply(candidate.sizes)
         return replace(candidate, sizes=tied.sizes, fills=candidate.fills | tied.fills)
 
-    def count_elements(self, candidate: Candidate) -> int:
+    def count_elements(self, candidate: InputCandidate) -> int:
         count = 0
         for name in self.dimensions.inputs:
             count += math.prod(self.dimensions.shape(name, candidate.sizes))
         return count
 
-    def source(self, name: str, candidate: Candidate) -> Source:
+    def source(self, name: str, candidate: InputCandidate) -> Source:
         if name in self._override.values:
             return "settings"
         shipped_shape = getattr(self._shipped.get(name), "shape", None)
@@ -83,7 +83,7 @@ class InputMaker:
             return "test data"
         return "made up"
 
-    def feeds(self, candidate: Candidate) -> dict[str, Any]:
+    def feeds(self, candidate: InputCandidate) -> dict[str, Any]:
         past = self.attention.apply(candidate.sizes).past
         related = RelatedSizes(
             length=self._main_length(candidate.sizes),
@@ -108,7 +108,7 @@ class InputMaker:
                 feeds[name] = data
         return feeds
 
-    def describe(self, candidate: Candidate) -> list[Input]:
+    def describe(self, candidate: InputCandidate) -> list[Input]:
         inputs = []
         for name, item in self.dimensions.inputs.items():
             described = Input(
@@ -121,7 +121,7 @@ class InputMaker:
             inputs.append(described)
         return inputs
 
-    def _describe_values(self, name: str, candidate: Candidate) -> str:
+    def _describe_values(self, name: str, candidate: InputCandidate) -> str:
         source = self.source(name, candidate)
         if source != "made up":
             return source

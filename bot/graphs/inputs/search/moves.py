@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from onnx import GraphProto
 
-from bot.graphs.inputs.search.candidates import Candidate, InputMaker
+from bot.graphs.inputs.search.candidates import InputCandidate, InputMaker
 from bot.graphs.inputs.search.value_moves import fills_to_try, reshape_ratio
 from bot.graphs.inputs.shapes.conventions import Role
 from bot.graphs.inputs.shapes.dimensions import Sizes, Variable
@@ -56,7 +56,7 @@ class Refusal(NamedTuple):
 
 class Move(NamedTuple):
     price: int
-    candidate: Candidate
+    candidate: InputCandidate
 
 
 class _Guess(NamedTuple):
@@ -70,7 +70,7 @@ class MoveFinder:
         self._maker = maker
         self._dimensions = maker.dimensions
 
-    def moves(self, candidate: Candidate, refusal: Refusal) -> Iterator[Move]:
+    def moves(self, candidate: InputCandidate, refusal: Refusal) -> Iterator[Move]:
         suspects = self._inputs_that_reach(refusal.position)
         message = _bare_message(refusal.error)
         numbers = _numbers_in(message)
@@ -91,11 +91,11 @@ class MoveFinder:
         reaching = [name for name in dict.fromkeys(names) if name in inputs]
         return reaching or list(inputs)
 
-    def _made_up(self, candidate: Candidate, names: list[str]) -> list[str]:
+    def _made_up(self, candidate: InputCandidate, names: list[str]) -> list[str]:
         return [name for name in names if self._maker.source(name, candidate) == "made up"]
 
     def _fill_moves(
-        self, candidate: Candidate, suspects: list[str], message: str, numbers: list[int]
+        self, candidate: InputCandidate, suspects: list[str], message: str, numbers: list[int]
     ) -> Iterator[Move]:
         for name in self._made_up(candidate, suspects):
             shape = self._dimensions.shape(name, candidate.sizes)
@@ -105,7 +105,7 @@ class MoveFinder:
             for price, fill in fills_to_try(present, message, numbers):
                 yield Move(price=price, candidate=replace(candidate, fills=candidate.fills | {name: fill}))
 
-    def _reshape_moves(self, candidate: Candidate, suspects: list[str], message: str) -> Iterator[Move]:
+    def _reshape_moves(self, candidate: InputCandidate, suspects: list[str], message: str) -> Iterator[Move]:
         """Grow one axis until a Reshape has as many elements as it asks for."""
         had, asked = reshape_ratio(message) or (1, 1)
         for group in self._groups(suspects) if had != asked else ():
@@ -113,7 +113,7 @@ class MoveFinder:
             if len(group) == 1 and size > 1 and not rest:
                 yield Move(price=1, candidate=replace(candidate, sizes=candidate.sizes | {group[0]: size}))
 
-    def _broadcast_moves(self, candidate: Candidate, position: int) -> Iterator[Move]:
+    def _broadcast_moves(self, candidate: InputCandidate, position: int) -> Iterator[Move]:
         """Set the free axes of a refused Expand's input to 1, as a recurrent state may start with that shape."""
         node = self._nodes[position]
         if position < 0 or node.op_type != "Expand":
@@ -126,7 +126,7 @@ class MoveFinder:
         ]
         yield Move(price=1, candidate=replace(candidate, sizes=candidate.sizes | dict.fromkeys(own, 1)))
 
-    def _style_moves(self, candidate: Candidate, suspects: list[str], message: str) -> Iterator[Move]:
+    def _style_moves(self, candidate: InputCandidate, suspects: list[str], message: str) -> Iterator[Move]:
         made_up = [name for name in self._made_up(candidate, suspects) if name not in candidate.fills]
         is_about_values = _ABOUT_VALUES.search(message)
         for name in made_up[:_MOST_RESTYLED_INPUTS]:
@@ -142,7 +142,7 @@ class MoveFinder:
                 restyled = replace(candidate, styles=styles)
                 yield Move(price=price, candidate=restyled)
 
-    def _size_moves(self, candidate: Candidate, suspects: list[str], numbers: list[int]) -> Iterator[Move]:
+    def _size_moves(self, candidate: InputCandidate, suspects: list[str], numbers: list[int]) -> Iterator[Move]:
         for place, group in enumerate(self._groups(suspects)):
             variable = self._dimensions.variables[group[0]]
             for guess in self._guesses(group, candidate.sizes, numbers):

@@ -14,9 +14,9 @@ import numpy as np
 from onnx import GraphProto
 from onnx.shape_inference import InferenceError
 
-from bot.graphs.inputs.search.candidates import Candidate, InputMaker
+from bot.graphs.inputs.search.candidates import InputCandidate, InputMaker
 from bot.graphs.inputs.search.moves import MoveFinder, Refusal
-from bot.graphs.references.onnx_runtime import RefusedError, Runner
+from bot.graphs.references.onnx_runtime import ReferenceRefusedError, Runner
 
 MOST_ELEMENTS = 2**28
 _MOST_TRIES = 400
@@ -27,25 +27,25 @@ _NO_REFUSAL = Refusal(error="", position=-2)
 _Arrays = dict[str, Any]  # feeds or outputs, by name
 
 
-class _Queued(NamedTuple):
+class _QueueEntry(NamedTuple):
     """A candidate that waits for its turn. The first three fields decide the order."""
 
     priority: int  # The further its parent got, the lower this is.
     price: int
     arrival: int
-    candidate: Candidate
+    candidate: InputCandidate
     parent_refusal: Refusal
 
 
-class Search:
+class InputSearch:
     """A search for accepted inputs. `best` is the accepted candidate, or else the one that has got furthest."""
 
-    def __init__(self, graph: GraphProto, maker: InputMaker, start: Candidate | None = None) -> None:
+    def __init__(self, graph: GraphProto, maker: InputMaker, start: InputCandidate | None = None) -> None:
         self.maker = maker
         self.best = maker.tied(start) if start else maker.first_candidate()
         self.furthest_refusal = _NO_REFUSAL
         self._move_finder = MoveFinder(graph, maker)
-        self._queue: list[_Queued] = []
+        self._queue: list[_QueueEntry] = []
         self._seen: set[object] = set()
         self._enqueue(self.best, price=0, parent_refusal=_NO_REFUSAL)
 
@@ -59,7 +59,7 @@ class Search:
             feeds = self.maker.feeds(queued.candidate)
             try:
                 outputs = reference.run(feeds)
-            except RefusedError as error:
+            except ReferenceRefusedError as error:
                 refusal = _locate(str(error), reference, feeds, queued.parent_refusal)
             else:
                 self.best = queued.candidate
@@ -70,7 +70,7 @@ class Search:
             self._build_on(queued, refusal)
         return None
 
-    def _build_on(self, refused: _Queued, refusal: Refusal) -> None:
+    def _build_on(self, refused: _QueueEntry, refusal: Refusal) -> None:
         """Queue the moves from a refused candidate, if it did better than its parent."""
         parent = refused.parent_refusal
         if refusal.position < parent.position:
@@ -86,9 +86,9 @@ class Search:
             if candidate.key not in self._seen and self.maker.count_elements(candidate) <= MOST_ELEMENTS:
                 self._enqueue(candidate, price=base_price + move.price, parent_refusal=refusal)
 
-    def _enqueue(self, candidate: Candidate, *, price: int, parent_refusal: Refusal) -> None:
+    def _enqueue(self, candidate: InputCandidate, *, price: int, parent_refusal: Refusal) -> None:
         self._seen.add(candidate.key)
-        queued = _Queued(
+        queued = _QueueEntry(
             priority=-parent_refusal.position,
             price=price,
             arrival=len(self._seen),
@@ -109,7 +109,7 @@ class Search:
         positive = replace(self.best, styles=styles)
         try:
             positive_outputs = reference.run(self.maker.feeds(positive))
-        except RefusedError:
+        except ReferenceRefusedError:
             return outputs
         if not _are_finite(positive_outputs):
             return outputs

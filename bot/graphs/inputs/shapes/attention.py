@@ -15,7 +15,7 @@ _PAST_TOKENS = 3  # in a cache that is a buffer, at a decode step
 _MOST_NODES_BACK = 30
 
 
-class _Places(NamedTuple):
+class _InputPositions(NamedTuple):
     """The positions of an operator's inputs."""
 
     cache: int
@@ -27,15 +27,15 @@ class _Places(NamedTuple):
 
 # These operators write into a buffer, and take from another input how much of it is in use.
 _BUFFERED = {
-    "GroupQueryAttention": _Places(cache=3, cache_axis=2, total=6, last_index=5),
-    "SparseAttention": _Places(cache=3, cache_axis=2, total=7),
-    "Attention": _Places(cache=4, cache_axis=3, past=6),
-    "MultiHeadAttention": _Places(cache=6, cache_axis=2, past=8),
-    "DecoderMaskedMultiHeadAttention": _Places(cache=5, cache_axis=2, past=7),
+    "GroupQueryAttention": _InputPositions(cache=3, cache_axis=2, total=6, last_index=5),
+    "SparseAttention": _InputPositions(cache=3, cache_axis=2, total=7),
+    "Attention": _InputPositions(cache=4, cache_axis=3, past=6),
+    "MultiHeadAttention": _InputPositions(cache=6, cache_axis=2, past=8),
+    "DecoderMaskedMultiHeadAttention": _InputPositions(cache=5, cache_axis=2, past=7),
 }
 
 
-class Tied(NamedTuple):
+class TiedLengths(NamedTuple):
     sizes: Sizes
     fills: dict[str, tuple[int, ...]]
     past: int | None  # how many tokens come before the new ones, if an operator here says
@@ -56,7 +56,7 @@ class AttentionTies:
         lengths = [shape[1] for shape in queries if len(shape) > 1]
         return [self._dimensions.variable_of[length.axes[0]] for length in lengths if isinstance(length, Size)]
 
-    def apply(self, sizes: Sizes) -> Tied:
+    def apply(self, sizes: Sizes) -> TiedLengths:
         """Make the lengths agree. Several new tokens are a prompt with no past, and one is a decode step."""
         sizes = dict(sizes)
         fills: dict[str, tuple[int, ...]] = {}
@@ -73,7 +73,7 @@ class AttentionTies:
                         self._set_length(name, past + new, sizes)
                     else:
                         fills.setdefault(name, (value,))
-        return Tied(sizes=sizes, fills=fills, past=past)
+        return TiedLengths(sizes=sizes, fills=fills, past=past)
 
     def _new_tokens(self, sizes: Sizes) -> int:
         if lengths := self.query_lengths:

@@ -12,7 +12,7 @@ class Axis(NamedTuple):
     position: int
 
 
-class Window(NamedTuple):
+class SlidingWindow(NamedTuple):
     """How a convolution or a pooling slides along one axis."""
 
     reach: int  # the kernel's extent, less the padding
@@ -25,7 +25,7 @@ class Size:
 
     axes: tuple[Axis, ...]
     plus: int = 0
-    windows: tuple[Window, ...] = ()
+    windows: tuple[SlidingWindow, ...] = ()
 
     @property
     def is_sum(self) -> bool:

@@ -1,14 +1,18 @@
 """Following each free dimension through the graph, to learn what the graph demands of it."""
 
 import contextlib
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from onnx import GraphProto, NodeProto, TensorProto, numpy_helper
+from onnx import GraphProto, NodeProto
 
-from bot.graphs.inputs.shapes.sizes import Axis, DeclaredShape, Dim, Shape, Size, SizeChoice, Window
-from bot.graphs.model.graph import all_initializers, attribute, walk
+from bot.graphs.inputs.shapes.sizes import Axis, DeclaredShape, Dim, Shape, Size, SizeChoice, SlidingWindow
+from bot.graphs.model.graph import (
+    all_initializers,
+    attribute,
+    small_constants,
+    walk,
+)
 
 _SAME_SHAPE = {
     "Abs", "Cast", "CastLike", "Ceil", "Clip", "Cos", "CumSum", "DequantizeLinear", "Dropout", "DynamicQuantizeLinear",
@@ -21,8 +25,7 @@ _BROADCASTING = {
     "Sum", "Where", "Xor",
 }  # fmt: skip
 _QUANTIZED_PRODUCTS = {"QLinearConv", "QLinearMatMul"}
-_POINTWISE_WINDOW = Window(reach=1, stride=1)
-_MOST_VALUES_IN_A_SMALL_TENSOR = 16
+_POINTWISE_WINDOW = SlidingWindow(reach=1, stride=1)
 
 
 @dataclass
@@ -52,35 +55,6 @@ def trace(graph: GraphProto, inputs: Mapping[str, DeclaredShape]) -> Demands:
         with contextlib.suppress(LookupError, TypeError, ValueError, ZeroDivisionError, AttributeError):
             tracer.visit(node)
     return tracer.demands
-
-
-def small_constants(graph: GraphProto) -> dict[str, list[int]]:
-    """By name, the integer constants that are small enough to be shapes, axes or offsets."""
-    constants = {}
-    for tensor in all_initializers(graph):
-        if _holds_a_few_integers(tensor):
-            constants[tensor.name] = _flat_values(tensor)
-    for node in walk(graph.node):
-        if node.op_type == "Constant":
-            name = node.output[0]
-            value = attribute(node, "value")
-            if value is not None and _holds_a_few_integers(value):
-                constants[name] = _flat_values(value)
-    return constants
-
-
-def is_small(tensor: TensorProto) -> bool:
-    """Whether the model file itself holds the tensor, and it could be a shape or a list of axes."""
-    return math.prod(tensor.dims) <= _MOST_VALUES_IN_A_SMALL_TENSOR and not tensor.external_data
-
-
-def _holds_a_few_integers(tensor: TensorProto) -> bool:
-    return tensor.data_type in (TensorProto.INT32, TensorProto.INT64) and is_small(tensor)
-
-
-def _flat_values(tensor: TensorProto) -> list[int]:
-    values: list[int] = numpy_helper.to_array(tensor).ravel().tolist()
-    return values
 
 
 class _Tracer:
@@ -210,14 +184,14 @@ class _Tracer:
             if auto_pad.startswith(b"SAME"):
                 reach = 1
             if isinstance(dim, Size):
-                window = Window(reach=reach, stride=strides[index])
+                window = SlidingWindow(reach=reach, stride=strides[index])
                 dim = self._slide_along_free_axis(dim, window, rank)
             elif dim is not None:
                 dim = (dim - reach) // strides[index] + 1
             result.append(dim)
         return result
 
-    def _slide_along_free_axis(self, size: Size, window: Window, window_rank: int) -> Size:
+    def _slide_along_free_axis(self, size: Size, window: SlidingWindow, window_rank: int) -> Size:
         if window != _POINTWISE_WINDOW:
             size = replace(size, windows=(*size.windows, window))
         axis = size.axes[0]

@@ -7,8 +7,7 @@ from typing import Literal
 from onnx import GraphProto, NodeProto
 
 from bot.graphs.inputs.shapes.sizes import Dim, Shape
-from bot.graphs.inputs.shapes.trace import small_constants
-from bot.graphs.model.graph import attribute, dtype_of, input_name, walk
+from bot.graphs.model.graph import attribute, dtype_of, input_name, small_constants, walk
 
 # Operators whose result may still be used as the indices that went in.
 _CARRYING = {
