@@ -16,6 +16,7 @@ from bot.core.migraphx.namesakes import MICROSOFT, PLAINEST, without_domain
 from bot.core.names import OPERATOR_TEST_KINDS, SourceKind
 from bot.core.records.results import Input
 from bot.graphs.inputs.prepare import describe_shipped, package
+from bot.graphs.model.editing import copy_of
 from bot.graphs.model.graph import fed_inputs, main_opset, to_array
 from bot.graphs.model.test_data import DataSet, write_set
 from bot.graphs.references.bundles import write_bundle
@@ -163,8 +164,7 @@ def _frozen(model: ModelProto, data: DataSet, *, like: ModelProto) -> tuple[Mode
     }
     if not constants:
         return None
-    changed = ModelProto()
-    changed.CopyFrom(model)
+    changed = copy_of(model)
     changed.ir_version = max(model.ir_version, 4)  # before that, every constant had to be an input too
     graph = changed.graph
     del graph.input[:]

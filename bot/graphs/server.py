@@ -40,10 +40,7 @@ def _handle(message: Json, channel: Channel) -> Json:
         report = jobs.Done(_do(job, channel))
     except ModelError as error:
         report = jobs.Refused(
-            title=error.title,
-            detail=error.detail[:_LONGEST_DETAIL],
-            blame=error.blame,
-            reason=error.reason,
+            title=error.title, detail=error.detail[:_LONGEST_DETAIL], blame=error.blame, reason=error.reason
         )
     except OSError as error:
         if not is_disk_full(error):

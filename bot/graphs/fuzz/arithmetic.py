@@ -105,9 +105,8 @@ def with_its_reduction(graph: GraphBuilder, x: Value) -> Value:
 
 def softmax(graph: GraphBuilder, x: Value) -> Value:
     axis = graph.dice.axis(x.shape, least=2)
-    return graph.node(
-        graph.dice.pick("Softmax", "Softmax", "LogSoftmax"), x, axis=graph.dice.maybe_negative(axis, x.rank)
-    )
+    operator = graph.dice.pick("Softmax", "Softmax", "LogSoftmax")
+    return graph.node(operator, x, axis=graph.dice.maybe_negative(axis, x.rank))
 
 
 POINTWISE: tuple[Step, ...] = (

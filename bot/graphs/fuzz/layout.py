@@ -174,15 +174,8 @@ def space_to_depth(graph: GraphBuilder, x: Value) -> Value:
 def upsample(graph: GraphBuilder, x: Value) -> Value:
     require(x.rank >= 3 and graph.opset >= 13 and x.dtype in ("float32", "int32", "uint8"))
     scales = [1, 1, *(graph.dice.pick(1, 2, 2, 3) for _ in x.shape[2:])]
-    return graph.node(
-        "Resize",
-        x,
-        None,
-        graph.constant(scales, "float32"),
-        mode="nearest",
-        coordinate_transformation_mode="asymmetric",
-        nearest_mode="floor",
-    )
+    attributes = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    return graph.node("Resize", x, None, graph.constant(scales, "float32"), **attributes)
 
 
 VIEWS: tuple[Step, ...] = (transpose, transpose, transpose, reshape, reshape, reshape, flatten, squeeze, unsqueeze)

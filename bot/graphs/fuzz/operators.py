@@ -163,9 +163,8 @@ def normalization(graph: GraphBuilder, x: Value) -> Value:
         case "layer":
             axis = dice.axis(x.shape)
             bias = graph.weight(x.shape[axis:]) if dice.chance(0.5) else None
-            return graph.node(
-                "LayerNormalization", x, graph.weight(x.shape[axis:]), bias, axis=dice.maybe_negative(axis, x.rank)
-            )
+            scale = graph.weight(x.shape[axis:])
+            return graph.node("LayerNormalization", x, scale, bias, axis=dice.maybe_negative(axis, x.rank))
         case "instance":
             require(x.rank >= 3)
             return graph.node("InstanceNormalization", x, graph.weight(x.shape[1:2]), graph.weight(x.shape[1:2]))

@@ -22,7 +22,7 @@ from bot.graphs.inputs.search.search import MOST_ELEMENTS, InputSearch
 from bot.graphs.inputs.shapes.conventions import RepositoryConfig
 from bot.graphs.inputs.shapes.dimensions import Dimensions
 from bot.graphs.inputs.watching import Watcher, write_watched
-from bot.graphs.model.graph import all_nodes, dtype_of, fed_inputs, main_opset, operator_name, reads, tensor_type
+from bot.graphs.model.graph import all_nodes, all_reads, dtype_of, fed_inputs, main_opset, operator_name, tensor_type
 from bot.graphs.model.opening import check_weights, checker_complaint, open_model, weight_files
 from bot.graphs.model.ranges import declared_ranges, ranges_between, with_ranges
 from bot.graphs.model.test_data import DataSet, read_sets
@@ -36,7 +36,7 @@ from bot.tensors.values import Array
 # The ranks to assume for inputs that declare no shape, in the order in which they are tried.
 _FIRST_RANK = 2
 _OTHER_RANKS = (4, 3, 1)
-_LONGEST_OPERATOR_NAME = 200
+_LONGEST_FUNCTION_NAME = 200
 _DIGEST_LENGTH = 16
 _EVALUATOR_SECONDS = 30  # no further try starts after this
 # Errors that come from a limit of the reference, and say nothing about the inputs.
@@ -94,12 +94,7 @@ class _Preparation:
             assumed_rank=assumed_rank,
             trusts_names=trusts_names,
         )
-        maker = InputMaker(
-            self._graph,
-            dimensions,
-            override=self._job.override,
-            shipped=self._shipped_inputs,
-        )
+        maker = InputMaker(self._graph, dimensions, override=self._job.override, shipped=self._shipped_inputs)
         return InputSearch(self._graph, maker)
 
     def _shipped_data_stands(self, inputs: list[Input]) -> bool:
@@ -121,13 +116,8 @@ class _Preparation:
 
     def _from_shipped_data(self, ranges: Mapping[str, Ranges]) -> Prepared:
         first_set = self._shipped_sets[0]
-        prepared = package(
-            self._model,
-            self._job.data,
-            sets=self._shipped_sets,
-            inputs=with_ranges(describe_shipped(self._graph, first_set), ranges),
-            basis="shipped",
-        )
+        inputs = with_ranges(describe_shipped(self._graph, first_set), ranges)
+        prepared = package(self._model, self._job.data, sets=self._shipped_sets, inputs=inputs, basis="shipped")
         self._checkpoint(prepared)
         _check_shipped(self._model, self._folder, first_set)
         return prepared
@@ -194,7 +184,7 @@ class _Preparation:
     def _package_sizes(self, maker: InputMaker, scenarios: Sequence[Scenario], basis: Basis) -> Prepared:
         sets = [DataSet(inputs=maker.feeds(candidate), outputs=outputs) for candidate, outputs in scenarios]
         ranges = ranges_between(sets[0].inputs, sets[-1].inputs)
-        if ranges.keys().isdisjoint(name for node in self._graph.node for name in reads(node)):
+        if ranges.keys().isdisjoint(all_reads(self._graph.node)):
             ranges = {}
         first, *later = (with_ranges(maker.describe(candidate), ranges) for candidate, _ in scenarios)
         prepared = package(self._model, self._job.data, sets=sets, inputs=first, basis=basis)
@@ -218,14 +208,9 @@ class _Preparation:
         return DataSet(inputs=data.inputs, outputs=outputs, watched=tuple(names))
 
     def _without_outputs(self, search: InputSearch, basis: Basis, detail: str) -> Prepared:
-        return package(
-            self._model,
-            self._job.data,
-            sets=[DataSet(inputs=search.maker.feeds(search.best), outputs={})],
-            inputs=search.maker.describe(search.best),
-            basis=basis,
-            detail=detail,
-        )
+        data = DataSet(inputs=search.maker.feeds(search.best), outputs={})
+        inputs = search.maker.describe(search.best)
+        return package(self._model, self._job.data, sets=[data], inputs=inputs, basis=basis, detail=detail)
 
 
 def _has_input_of_unknown_rank(graph: onnx.GraphProto) -> bool:
@@ -268,7 +253,7 @@ def package(
     ranges = {item.name: item.ranges for item in inputs if item.ranges}
     grades = write_bundle(folder, model.graph, sets, made_up=basis != "shipped", ranges=ranges)
     operators = set(map(operator_name, all_nodes(model)))
-    functions = {function.name[:_LONGEST_OPERATOR_NAME] for function in model.functions}
+    functions = {function.name[:_LONGEST_FUNCTION_NAME] for function in model.functions}
     return Prepared(
         basis=basis,
         inputs=tuple(inputs),
@@ -276,7 +261,7 @@ def package(
         operators=tuple(sorted(operators)),
         opset=main_opset(model),
         grades=tuple(sorted(grades)),
-        own_type=own_type(operators, grades),
+        own_type=_own_type(operators, grades),
         detail=detail,
         functions=tuple(sorted(functions)),
     )
@@ -319,7 +304,7 @@ def describe_shipped(graph: onnx.GraphProto, data: DataSet) -> list[Input]:
     return inputs
 
 
-def own_type(operators: Collection[str], grades: Collection[str]) -> str:
+def _own_type(operators: Collection[str], grades: Collection[str]) -> str:
     names = {operator.rpartition(".")[2] for operator in operators}
     quantized = [kind for kind, form in _QUANTIZATION_BY_OPERATOR.items() if any(map(form.fullmatch, names))]
     return " ".join([*quantized[:1], *(grade for grade in ("fp16", "bf16") if grade in grades)])

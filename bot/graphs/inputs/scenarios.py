@@ -98,18 +98,14 @@ class Scenarios:
     def _in_style(self, scenario: Scenario, style: Style) -> Scenario | None:
         """Run the scenario again with values of this style in place of its normal noise."""
         first = scenario.candidate
-        noise = [
-            name for name, present in first.styles.items() if present == "normal" and self._is_made_up(name, first)
-        ]
+        normal = [name for name, present in first.styles.items() if present == "normal"]
+        noise = [name for name in normal if self._maker.is_made_up(name, first)]
         if not noise:
             return None
         return self._run(replace(first, styles=first.styles | dict.fromkeys(noise, style)))
 
     def _lively_outputs(self, scenario: Scenario) -> int:
         return sum(is_lively(scenario.outputs[item.name]) for item in self._graph.output)
-
-    def _is_made_up(self, name: str, candidate: InputCandidate) -> bool:
-        return self._maker.source(name, candidate) == "made up"
 
     def _branches_taken(self, scenario: Scenario) -> set[tuple[str, bool]]:
         return {(name, bool(np.all(scenario.outputs.get(name)))) for name in conditions(self._graph)}
@@ -121,7 +117,7 @@ class Scenarios:
         """Yield candidates that change one input, each with whether it flips an inner If, which cannot be observed."""
         feeds = self._maker.feeds(first)
         for name, compared in self._branch_inputs.switches.items():
-            if not self._is_made_up(name, first) or not np.size(feeds[name]):
+            if not self._maker.is_made_up(name, first) or not np.size(feeds[name]):
                 continue
             present = np.ravel(feeds[name])[0]
             is_flag = element_kind(self._maker.dimensions.inputs[name]) == "bool"

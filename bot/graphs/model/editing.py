@@ -24,12 +24,7 @@ def names_of(items: Iterable[ValueInfoProto | TensorProto]) -> list[str]:
 
 def outputs_of(nodes: Iterable[NodeProto]) -> list[str]:
     """The names that these nodes produce. An optional output that is left out has no name, and is skipped."""
-    names = []
-    for node in nodes:
-        for name in node.output:
-            if name:
-                names.append(name)
-    return names
+    return [name for node in nodes for name in node.output if name]
 
 
 def renamed(names: Iterable[str], new_names: Mapping[str, str]) -> list[str]:

@@ -85,20 +85,14 @@ def captured(graph: GraphProto) -> list[str]:
     """The names that a subgraph takes from the graphs around it."""
     defined = {item.name for item in graph.input}
     defined.update(tensor.name for tensor in graph.initializer)
-    used = []
-    for node in graph.node:
-        defined.update(node.output)
-        used += reads(node)
-    used += [item.name for item in graph.output]
+    defined.update(name for node in graph.node for name in node.output)
+    used = all_reads(graph.node) + [item.name for item in graph.output]
     return [name for name in dict.fromkeys(used) if name not in defined]
 
 
 def ancestors(nodes: Sequence[NodeProto], names: Iterable[str]) -> list[int]:
     """Positions of the nodes that `names` depend on, nearest first."""
-    producer_of = {}
-    for position, node in enumerate(nodes):
-        for name in node.output:
-            producer_of[name] = position
+    producer_of = {name: position for position, node in enumerate(nodes) for name in node.output}
     found: dict[int, None] = {}  # a set that keeps its order
     queue = list(names)
     for name in queue:
@@ -107,6 +101,10 @@ def ancestors(nodes: Sequence[NodeProto], names: Iterable[str]) -> list[int]:
             found[producer] = None
             queue += reads(nodes[producer])
     return list(found)
+
+
+def all_reads(nodes: Iterable[NodeProto]) -> list[str]:
+    return [name for node in nodes for name in reads(node)]
 
 
 def fed_inputs(graph: GraphProto) -> list[ValueInfoProto]:

@@ -10,6 +10,7 @@ from onnx import GraphProto, ModelProto
 
 from bot.core.records.results import Input
 from bot.core.terms import Ranges
+from bot.graphs.model.editing import copy_of
 from bot.graphs.model.graph import fed_inputs, tensor_type
 
 _RANGE_NAME = re.compile(r"from_(\d{1,9})_to_(\d{1,9})")
@@ -34,8 +35,7 @@ def with_ranges(inputs: Iterable[Input], ranges: Mapping[str, Ranges]) -> tuple[
 def with_declared_ranges(model: ModelProto, ranges: Mapping[str, Ranges]) -> ModelProto:
     if not ranges:
         return model
-    declared = ModelProto()
-    declared.CopyFrom(model)
+    declared = copy_of(model)
     for item in fed_inputs(declared.graph):
         for dim, (low, high) in zip(tensor_type(item).shape.dim, ranges.get(item.name, ()), strict=False):
             if low < high:

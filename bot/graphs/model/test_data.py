@@ -107,11 +107,7 @@ def _check_input(item: ValueInfoProto, data: Any) -> None:
 def _fits(shape: Sequence[int], declared: Sequence[int]) -> bool:
     if len(shape) != len(declared):
         return False
-    for size, wanted in zip(shape, declared, strict=True):
-        is_fixed = wanted > 0
-        if is_fixed and size != wanted:
-            return False
-    return True
+    return all(size == wanted for size, wanted in zip(shape, declared, strict=True) if wanted > 0)
 
 
 def write_set(graph: onnx.GraphProto, folder: Path, data: DataSet) -> None:

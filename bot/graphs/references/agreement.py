@@ -52,7 +52,7 @@ class TrustedReferences:
         specimen = Specimen(model=model, values={**answers[0], **feeds}, folder=self._folder)
         for item in model.graph.output:
             item.CopyFrom(fixed_value_info(item.name, specimen.values[item.name]))
-        return specimen if all(_agree(specimen, values) for values in answers[1:]) else None
+        return specimen if all(agrees_with(specimen, values) for values in answers[1:]) else None
 
     def _is_trusted(self, kind: _ReferenceClass, original: Specimen) -> bool:
         try:
@@ -61,7 +61,7 @@ class TrustedReferences:
             return False
         if values is None:  # ONNX Runtime may yet have a kernel for a plainer type
             return kind is Reference
-        return _agree(original, values)
+        return agrees_with(original, values)
 
     def _ask(self, kind: _ReferenceClass, model: ModelProto, feeds: Mapping[str, Any]) -> dict[str, Any] | None:
         """Run one reference. Returns None if it lacks what the model needs, which says nothing about the model."""
@@ -75,5 +75,5 @@ class TrustedReferences:
             raise
 
 
-def _agree(specimen: Specimen, outputs: Mapping[str, Any]) -> bool:
+def agrees_with(specimen: Specimen, outputs: Mapping[str, Any]) -> bool:
     return not any(finding.wrong for finding in differences(specimen, outputs, made_up=False))

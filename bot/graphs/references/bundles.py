@@ -25,12 +25,8 @@ def write_bundle(
     writer.close()
     index = BundleIndex(made_up=made_up, sets=stored_sets, ranges=dict(ranges or {}))
     (folder / INDEX_FILE).write_bytes(msgspec.json.encode(index))
-
-    grades: set[str] = set()
-    for stored_set in stored_sets:
-        for output in stored_set.outputs:
-            grades.update(output.facts.grades)
-    return grades
+    outputs = [output for stored_set in stored_sets for output in stored_set.outputs]
+    return {grade for output in outputs for grade in output.facts.grades}
 
 
 def _write_set(writer: BundleWriter, graph: GraphProto, data: DataSet) -> StoredSet:
@@ -43,17 +39,10 @@ def _write_set(writer: BundleWriter, graph: GraphProto, data: DataSet) -> Stored
             scores = None
             if scores_name := facts.scores_name(item.name):
                 scores = writer.add_tensor(Tensor.of(to_array(known[scores_name])))
-            output = StoredOutput(
-                name=item.name,
-                value=value,
-                facts=facts.of_output(item),
-                scores=scores,
-            )
+            output = StoredOutput(name=item.name, value=value, facts=facts.of_output(item), scores=scores)
             outputs.append(output)
 
-    inputs = {}
-    for name, fed in data.inputs.items():
-        inputs[name] = writer.add(to_value(fed))
+    inputs = {name: writer.add(to_value(fed)) for name, fed in data.inputs.items()}
     return StoredSet(inputs=inputs, outputs=outputs, watched_model=watched_file(data.watched) if data.watched else "")
 
 
@@ -63,12 +52,9 @@ def read_bundle(folder: Path) -> list[DataSet]:
 
 
 def _read_set(bundle: Bundle, stored_set: StoredSet) -> DataSet:
-    data = DataSet(inputs={}, outputs={})
-    for name, value in bundle.inputs(stored_set).items():
-        data.inputs[name] = from_value(value)
-    for output in stored_set.outputs:
-        data.outputs[output.name] = from_value(bundle.value(output.value))
-    return data
+    inputs = {name: from_value(value) for name, value in bundle.inputs(stored_set).items()}
+    outputs = {output.name: from_value(bundle.value(output.value)) for output in stored_set.outputs}
+    return DataSet(inputs=inputs, outputs=outputs)
 
 
 def watched_file(names: Iterable[str]) -> str:

@@ -73,17 +73,13 @@ class Reference:
             raise ReferenceRefusedError(str(error)) from error
         finally:
             timer.cancel()
-        outputs = {}
-        for item, value in zip(self._session.get_outputs(), values, strict=True):
-            outputs[item.name] = from_value(value)
-        return outputs
+        names = [item.name for item in self._session.get_outputs()]
+        return dict(zip(names, map(from_value, values), strict=True))
 
     def widths_at(self, position: int, feeds: Mapping[str, Any]) -> list[int]:
         """Infer the two sizes that must be equal for the MatMul at `position`, since its error does not give them."""
         inferred = onnx.shape_inference.infer_shapes(self._without_weights(feeds), data_prop=True).graph
-        dims_of = {}
-        for item in (*inferred.input, *inferred.value_info):
-            dims_of[item.name] = item.type.tensor_type.shape.dim
+        dims_of = {item.name: item.type.tensor_type.shape.dim for item in (*inferred.input, *inferred.value_info)}
         matmul = self._nodes[position]
         left = dims_of.get(matmul.input[0])
         right = dims_of.get(matmul.input[1])

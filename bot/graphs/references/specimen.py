@@ -10,7 +10,7 @@ import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
 
 from bot.graphs.model.editing import copy_of, fixed_value_info, names_of, outputs_of, rename, with_graph
-from bot.graphs.model.graph import RANDOM, all_tensors, fed_inputs, reads, with_own_weights
+from bot.graphs.model.graph import RANDOM, all_reads, all_tensors, fed_inputs, reads, with_own_weights
 from bot.graphs.model.test_data import DataSet
 from bot.graphs.references.evaluator import Evaluator
 from bot.graphs.references.onnx_runtime import Reference, ReferenceRefusedError, is_runtime_limit
@@ -55,10 +55,7 @@ class Specimen:
 
     @cached_property
     def _read_names(self) -> set[str]:
-        names: set[str] = set()
-        for node in self.nodes:
-            names.update(reads(node))
-        return names
+        return set(all_reads(self.nodes))
 
     @property
     def size(self) -> int:
@@ -94,9 +91,7 @@ class Specimen:
         """Keep only these nodes. What they read from the rest stays constant if it was, and else becomes an input."""
         nodes = [self.nodes[position] for position in sorted(positions)]
         produced = outputs_of(nodes)
-        read = []
-        for node in nodes:
-            read += reads(node)
+        read = all_reads(nodes)
 
         produced_inside = set(produced)
         sources = {name: name for name in read if name not in produced_inside}
@@ -136,11 +131,7 @@ class Specimen:
     def _assemble(self, nodes: list[NodeProto], sources: Mapping[str, str], outputs: list[str]) -> "Specimen":
         """Make a specimen of `nodes`. `sources` maps each name that they read from outside to its name here."""
         graph = GraphProto(name="reproducer", node=nodes)
-        values = {}
-        for node in nodes:
-            for name in node.output:
-                if name in self.values:
-                    values[name] = self.values[name]
+        values = {name: self.values[name] for node in nodes for name in node.output if name in self.values}
         whole = self.model.graph
         declared = {item.name: item for item in (*whole.input, *whole.output)}
         for name, source in sources.items():

@@ -59,7 +59,7 @@ class GraphFacts:
 
     def __init__(self, graph: GraphProto, known: _Known) -> None:
         self._known = known
-        self._selection_indices = {node.output[-1] for node in selections(graph)}
+        self._selection_indices = {node.output[-1] for node in _selections(graph)}
         # Each of these is keyed by a tensor's name.
         self._marks: dict[str, set[_Mark]] = {}
         self._margins: dict[str, float] = {}
@@ -197,7 +197,7 @@ def padded_outputs(node: NodeProto) -> list[str]:
 def needed_tensors(graph: GraphProto) -> list[str]:
     """The intermediate tensors that `GraphFacts` reads, such as those that show how near a choice came to a tie."""
     names = []
-    for node in selections(graph):
+    for node in _selections(graph):
         names += [node.input[0], node.output[-1]]
     for node in graph.node:
         if node.op_type == "NonMaxSuppression":
@@ -243,13 +243,9 @@ def _drops_at_random(node: NodeProto, known: _Known) -> bool:
     return bool(np.any(training_mode) and np.any(ratio))
 
 
-def selections(graph: GraphProto) -> list[NodeProto]:
+def _selections(graph: GraphProto) -> list[NodeProto]:
     """The nodes that may break a tie either way. With `select_last_index`, a model asks for one way."""
-    nodes = []
-    for node in graph.node:
-        if node.op_type in _SELECTING and not attribute(node, "select_last_index"):
-            nodes.append(node)
-    return nodes
+    return [node for node in graph.node if node.op_type in _SELECTING and not attribute(node, "select_last_index")]
 
 
 def _axis(selection: NodeProto) -> int:

@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
+from onnx import inliner
 
 from bot.core.findings import WAYS_TO_BE_WRONG
 from bot.core.jobs.graph_jobs import Diagnose, Trial
 from bot.core.migraphx.switches import OF_EVERY_TARGET
 from bot.core.records.results import Cause
-from bot.graphs.diagnose.cause.expansion import failing_part
 from bot.graphs.diagnose.cause.pass_at_fault import PassSearch
 from bot.graphs.diagnose.cause.trigger import TriggerSearch
+from bot.graphs.diagnose.reduce.isolation import Isolation
 from bot.graphs.diagnose.trials import TrialRunner
-from bot.graphs.model.graph import operator_name
+from bot.graphs.model.editing import fixed_value_info
+from bot.graphs.model.graph import STANDARD_DOMAINS, operator_name
+from bot.graphs.references.agreement import TrustedReferences
 from bot.graphs.references.specimen import Specimen
 
 _TRIES = 3  # A memory bug does not show every time.
@@ -57,7 +60,7 @@ def _with_trigger(
     else:
         specimen, features, failure = TriggerSearch(specimen, trials, failure).run()
     while len(specimen.nodes) == 1 and len(outer) < _MOST_EXPANSIONS:
-        part = failing_part(specimen, trials)
+        part = _failing_part(specimen, trials)
         its_failure = _failure_of(part, trials) if part else None
         if part is None or its_failure is None:
             break
@@ -118,3 +121,22 @@ def _pattern(specimen: Specimen) -> tuple[str, ...]:
         depths.update(dict.fromkeys(filter(None, node.output), depth))
         placed.append((depth, operator_name(node)))
     return tuple(name for _, name in sorted(placed))
+
+
+def _failing_part(specimen: Specimen, trials: TrialRunner) -> Specimen | None:
+    """Expand the specimen's one node into ONNX's definition of it, and find the first part that fails alone."""
+    (node,) = specimen.nodes
+    if node.domain not in STANDARD_DOMAINS:
+        return None
+    typed = specimen.self_contained()  # A definition may depend on types, and the inliner looks at no weight's.
+    typed.graph.value_info.extend(fixed_value_info(name, specimen.value(name)) for name in specimen.weights)
+    try:
+        model = inliner.inline_selected_functions(typed, [(node.domain, node.op_type)], inline_schema_functions=True)
+    except Exception:  # The inliner raises whatever its C++ does.
+        return None
+    if any(part.op_type == node.op_type for part in model.graph.node):
+        return None
+    expanded = TrustedReferences(specimen).evaluate(model, specimen.data.inputs)
+    if expanded is None:
+        return None
+    return Isolation(expanded, trials, outputs=[]).first_failing_node()

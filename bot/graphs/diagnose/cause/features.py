@@ -186,9 +186,8 @@ def _negative_numbers(draft: Draft, result: Any) -> Iterator[Feature]:
     for name in sorted(_AXES):
         axes = np.array(attribute(draft.node, name, 0))
         if (axes < 0).any():
-            yield Feature(
-                f"negative {name}", partial(_set_attribute, name, np.where(axes < 0, axes + rank, axes).tolist())
-            )
+            from_the_start = np.where(axes < 0, axes + rank, axes).tolist()
+            yield Feature(f"negative {name}", partial(_set_attribute, name, from_the_start))
     for position, name in enumerate(draft.node.input):
         data = tensors.get(name)
         role = _input_name(draft, position)

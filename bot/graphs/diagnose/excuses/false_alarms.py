@@ -25,11 +25,8 @@ def amplifies_rounding(specimen: Specimen) -> bool:
     """Whether the reference itself gives another answer once a value between these few nodes is nudged."""
     random = np.random.default_rng(0)
     count = len(specimen.nodes)
-    for start in range(1, count):
-        tail = specimen.cut(range(start, count))
-        if _drifts_when_nudged(tail, random):
-            return True
-    return False
+    tails = (specimen.cut(range(start, count)) for start in range(1, count))
+    return any(_drifts_when_nudged(tail, random) for tail in tails)
 
 
 def _drifts_when_nudged(specimen: Specimen, random: np.random.Generator) -> bool:

@@ -37,10 +37,8 @@ def _overflow_at(specimen: Specimen, node: NodeProto) -> Overflow | None:
     passes_infinity_on = np.isinf(peak) and any(_holds_infinity(specimen, name) for name in reads(node))
     if passes_infinity_on:
         return None
-    return Overflow(
-        operator=node.op_type,
-        detail=f"{node.op_type} {node.name!r} reaches {peak:.6g}, and fp16 ends at {FP16_MAX}.",
-    )
+    detail = f"{node.op_type} {node.name!r} reaches {peak:.6g}, and fp16 ends at {FP16_MAX}."
+    return Overflow(operator=node.op_type, detail=detail)
 
 
 def _peak(specimen: Specimen, name: str) -> float:

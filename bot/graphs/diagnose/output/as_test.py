@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from bot.core.errors import ModelError
 from bot.graphs.model.editing import copy_of
 from bot.graphs.model.graph import STANDARD_DOMAINS, fed_inputs, main_opset
 from bot.graphs.model.test_data import DataSet, read_sets
-from bot.graphs.references.agreement import differences
+from bot.graphs.references.agreement import agrees_with
 from bot.graphs.references.evaluator import Evaluator
 from bot.graphs.references.onnx_runtime import ReferenceRefusedError
 from bot.graphs.references.specimen import Specimen
@@ -63,7 +63,7 @@ def _is_same_in_any_opset(model: ModelProto, data: DataSet, folder: Path) -> boo
     except (onnx.checker.ValidationError, ReferenceRefusedError):
         return False
     specimen = Specimen(model=model, values=data.inputs | data.outputs, folder=folder)
-    return not any(finding.wrong for finding in differences(specimen, outputs, made_up=False))
+    return agrees_with(specimen, outputs)
 
 
 def _assigned(name: str, brackets: str, items: Iterable[str]) -> list[str]:
@@ -85,7 +85,7 @@ def _node(node: NodeProto) -> str:
     arguments = [ascii(node.op_type), f"inputs={list(node.input)!a}", f"outputs={list(node.output)!a}"]
     if node.domain:
         arguments.append(f"domain={node.domain!a}")
-    attributes = {item.name: _attribute(item) for item in node.attribute}
+    attributes = {item.name: _literal(helper.get_attribute_value(item)) for item in node.attribute}
     if attributes:
         arguments.append(_keywords(attributes))
     return f"helper.make_node({', '.join(arguments)})"
@@ -95,10 +95,6 @@ def _keywords(attributes: Mapping[str, str]) -> str:
     if all(name.isascii() and name.isidentifier() and not keyword.iskeyword(name) for name in attributes):
         return ", ".join(f"{name}={text}" for name, text in attributes.items())
     return "**{" + ", ".join(f"{name!a}: {text}" for name, text in attributes.items()) + "}"
-
-
-def _attribute(item: AttributeProto) -> str:
-    return _literal(helper.get_attribute_value(item))
 
 
 def _literal(value: Any) -> str:
@@ -133,13 +129,9 @@ def _type(number: int) -> str:
 
 
 def _value_info(item: ValueInfoProto) -> str:
-    return (
-        f"helper.make_value_info({item.name!a}, {_type_proto(item.type)})" if _is_nested(item) else _tensor_info(item)
-    )
-
-
-def _is_nested(item: ValueInfoProto) -> bool:
-    return item.type.WhichOneof("value") in ("sequence_type", "optional_type")
+    if item.type.WhichOneof("value") in ("sequence_type", "optional_type"):
+        return f"helper.make_value_info({item.name!a}, {_type_proto(item.type)})"
+    return f"helper.make_tensor_value_info({item.name!a}, {_type_and_shape(item.type.tensor_type)})"
 
 
 def _type_proto(declared: onnx.TypeProto) -> str:
@@ -149,10 +141,6 @@ def _type_proto(declared: onnx.TypeProto) -> str:
         case "optional_type":
             return f"helper.make_optional_type_proto({_type_proto(declared.optional_type.elem_type)})"
     return f"helper.make_tensor_type_proto({_type_and_shape(declared.tensor_type)})"
-
-
-def _tensor_info(item: ValueInfoProto) -> str:
-    return f"helper.make_tensor_value_info({item.name!a}, {_type_and_shape(item.type.tensor_type)})"
 
 
 def _type_and_shape(declared: onnx.TypeProto.Tensor) -> str:

@@ -15,12 +15,10 @@ _INTEGER_OR_BOOL = "iub"  # NumPy's letters for these kinds of type
 def describe_node(specimen: Specimen, node: NodeProto) -> str:
     attributes = ", ".join(map(_describe_attribute, node.attribute))
     lines = [f"{node.op_type}({attributes})"]
-    for index, name in enumerate(node.input):
-        if name:
-            lines.append(f"  input {index}: {_describe_value(specimen, name)}")
-    for index, name in enumerate(node.output):
-        if name:
-            lines.append(f"  output {index}: {_describe_value(specimen, name)}")
+    for side, names in (("input", node.input), ("output", node.output)):
+        for index, name in enumerate(names):
+            if name:
+                lines.append(f"  {side} {index}: {_describe_value(specimen, name)}")
     return "\n".join(lines)
 
 

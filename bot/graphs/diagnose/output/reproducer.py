@@ -84,19 +84,12 @@ def with_short_names(specimen: Specimen) -> Specimen | None:
     for node in graph.node:
         node.input[:] = renamed(node.input, new_names)
         node.output[:] = renamed(node.output, new_names)
-    values = {}
-    for old, new in new_names.items():
-        if old in specimen.values:
-            values[new] = specimen.values[old]
+    values = {new: specimen.values[old] for old, new in new_names.items() if old in specimen.values}
     return Specimen(model=model, values=values, folder=specimen.folder)
 
 
 def _short_names(graph: GraphProto) -> dict[str, str]:
-    names_by_letter = {
-        "x": names_of(graph.input),
-        "w": names_of(graph.initializer),
-        "y": outputs_of(graph.node),
-    }
+    names_by_letter = {"x": names_of(graph.input), "w": names_of(graph.initializer), "y": outputs_of(graph.node)}
     new_names = {}
     for letter, names in names_by_letter.items():
         for index, name in enumerate(names):

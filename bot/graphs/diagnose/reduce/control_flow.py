@@ -9,7 +9,7 @@ from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 from bot.graphs.diagnose.reduce.narrow import minimize
 from bot.graphs.diagnose.trials import TrialRunner
 from bot.graphs.model.editing import copy_of, fixed_value_info, names_of, rename, with_graph
-from bot.graphs.model.graph import ancestors, attribute, captured, fed_inputs, reads, subgraphs
+from bot.graphs.model.graph import all_reads, ancestors, attribute, captured, fed_inputs, subgraphs
 from bot.graphs.references.onnx_runtime import ReferenceRefusedError
 from bot.graphs.references.specimen import Specimen, evaluate, reevaluate
 
@@ -30,12 +30,7 @@ def bodies(specimen: Specimen) -> Iterator[Specimen]:
 
 def _hoist(specimen: Specimen, node: NodeProto, body: GraphProto) -> Specimen | None:
     """Make a subgraph a model of its own, fed what it gets on its first pass."""
-    graph = GraphProto(
-        name=body.name,
-        node=body.node,
-        initializer=body.initializer,
-        output=body.output,
-    )
+    graph = GraphProto(name=body.name, node=body.node, initializer=body.initializer, output=body.output)
     arguments = _first_arguments(specimen, node)
     feeds = dict(zip(names_of(fed_inputs(body)), arguments, strict=False))
     for name in captured(body):
@@ -112,9 +107,8 @@ def _with_outputs(specimen: Specimen, position: int, kept: list[int]) -> Specime
     graph = model.graph
     node = graph.node[position]
     dropped = {name for index, name in enumerate(node.output) if index not in kept}
-    for other in graph.node:
-        if dropped.intersection(reads(other)):
-            return None
+    if dropped.intersection(all_reads(graph.node)):
+        return None
     for body in subgraphs(node):
         if node.op_type == "Loop":
             _keep_loop_values(node, body, kept)
@@ -167,11 +161,7 @@ def _with_smaller_body(specimen: Specimen, position: int, body_index: int, trial
 
 
 def _with_body_nodes(
-    specimen: Specimen,
-    position: int,
-    body_index: int,
-    kept: list[int],
-    hoisted: Specimen,
+    specimen: Specimen, position: int, body_index: int, kept: list[int], hoisted: Specimen
 ) -> Specimen | None:
     """Keep only these nodes of one body. What the rest produced on the first pass is given from outside."""
     model = copy_of(specimen.model)
@@ -219,9 +209,7 @@ def _pruned(model: ModelProto, values: dict[str, Any], origin: Specimen) -> Spec
 
 
 def _drop_unread(items: Any, graph: GraphProto) -> None:
-    read = set(names_of(graph.output))
-    for node in graph.node:
-        read.update(reads(node))
+    read = {*names_of(graph.output), *all_reads(graph.node)}
     positions = [position for position, item in enumerate(items) if item.name in read]
     _keep_only(items, positions)
 

@@ -91,9 +91,7 @@ def _nearest_failing_ancestors(nodes: Sequence[NodeProto], positions: list[int],
     last = positions[-1]
     allowed = set(positions)
     nearest_first = [last]
-    for position in ancestors(nodes, reads(nodes[last])):
-        if position in allowed:
-            nearest_first.append(position)
+    nearest_first += [position for position in ancestors(nodes, reads(nodes[last])) if position in allowed]
     for power in range(len(nearest_first).bit_length() + 1):
         nearest = nearest_first[: 2**power]
         if fails(nearest):

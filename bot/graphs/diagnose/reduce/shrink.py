@@ -15,21 +15,9 @@ _SMALL_ENOUGH_BYTES = 2048
 _SMALLEST_DIMENSION = 2
 _LONGEST_SHAPE = 8  # A list of integers that is no longer than this is taken for a shape.
 _SIZE_ATTRIBUTES = {
-    "K",
-    "N",
-    "block_size",
-    "ends",
-    "group",
-    "hidden_size",
-    "kernel_shape",
-    "kv_num_heads",
-    "num_groups",
-    "num_heads",
-    "output_shape",
-    "qkv_hidden_sizes",
-    "shape",
-    "split",
-}
+    "K", "N", "block_size", "ends", "group", "hidden_size", "kernel_shape", "kv_num_heads", "num_groups", "num_heads",
+    "output_shape", "qkv_hidden_sizes", "shape", "split",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -43,12 +43,7 @@ class InputMaker:
     """Turns candidates into arrays. `shipped` holds the inputs that came with the model."""
 
     def __init__(
-        self,
-        graph: GraphProto,
-        dimensions: Dimensions,
-        *,
-        override: Override,
-        shipped: Mapping[str, Any],
+        self, graph: GraphProto, dimensions: Dimensions, *, override: Override, shipped: Mapping[str, Any]
     ) -> None:
         self.dimensions = dimensions
         self._override = override
@@ -70,18 +65,18 @@ class InputMaker:
         return replace(candidate, sizes=tied.sizes, fills=candidate.fills | tied.fills)
 
     def count_elements(self, candidate: InputCandidate) -> int:
-        count = 0
-        for name in self.dimensions.inputs:
-            count += math.prod(self.dimensions.shape(name, candidate.sizes))
-        return count
+        return sum(math.prod(self.dimensions.shape(name, candidate.sizes)) for name in self.dimensions.inputs)
 
-    def source(self, name: str, candidate: InputCandidate) -> Source:
+    def _source(self, name: str, candidate: InputCandidate) -> Source:
         if name in self._override.values:
             return "settings"
         shipped_shape = getattr(self._shipped.get(name), "shape", None)
         if shipped_shape == self.dimensions.shape(name, candidate.sizes):
             return "test data"
         return "made up"
+
+    def is_made_up(self, name: str, candidate: InputCandidate) -> bool:
+        return self._source(name, candidate) == "made up"
 
     def feeds(self, candidate: InputCandidate) -> dict[str, Any]:
         past = self.attention.apply(candidate.sizes).past
@@ -93,7 +88,7 @@ class InputMaker:
         feeds: dict[str, Any] = {}
         for name, item in self.dimensions.inputs.items():
             shape = self.dimensions.shape(name, candidate.sizes)
-            match self.source(name, candidate):
+            match self._source(name, candidate):
                 case "settings":
                     data = values.from_settings(item, shape, self._override.values[name])
                 case "test data":
@@ -122,7 +117,7 @@ class InputMaker:
         return inputs
 
     def _describe_values(self, name: str, candidate: InputCandidate) -> str:
-        source = self.source(name, candidate)
+        source = self._source(name, candidate)
         if source != "made up":
             return source
         if name in candidate.fills:

@@ -92,7 +92,7 @@ class MoveFinder:
         return reaching or list(inputs)
 
     def _made_up(self, candidate: InputCandidate, names: list[str]) -> list[str]:
-        return [name for name in names if self._maker.source(name, candidate) == "made up"]
+        return [name for name in names if self._maker.is_made_up(name, candidate)]
 
     def _fill_moves(
         self, candidate: InputCandidate, suspects: list[str], message: str, numbers: list[int]
@@ -138,8 +138,7 @@ class MoveFinder:
             else:
                 lowest_price = 2
             for price, style in enumerate(OTHER_STYLES[kind], lowest_price):
-                styles = candidate.styles | {name: style}
-                restyled = replace(candidate, styles=styles)
+                restyled = replace(candidate, styles=candidate.styles | {name: style})
                 yield Move(price=price, candidate=restyled)
 
     def _size_moves(self, candidate: InputCandidate, suspects: list[str], numbers: list[int]) -> Iterator[Move]:
@@ -179,10 +178,7 @@ class MoveFinder:
             if family is not None:
                 families[family].append(index)
 
-        suspected = []
-        for name in suspects:
-            suspected += by_input[name]
-
+        suspected = [index for name in suspects for index in by_input[name]]
         groups: list[_Group] = []
         for members in families.values():
             if not set(members).isdisjoint(suspected):

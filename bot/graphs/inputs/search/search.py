@@ -99,14 +99,11 @@ class InputSearch:
 
     def _prefer_finite(self, reference: Runner, outputs: _Arrays) -> _Arrays:
         """Switch to positive inputs if that makes the outputs finite. Log and Sqrt give NaN for negative ones."""
-        styles = dict(self.best.styles)
-        for name, style in self.best.styles.items():
-            if style == "normal":
-                styles[name] = "positive"
-        if styles == self.best.styles or _are_finite(outputs):
+        noise = [name for name, style in self.best.styles.items() if style == "normal"]
+        if not noise or _are_finite(outputs):
             return outputs
 
-        positive = replace(self.best, styles=styles)
+        positive = replace(self.best, styles=self.best.styles | dict.fromkeys(noise, "positive"))
         try:
             positive_outputs = reference.run(self.maker.feeds(positive))
         except ReferenceRefusedError:

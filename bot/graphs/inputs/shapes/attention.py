@@ -70,7 +70,7 @@ class AttentionTies:
             for position, value in wanted.items():
                 for name in self._integer_sources(input_name(node, position)):
                     if self._is_mask(name):
-                        self._set_length(name, past + new, sizes)
+                        self._resize(self._dimensions.declared[name][1], past + new, sizes)
                     else:
                         fills.setdefault(name, (value,))
         return TiedLengths(sizes=sizes, fills=fills, past=past)
@@ -96,9 +96,6 @@ class AttentionTies:
         """Whether the input is an attention mask, from whose sum and shape exporters work the lengths out."""
         declared = self._dimensions.declared[name]
         return len(declared) == 2 and declared[1] != 1
-
-    def _set_length(self, mask: str, length: int, sizes: Sizes) -> None:
-        self._resize(self._dimensions.declared[mask][1], length, sizes)
 
     def _resize(self, dim: int | Size, size: int, sizes: Sizes) -> None:
         if isinstance(dim, int):

@@ -14,21 +14,9 @@ from bot.graphs.inputs.shapes.sizes import SizeChoice
 
 # What a free dimension stands for.
 Role = Literal[
-    "batch",
-    "channels",
-    "context",
-    "features",
-    "frames",
-    "head size",
-    "heads",
-    "hidden",
-    "image",
-    "past",
-    "samples",
-    "sequence",
-    "volume",
-    "unknown",
-]
+    "batch", "channels", "context", "features", "frames", "head size", "heads", "hidden", "image", "past", "samples",
+    "sequence", "volume", "unknown",
+]  # fmt: skip
 
 # Dimension names that say only that the dimension is free. The empty name is one of them.
 PLACEHOLDER = re.compile(r"(?i)|\?|-?\d+|none|unk(?:nown)?|dyn(?:amic)?(?:_axes)?|dim|\*")

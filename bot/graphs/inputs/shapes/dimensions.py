@@ -83,11 +83,7 @@ class Dimensions:
             self._choose_first_size(variable)
 
     def first_sizes(self) -> Sizes:
-        sizes = {}
-        for index, variable in enumerate(self.variables):
-            if variable.sum is None:
-                sizes[index] = variable.first_size
-        return sizes
+        return {index: variable.first_size for index, variable in enumerate(self.variables) if variable.sum is None}
 
     def size(self, index: int, sizes: Sizes) -> int:
         if index in sizes:
@@ -205,16 +201,9 @@ class Dimensions:
 
     def _new_variable(self, axes: list[Axis]) -> Variable:
         names = sorted({self._axis_names.get(axis, "") for axis in axes} - {""})
-        strides = []
-        for axis in axes:
-            chain = self.demands.longest_chains.get(axis)
-            strides.append(chain.stride if chain else 1)
-        return Variable(
-            axes=axes,
-            names=names,
-            role=self._role(axes, names),
-            stride=max(strides),
-        )
+        chains = self.demands.longest_chains
+        strides = [chains[axis].stride if axis in chains else 1 for axis in axes]
+        return Variable(axes=axes, names=names, role=self._role(axes, names), stride=max(strides))
 
     def _role(self, axes: list[Axis], names: list[str]) -> Role:
         first = axes[0]
@@ -292,10 +281,7 @@ class Dimensions:
 
     def _sums_in_names(self, variable: Variable) -> list[Sum]:
         """The sums in exporters' names, such as `past_length + 1`, or `total_length` for `past_length + length`."""
-        index_of: dict[str, int] = {}
-        for index, other in enumerate(self.variables):
-            for name in other.names:
-                index_of[name] = index
+        index_of = {name: index for index, other in enumerate(self.variables) for name in other.names}
         sums = []
         for name in variable.names:
             formula = re.sub(r"^total_(.*)", r"past_\1 + \1", name)
@@ -328,11 +314,7 @@ class Dimensions:
 
 
 def _free_shape(input_name: str, rank: int) -> DeclaredShape:
-    shape: DeclaredShape = []
-    for position in range(rank):
-        axis = Axis(input=input_name, position=position)
-        shape.append(Size(axes=(axis,)))
-    return shape
+    return [Size(axes=(Axis(input=input_name, position=position),)) for position in range(rank)]
 
 
 def _spatial_role(shape: DeclaredShape, window_rank: int) -> Role:

@@ -64,9 +64,7 @@ class Size:
 
     def receptive_field(self) -> int:
         """The least size that leaves two steps after every window, or 0 if padding makes any size do."""
-        stages = []
-        for count in range(1, len(self.windows) + 1):
-            stages.append(replace(self, windows=self.windows[:count]))
+        stages = [replace(self, windows=self.windows[:count]) for count in range(1, len(self.windows) + 1)]
         if all(stage.least_for(1) <= 1 for stage in stages):
             return 0
         return max(stage.least_for(2) for stage in stages)

@@ -7,12 +7,7 @@ from dataclasses import dataclass, field, replace
 from onnx import GraphProto, NodeProto
 
 from bot.graphs.inputs.shapes.sizes import Axis, DeclaredShape, Dim, Shape, Size, SizeChoice, SlidingWindow
-from bot.graphs.model.graph import (
-    all_initializers,
-    attribute,
-    small_constants,
-    walk,
-)
+from bot.graphs.model.graph import all_initializers, attribute, small_constants, walk
 
 _SAME_SHAPE = {
     "Abs", "Cast", "CastLike", "Ceil", "Clip", "Cos", "CumSum", "DequantizeLinear", "Dropout", "DynamicQuantizeLinear",
@@ -300,12 +295,7 @@ class _Tracer:
                 if index != axis:
                     result[index] = self._demand_equal(so_far, dim, "Concat")
 
-        lengths: list[Dim] = []
-        for name in node.input:
-            if name in self._shapes:
-                lengths.append(self._shapes[name][axis])
-            else:
-                lengths.append(None)
+        lengths = [self._shapes[name][axis] if name in self._shapes else None for name in node.input]
         first = lengths[0]
         if isinstance(first, Size):
             appends_to_an_input = first.axes[0].input == node.input[0]

@@ -66,10 +66,7 @@ class _UseFinder:
         self._shapes = shapes
         self._constants = small_constants(graph)
         # For each tensor, the integer inputs whose values it carries, and what was added to each on the way.
-        self._carried: dict[str, dict[str, int]] = {}
-        for item in graph.input:
-            if dtype_of(item).kind in "iub":
-                self._carried[item.name] = {item.name: 0}
+        self._carried = {item.name: {item.name: 0} for item in graph.input if dtype_of(item).kind in "iub"}
 
     def visit(self, node: NodeProto) -> None:
         operator = node.op_type

@@ -16,27 +16,9 @@ from bot.tensors.values import Array
 
 # How an input's values are made up. results.jsonl gives these words as the input's `values`.
 Style = Literal[
-    "blocks",
-    "boxes",
-    "bright",
-    "bytes",
-    "flat shape",
-    "image size",
-    "indices",
-    "lengths",
-    "loud",
-    "normal",
-    "ones",
-    "positions",
-    "positive",
-    "quiet",
-    "sampling rate",
-    "timestep",
-    "trips",
-    "varied",
-    "words",
-    "zeros",
-]
+    "blocks", "boxes", "bright", "bytes", "flat shape", "image size", "indices", "lengths", "loud", "normal", "ones",
+    "positions", "positive", "quiet", "sampling rate", "timestep", "trips", "varied", "words", "zeros",
+]  # fmt: skip
 ElementKind = Literal["float", "bool", "integer", "other"]
 
 # What the search may try in place of an input's first style, likeliest first.
