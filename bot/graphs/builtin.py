@@ -16,6 +16,7 @@ from bot.core.migraphx.namesakes import MICROSOFT, PLAINEST, without_domain
 from bot.core.names import OPERATOR_TEST_KINDS, SourceKind
 from bot.core.records.results import Input
 from bot.graphs.inputs.prepare import describe_shipped, package
+from bot.graphs.model.editing import copy_of
 from bot.graphs.model.graph import fed_inputs, main_opset, to_array
 from bot.graphs.model.test_data import DataSet, write_set
 from bot.graphs.references.bundles import write_bundle
@@ -25,18 +26,18 @@ _IR_VERSION = 7
 _OPSET = 13
 _LONG_ROW = 1600
 _PROBE_HEADER = f'<ir_version: 10, opset_import: ["": 23, "{MICROSOFT}": 1]>'
-# What ONNX's specification calls such inputs.
+# The specification's names for the inputs that configure an operator, and that real models give as constants.
 _SETTING = re.compile(
     r"(.*_)?(shape|axes|axis|pads|[sS]cales?|sizes?|zero_point|threshold|length|step|hertz|bins|rate)"
     r"|constant_value|roi|starts?|ends|steps|limit|delta|split|repeats|k|depth|values|min|max|ratio|training_mode"
     r"|max_output_boxes_per_class|window"
 )
-# Elsewhere, inputs of these names are data.
+# More such inputs, whose names mean data on other operators.
 _OWN_SETTINGS = {("ConstantOfShape", "input"), ("TopK", "K")}
 
 
 def write_operator_tests(folder: Path) -> dict[SourceKind, dict[str, OwnModel]]:
-    """Each is in the folder KIND/NAME. A test that has nothing to freeze has no frozen form."""
+    """Write each of ONNX's operator tests to KIND/NAME, and its frozen form if it has inputs to freeze."""
     np.random.seed(0)  # The tests draw their inputs from NumPy's global generator, as they are imported.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -53,7 +54,7 @@ def write_operator_tests(folder: Path) -> dict[SourceKind, dict[str, OwnModel]]:
             outputs=_by_name(case.model.graph.output, outputs),
         )
         unexpanded = plain_models.get(case.name.partition("_expanded")[0]) or case.model
-        forms = ((case.model, data), frozen(case.model, data, like=unexpanded))
+        forms = ((case.model, data), _frozen(case.model, data, like=unexpanded))
         for kind, form in zip(OPERATOR_TEST_KINDS, forms, strict=True):
             if form:
                 tests[kind][case.name] = _write_operator_test(folder / kind / case.name, *form)
@@ -93,7 +94,7 @@ def _model(graph: onnx.GraphProto) -> onnx.ModelProto:
 
 
 def write_known_good(folder: Path) -> None:
-    """Write a model that needs each library of the GPU's.
+    """Write a model that needs each of the GPU's libraries.
 
     ROCm's build gives most operators to MLIR. It leaves a 3x3 Conv to MIOpen, a product over more than 1,535 values
     to BLAS, and Softmax to hiprtc.
@@ -133,9 +134,10 @@ def write_known_good(folder: Path) -> None:
 
 
 def write_probe(folder: Path, operator: str) -> None:
-    """Write a model of one bare node, since the parser looks its operator up before anything else, by name alone.
+    """Write a model that shows whether the parser knows an operator.
 
-    An operator that has a namesake gets its plainest real use.
+    One bare node is enough, since the parser looks its operator up before anything else, by name alone. An operator
+    whose name exists in two domains gets its simplest real use.
     """
     graph = helper.make_graph(
         nodes=[helper.make_node(without_domain(operator), [], ["y"])],
@@ -151,16 +153,18 @@ def write_probe(folder: Path, operator: str) -> None:
     onnx.save(model, folder / "model.onnx")
 
 
-def frozen(model: ModelProto, data: DataSet, *, like: ModelProto) -> tuple[ModelProto, DataSet] | None:
-    """None if it has no such input. `like` is the test of which it is the expansion, or else the model itself."""
+def _frozen(model: ModelProto, data: DataSet, *, like: ModelProto) -> tuple[ModelProto, DataSet] | None:
+    """Turn a test's shapes, axes and other such inputs into constants. Returns None if it has none.
+
+    `like` is the test that the model is an expansion of, or else the model itself.
+    """
     settings = {name for node in like.graph.node for name in _settings_of(node, main_opset(like))}
     constants = {
         name: value for name, value in data.inputs.items() if name in settings and isinstance(value, np.ndarray)
     }
     if not constants:
         return None
-    changed = ModelProto()
-    changed.CopyFrom(model)
+    changed = copy_of(model)
     changed.ir_version = max(model.ir_version, 4)  # before that, every constant had to be an input too
     graph = changed.graph
     del graph.input[:]

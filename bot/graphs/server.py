@@ -7,7 +7,7 @@ from bot.core.errors import ModelError, is_disk_full
 from bot.core.jobs import graph_jobs as jobs
 from bot.graphs import builtin
 from bot.graphs.diagnose.diagnosis import diagnose
-from bot.graphs.diagnose.excuses import overflow
+from bot.graphs.diagnose.excuses.overflow import find_overflow
 from bot.graphs.diagnose.output.as_test import as_test
 from bot.graphs.fuzz.steering import pick_seeds
 from bot.graphs.fuzz.writing import write_generated
@@ -28,7 +28,7 @@ def main() -> None:
 
 
 def _load_evaluator(message: Json) -> None:
-    """That takes half a second, which a sweep that diagnoses nothing is spared."""
+    """Load onnx's evaluator before forking, only for the jobs that need it, since that takes half a second."""
     if message["type"] in (jobs.Diagnose.__name__, jobs.Generate.__name__):
         evaluator.load_operators()
 
@@ -40,10 +40,7 @@ def _handle(message: Json, channel: Channel) -> Json:
         report = jobs.Done(_do(job, channel))
     except ModelError as error:
         report = jobs.Refused(
-            title=error.title,
-            detail=error.detail[:_LONGEST_DETAIL],
-            blame=error.blame,
-            reason=error.reason,
+            title=error.title, detail=error.detail[:_LONGEST_DETAIL], blame=error.blame, reason=error.reason
         )
     except OSError as error:
         if not is_disk_full(error):
@@ -67,7 +64,7 @@ def _do(job: jobs.AnyGraphJob, channel: Channel) -> object:
         case jobs.Prepare():
             return prepare(job, checkpoint)
         case jobs.FindOverflow():
-            return overflow.find(job)
+            return find_overflow(job)
         case jobs.Diagnose():
             return diagnose(job, try_on_backend, checkpoint)
         case jobs.Generate():

@@ -18,31 +18,31 @@ from bot.core.terms import Ranges
 from bot.graphs.inputs.branches import conditions
 from bot.graphs.inputs.scenarios import Scenario, Scenarios
 from bot.graphs.inputs.search.candidates import LONGEST_INPUT_NAME, InputMaker
-from bot.graphs.inputs.search.search import MOST_ELEMENTS, Search
+from bot.graphs.inputs.search.search import MOST_ELEMENTS, InputSearch
 from bot.graphs.inputs.shapes.conventions import RepositoryConfig
 from bot.graphs.inputs.shapes.dimensions import Dimensions
 from bot.graphs.inputs.watching import Watcher, write_watched
-from bot.graphs.model.graph import all_nodes, dtype_of, fed_inputs, main_opset, operator_name, reads, tensor_type
+from bot.graphs.model.graph import all_nodes, all_reads, dtype_of, fed_inputs, main_opset, operator_name, tensor_type
 from bot.graphs.model.opening import check_weights, checker_complaint, open_model, weight_files
 from bot.graphs.model.ranges import declared_ranges, ranges_between, with_ranges
 from bot.graphs.model.test_data import DataSet, read_sets
 from bot.graphs.model.validity import first_flaw
 from bot.graphs.references.bundles import write_bundle
 from bot.graphs.references.evaluator import Evaluator
-from bot.graphs.references.onnx_runtime import Reference, RefusedError, Runner, is_its_own_limit
+from bot.graphs.references.onnx_runtime import Reference, ReferenceRefusedError, Runner, is_runtime_limit
 from bot.graphs.references.tolerances import needed_tensors
 from bot.tensors.values import Array
 
 # The ranks to assume for inputs that declare no shape, in the order in which they are tried.
 _FIRST_RANK = 2
 _OTHER_RANKS = (4, 3, 1)
-_LONGEST_OPERATOR_NAME = 200
+_LONGEST_FUNCTION_NAME = 200
 _DIGEST_LENGTH = 16
 _EVALUATOR_SECONDS = 30  # no further try starts after this
 # Errors that come from a limit of the reference, and say nothing about the inputs.
 _REFERENCE_LIMIT = re.compile(r"NOT_IMPLEMENTED|Python API cannot pass|terminate flag|(?:is|are) not supported")
 _INFERENCE_ERROR = re.compile(r"\[(?:Shape|Type)InferenceError\]|Type Error: ")
-_BY_OPERATOR = {
+_QUANTIZATION_BY_OPERATOR = {
     "int4": re.compile(r"MatMulNBits|MatMulBnb4|GatherBlockQuantized"),
     "int8": re.compile(r"\w+Integer\w*|QLinear\w+|DynamicQuantize\w+|QGemm|QAttention"),
     "QDQ": re.compile(r"DequantizeLinear"),
@@ -50,7 +50,7 @@ _BY_OPERATOR = {
 
 
 def prepare(job: Prepare, checkpoint: Callable[[Prepared], None]) -> Prepared:
-    """`checkpoint` is given what will stand if the reference then takes this process down."""
+    """Find inputs and their right outputs. `checkpoint` gets the result to use if the reference then crashes."""
     return _Preparation(job, checkpoint).run()
 
 
@@ -84,7 +84,7 @@ class _Preparation:
             return replace(self._from_shipped_data(ranges), flaw=flaw)
         return replace(self._from_search(search), flaw=flaw)
 
-    def _new_search(self, assumed_rank: int, *, trusts_names: bool = True) -> Search:
+    def _new_search(self, assumed_rank: int, *, trusts_names: bool = True) -> InputSearch:
         dimensions = Dimensions(
             self._graph,
             override=self._job.override,
@@ -94,13 +94,8 @@ class _Preparation:
             assumed_rank=assumed_rank,
             trusts_names=trusts_names,
         )
-        maker = InputMaker(
-            self._graph,
-            dimensions,
-            override=self._job.override,
-            shipped=self._shipped_inputs,
-        )
-        return Search(self._graph, maker)
+        maker = InputMaker(self._graph, dimensions, override=self._job.override, shipped=self._shipped_inputs)
+        return InputSearch(self._graph, maker)
 
     def _shipped_data_stands(self, inputs: list[Input]) -> bool:
         """Whether test data came with its outputs, and the settings change none of its inputs."""
@@ -121,29 +116,24 @@ class _Preparation:
 
     def _from_shipped_data(self, ranges: Mapping[str, Ranges]) -> Prepared:
         first_set = self._shipped_sets[0]
-        prepared = package(
-            self._model,
-            self._job.data,
-            sets=self._shipped_sets,
-            inputs=with_ranges(describe_shipped(self._graph, first_set), ranges),
-            basis="shipped",
-        )
+        inputs = with_ranges(describe_shipped(self._graph, first_set), ranges)
+        prepared = package(self._model, self._job.data, sets=self._shipped_sets, inputs=inputs, basis="shipped")
         self._checkpoint(prepared)
         _check_shipped(self._model, self._folder, first_set)
         return prepared
 
-    def _from_search(self, first_search: Search) -> Prepared:
+    def _from_search(self, first_search: InputSearch) -> Prepared:
         if_it_crashes = self._without_outputs(first_search, "no reference", "ONNX Runtime crashed on this model.")
         self._checkpoint(if_it_crashes)
         try:
             reference = Reference(self._model, self._folder, self._extra)
-        except RefusedError as error:
-            lacks_a_kernel = "NOT_IMPLEMENTED" in str(error)  # and so it has found the graph sound
+        except ReferenceRefusedError as error:
+            lacks_a_kernel = "NOT_IMPLEMENTED" in str(error)  # ONNX Runtime checks the graph before its kernels
             if not lacks_a_kernel and (complaint := _why_invalid(self._job.model, str(error))):
                 raise ModelError("The model is not valid ONNX", complaint, blame="model") from error
-            evaluated = self._by_evaluator() if is_its_own_limit(str(error)) else None
+            evaluated = self._by_evaluator() if is_runtime_limit(str(error)) else None
             return evaluated or self._without_outputs(first_search, "no reference", str(error))
-        if prepared := self._by(reference, first_search, "accepted"):
+        if prepared := self._by_reference(reference, first_search, "accepted"):
             return prepared
         refusal = first_search.furthest_refusal.error
         if _REFERENCE_LIMIT.search(refusal):
@@ -153,13 +143,14 @@ class _Preparation:
     def _by_evaluator(self) -> Prepared | None:
         try:
             evaluator = Evaluator(self._model, self._folder, self._extra)
-        except RefusedError:
+        except ReferenceRefusedError:
             return None
         self._deadline = min(self._deadline, time.monotonic() + _EVALUATOR_SECONDS)
-        return self._by(evaluator, self._new_search(_FIRST_RANK), "evaluated")
+        return self._by_reference(evaluator, self._new_search(_FIRST_RANK), "evaluated")
 
-    def _by(self, reference: Runner, first_search: Search, basis: Basis) -> Prepared | None:
-        """None if it accepts no inputs. The first search leaves time for the others."""
+    def _by_reference(self, reference: Runner, first_search: InputSearch, basis: Basis) -> Prepared | None:
+        """Prepare the model with this reference, or return None if it accepts no inputs."""
+        # The first search leaves a third of the time for the others.
         deadline = self._deadline - (self._deadline - time.monotonic()) / 3
         for search in self._searches(first_search):
             outputs = search.run(reference, deadline)
@@ -172,7 +163,7 @@ class _Preparation:
             deadline = self._deadline
         return None
 
-    def _searches(self, first: Search) -> Iterator[Search]:
+    def _searches(self, first: InputSearch) -> Iterator[InputSearch]:
         yield first
         if _has_input_of_unknown_rank(self._graph):
             yield from map(self._new_search, _OTHER_RANKS)
@@ -180,7 +171,7 @@ class _Preparation:
             yield self._new_search(_FIRST_RANK, trusts_names=False)
 
     def _package_scenarios(self, maker: InputMaker, scenarios: Sequence[Scenario], basis: Basis) -> Prepared:
-        """The model as it is runs first. Copies with further outputs come last, since that changes what is fused."""
+        """Package the scenarios, and after them their watched forms, whose further outputs change what is fused."""
         sets = [DataSet(inputs=maker.feeds(candidate), outputs=outputs) for candidate, outputs in scenarios]
         described = [tuple(maker.describe(candidate)) for candidate, _ in scenarios]
         for data, inputs in list(zip(sets, described, strict=True)):
@@ -193,21 +184,21 @@ class _Preparation:
     def _package_sizes(self, maker: InputMaker, scenarios: Sequence[Scenario], basis: Basis) -> Prepared:
         sets = [DataSet(inputs=maker.feeds(candidate), outputs=outputs) for candidate, outputs in scenarios]
         ranges = ranges_between(sets[0].inputs, sets[-1].inputs)
-        if ranges.keys().isdisjoint(name for node in self._graph.node for name in reads(node)):
+        if ranges.keys().isdisjoint(all_reads(self._graph.node)):
             ranges = {}
         first, *later = (with_ranges(maker.describe(candidate), ranges) for candidate, _ in scenarios)
         prepared = package(self._model, self._job.data, sets=sets, inputs=first, basis=basis)
         return replace(prepared, later_inputs=tuple(later))
 
     def _watched(self, data: DataSet, kind: type[Reference | Evaluator]) -> DataSet | None:
-        """The same inputs, with the tensors that tell more than the outputs do."""
+        """The data set with intermediate tensors added that prove more than its outputs, or None if there are none."""
         watcher = Watcher(self._graph, data.inputs | data.outputs)
         candidates = watcher.candidates()
         if not candidates:
             return None
         try:
             values = kind(self._model, self._folder, candidates).run(data.inputs)
-        except RefusedError:
+        except ReferenceRefusedError:
             return None
         names = watcher.chosen(values)
         if not names:
@@ -216,15 +207,10 @@ class _Preparation:
         outputs = data.outputs | {name: values[name] for name in names}
         return DataSet(inputs=data.inputs, outputs=outputs, watched=tuple(names))
 
-    def _without_outputs(self, search: Search, basis: Basis, detail: str) -> Prepared:
-        return package(
-            self._model,
-            self._job.data,
-            sets=[DataSet(inputs=search.maker.feeds(search.best), outputs={})],
-            inputs=search.maker.describe(search.best),
-            basis=basis,
-            detail=detail,
-        )
+    def _without_outputs(self, search: InputSearch, basis: Basis, detail: str) -> Prepared:
+        data = DataSet(inputs=search.maker.feeds(search.best), outputs={})
+        inputs = search.maker.describe(search.best)
+        return package(self._model, self._job.data, sets=[data], inputs=inputs, basis=basis, detail=detail)
 
 
 def _has_input_of_unknown_rank(graph: onnx.GraphProto) -> bool:
@@ -232,7 +218,7 @@ def _has_input_of_unknown_rank(graph: onnx.GraphProto) -> bool:
 
 
 def _why_invalid(path: Path, load_error: str) -> str:
-    """Why a model that the reference would not load is not valid ONNX. It is empty if the model may be valid."""
+    """Why a model that the reference would not load is not valid ONNX, or an empty string if it may be valid."""
     if complaint := checker_complaint(path):
         return complaint
     # The checker does not infer types and shapes. ONNX Runtime does, with ONNX's own code.
@@ -242,14 +228,14 @@ def _why_invalid(path: Path, load_error: str) -> str:
 
 
 def _check_shipped(model: onnx.ModelProto, folder: Path, data: DataSet) -> None:
-    """Shipped data stands unless ONNX Runtime, having loaded the model, finds an index out of bounds."""
+    """Raise ModelError if ONNX Runtime loads the model and finds an index out of bounds in the shipped data."""
     try:
         reference = Reference(model, folder)
-    except RefusedError:
+    except ReferenceRefusedError:
         return
     try:
         reference.run(data.inputs)
-    except RefusedError as error:
+    except ReferenceRefusedError as error:
         if "out of data bounds" in str(error):
             raise ModelError("The test data does not fit the model", str(error), blame="model") from error
 
@@ -267,7 +253,7 @@ def package(
     ranges = {item.name: item.ranges for item in inputs if item.ranges}
     grades = write_bundle(folder, model.graph, sets, made_up=basis != "shipped", ranges=ranges)
     operators = set(map(operator_name, all_nodes(model)))
-    functions = {function.name[:_LONGEST_OPERATOR_NAME] for function in model.functions}
+    functions = {function.name[:_LONGEST_FUNCTION_NAME] for function in model.functions}
     return Prepared(
         basis=basis,
         inputs=tuple(inputs),
@@ -275,7 +261,7 @@ def package(
         operators=tuple(sorted(operators)),
         opset=main_opset(model),
         grades=tuple(sorted(grades)),
-        own_type=own_type(operators, grades),
+        own_type=_own_type(operators, grades),
         detail=detail,
         functions=tuple(sorted(functions)),
     )
@@ -318,7 +304,7 @@ def describe_shipped(graph: onnx.GraphProto, data: DataSet) -> list[Input]:
     return inputs
 
 
-def own_type(operators: Collection[str], grades: Collection[str]) -> str:
+def _own_type(operators: Collection[str], grades: Collection[str]) -> str:
     names = {operator.rpartition(".")[2] for operator in operators}
-    quantized = [kind for kind, form in _BY_OPERATOR.items() if any(map(form.fullmatch, names))]
+    quantized = [kind for kind, form in _QUANTIZATION_BY_OPERATOR.items() if any(map(form.fullmatch, names))]
     return " ".join([*quantized[:1], *(grade for grade in ("fp16", "bf16") if grade in grades)])

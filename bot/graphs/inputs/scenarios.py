@@ -1,4 +1,4 @@
-"""From one set of inputs that the reference accepts to all those that a pass needs in order to prove something."""
+"""Deriving, from one accepted set of inputs, the further sets that a pass needs in order to prove something."""
 
 import time
 from collections.abc import Iterator
@@ -11,23 +11,23 @@ import numpy as np
 from onnx import GraphProto
 
 from bot.core.errors import ModelError
-from bot.graphs.inputs.branches import Steering, conditions, values_around
-from bot.graphs.inputs.search.candidates import Candidate, InputMaker
-from bot.graphs.inputs.search.search import Search
+from bot.graphs.inputs.branches import BranchInputs, conditions, values_around
+from bot.graphs.inputs.search.candidates import InputCandidate, InputMaker
+from bot.graphs.inputs.search.search import InputSearch
 from bot.graphs.inputs.values.values import LIVELIER_STYLES, Style, element_kind
 from bot.graphs.inputs.watching import is_lively
 from bot.graphs.model.graph import walk
-from bot.graphs.references.onnx_runtime import RefusedError, Runner
+from bot.graphs.references.onnx_runtime import ReferenceRefusedError, Runner
 
 _MOST_SCENARIOS = 8
 _MOST_VARIATIONS = 40
 _TRIES_FOR_A_VARIATION = 30
 _LARGEST_MEASURE = 4096
-_GATES = {"Sigmoid", "Tanh", "LSTM", "GRU", "RNN"}  # Loud values hold them wide open, which hides what comes before.
+_GATES = {"Sigmoid", "Tanh", "LSTM", "GRU", "RNN"}  # Large values saturate them, which hides earlier errors.
 
 
 class Scenario(NamedTuple):
-    candidate: Candidate
+    candidate: InputCandidate
     outputs: dict[str, Any]
 
 
@@ -37,18 +37,21 @@ class Scenarios:
         self._maker = maker
         self._reference = reference
         self._deadline = deadline
-        self._steering = Steering(graph)
+        self._branch_inputs = BranchInputs(graph)
 
     def around(self, accepted: Scenario) -> list[Scenario]:
-        """The liveliest form of it, the other side of each If, and a decode step. Gates get a quiet form of each."""
+        """The scenarios to test: the liveliest form of `accepted`, the other branch of each If, and a decode step.
+
+        A model with gates also gets each of them with small values.
+        """
         scenarios = [self._liveliest(accepted)]
-        reached = self._sides(scenarios[0])
+        reached = self._branches_taken(scenarios[0])
         for candidate, is_unseen in islice(self._variations(scenarios[0].candidate), _MOST_VARIATIONS):
-            if len(scenarios) == _MOST_SCENARIOS - 1 or not (is_unseen or self._lacks_a_side(reached)):
+            if len(scenarios) == _MOST_SCENARIOS - 1 or not (is_unseen or self._lacks_a_branch(reached)):
                 continue
-            other = self._settle(candidate)
-            if other and (is_unseen or not self._sides(other) <= reached):
-                reached |= self._sides(other)
+            other = self._search_near(candidate)
+            if other and (is_unseen or not self._branches_taken(other) <= reached):
+                reached |= self._branches_taken(other)
                 scenarios.append(other)
         scenarios += islice(self._nested(list(scenarios)), _MOST_SCENARIOS - 1 - len(scenarios))
         # A merged decoder takes its decode step on the side that uses the cache.
@@ -60,7 +63,7 @@ class Scenarios:
         return [form for scenario in scenarios for form in (scenario, self._in_style(scenario, "quiet")) if form]
 
     def at_two_sizes(self, accepted: Scenario) -> list[Scenario]:
-        """Its liveliest form, and that with each free dimension a little larger, as far as the reference accepts."""
+        """The liveliest form of `accepted`, and a copy with each free dimension a little larger where it can be."""
         first = self._liveliest(accepted)
         larger = first
         for index, size in first.candidate.sizes.items():
@@ -73,12 +76,12 @@ class Scenarios:
         return [first, larger]
 
     def _nested(self, scenarios: list[Scenario]) -> Iterator[Scenario]:
-        """An inner If may lie on the other side of an outer one, so its switch is turned there too."""
+        """Yield scenarios that also flip an inner If, which may lie in the other branch of an outer one."""
         seen = {scenario.candidate.key for scenario in scenarios}
         for scenario in scenarios[1:]:
             for candidate, is_unseen in islice(self._variations(scenario.candidate), _MOST_VARIATIONS):
                 turns_one_more = is_unseen and len(candidate.fills) > len(scenario.candidate.fills)
-                if turns_one_more and candidate.key not in seen and (other := self._settle(candidate)):
+                if turns_one_more and candidate.key not in seen and (other := self._search_near(candidate)):
                     seen.add(candidate.key)
                     yield other
 
@@ -93,9 +96,10 @@ class Scenarios:
         return best
 
     def _in_style(self, scenario: Scenario, style: Style) -> Scenario | None:
-        """With other values in place of its noise."""
+        """Run the scenario again with values of this style in place of its normal noise."""
         first = scenario.candidate
-        noise = [name for name, present in first.styles.items() if present == "normal" and self._is_ours(name, first)]
+        normal = [name for name, present in first.styles.items() if present == "normal"]
+        noise = [name for name in normal if self._maker.is_made_up(name, first)]
         if not noise:
             return None
         return self._run(replace(first, styles=first.styles | dict.fromkeys(noise, style)))
@@ -103,31 +107,28 @@ class Scenarios:
     def _lively_outputs(self, scenario: Scenario) -> int:
         return sum(is_lively(scenario.outputs[item.name]) for item in self._graph.output)
 
-    def _is_ours(self, name: str, candidate: Candidate) -> bool:
-        return self._maker.source(name, candidate) == "made up"
-
-    def _sides(self, scenario: Scenario) -> set[tuple[str, bool]]:
+    def _branches_taken(self, scenario: Scenario) -> set[tuple[str, bool]]:
         return {(name, bool(np.all(scenario.outputs.get(name)))) for name in conditions(self._graph)}
 
-    def _lacks_a_side(self, reached: set[tuple[str, bool]]) -> bool:
+    def _lacks_a_branch(self, reached: set[tuple[str, bool]]) -> bool:
         return len(reached) < 2 * len(set(conditions(self._graph)))
 
-    def _variations(self, first: Candidate) -> Iterator[tuple[Candidate, bool]]:
-        """Each changes one input. It comes with whether it turns a switch whose effect cannot be seen from outside."""
+    def _variations(self, first: InputCandidate) -> Iterator[tuple[InputCandidate, bool]]:
+        """Yield candidates that change one input, each with whether it flips an inner If, which cannot be observed."""
         feeds = self._maker.feeds(first)
-        for name, compared in self._steering.switches.items():
-            if not self._is_ours(name, first) or not np.size(feeds[name]):
+        for name, compared in self._branch_inputs.switches.items():
+            if not self._maker.is_made_up(name, first) or not np.size(feeds[name]):
                 continue
             present = np.ravel(feeds[name])[0]
             is_flag = element_kind(self._maker.dimensions.inputs[name]) == "bool"
             values = [int(not present)] if is_flag else [value for value in values_around(compared) if value != present]
             for place, value in enumerate(dict.fromkeys(values)):
-                is_unseen = place == 0 and name in self._steering.inner_switches and np.size(feeds[name]) == 1
+                is_unseen = place == 0 and name in self._branch_inputs.inner_switches and np.size(feeds[name]) == 1
                 yield replace(first, fills=first.fills | {name: (value,)}), is_unseen
-        for name, compared in self._steering.measured.items():
+        for name, compared in self._branch_inputs.measured.items():
             yield from ((candidate, False) for candidate in self._resized(first, name, compared))
 
-    def _resized(self, first: Candidate, name: str, compared: list[int]) -> Iterator[Candidate]:
+    def _resized(self, first: InputCandidate, name: str, compared: list[int]) -> Iterator[InputCandidate]:
         dimensions = self._maker.dimensions
         sizes = [size for size in dict.fromkeys(values_around(compared)) if 0 < size <= _LARGEST_MEASURE]
         for size in sizes:
@@ -136,8 +137,8 @@ class Scenarios:
                 if axis.input == name and is_free and first.sizes[index] != size:
                     yield replace(first, sizes=first.sizes | {index: size})
 
-    def _decode_step(self, prompt: Candidate) -> Candidate | None:
-        """One new token beside a cache."""
+    def _decode_step(self, prompt: InputCandidate) -> InputCandidate | None:
+        """The candidate with one new token beside a cache, or None if the model takes no such step."""
         dimensions = self._maker.dimensions
         if not dimensions.size_of_role("past", prompt.sizes) and not self._maker.attention.has_cache:
             return None
@@ -147,18 +148,18 @@ class Scenarios:
                 return self._maker.tied(replace(prompt, sizes=prompt.sizes | {index: 1}))
         return None
 
-    def _run(self, candidate: Candidate) -> Scenario | None:
+    def _run(self, candidate: InputCandidate) -> Scenario | None:
         if time.monotonic() > self._deadline:
             return None
         try:
             return Scenario(candidate, self._reference.run(self._maker.feeds(candidate)))
-        except RefusedError:
+        except ReferenceRefusedError:
             return None
 
-    def _settle(self, candidate: Candidate) -> Scenario | None:
-        """The other side of an If may need other sizes."""
+    def _search_near(self, candidate: InputCandidate) -> Scenario | None:
+        """Search for accepted inputs near this candidate, since the other branch of an If may need other sizes."""
         if time.monotonic() > self._deadline:
             return None
-        search = Search(self._graph, self._maker, candidate)
+        search = InputSearch(self._graph, self._maker, candidate)
         outputs = search.run(self._reference, self._deadline, _TRIES_FOR_A_VARIATION)
         return None if outputs is None else Scenario(search.best, outputs)

@@ -1,17 +1,17 @@
-"""Which outputs prove little, and which tensors before them to compare in their place."""
+"""Finding the outputs that prove little, and the earlier tensors to compare in their place."""
 
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from onnx import GraphProto, ModelProto, helper
 
-from bot.core.records.base import digest
 from bot.core.system.files import MB
 from bot.graphs.model.graph import ancestors, fed_inputs, is_float, reads
 from bot.graphs.model.opening import link_weights
+from bot.graphs.references.bundles import watched_file
 from bot.graphs.references.tolerances import GraphFacts
 from bot.tensors.values import Array
 
@@ -32,7 +32,7 @@ _MOST_LAYER_BYTES = 128 * MB
 
 
 def is_lively(data: Any) -> bool:
-    """Whether a change in what computed it would show. A tensor that is tiny, flat or saturated hides one."""
+    """Whether an error upstream would show in this value. A tensor that is tiny, flat or saturated hides one."""
     if isinstance(data, list):
         return any(map(is_lively, data))
     if not isinstance(data, np.ndarray) or not data.size:
@@ -53,28 +53,28 @@ def is_lively(data: Any) -> bool:
 
 
 class Watcher:
-    """`known` holds one run's feeds and outputs."""
+    """Chooses the intermediate tensors to compare beside the outputs. `known` holds one run's feeds and outputs."""
 
     def __init__(self, graph: GraphProto, known: Mapping[str, Any]) -> None:
         self._graph = graph
         self._facts = GraphFacts(graph, known)
         self._producers = {name: node for node in graph.node for name in node.output}
-        self._computed = _follow_from_inputs(graph)
+        self._computed = _computed_from_inputs(graph)
         self._weak = [item.name for item in graph.output if self._is_weak(item.name, known.get(item.name))]
         for item in graph.output:
             self._weak += self._dwarfed_parts(item.name, known.get(item.name))
         self._layer_inputs = self._find_layer_inputs()
 
     def candidates(self) -> list[str]:
-        """The nearest tensors before the weak outputs that no padding, tie or chance has reached."""
-        names = [name for name in self._weak if self._may_tell(name)]
+        """The tensors that may be worth comparing: the nearest before weak outputs, and quantized layers' inputs."""
+        names = [name for name in self._weak if self._is_comparable(name)]
         for position in ancestors(self._graph.node, self._weak):
-            names += [name for name in reads(self._graph.node[position]) if self._may_tell(name)]
+            names += [name for name in reads(self._graph.node[position]) if self._is_comparable(name)]
         nearest = list(dict.fromkeys(names))[:_MOST_CANDIDATES]
         return list(dict.fromkeys(nearest + self._layer_inputs))
 
     def chosen(self, values: Mapping[str, Any]) -> list[str]:
-        """`values` has those of the candidates."""
+        """The candidates to compare, given their values."""
         layers = [name for name in self._layer_inputs if _holds_floats(values.get(name)) and is_lively(values[name])]
         size = sum(values[name].nbytes for name in layers)
         names = self._before_weak_outputs(values) + layers[:: size // _MOST_LAYER_BYTES + 1]
@@ -85,17 +85,17 @@ class Watcher:
         if not any("quantized" in self._facts.of_output(item).grades for item in self._graph.output):
             return []
         read = [name for node in self._graph.node if node.op_type in _LAYERS for name in node.input[:2]]
-        names = [name for name in dict.fromkeys(read) if self._may_tell(name)]
+        names = [name for name in dict.fromkeys(read) if self._is_comparable(name)]
         return names[:: len(names) // _MOST_LAYER_INPUTS + 1]
 
     def _before_weak_outputs(self, values: Mapping[str, Any]) -> list[str]:
-        """On each path back from one, the first lively tensor."""
+        """The first lively tensor on each path back from a weak output."""
         chosen = []
         queue = list(self._weak)
         seen = set(queue)
         for name in queue:
             data = values.get(name)
-            if self._may_tell(name) and _holds_floats(data) and is_lively(data):
+            if self._is_comparable(name) and _holds_floats(data) and is_lively(data):
                 chosen.append(name)
             elif name in self._producers:
                 sources = [source for source in reads(self._producers[name]) if source not in seen]
@@ -104,7 +104,10 @@ class Watcher:
         return chosen[:_MOST_WATCHED]
 
     def _dwarfed_parts(self, name: str, data: Any) -> list[str]:
-        """A detector joins its scores to its boxes, whose size then sets the tolerance for both."""
+        """The parts of an output that joins small values to large ones, whose size sets the tolerance for both.
+
+        A detector joins its scores to its boxes in this way.
+        """
         node = self._producers.get(name)
         while node is not None and node.op_type in _MOVING:
             node = self._producers.get(node.input[0])
@@ -116,9 +119,10 @@ class Watcher:
         if name not in self._computed:
             return False
         is_rounded = not _holds_floats(data) and self._facts.of_tensor(name).floats  # as by ArgMax or a threshold
-        return is_rounded or not is_lively(data) or not self._may_tell(name)
+        return is_rounded or not is_lively(data) or not self._is_comparable(name)
 
-    def _may_tell(self, name: str) -> bool:
+    def _is_comparable(self, name: str) -> bool:
+        """Whether a node computes the tensor from the inputs, unaffected by padding, ties, chance or an excuse."""
         if name not in self._computed or name not in self._producers:
             return False
         facts = self._facts.of_tensor(name)
@@ -131,7 +135,7 @@ def _holds_floats(data: Any) -> bool:
 
 
 def _is_uneven(data: Array) -> bool:
-    """Whether, along some axis, some of it is far smaller than the rest."""
+    """Whether some slice along some axis is far smaller than the tensor's largest value."""
     sizes = np.abs(np.nan_to_num(data.astype(np.float64), posinf=0, neginf=0))
     if not sizes.size:
         return False
@@ -139,17 +143,13 @@ def _is_uneven(data: Array) -> bool:
     return any(largest.min() < _LEAST_SPREAD * sizes.max() for largest in by_slice)
 
 
-def _follow_from_inputs(graph: GraphProto) -> set[str]:
+def _computed_from_inputs(graph: GraphProto) -> set[str]:
     """The tensors that depend on the values of an input, and not only on its shape."""
     names = {item.name for item in fed_inputs(graph)}
     for node in graph.node:
         if node.op_type not in ("Shape", "Size") and not names.isdisjoint(reads(node)):
             names.update(node.output)
     return names
-
-
-def watched_file(names: Iterable[str]) -> str:
-    return f"watched-{digest(list(names))}.onnx"
 
 
 def write_watched(path: Path, model: ModelProto, names: Sequence[str], values: Mapping[str, Any], folder: Path) -> None:

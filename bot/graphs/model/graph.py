@@ -1,5 +1,6 @@
 """Small questions about ONNX graphs, and conversions between ONNX's values and ours."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from bot.tensors.values import BITS, Array, Tensor, Value
 STANDARD_DOMAINS = ("", "ai.onnx")
 _LONGEST_OPERATOR_NAME = 100
 RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"}
+_MOST_VALUES_IN_A_SMALL_TENSOR = 16
 
 
 def subgraphs(node: NodeProto) -> list[GraphProto]:
@@ -83,20 +85,14 @@ def captured(graph: GraphProto) -> list[str]:
     """The names that a subgraph takes from the graphs around it."""
     defined = {item.name for item in graph.input}
     defined.update(tensor.name for tensor in graph.initializer)
-    used = []
-    for node in graph.node:
-        defined.update(node.output)
-        used += reads(node)
-    used += [item.name for item in graph.output]
+    defined.update(name for node in graph.node for name in node.output)
+    used = all_reads(graph.node) + [item.name for item in graph.output]
     return [name for name in dict.fromkeys(used) if name not in defined]
 
 
 def ancestors(nodes: Sequence[NodeProto], names: Iterable[str]) -> list[int]:
     """Positions of the nodes that `names` depend on, nearest first."""
-    producer_of = {}
-    for position, node in enumerate(nodes):
-        for name in node.output:
-            producer_of[name] = position
+    producer_of = {name: position for position, node in enumerate(nodes) for name in node.output}
     found: dict[int, None] = {}  # a set that keeps its order
     queue = list(names)
     for name in queue:
@@ -107,6 +103,10 @@ def ancestors(nodes: Sequence[NodeProto], names: Iterable[str]) -> list[int]:
     return list(found)
 
 
+def all_reads(nodes: Iterable[NodeProto]) -> list[str]:
+    return [name for node in nodes for name in reads(node)]
+
+
 def fed_inputs(graph: GraphProto) -> list[ValueInfoProto]:
     """The inputs that need a value. Old models list their weights as inputs too."""
     weights = {tensor.name for tensor in graph.initializer}
@@ -115,7 +115,7 @@ def fed_inputs(graph: GraphProto) -> list[ValueInfoProto]:
 
 
 def operator_name(node: NodeProto) -> str:
-    """With its domain, if ONNX has another operator of that name."""
+    """The node's operator, prefixed with its domain if ONNX has another operator of that name."""
     has_namesake = node.domain not in STANDARD_DOMAINS and onnx.defs.has(node.op_type)
     name = f"{node.domain}.{node.op_type}" if has_namesake else node.op_type
     return name[:_LONGEST_OPERATOR_NAME]
@@ -129,14 +129,14 @@ def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
 
 
 def input_name(node: NodeProto, position: int) -> str:
-    """An input that is left out has the empty name."""
+    """The name of the node's input at this position, or an empty string if it is left out."""
     if 0 <= position < len(node.input):
         return node.input[position]
     return ""
 
 
 def main_opset(model: ModelProto) -> int:
-    """That of ONNX's own domain, or 0."""
+    """The opset version of ONNX's own domain, or 0 if the model imports none."""
     return max((item.version for item in model.opset_import if item.domain in STANDARD_DOMAINS), default=0)
 
 
@@ -199,3 +199,32 @@ def from_value(value: Value) -> Any:
     if value.type in BITS:
         return value.array.view(value.type)
     return value.array.astype(value.type, copy=False)
+
+
+def small_constants(graph: GraphProto) -> dict[str, list[int]]:
+    """By name, the integer constants that are small enough to be shapes, axes or offsets."""
+    constants = {}
+    for tensor in all_initializers(graph):
+        if _holds_a_few_integers(tensor):
+            constants[tensor.name] = _flat_values(tensor)
+    for node in walk(graph.node):
+        if node.op_type == "Constant":
+            name = node.output[0]
+            value = attribute(node, "value")
+            if value is not None and _holds_a_few_integers(value):
+                constants[name] = _flat_values(value)
+    return constants
+
+
+def is_small(tensor: TensorProto) -> bool:
+    """Whether the model file itself holds the tensor, and it could be a shape or a list of axes."""
+    return math.prod(tensor.dims) <= _MOST_VALUES_IN_A_SMALL_TENSOR and not tensor.external_data
+
+
+def _holds_a_few_integers(tensor: TensorProto) -> bool:
+    return tensor.data_type in (TensorProto.INT32, TensorProto.INT64) and is_small(tensor)
+
+
+def _flat_values(tensor: TensorProto) -> list[int]:
+    values: list[int] = numpy_helper.to_array(tensor).ravel().tolist()
+    return values

@@ -12,20 +12,19 @@ import onnxruntime as ort
 from onnx import helper
 
 from bot.backends.ort import CPU, run_session
-from bot.graphs.inputs.shapes.trace import is_small
-from bot.graphs.model.graph import from_value, to_value, walk
+from bot.graphs.model.graph import from_value, is_small, to_value, walk
 
 _MOST_SECONDS = 300
 _LOG_ONLY_FATAL_ERRORS = 4
-_ITS_OWN_LIMIT = re.compile(r"NOT_IMPLEMENTED|[Oo]pset|Python API|INVALID_GRAPH|(?:not|isn't) (?:\w+ )?supported")
+_RUNTIME_LIMIT = re.compile(r"NOT_IMPLEMENTED|[Oo]pset|Python API|INVALID_GRAPH|(?:not|isn't) (?:\w+ )?supported")
 
 
-class RefusedError(Exception):
+class ReferenceRefusedError(Exception):
     """The reference would not load the model, or would not run these inputs."""
 
 
 class Runner(Protocol):
-    """Either reference."""
+    """What ONNX Runtime and onnx's evaluator both offer as a reference."""
 
     def run(self, feeds: Mapping[str, Any], seconds: float = ...) -> dict[str, Any]: ...
 
@@ -34,13 +33,13 @@ class Runner(Protocol):
     def widths_at(self, position: int, feeds: Mapping[str, Any]) -> list[int]: ...
 
 
-def is_its_own_limit(error: str) -> bool:
-    """Whether ONNX Runtime refused for want of an opset, a kernel or a type, which says nothing about the model."""
-    return bool(_ITS_OWN_LIMIT.search(error))
+def is_runtime_limit(error: str) -> bool:
+    """Whether ONNX Runtime refused because it lacks an opset, a kernel or a type, and not because of the model."""
+    return bool(_RUNTIME_LIMIT.search(error))
 
 
 class Reference:
-    """`extra` names intermediate tensors to return beside the outputs."""
+    """An ONNX Runtime session. `extra` names intermediate tensors to return beside the outputs."""
 
     def __init__(self, model: onnx.ModelProto, folder: Path, extra: Sequence[str] = ()) -> None:
         self._model = model
@@ -71,20 +70,16 @@ class Reference:
             inputs = {name: to_value(data) for name, data in feeds.items()}
             values = run_session(ort, self._session, inputs, options)
         except Exception as error:  # ONNX Runtime's exceptions share no base class.
-            raise RefusedError(str(error)) from error
+            raise ReferenceRefusedError(str(error)) from error
         finally:
             timer.cancel()
-        outputs = {}
-        for item, value in zip(self._session.get_outputs(), values, strict=True):
-            outputs[item.name] = from_value(value)
-        return outputs
+        names = [item.name for item in self._session.get_outputs()]
+        return dict(zip(names, map(from_value, values), strict=True))
 
     def widths_at(self, position: int, feeds: Mapping[str, Any]) -> list[int]:
-        """The two sizes that a MatMul needs equal. Its refusal does not give them, and shape inference may."""
+        """Infer the two sizes that must be equal for the MatMul at `position`, since its error does not give them."""
         inferred = onnx.shape_inference.infer_shapes(self._without_weights(feeds), data_prop=True).graph
-        dims_of = {}
-        for item in (*inferred.input, *inferred.value_info):
-            dims_of[item.name] = item.type.tensor_type.shape.dim
+        dims_of = {item.name: item.type.tensor_type.shape.dim for item in (*inferred.input, *inferred.value_info)}
         matmul = self._nodes[position]
         left = dims_of.get(matmul.input[0])
         right = dims_of.get(matmul.input[1])
@@ -122,7 +117,7 @@ class Reference:
 
 
 def _name_uniquely(nodes: list[onnx.NodeProto]) -> None:
-    """Errors are traced to nodes by name, so every node needs a name of its own."""
+    """Give every node a name of its own, since errors are traced to nodes by name."""
     names = {node.name for node in nodes if node.name}
     if len(names) < len(nodes):
         for position, node in enumerate(nodes):
@@ -137,10 +132,13 @@ def _add_outputs(graph: onnx.GraphProto, names: Sequence[str]) -> None:
 
 
 def _open_at_a_supported_version(model: onnx.ModelProto, folder: Path) -> ort.InferenceSession:
-    """Exporters stamp the newest IR version on graphs that use nothing of it, so this may lower the model's."""
+    """Open a session, and lower the model's IR version if it is too new for ONNX Runtime.
+
+    Exporters stamp the newest IR version on graphs that use nothing of it.
+    """
     try:
         return _open(model, folder)
-    except RefusedError as error:
+    except ReferenceRefusedError as error:
         supported = re.search(r"max supported IR version: (\d+)", str(error))
         if not supported:
             raise
@@ -162,4 +160,4 @@ def _open(model: onnx.ModelProto, folder: Path) -> ort.InferenceSession:
     try:
         return ort.InferenceSession(model.SerializeToString(), options, providers=[CPU], enable_fallback=False)
     except Exception as error:
-        raise RefusedError(str(error)) from error
+        raise ReferenceRefusedError(str(error)) from error

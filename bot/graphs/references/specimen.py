@@ -10,10 +10,10 @@ import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
 
 from bot.graphs.model.editing import copy_of, fixed_value_info, names_of, outputs_of, rename, with_graph
-from bot.graphs.model.graph import RANDOM, all_tensors, fed_inputs, reads, with_own_weights
+from bot.graphs.model.graph import RANDOM, all_reads, all_tensors, fed_inputs, reads, with_own_weights
 from bot.graphs.model.test_data import DataSet
 from bot.graphs.references.evaluator import Evaluator
-from bot.graphs.references.onnx_runtime import Reference, RefusedError, is_its_own_limit
+from bot.graphs.references.onnx_runtime import Reference, ReferenceRefusedError, is_runtime_limit
 
 GIVEN = "/given"  # ends the name of a result that is also fed as an input
 _EXTERNAL_ELEMENT_BYTES = 4  # External weights are counted as if they were float32.
@@ -55,10 +55,7 @@ class Specimen:
 
     @cached_property
     def _read_names(self) -> set[str]:
-        names: set[str] = set()
-        for node in self.nodes:
-            names.update(reads(node))
-        return names
+        return set(all_reads(self.nodes))
 
     @property
     def size(self) -> int:
@@ -94,9 +91,7 @@ class Specimen:
         """Keep only these nodes. What they read from the rest stays constant if it was, and else becomes an input."""
         nodes = [self.nodes[position] for position in sorted(positions)]
         produced = outputs_of(nodes)
-        read = []
-        for node in nodes:
-            read += reads(node)
+        read = all_reads(nodes)
 
         produced_inside = set(produced)
         sources = {name: name for name in read if name not in produced_inside}
@@ -136,11 +131,7 @@ class Specimen:
     def _assemble(self, nodes: list[NodeProto], sources: Mapping[str, str], outputs: list[str]) -> "Specimen":
         """Make a specimen of `nodes`. `sources` maps each name that they read from outside to its name here."""
         graph = GraphProto(name="reproducer", node=nodes)
-        values = {}
-        for node in nodes:
-            for name in node.output:
-                if name in self.values:
-                    values[name] = self.values[name]
+        values = {name: self.values[name] for node in nodes for name in node.output if name in self.values}
         whole = self.model.graph
         declared = {item.name: item for item in (*whole.input, *whole.output)}
         for name, source in sources.items():
@@ -163,29 +154,26 @@ class Specimen:
 
 
 def _nbytes(data: Any) -> int:
-    """The size of a tensor or of a sequence of tensors. A missing value has none."""
+    """The size in bytes of a tensor or a sequence of tensors, or 0 for a missing value."""
     if isinstance(data, list):
         return sum(map(_nbytes, data))
     return int(getattr(data, "nbytes", 0))
 
 
 def evaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path) -> Specimen:
-    """Run the reference, keeping every tensor. Raises RefusedError if it will not run the model."""
+    """Run the reference, keeping every tensor. Raises ReferenceRefusedError if it will not run the model."""
     names = outputs_of(model.graph.node)
     try:
         values = Reference(model, folder, names).run(feeds, _RUN_SECONDS)
-    except RefusedError as error:
-        if not is_its_own_limit(str(error)):
+    except ReferenceRefusedError as error:
+        if not is_runtime_limit(str(error)):
             raise
         values = Evaluator(model, folder, names).run(feeds, _RUN_SECONDS)
     return Specimen(model=model, values={**values, **feeds}, folder=folder)
 
 
 def reevaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path) -> Specimen | None:
-    """Evaluate a changed model, and declare its inputs and outputs as they now are.
-
-    Returns None if the reference refuses it.
-    """
+    """Evaluate a changed model and declare its inputs and outputs anew. Returns None if the reference refuses it."""
     graph = model.graph
     del graph.value_info[:]
     needed_feeds = {}
@@ -198,7 +186,7 @@ def reevaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path) -> Spe
             item.type.tensor_type.ClearField("shape")
     try:
         specimen = evaluate(model, needed_feeds, folder)
-    except RefusedError:
+    except ReferenceRefusedError:
         return None
     for item in graph.output:
         data = specimen.values[item.name]

@@ -1,4 +1,4 @@
-"""What the graph says about each output that bears on comparing it. See `Leeway` in bot/tensors/compare.py."""
+"""The facts about each output that set how it is compared. See `Leeway` in bot/tensors/compare.py."""
 
 import re
 from collections.abc import Mapping
@@ -52,14 +52,14 @@ _NO_DIRECT_FACTS = _DirectFacts()
 
 
 class GraphFacts:
-    """Follows a graph from its inputs to its outputs.
+    """The facts that bear on comparing each tensor, found by following the graph from its inputs.
 
     `known` holds the feeds, and the tensors around each selection where their values are known.
     """
 
     def __init__(self, graph: GraphProto, known: _Known) -> None:
         self._known = known
-        self._selection_indices = {node.output[-1] for node in selections(graph)}
+        self._selection_indices = {node.output[-1] for node in _selections(graph)}
         # Each of these is keyed by a tensor's name.
         self._marks: dict[str, set[_Mark]] = {}
         self._margins: dict[str, float] = {}
@@ -187,7 +187,7 @@ def _node_marks(node: NodeProto, known: _Known) -> set[_Mark]:
 
 
 def padded_outputs(node: NodeProto) -> list[str]:
-    """Those whose size depends on the data, and which MIGraphX pads to their largest size."""
+    """The node's outputs whose size depends on the data, which MIGraphX pads to their largest size."""
     if node.op_type == "Loop":
         carried_count = max(len(node.input) - _LOOP_CONTROL_INPUTS, 0)
         return list(node.output[carried_count:])
@@ -197,7 +197,7 @@ def padded_outputs(node: NodeProto) -> list[str]:
 def needed_tensors(graph: GraphProto) -> list[str]:
     """The intermediate tensors that `GraphFacts` reads, such as those that show how near a choice came to a tie."""
     names = []
-    for node in selections(graph):
+    for node in _selections(graph):
         names += [node.input[0], node.output[-1]]
     for node in graph.node:
         if node.op_type == "NonMaxSuppression":
@@ -208,7 +208,7 @@ def needed_tensors(graph: GraphProto) -> list[str]:
 
 
 def _used_rows(node: NodeProto, known: _Known) -> int | None:
-    """How many rows of the caches that it gives out hold tokens. What the rest hold is left open."""
+    """How many rows of a GroupQueryAttention's output caches hold tokens. The other rows are unspecified."""
     if node.op_type != "GroupQueryAttention":
         return None
     last_indices = known.get(input_name(node, _LAST_INDICES))
@@ -243,13 +243,9 @@ def _drops_at_random(node: NodeProto, known: _Known) -> bool:
     return bool(np.any(training_mode) and np.any(ratio))
 
 
-def selections(graph: GraphProto) -> list[NodeProto]:
+def _selections(graph: GraphProto) -> list[NodeProto]:
     """The nodes that may break a tie either way. With `select_last_index`, a model asks for one way."""
-    nodes = []
-    for node in graph.node:
-        if node.op_type in _SELECTING and not attribute(node, "select_last_index"):
-            nodes.append(node)
-    return nodes
+    return [node for node in graph.node if node.op_type in _SELECTING and not attribute(node, "select_last_index")]
 
 
 def _axis(selection: NodeProto) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bot.graphs.model.graph import to_value
-from bot.graphs.references.onnx_runtime import RefusedError
+from bot.graphs.references.onnx_runtime import ReferenceRefusedError
 from bot.graphs.references.specimen import Specimen, evaluate
 from bot.graphs.references.tolerances import excuse
 from bot.tensors.compare import Leeway, compare
@@ -25,18 +25,15 @@ def amplifies_rounding(specimen: Specimen) -> bool:
     """Whether the reference itself gives another answer once a value between these few nodes is nudged."""
     random = np.random.default_rng(0)
     count = len(specimen.nodes)
-    for start in range(1, count):
-        tail = specimen.cut(range(start, count))
-        if _drifts_when_nudged(tail, random):
-            return True
-    return False
+    tails = (specimen.cut(range(start, count)) for start in range(1, count))
+    return any(_drifts_when_nudged(tail, random) for tail in tails)
 
 
 def _drifts_when_nudged(specimen: Specimen, random: np.random.Generator) -> bool:
     feeds = {name: _nudged(data, random) for name, data in specimen.data.inputs.items()}
     try:
         nudged = evaluate(specimen.self_contained(), feeds, specimen.folder)
-    except RefusedError:
+    except ReferenceRefusedError:
         return False
     for output in specimen.model.graph.output:
         before = to_value(specimen.values[output.name])

@@ -21,7 +21,7 @@ _LONGEST_TEXT = 3000
 _LONGEST_NAME = 20
 
 
-class Reproducer(NamedTuple):
+class ReproducerSummary(NamedTuple):
     nodes: int
     size: int  # in bytes, with its test data
     text: str  # the model in ONNX's text syntax, or nothing if that is too long
@@ -29,7 +29,7 @@ class Reproducer(NamedTuple):
     empty_inputs: dict[str, tuple[int, ...]]  # the shapes that have a dimension of 0
 
 
-def write_reproducer(specimen: Specimen, folder: Path, ranges: dict[str, Ranges]) -> Reproducer:
+def write_reproducer(specimen: Specimen, folder: Path, ranges: dict[str, Ranges]) -> ReproducerSummary:
     model = with_declared_ranges(specimen.self_contained(), ranges)
     nodes = list(walk(model.graph.node))
     for node in nodes:
@@ -38,7 +38,7 @@ def write_reproducer(specimen: Specimen, folder: Path, ranges: dict[str, Ranges]
     write_set(model.graph, folder, specimen.data)
     onnx.save(model, folder / "model.onnx")
     text = _text_if_short(model)
-    return Reproducer(
+    return ReproducerSummary(
         nodes=len(nodes),
         size=sum(file.stat().st_size for file in folder.rglob("*.*")),
         text=text,
@@ -84,19 +84,12 @@ def with_short_names(specimen: Specimen) -> Specimen | None:
     for node in graph.node:
         node.input[:] = renamed(node.input, new_names)
         node.output[:] = renamed(node.output, new_names)
-    values = {}
-    for old, new in new_names.items():
-        if old in specimen.values:
-            values[new] = specimen.values[old]
+    values = {new: specimen.values[old] for old, new in new_names.items() if old in specimen.values}
     return Specimen(model=model, values=values, folder=specimen.folder)
 
 
 def _short_names(graph: GraphProto) -> dict[str, str]:
-    names_by_letter = {
-        "x": names_of(graph.input),
-        "w": names_of(graph.initializer),
-        "y": outputs_of(graph.node),
-    }
+    names_by_letter = {"x": names_of(graph.input), "w": names_of(graph.initializer), "y": outputs_of(graph.node)}
     new_names = {}
     for letter, names in names_by_letter.items():
         for index, name in enumerate(names):

@@ -26,29 +26,24 @@ _LENGTH_ROLES: tuple[Role, ...] = ("sequence", "samples", "frames", "unknown")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Candidate:
+class InputCandidate:
     sizes: Sizes
     styles: dict[str, Style]  # by the input's name
     fills: dict[str, tuple[int, ...]] = field(default_factory=dict)  # values for its last axis, in place of its style
 
     @property
     def key(self) -> Hashable:
-        """Candidates with the same key give the same inputs."""
+        """A key that is the same for candidates that give the same inputs."""
         sizes = tuple(sorted(self.sizes.items()))
         styles = tuple(self.styles.items())
         return sizes, styles, tuple(sorted(self.fills.items()))
 
 
 class InputMaker:
-    """`shipped` holds the inputs that came with the model."""
+    """Turns candidates into arrays. `shipped` holds the inputs that came with the model."""
 
     def __init__(
-        self,
-        graph: GraphProto,
-        dimensions: Dimensions,
-        *,
-        override: Override,
-        shipped: Mapping[str, Any],
+        self, graph: GraphProto, dimensions: Dimensions, *, override: Override, shipped: Mapping[str, Any]
     ) -> None:
         self.dimensions = dimensions
         self._override = override
@@ -56,26 +51,23 @@ class InputMaker:
         self.uses = find_uses(graph, dimensions.demands.shapes)
         self.attention = AttentionTies(graph, dimensions)
 
-    def first_candidate(self) -> Candidate:
+    def first_candidate(self) -> InputCandidate:
         sizes = self.dimensions.first_sizes()
         styles = {}
         for name, item in self.dimensions.inputs.items():
             shape = self.dimensions.shape(name, sizes)
             styles[name] = values.first_style(item, shape, self.uses[name])
-        return self.tied(Candidate(sizes=sizes, styles=styles))
+        return self.tied(InputCandidate(sizes=sizes, styles=styles))
 
-    def tied(self, candidate: Candidate) -> Candidate:
-        """With the sizes and values that an attention operator needs to agree."""
+    def tied(self, candidate: InputCandidate) -> InputCandidate:
+        """The candidate with its sizes and values made consistent for the model's attention operators."""
         tied = self.attention.apply(candidate.sizes)
         return replace(candidate, sizes=tied.sizes, fills=candidate.fills | tied.fills)
 
-    def count_elements(self, candidate: Candidate) -> int:
-        count = 0
-        for name in self.dimensions.inputs:
-            count += math.prod(self.dimensions.shape(name, candidate.sizes))
-        return count
+    def count_elements(self, candidate: InputCandidate) -> int:
+        return sum(math.prod(self.dimensions.shape(name, candidate.sizes)) for name in self.dimensions.inputs)
 
-    def source(self, name: str, candidate: Candidate) -> Source:
+    def _source(self, name: str, candidate: InputCandidate) -> Source:
         if name in self._override.values:
             return "settings"
         shipped_shape = getattr(self._shipped.get(name), "shape", None)
@@ -83,7 +75,10 @@ class InputMaker:
             return "test data"
         return "made up"
 
-    def feeds(self, candidate: Candidate) -> dict[str, Any]:
+    def is_made_up(self, name: str, candidate: InputCandidate) -> bool:
+        return self._source(name, candidate) == "made up"
+
+    def feeds(self, candidate: InputCandidate) -> dict[str, Any]:
         past = self.attention.apply(candidate.sizes).past
         related = RelatedSizes(
             length=self._main_length(candidate.sizes),
@@ -93,7 +88,7 @@ class InputMaker:
         feeds: dict[str, Any] = {}
         for name, item in self.dimensions.inputs.items():
             shape = self.dimensions.shape(name, candidate.sizes)
-            match self.source(name, candidate):
+            match self._source(name, candidate):
                 case "settings":
                     data = values.from_settings(item, shape, self._override.values[name])
                 case "test data":
@@ -108,7 +103,7 @@ class InputMaker:
                 feeds[name] = data
         return feeds
 
-    def describe(self, candidate: Candidate) -> list[Input]:
+    def describe(self, candidate: InputCandidate) -> list[Input]:
         inputs = []
         for name, item in self.dimensions.inputs.items():
             described = Input(
@@ -121,8 +116,8 @@ class InputMaker:
             inputs.append(described)
         return inputs
 
-    def _describe_values(self, name: str, candidate: Candidate) -> str:
-        source = self.source(name, candidate)
+    def _describe_values(self, name: str, candidate: InputCandidate) -> str:
+        source = self._source(name, candidate)
         if source != "made up":
             return source
         if name in candidate.fills:

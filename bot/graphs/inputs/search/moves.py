@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from onnx import GraphProto
 
-from bot.graphs.inputs.search.candidates import Candidate, InputMaker
+from bot.graphs.inputs.search.candidates import InputCandidate, InputMaker
 from bot.graphs.inputs.search.value_moves import fills_to_try, reshape_ratio
 from bot.graphs.inputs.shapes.conventions import Role
 from bot.graphs.inputs.shapes.dimensions import Sizes, Variable
@@ -56,7 +56,7 @@ class Refusal(NamedTuple):
 
 class Move(NamedTuple):
     price: int
-    candidate: Candidate
+    candidate: InputCandidate
 
 
 class _Guess(NamedTuple):
@@ -70,7 +70,7 @@ class MoveFinder:
         self._maker = maker
         self._dimensions = maker.dimensions
 
-    def moves(self, candidate: Candidate, refusal: Refusal) -> Iterator[Move]:
+    def moves(self, candidate: InputCandidate, refusal: Refusal) -> Iterator[Move]:
         suspects = self._inputs_that_reach(refusal.position)
         message = _bare_message(refusal.error)
         numbers = _numbers_in(message)
@@ -91,11 +91,11 @@ class MoveFinder:
         reaching = [name for name in dict.fromkeys(names) if name in inputs]
         return reaching or list(inputs)
 
-    def _made_up(self, candidate: Candidate, names: list[str]) -> list[str]:
-        return [name for name in names if self._maker.source(name, candidate) == "made up"]
+    def _made_up(self, candidate: InputCandidate, names: list[str]) -> list[str]:
+        return [name for name in names if self._maker.is_made_up(name, candidate)]
 
     def _fill_moves(
-        self, candidate: Candidate, suspects: list[str], message: str, numbers: list[int]
+        self, candidate: InputCandidate, suspects: list[str], message: str, numbers: list[int]
     ) -> Iterator[Move]:
         for name in self._made_up(candidate, suspects):
             shape = self._dimensions.shape(name, candidate.sizes)
@@ -105,7 +105,7 @@ class MoveFinder:
             for price, fill in fills_to_try(present, message, numbers):
                 yield Move(price=price, candidate=replace(candidate, fills=candidate.fills | {name: fill}))
 
-    def _reshape_moves(self, candidate: Candidate, suspects: list[str], message: str) -> Iterator[Move]:
+    def _reshape_moves(self, candidate: InputCandidate, suspects: list[str], message: str) -> Iterator[Move]:
         """Grow one axis until a Reshape has as many elements as it asks for."""
         had, asked = reshape_ratio(message) or (1, 1)
         for group in self._groups(suspects) if had != asked else ():
@@ -113,8 +113,8 @@ class MoveFinder:
             if len(group) == 1 and size > 1 and not rest:
                 yield Move(price=1, candidate=replace(candidate, sizes=candidate.sizes | {group[0]: size}))
 
-    def _broadcast_moves(self, candidate: Candidate, position: int) -> Iterator[Move]:
-        """A recurrent state that is expanded to its level's size may start with every free axis at 1."""
+    def _broadcast_moves(self, candidate: InputCandidate, position: int) -> Iterator[Move]:
+        """Set the free axes of a refused Expand's input to 1, as a recurrent state may start with that shape."""
         node = self._nodes[position]
         if position < 0 or node.op_type != "Expand":
             return
@@ -126,7 +126,7 @@ class MoveFinder:
         ]
         yield Move(price=1, candidate=replace(candidate, sizes=candidate.sizes | dict.fromkeys(own, 1)))
 
-    def _style_moves(self, candidate: Candidate, suspects: list[str], message: str) -> Iterator[Move]:
+    def _style_moves(self, candidate: InputCandidate, suspects: list[str], message: str) -> Iterator[Move]:
         made_up = [name for name in self._made_up(candidate, suspects) if name not in candidate.fills]
         is_about_values = _ABOUT_VALUES.search(message)
         for name in made_up[:_MOST_RESTYLED_INPUTS]:
@@ -138,11 +138,10 @@ class MoveFinder:
             else:
                 lowest_price = 2
             for price, style in enumerate(OTHER_STYLES[kind], lowest_price):
-                styles = candidate.styles | {name: style}
-                restyled = replace(candidate, styles=styles)
+                restyled = replace(candidate, styles=candidate.styles | {name: style})
                 yield Move(price=price, candidate=restyled)
 
-    def _size_moves(self, candidate: Candidate, suspects: list[str], numbers: list[int]) -> Iterator[Move]:
+    def _size_moves(self, candidate: InputCandidate, suspects: list[str], numbers: list[int]) -> Iterator[Move]:
         for place, group in enumerate(self._groups(suspects)):
             variable = self._dimensions.variables[group[0]]
             for guess in self._guesses(group, candidate.sizes, numbers):
@@ -179,10 +178,7 @@ class MoveFinder:
             if family is not None:
                 families[family].append(index)
 
-        suspected = []
-        for name in suspects:
-            suspected += by_input[name]
-
+        suspected = [index for name in suspects for index in by_input[name]]
         groups: list[_Group] = []
         for members in families.values():
             if not set(members).isdisjoint(suspected):
@@ -225,7 +221,7 @@ class MoveFinder:
             yield _Guess(price=price, size=size)
 
     def _guesses_from_other_lengths(self, current: int, sizes: Sizes) -> Iterator[_Guess]:
-        """A length may have to equal another one, or the sum of two."""
+        """Guess that a length must equal another one, or the sum of two."""
         lengths = []
         for index, size in sizes.items():
             is_length = self._dimensions.variables[index].role in ("sequence", "past", "unknown")
@@ -250,7 +246,7 @@ def _numbers_in(message: str) -> list[int]:
 
 
 def _guesses_from_patch_counts(variable: Variable, numbers: list[int]) -> Iterator[_Guess]:
-    """A position table has a row for each patch of a square image, and perhaps for a class token or two."""
+    """Guess an image's side from a position table, which has a row for each patch and up to two class tokens."""
     for number in numbers:
         for class_tokens in (0, 1, 2):
             patches = number - class_tokens
@@ -262,7 +258,7 @@ def _guesses_from_patch_counts(variable: Variable, numbers: list[int]) -> Iterat
 
 
 def _guesses_through_windows(chain: Size, current: int, numbers: list[int], *, axis_count: int) -> Iterator[_Guess]:
-    """The error's numbers may count what is left after the windows, over all the axes that change together."""
+    """Guess sizes from numbers in the error that count what the windows leave, over all the group's axes."""
     counts = [number for number in numbers if number > 1]
     for wanted, had in permutations(counts[:_MOST_NUMBERS_IN_RATIOS], 2):
         growth = (wanted / had) ** (1 / axis_count)
@@ -273,7 +269,7 @@ def _guesses_through_windows(chain: Size, current: int, numbers: list[int], *, a
 
 
 def _guesses_from_numbers(variable: Variable, current: int, numbers: list[int]) -> Iterator[_Guess]:
-    """The error may name the size that the node wanted, or a number that follows from that size."""
+    """Guess that the error names the size that the node wanted, or a number that follows from that size."""
     nonzero = [number for number in numbers if number]
     possibly_wanted = [number for number in nonzero if number != current]
     error_names_this_size = current in numbers and variable.role != "batch"

@@ -15,7 +15,7 @@ _PAST_TOKENS = 3  # in a cache that is a buffer, at a decode step
 _MOST_NODES_BACK = 30
 
 
-class _Places(NamedTuple):
+class _InputPositions(NamedTuple):
     """The positions of an operator's inputs."""
 
     cache: int
@@ -27,15 +27,15 @@ class _Places(NamedTuple):
 
 # These operators write into a buffer, and take from another input how much of it is in use.
 _BUFFERED = {
-    "GroupQueryAttention": _Places(cache=3, cache_axis=2, total=6, last_index=5),
-    "SparseAttention": _Places(cache=3, cache_axis=2, total=7),
-    "Attention": _Places(cache=4, cache_axis=3, past=6),
-    "MultiHeadAttention": _Places(cache=6, cache_axis=2, past=8),
-    "DecoderMaskedMultiHeadAttention": _Places(cache=5, cache_axis=2, past=7),
+    "GroupQueryAttention": _InputPositions(cache=3, cache_axis=2, total=6, last_index=5),
+    "SparseAttention": _InputPositions(cache=3, cache_axis=2, total=7),
+    "Attention": _InputPositions(cache=4, cache_axis=3, past=6),
+    "MultiHeadAttention": _InputPositions(cache=6, cache_axis=2, past=8),
+    "DecoderMaskedMultiHeadAttention": _InputPositions(cache=5, cache_axis=2, past=7),
 }
 
 
-class Tied(NamedTuple):
+class TiedLengths(NamedTuple):
     sizes: Sizes
     fills: dict[str, tuple[int, ...]]
     past: int | None  # how many tokens come before the new ones, if an operator here says
@@ -56,8 +56,8 @@ class AttentionTies:
         lengths = [shape[1] for shape in queries if len(shape) > 1]
         return [self._dimensions.variable_of[length.axes[0]] for length in lengths if isinstance(length, Size)]
 
-    def apply(self, sizes: Sizes) -> Tied:
-        """Several new tokens are a prompt, with no past. One is a decode step."""
+    def apply(self, sizes: Sizes) -> TiedLengths:
+        """Make the lengths agree. Several new tokens are a prompt with no past, and one is a decode step."""
         sizes = dict(sizes)
         fills: dict[str, tuple[int, ...]] = {}
         past = None
@@ -70,10 +70,10 @@ class AttentionTies:
             for position, value in wanted.items():
                 for name in self._integer_sources(input_name(node, position)):
                     if self._is_mask(name):
-                        self._set_length(name, past + new, sizes)
+                        self._resize(self._dimensions.declared[name][1], past + new, sizes)
                     else:
                         fills.setdefault(name, (value,))
-        return Tied(sizes=sizes, fills=fills, past=past)
+        return TiedLengths(sizes=sizes, fills=fills, past=past)
 
     def _new_tokens(self, sizes: Sizes) -> int:
         if lengths := self.query_lengths:
@@ -84,7 +84,7 @@ class AttentionTies:
         return self._dimensions.size_of_role("sequence", sizes) or 1
 
     def _make_room(self, cache: str, axis: int, least: int, sizes: Sizes) -> int:
-        """Returns how many tokens the cache holds."""
+        """Grow the cache to `least` tokens if its size is free, and return how many it holds."""
         declared = self._dimensions.declared.get(cache, [])
         if len(declared) <= axis:
             return 0
@@ -93,12 +93,9 @@ class AttentionTies:
         return self._dimensions.shape(cache, sizes)[axis]
 
     def _is_mask(self, name: str) -> bool:
-        """Exporters work the lengths out from one, by its sum and its shape."""
+        """Whether the input is an attention mask, from whose sum and shape exporters work the lengths out."""
         declared = self._dimensions.declared[name]
         return len(declared) == 2 and declared[1] != 1
-
-    def _set_length(self, mask: str, length: int, sizes: Sizes) -> None:
-        self._resize(self._dimensions.declared[mask][1], length, sizes)
 
     def _resize(self, dim: int | Size, size: int, sizes: Sizes) -> None:
         if isinstance(dim, int):

@@ -12,7 +12,7 @@ class Axis(NamedTuple):
     position: int
 
 
-class Window(NamedTuple):
+class SlidingWindow(NamedTuple):
     """How a convolution or a pooling slides along one axis."""
 
     reach: int  # the kernel's extent, less the padding
@@ -25,7 +25,7 @@ class Size:
 
     axes: tuple[Axis, ...]
     plus: int = 0
-    windows: tuple[Window, ...] = ()
+    windows: tuple[SlidingWindow, ...] = ()
 
     @property
     def is_sum(self) -> bool:
@@ -55,7 +55,7 @@ class Size:
         return size - self.plus
 
     def best_for(self, output: int) -> int:
-        """A whole number of strides if that gives `output`, as exporters use. Otherwise the least size that does."""
+        """A size that leaves `output`: a whole number of strides, as exporters use, or else the least one."""
         least = self.least_for(output)
         whole_strides = output * self.stride - self.plus
         if least <= whole_strides < self.least_for(output + 1):
@@ -64,9 +64,7 @@ class Size:
 
     def receptive_field(self) -> int:
         """The least size that leaves two steps after every window, or 0 if padding makes any size do."""
-        stages = []
-        for count in range(1, len(self.windows) + 1):
-            stages.append(replace(self, windows=self.windows[:count]))
+        stages = [replace(self, windows=self.windows[:count]) for count in range(1, len(self.windows) + 1)]
         if all(stage.least_for(1) <= 1 for stage in stages):
             return 0
         return max(stage.least_for(2) for stage in stages)

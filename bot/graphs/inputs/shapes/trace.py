@@ -1,14 +1,13 @@
 """Following each free dimension through the graph, to learn what the graph demands of it."""
 
 import contextlib
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from onnx import GraphProto, NodeProto, TensorProto, numpy_helper
+from onnx import GraphProto, NodeProto
 
-from bot.graphs.inputs.shapes.sizes import Axis, DeclaredShape, Dim, Shape, Size, SizeChoice, Window
-from bot.graphs.model.graph import all_initializers, attribute, walk
+from bot.graphs.inputs.shapes.sizes import Axis, DeclaredShape, Dim, Shape, Size, SizeChoice, SlidingWindow
+from bot.graphs.model.graph import all_initializers, attribute, small_constants, walk
 
 _SAME_SHAPE = {
     "Abs", "Cast", "CastLike", "Ceil", "Clip", "Cos", "CumSum", "DequantizeLinear", "Dropout", "DynamicQuantizeLinear",
@@ -21,8 +20,7 @@ _BROADCASTING = {
     "Sum", "Where", "Xor",
 }  # fmt: skip
 _QUANTIZED_PRODUCTS = {"QLinearConv", "QLinearMatMul"}
-_POINTWISE_WINDOW = Window(reach=1, stride=1)
-_MOST_VALUES_IN_A_SMALL_TENSOR = 16
+_POINTWISE_WINDOW = SlidingWindow(reach=1, stride=1)
 
 
 @dataclass
@@ -54,37 +52,8 @@ def trace(graph: GraphProto, inputs: Mapping[str, DeclaredShape]) -> Demands:
     return tracer.demands
 
 
-def small_constants(graph: GraphProto) -> dict[str, list[int]]:
-    """By name, the integer constants that are small enough to be shapes, axes or offsets."""
-    constants = {}
-    for tensor in all_initializers(graph):
-        if _holds_a_few_integers(tensor):
-            constants[tensor.name] = _flat_values(tensor)
-    for node in walk(graph.node):
-        if node.op_type == "Constant":
-            name = node.output[0]
-            value = attribute(node, "value")
-            if value is not None and _holds_a_few_integers(value):
-                constants[name] = _flat_values(value)
-    return constants
-
-
-def is_small(tensor: TensorProto) -> bool:
-    """Whether the model file itself holds the tensor, and it could be a shape or a list of axes."""
-    return math.prod(tensor.dims) <= _MOST_VALUES_IN_A_SMALL_TENSOR and not tensor.external_data
-
-
-def _holds_a_few_integers(tensor: TensorProto) -> bool:
-    return tensor.data_type in (TensorProto.INT32, TensorProto.INT64) and is_small(tensor)
-
-
-def _flat_values(tensor: TensorProto) -> list[int]:
-    values: list[int] = numpy_helper.to_array(tensor).ravel().tolist()
-    return values
-
-
 class _Tracer:
-    """Each rule notes what one node demands, and returns the shape of the node's first output."""
+    """Follows shapes by a rule for each operator, which notes its demands and returns its first output's shape."""
 
     def __init__(self, graph: GraphProto, inputs: Mapping[str, DeclaredShape]) -> None:
         self._shapes: dict[str, Shape] = {name: list(shape) for name, shape in inputs.items()}
@@ -149,7 +118,7 @@ class _Tracer:
         return [self._shapes[name] for name in node.input if name in self._shapes]
 
     def _axes(self, node: NodeProto) -> list[int]:
-        """Older opsets give the axes as an attribute, and newer ones as the second input."""
+        """The node's axes, which older opsets give as an attribute and newer ones as the second input."""
         return list(attribute(node, "axes") or self._constants[node.input[1]])
 
     def _demand_equal(self, one: Dim, other: Dim, why: str) -> Dim:
@@ -210,14 +179,14 @@ class _Tracer:
             if auto_pad.startswith(b"SAME"):
                 reach = 1
             if isinstance(dim, Size):
-                window = Window(reach=reach, stride=strides[index])
+                window = SlidingWindow(reach=reach, stride=strides[index])
                 dim = self._slide_along_free_axis(dim, window, rank)
             elif dim is not None:
                 dim = (dim - reach) // strides[index] + 1
             result.append(dim)
         return result
 
-    def _slide_along_free_axis(self, size: Size, window: Window, window_rank: int) -> Size:
+    def _slide_along_free_axis(self, size: Size, window: SlidingWindow, window_rank: int) -> Size:
         if window != _POINTWISE_WINDOW:
             size = replace(size, windows=(*size.windows, window))
         axis = size.axes[0]
@@ -326,12 +295,7 @@ class _Tracer:
                 if index != axis:
                     result[index] = self._demand_equal(so_far, dim, "Concat")
 
-        lengths: list[Dim] = []
-        for name in node.input:
-            if name in self._shapes:
-                lengths.append(self._shapes[name][axis])
-            else:
-                lengths.append(None)
+        lengths = [self._shapes[name][axis] if name in self._shapes else None for name in node.input]
         first = lengths[0]
         if isinstance(first, Size):
             appends_to_an_input = first.axes[0].input == node.input[0]

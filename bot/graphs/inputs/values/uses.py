@@ -7,8 +7,7 @@ from typing import Literal
 from onnx import GraphProto, NodeProto
 
 from bot.graphs.inputs.shapes.sizes import Dim, Shape
-from bot.graphs.inputs.shapes.trace import small_constants
-from bot.graphs.model.graph import attribute, dtype_of, input_name, walk
+from bot.graphs.model.graph import attribute, dtype_of, input_name, small_constants, walk
 
 # Operators whose result may still be used as the indices that went in.
 _CARRYING = {
@@ -67,10 +66,7 @@ class _UseFinder:
         self._shapes = shapes
         self._constants = small_constants(graph)
         # For each tensor, the integer inputs whose values it carries, and what was added to each on the way.
-        self._carried: dict[str, dict[str, int]] = {}
-        for item in graph.input:
-            if dtype_of(item).kind in "iub":
-                self._carried[item.name] = {item.name: 0}
+        self._carried = {item.name: {item.name: 0} for item in graph.input if dtype_of(item).kind in "iub"}
 
     def visit(self, node: NodeProto) -> None:
         operator = node.op_type
