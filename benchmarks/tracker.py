@@ -12,7 +12,7 @@ LOG = "It fails:\n\n```\n" + "Reading the model ...\n" * 40 + "a.cpp:1: parse_gr
 
 def main() -> None:
     github = GitHub(Path("git").absolute())
-    os.environ.update(github.environment)
+    os.environ.update(github.environment, MIGRAPHX_TRIAGE_PACE="0")
     for number in range(5000):
         issue = github.file(f"Issue {number}", LOG.format(number), "stranger")
         for _ in range(3):
