@@ -35,17 +35,22 @@ def main(act, wheels, migraphx):
     built = history.built
     github.requests.clear()
     site.happen("issue_comment", github.event(pull, "/retest", "stranger"))
-    assert (github.writes, site.artifacts, history.built) == ([], set(), built)
+    assert github.writes == []
+    assert site.artifacts == set()
+    assert history.built == built
 
     event = github.event(pull, "/retest")
     github.push_to_pull(pull, history.checkout, history.commit(BREAKS_RNN, MENDS_PAD, subject="Pushed after review"))
     site.happen("issue_comment", event)
-    assert ("may have moved" in said(pull)[-1], site.artifacts, history.built) == (True, set(), built)
+    assert "may have moved" in said(pull)[-1]
+    assert site.artifacts == set()
+    assert history.built == built
 
     time.sleep(1)  # GitHub's times are whole seconds
     site.happen("issue_comment", github.event(pull, "/retest"))
     assert f"**Fixes** #{padding.number}.\n- Leaves #{regression.number}." in said(pull)[-1]
-    assert (padding.state, site.artifacts) == ("open", {"cases", "results-build"})
+    assert padding.state == "open"
+    assert site.artifacts == {"cases", "results-build"}
     assert f"HF_HOME={HERE}/cache-pull-requests/" in history.environment
 
 

@@ -21,25 +21,34 @@ def main(act, wheels, migraphx):
     hub.add("acme/net", {"model.onnx": models.serialized(models.UNKNOWN_OPERATOR)})
     log = happen("schedule")
     issue, dashboard = github.issues.values()
-    assert (issue.title, issue.state) == ("Unknown operator: Det", "open")
+    assert issue.title == "Unknown operator: Det"
+    assert issue.state == "open"
     assert "| 50.0% | 1 | 1 | 0 |" in dashboard.body
     assert site.artifacts == {"cases", "results-1", "results-2", "report"}
-    assert ("opened=1" in log, "### migraphx-triage" in log) == (True, True)
+    assert "opened=1" in log
+    assert "### migraphx-triage" in log
 
     happen("issue_comment", github.event(issue, "/retest `NET`"))
-    assert (last_said().count("| same |"), len(github.reactions), issue.state) == (1, 1, "open")
+    assert last_said().count("| same |") == 1
+    assert len(github.reactions) == 1
+    assert issue.state == "open"
 
     github.requests.clear()
     happen("issue_comment", github.event(issue, "/retest $(touch pwned)", "stranger"))
-    assert (github.writes, site.artifacts, list(HERE.rglob("pwned"))) == ([], set(), [])
+    assert github.writes == []
+    assert site.artifacts == set()
+    assert list(HERE.rglob("pwned")) == []
 
     hub.add("acme/net", {"model.onnx": models.serialized(models.GOOD)})
     happen("issue_comment", github.event(issue, "/retest"))
-    assert (issue.state, "fixed, by a change to the model" in last_said()) == ("closed", True)
+    assert issue.state == "closed"
+    assert "fixed, by a change to the model" in last_said()
 
     hub.add("acme/net", {"model.onnx": models.serialized(models.UNKNOWN_OPERATOR)})
     happen("schedule")
-    assert (issue.state, "Reopening" in last_said(), len(github.issues)) == ("open", True, 2)
+    assert issue.state == "open"
+    assert "Reopening" in last_said()
+    assert len(github.issues) == 2
 
 
 if __name__ == "__main__":

@@ -39,7 +39,8 @@ def test_the_gpu_runner_can_write_nothing_and_no_request_can_be_dropped(name):
 
 def test_the_job_that_runs_a_contributor_s_code_has_no_secret_and_checks_out_the_default_branch():
     job = yaml.safe_load((ROOT / ".github/workflows/retest.yml").read_text())["jobs"]["build"]
-    assert ("secrets." in str(job), job["steps"][0]["with"]) == (False, {"persist-credentials": False})
+    assert "secrets." not in str(job)
+    assert job["steps"][0]["with"] == {"persist-credentials": False}
 
 
 def step(**given):
@@ -53,7 +54,8 @@ def step(**given):
 
 def test_the_action_needs_a_named_backend():
     done = step(command="sweep")
-    assert (done.returncode, "set the input 'backend'" in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert "set the input 'backend'" in done.stderr
 
 
 def test_the_action_runs_the_whole_job_in_one_step(story, migraphx):

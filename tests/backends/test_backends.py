@@ -88,7 +88,8 @@ def test_gpus_come_from_the_kernel_s_list_and_respect_the_runner_s_choice(tmp_pa
     (tmp_path / "nodes/2/mem_banks/0/properties").write_text("heap_type 1\nsize_in_bytes 4096\n")
     assert find_gpus(tmp_path / "nodes", {}) == [("0", "gfx942", 0), ("1", "gfx942", 4096)]
     (chosen,) = find_gpus(tmp_path / "nodes", {"HIP_VISIBLE_DEVICES": "2"})
-    assert (chosen.arch, chosen.environment["ROCR_VISIBLE_DEVICES"]) == ("gfx1100", "2")
+    assert chosen.arch == "gfx1100"
+    assert chosen.environment["ROCR_VISIBLE_DEVICES"] == "2"
     hidden_by_rocr = {"ROCR_VISIBLE_DEVICES": "0", "HIP_VISIBLE_DEVICES": f"GPU-{2:016x}"}
     assert find_gpus(tmp_path / "nodes", hidden_by_rocr) == []
 
@@ -122,4 +123,5 @@ def test_with_no_debian_sources_as_on_ubuntu_the_mirror_is_mmdebstrap_s(tmp_path
         Path(folder).mkdir()
     Path("apt/sources.list").write_text("deb http://mirror.example/ubuntu noble main\n")
     record = debian.unpack(tmp_path / "unpacked", driver=False, apt_folder=tmp_path / "apt")
-    assert (record.tag.startswith("rocm-"), debian.installed(tmp_path / "unpacked")) == (True, record)
+    assert record.tag.startswith("rocm-")
+    assert debian.installed(tmp_path / "unpacked") == record

@@ -89,10 +89,8 @@ def test_the_gpu_compiler_s_defects_go_from_a_sweep_to_issues_whose_commands_fai
     lanes = ("--backend", COMPILE, "--arch", "gfx942", "--arch", "GFX1100")
     said = triage("run", *sources, *lanes, "--out", "out", settings=SKIP)
     assert "dilated.onnx migraphx-gpu-compile fp32 gfx942: skip: inconclusive" in said
-    assert ("good.onnx migraphx-gpu-compile fp32 gfx1100: compiles" in said, "operator not yet known" in said) == (
-        True,
-        False,
-    )
+    assert "good.onnx migraphx-gpu-compile fp32 gfx1100: compiles" in said
+    assert "operator not yet known" not in said
     assert len(issues()) == 4
     for text in issues():
         for words in (
@@ -170,7 +168,9 @@ def test_an_architecture_that_the_compiler_does_not_know_is_named(triage, skip_k
     save("good", models.GOOD)
     settings = {"skip-kernels": skip_kernels, "archs": ["GFX924"]}
     said = triage("sweep", "models", "--backend", COMPILE, "--out", "out", settings=settings, code=3)
-    assert ("gfx942, " in said, "and not gfx924" in said, "install-ref" in said) == (True, True, False)
+    assert "gfx942, " in said
+    assert "and not gfx924" in said
+    assert "install-ref" not in said
 
 
 def test_what_only_a_card_can_do_is_infrastructure(sweep):
@@ -179,7 +179,8 @@ def test_what_only_a_card_can_do_is_infrastructure(sweep):
     x = np.zeros((4, 4), np.float32)
     shipped("fp8", graph, [x, x], x)
     result = sweep("models", backend=COMPILE, settings=SKIP)["fp8"]
-    assert (result["blame"], "needs a card" in result["title"]) == ("infrastructure", True)
+    assert result["blame"] == "infrastructure"
+    assert "needs a card" in result["title"]
 
 
 def test_a_build_s_own_cross_compiling_is_used_unless_it_fails(triage, installed, tmp_path):
@@ -221,7 +222,8 @@ def test_migraphx_gpu_s_own_code_runs_as_far_as_compile(sweep, triage, on_gpu, t
     Path("problems.json").write_text(json.dumps(known))
     settings = on_gpu(MIGRAPHX_TRIAGE_SKIP_KERNELS=1, MIGRAPHX_PROBLEM_CACHE=str(tmp_path / "problems.json"))
     results = sweep("models", "--until", "compile", backend="migraphx-gpu", settings=settings)
-    assert (results["good"]["status"], "called on" in results["axes"]["title"]) == ("pass", True)
+    assert results["good"]["status"] == "pass"
+    assert "called on" in results["axes"]["title"]
     assert json.loads(Path("problems.json").read_text()) == known
     said = triage("sweep", "models", "--backend", "migraphx-gpu", "--out", "out", code=4)
     assert "needs a card" in said

@@ -35,7 +35,8 @@ def test_what_the_module_cannot_pass_goes_through_the_c_library(sweep, standin):
     models.ship(path, [x], [-x])
     save("good", models.GOOD)
     results = sweep("models", "--precision", "bf16", settings=standin)
-    assert ("Python module" in sweep.output, {result["status"] for result in results.values()}) == (True, {"pass"})
+    assert "Python module" in sweep.output
+    assert {result["status"] for result in results.values()} == {"pass"}
 
 
 def test_a_full_card_is_too_large_only_for_a_large_model(sweep, standin):
@@ -43,7 +44,8 @@ def test_a_full_card_is_too_large_only_for_a_large_model(sweep, standin):
     big = np.zeros(27_000_000, np.float32)
     save("full-large", parse("(float[1] x) => (float[1] y) { m = ReduceMax(w)\n y = Add(x, m) }", w=big))
     results = sweep("models", "--no-diagnose", backend=GPU, settings=standin)
-    assert (results["full-large"]["reason"], results["full-small"]["blame"]) == ("too-large", "compiler")
+    assert results["full-large"]["reason"] == "too-large"
+    assert results["full-small"]["blame"] == "compiler"
 
 
 def test_each_job_s_temporary_files_go_when_it_ends(sweep, standin):
@@ -99,7 +101,9 @@ def test_small_cases_spread_over_the_gpus_and_a_large_one_waits_for_a_whole_one(
             ]
             assert taken == []
         waiting.join()
-    assert (taken, slots.count, slots_on(2, cases_per_gpu=3, jobs=1).count) == ([("1", False)], 6, 1)
+    assert taken == [("1", False)]
+    assert slots.count == 6
+    assert slots_on(2, cases_per_gpu=3, jobs=1).count == 1
 
 
 def test_a_child_that_has_not_started_its_program_is_not_counted_twice():
@@ -128,7 +132,8 @@ def test_the_provider_s_successful_path(sweep, tmp_path):
         assert [result["status"] for result in results.values()] == ["pass"] * 2
         assert results["partly"]["notes"] == ["The provider left these operators to the CPU: Det"]
     skipped = sweep("models", "--precision", "bf16", backend="ort-migraphx")["partly"]
-    assert (skipped["status"], "refuses migraphx_bf16_enable" in skipped["notes"][0]) == ("skip", True)
+    assert skipped["status"] == "skip"
+    assert "refuses migraphx_bf16_enable" in skipped["notes"][0]
 
 
 COMPILES = {"status": "pass", "stage": "compile", "backend": "migraphx-gpu-compile"}
@@ -137,14 +142,19 @@ COMPILES = {"status": "pass", "stage": "compile", "backend": "migraphx-gpu-compi
 def test_that_a_model_compiles_says_nothing_of_running_it(story):
     story.sweep([("a", crash("Conv")), ("b", throw("It broke", "compile"))])
     story.sweep([("a", COMPILES), ("b", COMPILES)], build(15))
-    assert [(issue.state, "passes on" in issue.body) for issue in story.issues] == [("open", True), ("open", False)]
+    first, second = story.issues
+    assert first.state == "open"
+    assert "passes on" in first.body
+    assert second.state == "open"
+    assert "passes on" not in second.body
 
 
 @pytest.mark.parametrize(("skipped", "state"), [(True, "open"), (False, "closed")])
 def test_a_sweep_that_skips_the_kernels_cannot_close_what_one_that_compiled_them_found(story, skipped, state):
     story.sweep({"a": fail("main.cpp:1:1: error: no member named 'x'", "compile", backend=COMPILES["backend"])})
     story.sweep({"a": COMPILES}, build(15, kernels_skipped=skipped))
-    assert (story.issues[0].state, "| compiles |" in story.issues[0].body) == (state, not skipped)
+    assert story.issues[0].state == state
+    assert ("| compiles |" in story.issues[0].body) == (not skipped)
 
 
 def test_an_architecture_is_refused_for_a_backend_that_has_none_to_choose(triage):

@@ -73,7 +73,8 @@ def test_bad_input_is_named(triage, name, words):
 def test_the_cause_is_found_inside_one_huge_line_wherever_the_chunks_end(shift):
     Path("huge.log").write_text("x" * (4 * 2**20 + shift) + f"{CAUSE}\n" + "y " * 3 * 2**20)
     log = read_log(Path("huge.log"))
-    assert (Signer()(log).title, len(log) < 5 * 2**20) == ("Unknown operator: Det", True)
+    assert Signer()(log).title == "Unknown operator: Det"
+    assert len(log) < 5 * 2**20
 
 
 @pytest.mark.parametrize("filler", ["a", "(", "{1,", "' \"", "a/", "a.", "a::", " ", "1 ", "<"])
@@ -109,7 +110,8 @@ def test_a_pasted_list_gives_each_of_its_errors(triage, forms):
     found = rows(triage("cluster", "--json", "list.txt"))
     assert len({row["signature"] for row in found.values()}) == len(found) == 40
     assert [row["title"] for row in found.values() if set(row["title"]) & set("|`")] == []
-    assert ({row["log"] for row in found.values()}, "list.txt" in found) == ({"list.txt"}, True)
+    assert {row["log"] for row in found.values()} == {"list.txt"}
+    assert "list.txt" in found
 
 
 @pytest.mark.parametrize("text", ["Please add support for Windows.", "## Changes\n- Improved the speed of gemm\n"])

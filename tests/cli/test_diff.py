@@ -22,7 +22,8 @@ def test_diff_tells_what_changed_between_two_folders(story, triage):
         ("not run", "d"),
     ]
     assert "No case differs" in triage("diff", old, old)
-    assert (story.github.requests, Path("state").exists()) == ([], False)
+    assert story.github.requests == []
+    assert not Path("state").exists()
 
 
 def test_a_failure_that_is_not_the_compiler_s_is_listed_and_is_no_regression(story, triage):

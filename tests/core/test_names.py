@@ -16,7 +16,9 @@ from bot.core.terms import PRECISIONS
 )
 def test_a_name_and_its_source_lead_to_each_other(source):
     name = parse_source(source).name
-    assert (name_of(source), source_of(name), written_source(name, Path())) == (name, source, source)
+    assert name_of(source) == name
+    assert source_of(name) == source
+    assert written_source(name, Path()) == source
 
 
 def test_a_path_that_is_there_outranks_a_name():

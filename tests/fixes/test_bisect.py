@@ -31,14 +31,18 @@ def test_the_commit_is_found_past_commits_that_do_not_build_and_a_second_defect(
     culprit = history.commit(BREAKS_RNN, subject="Simplify the pipeline (#41)")
     head = history.commit(BREAKS_RNN)
     (history.checkout / "install.sh").write_text("an edit that is not committed")
-    before = history.git("status", "--porcelain"), history.git("for-each-ref")
+    status = history.git("status", "--porcelain")
+    refs = history.git("for-each-ref")
 
     found, progress = bisect(history, models.save("rnn", RNN), good)
-    assert (found["commit"], found["pull_request"], found["range"]) == (culprit, 41, [])
+    assert found["commit"] == culprit
+    assert found["pull_request"] == 41
+    assert found["range"] == []
     assert "skip: it fails in another way" in progress
     assert "commits left, about" in progress
     assert len(history.built) == len(set(history.built))
-    assert before == (history.git("status", "--porcelain"), history.git("for-each-ref"))
+    assert history.git("status", "--porcelain") == status
+    assert history.git("for-each-ref") == refs
     assert history.git("rev-parse", "HEAD") == head
 
 
@@ -49,7 +53,8 @@ def test_a_range_is_given_when_the_commits_before_the_first_bad_one_tell_nothing
     first_bad = history.commit(BREAKS_SOFTMAX)
     history.commit(BREAKS_SOFTMAX)
     found, progress = bisect(history, models.save("softmax", SOFTMAX), good, code=1)
-    assert (found["commit"], found["range"]) == (None, [first_bad, *reversed(unknown)])
+    assert found["commit"] is None
+    assert found["range"] == [first_bad, *reversed(unknown)]
     assert "expected a semicolon" in progress
 
 
@@ -68,7 +73,8 @@ def test_both_ends_are_checked_first(history, good, bad, why):
     between = history.commit()
     history.commit(*bad.pop("off"), **bad)
     _, said = bisect(history, models.save("rnn", RNN), first, code=2)
-    assert (why in said, between in history.built) == (True, False)
+    assert why in said
+    assert between not in history.built
 
 
 def test_wrong_commits_and_folders_are_named(history, triage):
@@ -103,7 +109,8 @@ def test_it_goes_on_after_a_kill(history):
     assert commits[4][:12] in Path("first.log").read_text()
     hold.unlink()
     found, progress = bisect(history, model, commits[0])
-    assert (found["commit"], commits[4][:12] in progress) == (commits[6], False)
+    assert found["commit"] == commits[6]
+    assert commits[4][:12] not in progress
 
 
 @pytest.mark.slow
@@ -116,4 +123,5 @@ def test_an_issue_is_bisected_by_its_number(history, triage):
     where = ("--out", "out", "--issues-dir", "issues")
     triage("run", "models", "--backend", "migraphx-ref", *where, settings=history.install())
     found, progress = bisect(history, "#1", good, "--issues-dir", "issues")
-    assert (found["commit"], "Bisecting with reproducer/" in progress) == (culprit, True)
+    assert found["commit"] == culprit
+    assert "Bisecting with reproducer/" in progress

@@ -65,4 +65,5 @@ def test_a_build_gets_no_secret_and_cannot_write_to_the_workflow(history, build,
         monkeypatch.setenv(name, "not-for-the-build")
     monkeypatch.setenv("CXX", "amdclang++")
     build(history.commit())
-    assert ("not-for-the-build" in history.environment, "CXX=amdclang++" in history.environment) == (False, True)
+    assert "not-for-the-build" not in history.environment
+    assert "CXX=amdclang++" in history.environment

@@ -117,7 +117,8 @@ def test_the_printed_test_fails_as_the_issue_does(migraphx, triage, sweep):
     models.save("conv", PADDED_CONV)
     triage(*RUN, *LEDGER)
     issue = next(text for text in map(Path.read_text, Path("issues").glob("*.md")) if "breaks Pad" in text[:200])
-    assert ("python3 tools/test_runner.py " in issue, "can miss a wrong shape" in issue) == (True, True)
+    assert "python3 tools/test_runner.py " in issue
+    assert "can miss a wrong shape" in issue
     printed = subprocess.check_output(["migraphx-triage", "repro", "#1", "--as-test", *LEDGER], text=True)
     generated(printed, "eliminate_pad_breaks_pad_conv_wrong_shape_test", "again")
     assert f"title: '{sweep('again')['again']['title']}'" in issue
@@ -145,7 +146,8 @@ def test_a_printed_test_keeps_every_name_and_value_as_data():
     values = np.array([np.nan, 0.1, 2], np.float32)
     models.ship(models.save("first/model.onnx", model), [values, np.array(True)], [values * weight])
     again = onnx.load(generated(as_test(Path("first"), "a_test"), "a_test", "again"))
-    assert (again.graph.input[1].name, again.graph.initializer[0].raw_data) == (hostile, weight.tobytes())
+    assert again.graph.input[1].name == hostile
+    assert again.graph.initializer[0].raw_data == weight.tobytes()
     assert branches(again) == branches(model)
     assert (
         Path("again/test_data_set_0/input_0.pb").read_bytes() == Path("first/test_data_set_0/input_0.pb").read_bytes()

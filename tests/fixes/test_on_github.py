@@ -75,20 +75,24 @@ def test_one_comment_says_what_a_pull_request_fixes_leaves_and_breaks(story, git
     assert Path("built/reproducers/1/model.onnx").exists()
     assert story.written() == {pull.number}
     assert stored == {path: path.read_bytes() for path in story.state.rglob("*") if path.is_file()}
-    assert (cached, Path("cache-pull-requests/builds").is_dir()) == (set(Path("cache").iterdir()), True)
+    assert cached == set(Path("cache").iterdir())
+    assert Path("cache-pull-requests/builds").is_dir()
 
     github.push_to_pull(pull, history.checkout, history.commit(MENDS_PAD))
     assert accepted(story, github.event(det, f"/retest --pr #{pull.number} conv"))
     carry_out()
     (answer,) = said(pull)
-    assert ("**Breaks**" in answer, "These now pass: `models/conv.onnx" in answer) == (False, True)
-    assert (history.built.count(base), padding.state) == (2, "open")  # by the engineer, and once for both requests
+    assert "**Breaks**" not in answer
+    assert "These now pass: `models/conv.onnx" in answer
+    assert history.built.count(base) == 2  # by the engineer, and once for both requests
+    assert padding.state == "open"
 
 
 def test_a_head_that_moved_before_the_check_is_refused(story, github, history, pull):
     event = github.event(pull, "/retest")
     github.push_to_pull(pull, history.checkout, history.commit())
-    assert (accepted(story, event), "may have moved" in said(pull)[0]) == (False, True)
+    assert not accepted(story, event)
+    assert "may have moved" in said(pull)[0]
 
 
 def test_a_push_to_another_branch_of_the_fork_is_no_move(story, github, pull):
@@ -101,7 +105,8 @@ def test_a_head_that_moved_while_the_job_waited_is_not_built(story, github, hist
     assert accepted(story, github.event(pull, "/retest"))
     github.push_to_pull(pull, history.checkout, history.commit())
     carry_out()
-    assert ("The head has moved" in said(pull)[0], history.built) == (True, [])
+    assert "The head has moved" in said(pull)[0]
+    assert history.built == []
 
 
 @pytest.mark.parametrize(("builds", "why"), [(False, "expected a semicolon"), (True, "known-good")])
@@ -109,7 +114,8 @@ def test_a_pull_request_that_does_not_work_is_told_why(story, github, history, p
     github.push_to_pull(pull, history.checkout, history.commit(DOES_NOT_WORK, builds=builds))
     assert accepted(story, github.event(pull, "/retest"))
     carry_out()
-    assert (why in said(pull)[0], "MIGRAPHX_TRIAGE_PREFIX" in said(pull)[0]) == (True, False)
+    assert why in said(pull)[0]
+    assert "MIGRAPHX_TRIAGE_PREFIX" not in said(pull)[0]
 
 
 @pytest.mark.parametrize("left", [None, "not JSON", '{"format": 1, "comment": 1}'])
@@ -141,11 +147,13 @@ def test_results_that_a_contributor_s_code_left_are_not_published(story, github,
 )
 def test_a_request_that_cannot_be_built_is_answered(story, github, pull, body, words):
     issue = story.issue("Foo")
-    assert (accepted(story, github.event(issue, body)), words in said(issue)[-1]) == (False, True)
+    assert not accepted(story, github.event(issue, body))
+    assert words in said(issue)[-1]
 
 
 def test_a_workflow_that_was_copied_earlier_says_what_it_lacks(story, pull, ask):
-    assert (ask(pull, "/retest"), "no job that builds" in said(pull)[0]) == (None, True)
+    assert ask(pull, "/retest") is None
+    assert "no job that builds" in said(pull)[0]
 
 
 @pytest.fixture
@@ -170,7 +178,8 @@ def test_bisect_on_an_issue_names_the_commit_and_its_pull_request(story, github,
     assert accepted(story, github.event(issue, "/bisect"))
     carry_out()
     words = f"**The first bad commit** is {culprit}, `Tidy up, as @maintainer asked`, from #{merged.number}."
-    assert (words in issue.body, words in said(issue)[-1]) == (True, True)
+    assert words in issue.body
+    assert words in said(issue)[-1]
 
 
 @pytest.mark.slow
@@ -187,5 +196,6 @@ def test_a_regression_is_bisected_unasked_within_the_time_budget(story, regressi
     assert "ran out of time" in issue.body
     assert selected(**{"bisect-regressions": True}) == 1
     carry_out()
-    assert (f"**The first bad commit** is {regression[0]}" in issue.body, said(issue)) == (True, [])
+    assert f"**The first bad commit** is {regression[0]}" in issue.body
+    assert said(issue) == []
     assert selected(**{"bisect-regressions": True}) == 0

@@ -46,7 +46,8 @@ def test_a_defect_has_one_issue_whatever_the_model_and_its_reproducer_keeps_the_
     triage("run", "models", "--backend", "migraphx-ref", "--out", "out")
     product, softmax = issues()
     assert "MatMulInteger: wrong values with uint8 input" in product
-    assert ("Blocks 2 models" in product, product.count("| fails: `wrong values`")) == (True, 2)
+    assert "Blocks 2 models" in product
+    assert product.count("| fails: `wrong values`") == 2
     assert "trigger: `an opset before 13`" in softmax
     titles = {"MatMulInteger: wrong values with uint8 input", "Softmax: wrong values with an opset before 13"}
     for folder in Path("out/reproducers").iterdir():
@@ -65,7 +66,8 @@ def test_one_pass_and_one_pattern_are_one_issue_whatever_the_message(triage):
     flat = "(float[1,2,4,4] x) => (float[] y) { p = Pad(x, pads)\n c = Conv(p, w)\n y = Reshape(c, shape) }"
     save("later", parse(flat, pads=np.array([1, 0, 0, 0, 0, 0, 0, 0]), w=(3, 2, 2, 2), shape=np.array([2, 27])))
     said = triage("run", "models", "--backend", "migraphx-ref", "--out", "out")
-    assert ("fail at compile" in said, "fail at verify" in said) == (True, True)
+    assert "fail at compile" in said
+    assert "fail at verify" in said
     (issue,) = issues()
     for words in (
         "title: eliminate_pad breaks Pad → Conv\n",
@@ -73,7 +75,8 @@ def test_one_pass_and_one_pattern_are_one_issue_whatever_the_message(triage):
         "part: optimizer",
     ):
         assert words in issue
-    assert ("| fails: `wrong shape`" in issue, "| fails: `Convolution: " in issue) == (True, True)
+    assert "| fails: `wrong shape`" in issue
+    assert "| fails: `Convolution: " in issue
 
 
 def test_users_extend_the_table_of_switches(sweep):
@@ -84,7 +87,8 @@ def test_users_extend_the_table_of_switches(sweep):
         {"name": "padding", "env": {"MIGRAPHX_DISABLE_PASSES": "insert_nothing,eliminate_pad"}},
     ]
     cause = sweep("models", settings={"switches": switches})["batch"]["diagnosis"]["cause"]
-    assert (cause["pass_at_fault"], cause["workaround"]) == ("padding", switches[2]["env"])
+    assert cause["pass_at_fault"] == "padding"
+    assert cause["workaround"] == switches[2]["env"]
 
 
 def test_a_helper_s_error_is_named_after_the_operator_that_called_it(triage, operator_tests):
@@ -96,7 +100,8 @@ def test_a_helper_s_error_is_named_after_the_operator_that_called_it(triage, ope
     Path("out").rename("losses")
     triage("run", "models", "--backend", "migraphx-ref", "--precision", "fp16", "--out", "out")
     (issue,) = issues()
-    assert ("Loop and Scan: Incorrect shape" in issue, "trigger: `fp16 precision`" in issue) == (True, True)
+    assert "Loop and Scan: Incorrect shape" in issue
+    assert "trigger: `fp16 precision`" in issue
 
 
 SCAN = """(float[2] start, float[3,2] x) => (float[2] y) { y = Scan<num_scan_inputs = 1,

@@ -103,7 +103,8 @@ def test_an_issue_names_further_blockers_in_subgraphs_too(triage):
 def test_a_diagnosis_out_of_time_costs_no_result(sweep):
     save("cubic", DEFECTS["cubic"])
     result = sweep("models", settings={"limits": {"diagnose-seconds": 0.0001}})["cubic"]
-    assert (result["blame"], "reproducer" in result) == ("compiler", False)
+    assert result["blame"] == "compiler"
+    assert "reproducer" not in result
 
 
 @pytest.mark.slow
@@ -112,7 +113,8 @@ def test_waiting_behind_another_case_is_not_a_diagnosis_s_time(sweep, standin):
     save("b-hang", buried("b = Relu(a)", padding=(100,)))  # larger, so it goes second
     settings = {**standin, "jobs": 1, "limits": {"timeout": 20, "diagnose-seconds": 15}}
     results = sweep("models", settings=settings)
-    assert (results["b-hang"]["reason"], results["a"]["diagnosis"]["nodes"]) == ("too-slow", 1)
+    assert results["b-hang"]["reason"] == "too-slow"
+    assert results["a"]["diagnosis"]["nodes"] == 1
 
 
 def test_reduce_is_a_command(triage):

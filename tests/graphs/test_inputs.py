@@ -37,7 +37,8 @@ def test_sizes_behind_a_flatten_boxes_and_shapes_as_inputs(sweep):
     save("shape", "(float[2,6] x, int64[3] s) => (float[] y) { y = Reshape(x, s) }")
     results = sweep("models", backend="ort-cpu")
     assert set(verdicts(results).values()) == {"pass"}
-    assert (shapes(results["flatten"]), results["boxes"]["inputs"][1]["values"]) == ([[2, 1, 50, 50]], "boxes")
+    assert shapes(results["flatten"]) == [[2, 1, 50, 50]]
+    assert results["boxes"]["inputs"][1]["values"] == "boxes"
 
 
 @pytest.mark.parametrize("flag", ["--shape=z=2", "--value=z=1", "--dim=z=2"])
@@ -60,7 +61,8 @@ def test_realistic_sizes_come_from_the_config_and_stay_inside_the_tables(sweep):
     save("encoder", families()["encoder"])
     Path("models/preprocessor_config.json").write_text(json.dumps({"size": {"height": 96}}), "utf-8-sig")
     results = sweep("models", backend="ort-cpu", settings={"sizes": "realistic"})
-    assert (shapes(results["cnn"]), shapes(results["encoder"])[0]) == ([[2, 3, 96, 96]], [2, 20])
+    assert shapes(results["cnn"]) == [[2, 3, 96, 96]]
+    assert shapes(results["encoder"])[0] == [2, 20]
 
 
 def test_shipped_data_is_the_reference_and_stale_data_is_not_the_compiler_s_fault(sweep):
@@ -69,7 +71,8 @@ def test_shipped_data_is_the_reference_and_stale_data_is_not_the_compiler_s_faul
     ship(save("models/stale/model.onnx", graph), [x], [x])
     ship(save("models/unfit/model.onnx", graph), [x.astype(np.int64)], [x])
     results = sweep("models")
-    assert (results["right"]["status"], shapes(results["right"])) == ("pass", [[7]])
+    assert results["right"]["status"] == "pass"
+    assert shapes(results["right"]) == [[7]]
     assert [results[name]["blame"] for name in ("stale", "unfit")] == ["model", "model"]
 
 
@@ -83,7 +86,8 @@ def test_no_accepted_inputs_is_setup_and_its_override_can_be_pasted(sweep):
         y = Add(x, picked) }"""
     save("picky", parse(graph, table=(1,)))
     result = sweep("models")["picky"]
-    assert (result["blame"], result["stage"]) == ("setup", "inputs")
+    assert result["blame"] == "setup"
+    assert result["stage"] == "inputs"
     pasted = re.search(r"(?s)models:.*?\n\n", Path("out", result["log"]).read_text())[0]
     settings = yaml.safe_load(re.sub(r"\[\d+\]", "[9973]", pasted))
     assert sweep("models", settings=settings)["picky"]["status"] == "pass"
@@ -100,7 +104,8 @@ def test_scalars_booleans_and_values_from_the_settings(sweep):
     assert result["status"] == "pass"
     assert [item["values"] for item in result["inputs"]] == ["positive", "ones", "zeros", "sampling rate"]
     wrong = sweep("models", settings={"models": [{"match": "*", "values": {"x": [1, 2]}}]})["scalars"]
-    assert (wrong["blame"], wrong["title"]) == ("setup", "A value in the settings does not fit its input")
+    assert wrong["blame"] == "setup"
+    assert wrong["title"] == "A value in the settings does not fit its input"
 
 
 def test_a_shape_with_more_axes_than_the_test_data_is_a_matter_of_setup(triage, operator_tests):

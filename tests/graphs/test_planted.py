@@ -24,7 +24,8 @@ def test_planted_changes_are_caught():
         Path(name).mkdir()
         counts[name] = Counter(fate for _, fate in Subject(save(name, model), (), Path(name).absolute()).fates())
     total = sum(counts.values(), Counter())
-    assert (total["caught"] >= 40, total["missed"]) == (True, 0), counts
+    assert total["caught"] >= 40, counts
+    assert total["missed"] == 0, counts
     assert counts["detector"]["caught"] >= 8
 
 

@@ -74,13 +74,15 @@ def test_a_model_that_is_not_valid_is_not_the_compiler_s_fault(sweep, migraphx):
 )
 def test_flaws_that_a_reference_lets_pass(node, flaw):
     found = first_flaw(parse(f"(float[N,6,4,4] x) => (float[] y) {{ y = {node} }}", 21, four=(4,), six=(6,)))
-    assert (flaw in found, bool(found)) == (True, bool(flaw))
+    assert flaw in found
+    assert bool(found) == bool(flaw)
 
 
 def test_no_operator_test_of_onnx_s_own_is_called_invalid(triage, operator_tests):
     triage("sweep", "onnx-ops:abs", "--backend", "ort-cpu", "--out", "out")
     flaws = [first_flaw(onnx.load(path)) for path in Path("cache/onnx-ops").rglob("model.onnx")]
-    assert (len(flaws) > 2000, set(flaws)) == (True, {""})
+    assert len(flaws) > 2000
+    assert set(flaws) == {""}
 
 
 def opinion(graph, opset=17, right=None, **weights):
@@ -106,7 +108,8 @@ def test_an_issue_says_which_references_agreed(triage, migraphx):
     save("softmax", parse("(float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis = 1>(x) }", 11))
     triage("run", "models", "--backend", "migraphx-ref", "--out", "out")
     issue = Path("out/issues/1.md").read_text()
-    assert ("ONNX Runtime on the CPU accepted" in issue, "onnx's own evaluator, agrees" in issue) == (True, True)
+    assert "ONNX Runtime on the CPU accepted" in issue
+    assert "onnx's own evaluator, agrees" in issue
 
 
 def test_the_evaluator_stands_in_where_onnx_runtime_cannot_run_a_model(sweep, migraphx):
@@ -116,7 +119,8 @@ def test_the_evaluator_stands_in_where_onnx_runtime_cannot_run_a_model(sweep, mi
     save("cubic", parse('(double[1,1,4,4] x) => (double[] y) { y = Resize<mode = "cubic">(x, "", s) }', 19, s=TWICE))
     results = sweep("models")
     assert [results[name]["status"] for name in ("kernel", "bf16", "old")] == ["pass"] * 3
-    assert (results["cubic"]["blame"], results["cubic"]["evidence"]) == ("compiler", "evaluated")
+    assert results["cubic"]["blame"] == "compiler"
+    assert results["cubic"]["evidence"] == "evaluated"
 
 
 def test_the_evaluator_s_own_bugs_are_not_the_compiler_s(sweep, migraphx):

@@ -74,7 +74,8 @@ def test_a_decode_step_is_run_as_well_as_a_prompt(sweep):
                         else_branch = b () => (float[] e) {{ e = {RIGHT}(seen) }}> }}"""
     save("decoder", parse(graph, OLD_OPSET))
     result = sweep("models")["decoder"]
-    assert ("Softmax" in result["title"], result["inputs"][0]["shape"]) == (True, [2, 1, 4])
+    assert "Softmax" in result["title"]
+    assert result["inputs"][0]["shape"] == [2, 1, 4]
 
 
 def test_a_loop_makes_enough_trips_and_integers_that_are_data_vary(sweep):
@@ -88,7 +89,8 @@ def test_a_loop_makes_enough_trips_and_integers_that_are_data_vary(sweep):
     save("counts", "(int32[2,9] counts) => (int32[2,9] y) { y = Mul(counts, counts) }")
     results = sweep("models")
     assert "Softmax" in results["loop"]["title"]
-    assert (results["counts"]["status"], results["counts"]["inputs"][0]["values"]) == ("pass", "varied")
+    assert results["counts"]["status"] == "pass"
+    assert results["counts"]["inputs"][0]["values"] == "varied"
 
 
 def test_padding_is_a_fault_only_where_it_changes_a_value(sweep):
@@ -108,4 +110,5 @@ def test_padding_is_a_fault_only_where_it_changes_a_value(sweep):
     assert results["mean"]["diagnosis"]["operator"] == "NonZero"
     assert results["summed"]["title"] == "Loop: wrong values with a padded result"
     for name in ("rows", "scanned"):
-        assert (results[name]["status"], "leading rows are right" in results[name]["notes"][0]) == ("pass", True)
+        assert results[name]["status"] == "pass"
+        assert "leading rows are right" in results[name]["notes"][0]

@@ -45,7 +45,9 @@ def test_an_issue_about_exactly_this_error_is_adopted(story, body):
     theirs = story.github.file("My model fails", body, "stranger")
     story.sweep({"a": reduced(lacks("FooBar"))})
     (comment,) = said(theirs)
-    assert (story.issues, theirs.body, theirs.labels) == ([], body, [])
+    assert story.issues == []
+    assert theirs.body == body
+    assert theirs.labels == []
     for part in ("| `a` |", "migraphx-triage repro", "A reproducer", "/untie"):
         assert part in comment
     assert f"| #{theirs.number} |" in story.dashboard.body
@@ -72,7 +74,9 @@ def test_a_weaker_match_is_only_linked(story, title, body, words):
     theirs = story.github.file(title, body)
     story.sweep({"a": lacks("FooBar")})
     related = story.issue("FooBar").body.partition("### Possibly related")[2]
-    assert (said(theirs), f"#{theirs.number} " in related, words in related) == ([], True, True)
+    assert said(theirs) == []
+    assert f"#{theirs.number} " in related
+    assert words in related
 
 
 @pytest.mark.parametrize(
@@ -82,7 +86,8 @@ def test_a_weaker_match_is_only_linked(story, title, body, words):
 def test_a_generic_or_fuzzy_match_is_only_linked(story, ours, theirs, words):
     issue = story.github.file("Broken", fenced(theirs))
     story.sweep({"a": throw(ours)})
-    assert (said(issue), words in story.issues[0].body) == ([], True)
+    assert said(issue) == []
+    assert words in story.issues[0].body
 
 
 @pytest.mark.parametrize(
@@ -105,7 +110,8 @@ def test_a_comment_counts_as_the_report_only_if_its_author_wrote_it(story, by, a
     theirs = story.github.file("My model fails", "I will find the log.", "stranger")
     story.github.say(theirs, fenced(FOO), by)
     story.sweep({"a": lacks("FooBar")})
-    assert (bool(said(theirs)), ["in a comment" in issue.body for issue in story.issues]) == (adopted, [True][adopted:])
+    assert bool(said(theirs)) == adopted
+    assert ["in a comment" in issue.body for issue in story.issues] == [True][adopted:]
 
 
 @pytest.fixture
@@ -128,7 +134,9 @@ def test_the_one_comment_is_kept_up_and_says_when_the_defect_is_gone(story, thei
         assert words in comment
         if lose_ledger:
             story.lose_ledger()
-    assert (story.issues, theirs.state, theirs.body) == ([], "open", fenced(FOO))
+    assert story.issues == []
+    assert theirs.state == "open"
+    assert theirs.body == fenced(FOO)
 
 
 @pytest.mark.parametrize(
@@ -146,9 +154,11 @@ def test_only_a_writer_s_not_planned_keeps_it_from_being_filed(story, theirs, re
         story.sweep({"a": lacks("FooBar")})
     story.github.close_issue(theirs, reason, by)
     story.sweep({"a": lacks("FooBar")}, build(15))
-    assert (theirs.state, len(said(theirs))) == ("closed", adopted_first)
+    assert theirs.state == "closed"
+    assert len(said(theirs)) == adopted_first
     if words is None:
-        assert (story.issues, "| not planned |" in story.dashboard.body) == ([], True)
+        assert story.issues == []
+        assert "| not planned |" in story.dashboard.body
     else:
         assert words in story.issue("FooBar").body
         assert all(f"tracked in #{story.issues[0].number}" in text for text in said(theirs))
@@ -167,7 +177,8 @@ def test_an_adoption_ends_when_the_report_no_longer_has_the_error(story, theirs)
     theirs.body = fenced(RANGE)
     story.sweep(night)
     (comment,) = said(theirs)
-    assert ([issue.title for issue in story.issues], "| `b` |" in comment) == ([FOO], True)
+    assert [issue.title for issue in story.issues] == [FOO]
+    assert "| `b` |" in comment
 
 
 def test_an_author_s_comment_alone_silences_nothing(story):
@@ -200,7 +211,9 @@ def test_a_writer_s_duplicate_passes_the_adoption_on(story, theirs):
     story.sweep({"a": lacks("FooBar")})
     story.github.close_issue(theirs, "duplicate", duplicate_of=original.number)
     story.sweep({"a": lacks("FooBar")})
-    assert (story.issues, "| `a` |" in said(original)[0], f"#{original.number}" in said(theirs)[0]) == ([], True, True)
+    assert story.issues == []
+    assert "| `a` |" in said(original)[0]
+    assert f"#{original.number}" in said(theirs)[0]
 
 
 @pytest.mark.parametrize("fate", ["deleted", "transferred", "hidden"])
@@ -248,7 +261,8 @@ def test_a_new_issue_with_a_tracked_error_is_told_so_once(story):
         story.sweep(night)
         story.lose_ledger()
     (comment,) = said(new)
-    assert ([f"#{issue.number}" in comment for issue in story.issues], said(old)) == ([True, True], [])
+    assert [f"#{issue.number}" in comment for issue in story.issues] == [True, True]
+    assert said(old) == []
 
 
 def test_nothing_is_filed_until_the_whole_tracker_is_read(story, monkeypatch):
@@ -257,10 +271,12 @@ def test_nothing_is_filed_until_the_whole_tracker_is_read(story, monkeypatch):
         story.github.file(f"Issue {number}")
     last = story.github.file("Mine", fenced(FOO))
     story.sweep({"a": lacks("FooBar"), "b": lacks("Other")})
-    assert (story.issues, "not all read yet" in story.dashboard.body) == ([], True)
+    assert story.issues == []
+    assert "not all read yet" in story.dashboard.body
     for _ in range(2):
         story.sweep({"a": lacks("FooBar"), "b": lacks("Other")})
-    assert ([issue.title for issue in story.issues], len(said(last))) == (["Unknown operator: Other"], 1)
+    assert [issue.title for issue in story.issues] == ["Unknown operator: Other"]
+    assert len(said(last)) == 1
 
 
 @pytest.mark.parametrize("seconds_a_change", [0, 1])
@@ -276,7 +292,8 @@ def test_an_issue_that_changes_during_the_read_hides_no_other(story, seconds_a_c
 
     story.github.fault = edit_after_the_first_page
     story.sweep({"a": lacks("FooBar")})
-    assert (story.issues, len(said(issues[100]))) == ([], 1)
+    assert story.issues == []
+    assert len(said(issues[100])) == 1
 
 
 def test_a_folder_of_issues_works_the_same(story, triage):
@@ -288,11 +305,9 @@ def test_a_folder_of_issues_works_the_same(story, triage):
     for state in ("first", "second"):
         triage("publish", story.results(night), "--issues-dir", "issues", "--state", state)
     adopted = Path("issues/1.md").read_text()
-    assert (adopted.startswith(text), adopted.count("### Models"), len(list(Path("issues").glob("*.md")))) == (
-        True,
-        1,
-        3,
-    )
+    assert adopted.startswith(text)
+    assert adopted.count("### Models") == 1
+    assert len(list(Path("issues").glob("*.md"))) == 3
     triage("publish", story.results({"a": PASS}, build(15)), "--issues-dir", "issues", "--state", "third")
     assert "this signature is gone" in Path("issues/1.md").read_text()
 

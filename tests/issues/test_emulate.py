@@ -59,11 +59,13 @@ def test_open_keep_close_and_reopen(api, triage, tmp_path):
         return api("issues/1")
 
     opened = night("first", lacks("Foo"), 14)
-    assert (opened["title"], opened["state"]) == ("Unknown operator: Foo", "open")
+    assert opened["title"] == "Unknown operator: Foo"
+    assert opened["state"] == "open"
     assert night("same", lacks("Foo"), 14) == opened
     Path("state/ledger.json").unlink()
     assert night("lost", lacks("Foo"), 14)["state"] == "open"
     assert night("fixed", PASS, 15)["state_reason"] == "completed"
     reopened = night("broken", lacks("Foo"), 16)
-    assert (reopened["state"], "regression" in [label["name"] for label in reopened["labels"]]) == ("open", True)
+    assert reopened["state"] == "open"
+    assert "regression" in [label["name"] for label in reopened["labels"]]
     assert len(api("issues/1/comments")) == 2

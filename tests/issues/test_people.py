@@ -18,10 +18,14 @@ def test_their_title_labels_assignees_and_text_survive(story, issue):
     issue.body = f"Above\n\n{issue.body}\n\nBelow".replace("\n", "\r\n")
     story.sweep({"a": lacks("Foo"), "b": lacks("Foo")})
     story.sweep({"a": PASS, "b": PASS}, build(15))
-    assert (issue.title, issue.assignees, issue.labels) == ("Implement Foo", ["maintainer"], ["P1"])
+    assert issue.title == "Implement Foo"
+    assert issue.assignees == ["maintainer"]
+    assert issue.labels == ["P1"]
     assert issue.body.startswith("Above\r\n\r\n<!--")
     assert issue.body.endswith("-->\r\n\r\nBelow")
-    assert (issue.state, issue.body.count("### Models"), len(story.issues)) == ("closed", 1, 2)
+    assert issue.state == "closed"
+    assert issue.body.count("### Models") == 1
+    assert len(story.issues) == 2
 
 
 def test_text_written_while_the_bot_plans_survives(story, issue):
@@ -54,7 +58,9 @@ def test_a_body_that_they_replaced_keeps_their_text_and_gets_the_block_back(stor
 def test_not_planned_stays_closed_and_new_cases_show_on_the_dashboard(story, issue):
     story.github.close_issue(issue, "not_planned")
     story.sweep({"a": lacks("Foo"), "newcomer": lacks("Foo")}, build(15))
-    assert (issue.state, issue.comments, len(story.issues)) == ("closed", [], 2)
+    assert issue.state == "closed"
+    assert issue.comments == []
+    assert len(story.issues) == 2
     assert "| not planned | 2 models | `newcomer` " in story.dashboard.body
 
 
@@ -74,7 +80,9 @@ def test_a_duplicate_folds_into_the_other_issue_for_good(story, issue, lose_ledg
     if lose_ledger:
         story.lose_ledger()
     story.sweep({"a": lacks("Foo"), "b": lacks("Foo")}, build(16))
-    assert (issue.state, other.state, len(story.issues)) == ("closed", "open", 2)
+    assert issue.state == "closed"
+    assert other.state == "open"
+    assert len(story.issues) == 2
     assert "`b`" in other.body
 
 
@@ -82,7 +90,8 @@ def test_a_duplicate_of_a_person_s_issue_moves_the_block_there(story, issue):
     theirs = story.github.file("Foo is missing", "My own words")
     story.github.close_issue(issue, "duplicate", duplicate_of=theirs.number)
     story.sweep({"a": lacks("Foo")})
-    assert (theirs.title, theirs.body.split("\n")[0]) == ("Foo is missing", "My own words")
+    assert theirs.title == "Foo is missing"
+    assert theirs.body.split("\n")[0] == "My own words"
     story.sweep({"a": PASS}, build(15))
     assert theirs.state == "closed"
 
@@ -92,7 +101,8 @@ def test_a_tie_uses_their_issue_and_closes_the_bot_s(story, issue):
     story.configure({"ties": {story.signature(issue).id: theirs.number}})
     story.sweep({"a": lacks("Foo")})
     assert "### Models" in theirs.body
-    assert (issue.state, theirs.title) == ("closed", "Foo is missing")
+    assert issue.state == "closed"
+    assert theirs.title == "Foo is missing"
     assert f"#{theirs.number}" in issue.comments[0].body
 
 
@@ -100,13 +110,15 @@ def test_an_issue_that_they_reopen_is_not_closed_again_on_the_same_evidence(stor
     story.sweep({"a": PASS}, build(15))
     story.github.reopen(issue)
     story.sweep({"a": PASS}, build(16))
-    assert (issue.state, len(issue.comments)) == ("open", 1)
+    assert issue.state == "open"
+    assert len(issue.comments) == 1
 
 
 def test_a_locked_issue_is_closed_without_a_comment(story, issue):
     issue.locked = True
     story.sweep({"a": PASS}, build(15))
-    assert (issue.state, issue.comments) == ("closed", [])
+    assert issue.state == "closed"
+    assert issue.comments == []
 
 
 def test_a_transferred_issue_is_neither_written_to_nor_filed_again(story, issue):
@@ -115,7 +127,8 @@ def test_a_transferred_issue_is_neither_written_to_nor_filed_again(story, issue)
     story.sweep({"a": lacks("Foo"), "b": lacks("Foo")})
     assert "transferred" in story.dashboard.body
     story.sweep({"a": PASS, "b": PASS}, build(15))
-    assert (story.written(), len(story.issues)) == ({story.dashboard.number}, 2)
+    assert story.written() == {story.dashboard.number}
+    assert len(story.issues) == 2
 
 
 def test_a_deleted_issue_or_dashboard_is_filed_again(story, issue):
@@ -175,7 +188,8 @@ def test_an_issue_that_they_filled_up_still_closes_and_reopens(story, issue, len
             story.lose_ledger()
     assert states[:2] + states[3:] == ["closed", "open", "open"]
     assert len({comment.body.partition("\n")[0] for comment in issue.comments}) == len(issue.comments) >= 2
-    assert (theirs in issue.body, len(story.issues)) == (True, 2)
+    assert theirs in issue.body
+    assert len(story.issues) == 2
 
 
 def test_a_full_issue_that_the_first_release_closed_reopens(story, issue):
@@ -204,7 +218,8 @@ def test_another_repository_s_numbers_are_not_taken_for_this_one_s(story, issue)
     story.github.issues.clear()
     theirs = [story.github.file(f"Theirs {number}", "Their words") for number in range(3)]
     story.sweep({"a": lacks("Foo")})
-    assert ([item.body for item in theirs], len(story.issues)) == (["Their words"] * 3, 2)
+    assert [item.body for item in theirs] == ["Their words"] * 3
+    assert len(story.issues) == 2
 
 
 @pytest.mark.parametrize("lose_ledger", [False, True])

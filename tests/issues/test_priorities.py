@@ -44,7 +44,9 @@ def test_nothing_severe_is_cut_off_the_dashboard(story, count):
     story.sweep(night | {f"onnx-ops/test_{index}": lacks(f"Other{index}") for index in range(200)})
     severe = [signature.id for signature in story.ledger.live() if signature.silent]
     body = story.dashboard.body
-    assert (len(severe), all(name in body for name in severe), "Left out for room" in body) == (count, True, True)
+    assert len(severe) == count
+    assert all(name in body for name in severe)
+    assert "Left out for room" in body
 
 
 def test_models_and_operator_tests_are_counted_apart(story, monkeypatch):
@@ -71,14 +73,16 @@ def test_what_is_merely_unsupported_shares_a_checklist_until_a_model_needs_it(st
     story.sweep(night)
     assert [issue.title[:4] for issue in story.issues] == ["Unkn", "Gemm"]
     assert re.findall(r"### Opset (\d+)", checklist(story)) == ["7", "9", "22"]
-    assert (checklist(story).count("- [ ] "), "Waiting" in story.dashboard.body) == (5, False)
+    assert checklist(story).count("- [ ] ") == 5
+    assert "Waiting" not in story.dashboard.body
     if lose_ledger:
         story.lose_ledger()
         story.sweep(night)
     story.sweep(night | {"real": lacks("Foo", missing_operators=["Foo", "Bar"]), "onnx-ops/test_qux": PASS}, build(15))
     assert [issue.title[-3:] for issue in story.issues[2:]] == ["Foo", "Bar"]
     assert "also needed by `real`" in story.issue("Bar").body
-    assert ("- [x] `Unknown operator: Qux`" in checklist(story), checklist(story).count("Tracked in #")) == (True, 3)
+    assert "- [x] `Unknown operator: Qux`" in checklist(story)
+    assert checklist(story).count("Tracked in #") == 3
 
 
 def test_operator_tests_above_the_opset_cap_are_filed_only_if_they_regress(story):
@@ -95,7 +99,9 @@ def test_expected_failures_are_counted_and_not_filed_and_those_that_pass_are_nam
     night = {"onnx-ops/test_det": lacks("Det"), "onnx-ops/test_abs": PASS, "acme/gpt/model.onnx": crash("Conv")}
     story.sweep(night | {"onnx-ops/test_add": PASS})
     body = story.dashboard.body
-    assert (story.issues, "failure of 2 cases" in body, "| 66.7% | 2 | 1 |" in body) == ([], True, True)
+    assert story.issues == []
+    assert "failure of 2 cases" in body
+    assert "| 66.7% | 2 | 1 |" in body
     assert "`expected-failures`: `onnx-ops/test_abs`." in body
     story.sweep(night | {"other": lacks("Det")})
     assert "| fails, as expected |" in story.issue("Det").body
@@ -136,8 +142,10 @@ def test_routes_add_labels_and_assignees_by_each_condition(story, capsys):
         {"acme/bert/x": thrown("targets/gpu/lowering.cpp", "compile"), "b": lacks("Foo", backend="migraphx-ref")}
     )
     conv, foo = story.issue("Conv"), story.issue("Foo")
-    assert (conv.labels[1:], conv.assignees) == (["by-operator", "by-folder", "by-file", "by-model"], ["owner"])
-    assert (foo.labels[1:], foo.assignees) == (["by-backend"], [])
+    assert conv.labels[1:] == ["by-operator", "by-folder", "by-file", "by-model"]
+    assert conv.assignees == ["owner"]
+    assert foo.labels[1:] == ["by-backend"]
+    assert foo.assignees == []
     assert "would not assign stranger" in capsys.readouterr().err
 
 
@@ -149,12 +157,15 @@ def test_new_routes_reach_old_issues_and_people_s_changes_win(story):
     bar.assignees, bar.labels = ["maintainer"], [*bar.labels, "part: GPU"]
     story.configure({"routes": [{"labels": ["team"], "assignees": ["owner"]}]})
     story.sweep(night)
-    assert (foo.assignees, foo.labels[1:]) == (["owner"], ["part: parser", "kind: unsupported", "team"])
-    assert (bar.assignees, bar.labels[1:]) == (["maintainer"], ["part: GPU", "kind: unsupported", "team"])
+    assert foo.assignees == ["owner"]
+    assert foo.labels[1:] == ["part: parser", "kind: unsupported", "team"]
+    assert bar.assignees == ["maintainer"]
+    assert bar.labels[1:] == ["part: GPU", "kind: unsupported", "team"]
     foo.assignees, foo.labels = [], ["migraphx-triage"]
     story.lose_ledger()
     story.sweep(night | {"c": lacks("Foo")})
-    assert (foo.assignees, foo.labels) == ([], ["migraphx-triage"])
+    assert foo.assignees == []
+    assert foo.labels == ["migraphx-triage"]
 
 
 def test_an_issue_keeps_the_build_on_which_it_was_first_seen(story):
@@ -162,7 +173,8 @@ def test_an_issue_keeps_the_build_on_which_it_was_first_seen(story):
     story.lose_ledger()
     story.sweep({"a": lacks("Foo"), "b": lacks("Foo")}, build(15))
     body = story.issue("Foo").body
-    assert ("Build: `MIGraphX 2.15.0" in body, "First seen on `MIGraphX 2.14.0" in body) == (True, True)
+    assert "Build: `MIGraphX 2.15.0" in body
+    assert "First seen on `MIGraphX 2.14.0" in body
 
 
 @pytest.mark.hub
@@ -174,6 +186,7 @@ def test_a_first_night_with_init_s_settings_opens_matmulinteger_first(
     triage("run", "onnx-ops", model, "--backend", "migraphx-ref", "--repo", REPO, "--out", "out")
     titles = [issue.title for issue in github.issues.values()]
     assert "MatMulInteger" in titles[0]
-    assert (len(titles), [title for title in titles if "Unknown operator" in title]) == (22, [])
+    assert len(titles) == 22
+    assert [title for title in titles if "Unknown operator" in title] == []
     results = map(json.loads, Path("out/results.jsonl").read_text().splitlines())
     assert {result["model"]: result.get("opset") for result in results}["onnx-ops/test_abs"] == 13

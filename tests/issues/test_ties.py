@@ -29,10 +29,13 @@ def test_a_tie_by_comment_holds_until_it_is_untied(story, command, lose_ledger, 
         if lose_ledger:
             story.lose_ledger()
         story.sweep(NIGHT, build(15 + step))
-        assert (ours.state, "### Models" in theirs.body, len(story.issues)) == (("closed", "open")[step], not step, 1)
+        assert ours.state == ("closed", "open")[step]
+        assert ("### Models" in theirs.body) == (not step)
+        assert len(story.issues) == 1
         if step == 0:
             assert f"It is tracked in #{ours.number}" in command(places[untie_in], "/untie")
-    assert (theirs.body, "### Models" in ours.body) == ("My words", True)
+    assert theirs.body == "My words"
+    assert "### Models" in ours.body
 
 
 @pytest.mark.parametrize("lose_ledger", [False, True])
@@ -45,7 +48,8 @@ def test_untying_an_adoption_files_the_defect_for_good(story, command, lose_ledg
     if lose_ledger:
         story.lose_ledger()
     story.sweep(NIGHT)
-    assert (len(story.issues), "### Models" in "".join(said(theirs))) == (1, False)
+    assert len(story.issues) == 1
+    assert "### Models" not in "".join(said(theirs))
 
 
 @pytest.mark.parametrize(
@@ -63,7 +67,8 @@ def test_a_wrong_command_is_answered_and_changes_nothing(story, command, text, w
     story.github.file("A pull request", pull_request=True)
     story.sweep(NIGHT)
     assert words in command(story.issue("Foo"), text)
-    assert (story.issue("Foo").state, story.ledger.ties) == ("open", {})
+    assert story.issue("Foo").state == "open"
+    assert story.ledger.ties == {}
 
 
 def test_a_comment_cannot_undo_the_settings_and_a_stranger_cannot_tie(story, command):
@@ -81,4 +86,5 @@ def test_a_person_s_issue_takes_one_signature_and_the_bot_s_join_theirs(story, c
     bar, cee = story.issue("Bar"), story.issue("Cee")
     assert "tracks another signature already" in command(bar, "/tie #1")
     assert "The two signatures are one now" in command(bar, f"/tie #{cee.number}")
-    assert (bar.state, "| `b` |" in cee.body) == ("closed", True)
+    assert bar.state == "closed"
+    assert "| `b` |" in cee.body

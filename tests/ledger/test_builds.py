@@ -70,7 +70,8 @@ def test_two_rebuilds_of_one_commit_that_disagree_are_flaky_and_stop_flapping(st
         story.sweep({"a": lacks("Foo")}, A)
         story.sweep({"a": PASS}, A | {"libraries": "other"})
         states.append(story.issue("Foo").state)
-    assert (states, "flaky" in story.issue("Foo").flags) == (["closed", "open", "open", "open"], True)
+    assert states == ["closed", "open", "open", "open"]
+    assert "flaky" in story.issue("Foo").flags
 
 
 def reproducer(story, outcome):
@@ -101,7 +102,9 @@ def test_a_crash_on_develop_only_is_a_regression_and_not_flaky(story):
         story.sweep({"a": crash("Conv")}, DEVELOP)
         dashboards.append(story.dashboard.body)
     issue = story.issue("Conv")
-    assert (issue.state, issue.comments, issue.flags) == ("open", [], ["migraphx-triage", "regression"])
+    assert issue.state == "open"
+    assert issue.comments == []
+    assert issue.flags == ["migraphx-triage", "regression"]
     assert "fails; passes on `2.14.0`" in issue.body
     assert not [text for text in dashboards if "Fixed" in text]
     assert not [text for text in dashboards[3:] if "Regressed" in text]
@@ -183,7 +186,8 @@ def test_two_releases_of_rocm_that_disagree_on_each_night_s_commit_do_not_flap(s
     for night in range(5):
         for outcome, rocm in ((PASS, "7.0"), (lacks("Foo"), "6.4")):
             story.sweep({"a": outcome}, build(15, f"{night}c" * 5, rocm=rocm))
-    assert (story.issue("Foo").state, len(story.issue("Foo").comments)) == ("open", 2)
+    assert story.issue("Foo").state == "open"
+    assert len(story.issue("Foo").comments) == 2
 
 
 def test_an_older_build_does_not_reopen_what_a_person_closed(story):

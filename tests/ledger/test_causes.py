@@ -37,11 +37,10 @@ def test_an_issue_keeps_the_trigger_of_its_reproducer_and_other_cases_move(story
     story.publish(results)
     assert titles(story) == {1: "Cast: wrong values with infinity", 3: "Cast: wrong values with NaN"}
     (comment,) = said(story.issue("infinity"))
-    assert ("a move is not a fix" in comment, comment.count("| #3 |")) == (True, 2)
-    assert ("Also worded" in story.issue("infinity").body, "fails differently" in story.dashboard.body) == (
-        False,
-        False,
-    )
+    assert "a move is not a fix" in comment
+    assert comment.count("| #3 |") == 2
+    assert "Also worded" not in story.issue("infinity").body
+    assert "fails differently" not in story.dashboard.body
     assert story.issue("NaN").body.count("| fails: `wrong values`") == 2
     story.publish(results)
     story.sweep(night, build(16))
@@ -54,7 +53,8 @@ def test_issues_that_prove_to_be_one_are_joined_in_the_older(story):
     story.sweep({"like": triggered("Cast", "infinity", "CastLike"), "cast": triggered("Cast", "infinity")}, build(15))
     assert titles(story) == {1: "Cast: wrong values with infinity"}
     (joined,) = [issue for issue in story.issues if issue.state == "closed"]
-    assert (joined.reason, "Duplicate of #1" in said(joined)[0]) == ("not_planned", True)
+    assert joined.reason == "not_planned"
+    assert "Duplicate of #1" in said(joined)[0]
     assert "Blocks 2 models" in story.issue("infinity").body
 
 
@@ -62,16 +62,19 @@ def test_a_case_whose_trigger_is_not_found_in_time_stays_where_it_was(story):
     story.sweep({"a": triggered("Cast", "NaN"), "b": triggered("Cast", "infinity")})
     before = titles(story)
     story.sweep({"a": wrong("Cast"), "b": crash(), "new": wrong("Cast")}, build(15))
-    assert (titles(story), [said(issue) for issue in story.issues]) == (before, [[], []])
+    assert titles(story) == before
+    assert [said(issue) for issue in story.issues] == [[], []]
     story.sweep({"a": triggered("Cast", "NaN"), "b": PASS, "new": triggered("Cast", "NaN")}, build(16))
     assert list(titles(story).values()) == ["Cast: wrong values with NaN"]
-    assert (len(story.issues), "Blocks 2 models" in story.issue("NaN").body) == (2, True)
+    assert len(story.issues) == 2
+    assert "Blocks 2 models" in story.issue("NaN").body
 
 
 def test_a_fix_of_one_trigger_closes_its_issue_alone(story):
     story.sweep({"a": triggered("MaxPool", "ceil_mode=1"), "b": triggered("MaxPool", "the Indices output")})
     story.sweep({"a": PASS, "b": triggered("MaxPool", "the Indices output")}, build(15))
-    assert (story.issue("ceil_mode").state, story.issue("Indices").state) == ("closed", "open")
+    assert story.issue("ceil_mode").state == "closed"
+    assert story.issue("Indices").state == "open"
 
 
 def test_a_fixed_issue_reopens_when_its_case_returns_with_a_trigger(story):
@@ -130,7 +133,8 @@ def test_messages_that_hide_one_missing_operator_become_one_issue_which_a_person
     error = throw("Attention: num_heads attribute required")
     theirs = story.github.file("Attention fails", f"```\n{error['text']}\n```", "stranger")
     story.sweep({"c": with_lines(error, cause.replace("RotaryEmbedding", "Attention"))}, build(16))
-    assert (len(story.issues), len(said(theirs))) == (2, 1)
+    assert len(story.issues) == 2
+    assert len(said(theirs)) == 1
 
 
 def test_diff_takes_a_failure_with_its_cause_for_the_same_one_without(story, triage):

@@ -46,7 +46,8 @@ def test_nights_from_the_future_keep_their_order(story):
     later = (now() + TEN_YEARS + timedelta(days=day) for day in range(3))
     folders = [story.results(night, build(14, commit * 10), when=next(later)) for night, commit in nights]
     story.publish(*reversed(folders))
-    assert (story.issues, "fails on 2.14.0 (`aaaaaaaaaa`)" in story.dashboard.body) == ([], True)
+    assert story.issues == []
+    assert "fails on 2.14.0 (`aaaaaaaaaa`)" in story.dashboard.body
 
 
 @pytest.mark.parametrize("state", ["state", "lost"])

@@ -26,7 +26,9 @@ def reproducer(story, outcome):
 
 def test_passes_and_unproven_failures_leave_nothing_and_change_no_rate(story):
     story.sweep({"real": PASS} | generated(s1=PASS, s2=skip("not-run"), s3=BROKEN, s4=reduced(wrong("Conv"))))
-    assert (list(story.ledger.models), len(story.ledger.cases), story.ledger.signatures) == (["real"], 1, {})
+    assert list(story.ledger.models) == ["real"]
+    assert len(story.ledger.cases) == 1
+    assert story.ledger.signatures == {}
     assert "| 100.0% | 1 | 0 | 0 | 0 | models |" in story.dashboard.body
 
 
@@ -35,7 +37,8 @@ def test_a_signature_keeps_the_one_generated_model_with_the_smallest_reproducer(
     story.written()
     story.sweep(generated(s4=proven(BROKEN, nodes=1)))
     (issue,) = story.issues
-    assert (list(story.ledger.models), issue.number in story.written()) == (["fuzz/2"], False)
+    assert list(story.ledger.models) == ["fuzz/2"]
+    assert issue.number not in story.written()
     assert "**Blocks 1 generated model**" in issue.body
     assert "fuzz:1@2" not in issue.body
 
@@ -53,12 +56,14 @@ def test_only_its_reproducer_closes_it_and_another_seed_reopens_it(story):
     story.sweep(reproducer(story, BROKEN), build(15))
     assert issue.state == "open"
     story.sweep(reproducer(story, PASS), build(16))
-    assert (issue.state, issue.reason) == ("closed", "completed")
+    assert issue.state == "closed"
+    assert issue.reason == "completed"
     assert "changed" not in said(issue)[-1]
 
     other = {**proven(BROKEN, nodes=5), "files": {"model.onnx": "another"}}
     story.sweep(generated(s9=other), build(17))
-    assert (issue.state, story.signature(issue).reproducer.model) == ("open", "fuzz/9")
+    assert issue.state == "open"
+    assert story.signature(issue).reproducer.model == "fuzz/9"
 
 
 def test_a_reproducer_that_gets_further_files_nothing_that_could_never_be_closed(story):

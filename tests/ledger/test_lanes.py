@@ -24,7 +24,8 @@ def test_a_weekly_gpu_s_case_is_not_retired_by_the_nightly_ones(story):
         for arch in NIGHTLY:
             story.sweep({"a": PASS}, build(arch=arch))
     issue = story.issue("Conv")
-    assert (issue.state, issue.comments) == ("open", [])
+    assert issue.state == "open"
+    assert issue.comments == []
     assert "fails; passes on `migraphx-gpu gfx90a`, `migraphx-gpu gfx942`" in issue.body
     assert [row[1:3] for row in rows(story)] == [("gfx1100", "0.0%"), ("gfx90a", "100.0%"), ("gfx942", "100.0%")]
 
@@ -34,7 +35,8 @@ def test_a_fix_on_one_gpu_says_nothing_of_another(story):
     story.sweep({"a": PASS}, build(15))
     story.sweep({"b": crash("Conv")}, build(14, arch="gfx1100"))
     issue = story.issue("Conv")
-    assert (issue.state, issue.flags) == ("open", ["migraphx-triage"])
+    assert issue.state == "open"
+    assert issue.flags == ["migraphx-triage"]
     assert re.search(r"\| `b` \|.*gfx1100", issue.body)
     story.sweep({"b": PASS}, build(15, arch="gfx1100"))
     assert issue.state == "closed"

@@ -17,14 +17,18 @@ def test_a_fix_closes_it_a_regression_reopens_it_and_the_same_sweep_writes_nothi
     assert story.written() == {story.dashboard.number}
 
     story.sweep({"a": PASS, "b": lacks("Foo")}, build(16))
-    assert (foo.state, foo.comments) == ("open", [])
+    assert foo.state == "open"
+    assert foo.comments == []
 
     story.sweep({"b": PASS}, build(16))
-    assert (foo.state, foo.reason) == ("closed", "completed")
+    assert foo.state == "closed"
+    assert foo.reason == "completed"
     assert "2.16.0" in foo.comments[0].body
 
     story.sweep({"a": lacks("Foo"), "b": PASS}, build(17))
-    assert (foo.state, len(foo.comments), len(story.issues)) == ("open", 2, 2)
+    assert foo.state == "open"
+    assert len(foo.comments) == 2
+    assert len(story.issues) == 2
     assert "regression" in foo.flags
     assert "/compare/1616161616...1717171717" in foo.body
 
@@ -34,7 +38,8 @@ def test_publishing_a_folder_twice_writes_nothing(story):
     story.publish(folder)
     before, _ = story.ledger, story.written()
     story.publish(folder)
-    assert (story.github.writes, story.ledger) == ([], before)
+    assert story.github.writes == []
+    assert story.ledger == before
 
 
 @pytest.mark.parametrize(
@@ -92,7 +97,8 @@ def test_a_changed_model_is_no_fix_and_no_regression(story):
     issue = story.issue("Foo")
     assert "The model or its inputs changed" in issue.comments[0].body
     story.sweep({"a": lacks("Foo", digest="third")}, build(15))
-    assert (issue.state, issue.flags) == ("open", ["migraphx-triage"])
+    assert issue.state == "open"
+    assert issue.flags == ["migraphx-triage"]
 
 
 def _reproducer(story, outcome):
@@ -131,7 +137,9 @@ def test_a_crash_that_comes_and_goes_is_flaky_and_does_not_flap(story):
     for outcome in (crash("Relu"), PASS, crash("Relu"), PASS, PASS, crash("Relu"), PASS, PASS, PASS, PASS):
         story.sweep({"a": outcome})
     issue = story.issue("Relu")
-    assert (issue.state, issue.comments, issue.flags) == ("open", [], ["migraphx-triage", "flaky"])
+    assert issue.state == "open"
+    assert issue.comments == []
+    assert issue.flags == ["migraphx-triage", "flaky"]
     story.sweep({"a": PASS})
     assert issue.state == "closed"
 
@@ -147,7 +155,8 @@ def test_retired_cases_are_named_and_the_rest_decide(story):
     assert all(f"retired: {why}" in issue.body for why in ("the model is gone", "the settings", "no evidence"))
     for _ in range(2):
         story.sweep({"stays": skip("gone"), "other": PASS})
-    assert (issue.state, issue.reason) == ("closed", "not_planned")
+    assert issue.state == "closed"
+    assert issue.reason == "not_planned"
     assert "every case that showed this has been retired" in issue.comments[0].body
 
 
@@ -168,9 +177,12 @@ def test_a_crash_with_no_operator_waits_then_is_filed_then_retitled(story):
     (issue,) = story.issues
     assert issue.title == "Crash while running, operator not yet known"
     story.sweep({"a": crash("Relu")})
-    assert (story.issues, issue.title, issue.comments) == ([issue], "Wrong output or crash in Relu", [])
+    assert story.issues == [issue]
+    assert issue.title == "Wrong output or crash in Relu"
+    assert issue.comments == []
     story.sweep({"a": crash()})
-    assert (story.issues, issue.state) == ([issue], "open")
+    assert story.issues == [issue]
+    assert issue.state == "open"
 
 
 def test_naming_operators_moves_cases_and_is_no_fix(story):
@@ -178,7 +190,9 @@ def test_naming_operators_moves_cases_and_is_no_fix(story):
     story.sweep({"a": crash(), "b": crash()})
     story.sweep({"a": crash("Relu"), "b": crash("Tanh")})
     unnamed = story.issue("not yet known")
-    assert (unnamed.state, unnamed.reason, len(story.issues)) == ("closed", "not_planned", 3)
+    assert unnamed.state == "closed"
+    assert unnamed.reason == "not_planned"
+    assert len(story.issues) == 3
     assert "They still fail" in unnamed.comments[0].body
 
 
@@ -192,7 +206,8 @@ def test_drift_that_may_be_rounding_is_never_filed(story):
 def test_new_issues_wait_their_turn_worst_first(story):
     outcomes = {f"m{index}": lacks(f"Op{index}") for index in range(25)} | {"x": lacks("Op24"), "y": lacks("Op24")}
     story.sweep(outcomes)
-    assert (len(story.issues), story.issues[0].title) == (20, "Unknown operator: Op24")
+    assert len(story.issues) == 20
+    assert story.issues[0].title == "Unknown operator: Op24"
     assert story.dashboard.body.count("its turn") == 5
     story.sweep(outcomes)
     assert len(story.issues) == 25
@@ -214,7 +229,8 @@ def test_a_rewording_keeps_its_issue(story):
     story.sweep({"a": throw("PARSE_IF: If_1 then and else sub_grahps must have same output shapes!")})
     story.sweep({"a": throw("PARSE_IF: If_9 then and else sub_graphs must have same output shapes!")}, build(15))
     (issue,) = story.issues
-    assert (issue.state, issue.comments) == ("open", [])
+    assert issue.state == "open"
+    assert issue.comments == []
 
 
 def test_new_rules_keep_each_issue_and_join_those_that_now_agree(story):
@@ -231,7 +247,8 @@ def test_new_rules_keep_each_issue_and_join_those_that_now_agree(story):
 def test_a_dry_run_prints_the_plan_and_changes_nothing(story, capsys):
     story.publish(story.results({"a": lacks("Foo")}), "--dry-run")
     assert "Unknown operator: Foo" in capsys.readouterr().out
-    assert (story.github.writes, story.state.exists()) == ([], False)
+    assert story.github.writes == []
+    assert not story.state.exists()
 
 
 def test_failing_on_regressions_is_an_option(story):
@@ -245,7 +262,8 @@ def test_a_case_s_history_is_bounded(story):
         story.sweep({"a": PASS if minor % 2 == 0 else lacks("Foo")}, build(minor))
     (case,) = story.ledger.cases.values()
     versions = [story.ledger.build(seen.build).version for seen in (case.last_good, case.first_bad)]
-    assert (len(case.history), versions) == (8, ["2.32.0", "2.33.0"])
+    assert len(case.history) == 8
+    assert versions == ["2.32.0", "2.33.0"]
 
 
 def test_a_quiet_night_among_thousands_of_issues_costs_few_requests(story):
@@ -288,7 +306,8 @@ def test_a_crash_that_keeps_returning_on_nightly_builds_stops_flapping(story):
     for night in range(10):
         story.sweep({"a": PASS if night % 2 else crash("Foo")}, build(15, f"{night}c" * 5))
         states.append(story.issue("Foo").state)
-    assert (states[4:], "flaky" in story.issue("Foo").flags) == (["open"] * 6, True)
+    assert states[4:] == ["open"] * 6
+    assert "flaky" in story.issue("Foo").flags
 
 
 def reproducer_fails(story, issue):
@@ -311,7 +330,8 @@ def test_a_failing_reproducer_moves_with_a_duplicate(story):
     story.sweep({"a": PASS, **reproducer_fails(story, first)}, build(15))
     story.github.close_issue(first, "duplicate", duplicate_of=other.number)
     story.sweep({"b": PASS}, build(15))
-    assert (other.state, f"reproducers/{home}" in other.body) == ("open", True)
+    assert other.state == "open"
+    assert f"reproducers/{home}" in other.body
 
 
 def test_a_failing_reproducer_from_a_late_shard_reopens(story):
@@ -319,7 +339,8 @@ def test_a_failing_reproducer_from_a_late_shard_reopens(story):
     issue = story.issue("Foo")
     story.sweep({"a": PASS}, build(15), sweep="night", shard="1/2")
     story.sweep(reproducer_fails(story, issue), build(15), sweep="night", shard="2/2")
-    assert (issue.state, "reproducer still fails" in issue.comments[-1].body) == ("open", True)
+    assert issue.state == "open"
+    assert "reproducer still fails" in issue.comments[-1].body
 
 
 @pytest.mark.parametrize("together", [True, False])
@@ -327,13 +348,15 @@ def test_shards_that_had_no_list_in_common_are_one_sweep(story, together):
     folders = [story.results({f"m{n}": PASS if n else lacks("Foo")}, shard=f"{n + 1}/16") for n in range(16)]
     for group in [folders] if together else [[folder] for folder in folders]:
         story.publish(*group)
-    assert (story.issue("Foo").state, len(story.ledger.sweeps)) == ("open", 1)
+    assert story.issue("Foo").state == "open"
+    assert len(story.ledger.sweeps) == 1
     assert "| 15 | 1 | 0 |" in story.dashboard.body
 
 
 def test_an_outage_is_neither_a_regression_nor_a_fix(story):
     story.sweep({"a": PASS})
     story.sweep({"a": {**fail("The Hub does not answer", "fetch"), "blame": "infrastructure"}})
-    assert ("No case changed" in story.dashboard.body, "| 0 | 0 | 0 | 1 |" in story.dashboard.body) == (True, True)
+    assert "No case changed" in story.dashboard.body
+    assert "| 0 | 0 | 0 | 1 |" in story.dashboard.body
     story.sweep({"a": PASS})
     assert "No case changed" in story.dashboard.body

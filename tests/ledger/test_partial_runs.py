@@ -17,9 +17,11 @@ def test_a_pass_that_stopped_early_is_no_fix_and_hides_neither_a_fix_nor_a_regre
     early = {**PASS, "stage": until}
     story.sweep({"a": crash("Conv")}, build(14))
     story.sweep({"a": early}, build(15))
-    assert (story.issue("Conv").state, "No case changed" in story.dashboard.body) == ("open", True)
+    assert story.issue("Conv").state == "open"
+    assert "No case changed" in story.dashboard.body
     story.sweep({"a": PASS}, build(15))
-    assert (story.issue("Conv").state, "Fixed (1)" in story.dashboard.body) == ("closed", True)
+    assert story.issue("Conv").state == "closed"
+    assert "Fixed (1)" in story.dashboard.body
     story.sweep({"a": early}, build(16))
     assert story.command("publish", story.results({"a": crash("Conv")}, build(16)), "--fail-on-regression") == 1
     assert "Regressed (1)" in story.dashboard.body
@@ -32,7 +34,9 @@ def test_sweeps_that_stop_early_retire_nothing_and_make_nothing_flaky(story):
         for _ in range(2):
             story.sweep({"a": {**PASS, "stage": "parse"}})
     issue = story.issue("Conv")
-    assert (issue.state, issue.flags, issue.comments) == ("open", ["migraphx-triage"], [])
+    assert issue.state == "open"
+    assert issue.flags == ["migraphx-triage"]
+    assert issue.comments == []
 
 
 FIRST, SECOND = {"a": PASS, "b": PASS}, {"c": PASS, "d": lacks("Foo")}
@@ -121,7 +125,8 @@ def test_sweeps_of_one_precision_retire_nothing_of_another(story):
 def test_a_killed_run_is_not_replaced_by_other_work(story, outcome, built):
     story.sweep({"a": PASS}, sweep="night", state="running")
     story.sweep({"a": outcome}, built, sweep="night")
-    assert ("was killed" in story.dashboard.body, story.dashboard.body.count("100.0%")) == (True, 2)
+    assert "was killed" in story.dashboard.body
+    assert story.dashboard.body.count("100.0%") == 2
 
 
 @pytest.mark.parametrize(
@@ -138,4 +143,5 @@ def test_a_shard_may_be_run_again_on_a_later_commit_or_another_gpu(story, state,
 
 def test_a_failure_that_names_no_blame_is_the_compiler_s_on_every_surface(story):
     story.sweep({"a": lacks("Foo", blame=None)})
-    assert (story.issue("Foo").state, "| 0.0% | 0 | 1 |" in story.dashboard.body) == ("open", True)
+    assert story.issue("Foo").state == "open"
+    assert "| 0.0% | 0 | 1 |" in story.dashboard.body

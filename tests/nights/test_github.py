@@ -47,7 +47,8 @@ def test_with_issues_off_publish_stops_at_once_and_forgets_nothing(story, capsys
     story.github.requests.clear()
     assert story.command("publish", story.results({"a": lacks("Foo")})) == 3
     assert "has issues turned off" in capsys.readouterr().err
-    assert (len(story.github.requests), story.ledger) == (1, before)
+    assert len(story.github.requests) == 1
+    assert story.ledger == before
 
 
 def test_a_permission_that_cannot_be_checked_is_not_a_no(story, capsys):
@@ -56,7 +57,8 @@ def test_a_permission_that_cannot_be_checked_is_not_a_no(story, capsys):
     story.github.fault = lambda request, serve: RATE_LIMITS[1] if "/permission" in request.path else serve()
     assert story.command("comment", "--event", "event.json", "--out", "cases.json") == 3
     error = capsys.readouterr().err
-    assert ("Could not check the permission" in error, "rate limit" in error) == (True, True)
+    assert "Could not check the permission" in error
+    assert "rate limit" in error
     assert [content for _, content in story.github.reactions] == ["confused"]
 
 
@@ -81,7 +83,9 @@ def test_a_git_server_that_stays_down_is_named_as_the_cause(story, capsys):
     story.github.git_fault = lambda *_: BAD_GATEWAY
     assert main(["publish", str(story.results({"a": PASS})), "--repo", REPO]) == 3
     error = capsys.readouterr().err
-    assert ("502" in error, "The git server failed" in error, "contents: write" in error) == (True, True, False)
+    assert "502" in error
+    assert "The git server failed" in error
+    assert "contents: write" not in error
 
 
 def test_sound_lines_are_published_and_the_rest_reported(story, capsys):
@@ -106,7 +110,8 @@ def test_the_dashboard_says_that_no_sweep_came_until_one_does(story, capsys):
     story.sweep({"a": lacks("Foo")})
     assert story.command("publish", "triage-results", "--report", "triage-results/report.html") == 3
     assert "No sweep came" in capsys.readouterr().err
-    assert ("No sweep came" in story.dashboard.body, story.issue("Foo").state) == (True, "open")
+    assert "No sweep came" in story.dashboard.body
+    assert story.issue("Foo").state == "open"
     story.sweep({"a": lacks("Foo")})
     assert "No sweep came" not in story.dashboard.body
 
@@ -115,7 +120,9 @@ def test_the_dashboard_says_that_no_sweep_came_until_one_does(story, capsys):
 def test_doctor_proves_a_repository_and_leaves_no_issue_and_a_usable_branch(story, triage):
     story.github.may_read_pull_requests = False
     output = triage("doctor", "--backend", "ort-cpu", "--repo", REPO)
-    assert (output.count("yes  "), "pull-requests: read" in output, story.github.issues) == (4, True, {})
+    assert output.count("yes  ") == 4
+    assert "pull-requests: read" in output
+    assert story.github.issues == {}
     triage("publish", story.results({"a": lacks("Foo")}), "--repo", REPO)
     before = story.clone()
     triage("select", models.save("good", models.GOOD), "--check", "--repo", REPO, "--out", "cases.json")
@@ -185,4 +192,5 @@ def test_select_goes_on_without_the_ledger_while_git_is_down(github, triage):
     github.git_fault = lambda *_: BAD_GATEWAY
     triage("select", models.save("good", models.GOOD), "--check", "--repo", REPO, "--out", "cases.json")
     cases = json.loads(Path("cases.json").read_text())
-    assert (len(cases["jobs"]), "Could not list the ledger's cases" in cases["unlisted"][0]) == (1, True)
+    assert len(cases["jobs"]) == 1
+    assert "Could not list the ledger's cases" in cases["unlisted"][0]

@@ -21,7 +21,8 @@ def test_an_expired_token_is_infrastructure_and_a_removed_repository_is_still_go
     tls_hub.add("acme/net", {"model.onnx": GOOD})
     monkeypatch.setenv("HF_TOKEN", "hf_expired")
     (result,) = sweep("hf:acme/net", backend="ort-cpu").values()
-    assert (result["blame"], result["title"]) == ("infrastructure", "The Hub refuses HF_TOKEN")
+    assert result["blame"] == "infrastructure"
+    assert result["title"] == "The Hub refuses HF_TOKEN"
     assert "hf_expired" not in sweep.output
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     assert outcomes(sweep("hf:acme/net", "hf:acme/removed", backend="ort-cpu")) == {"net": "pass", "removed": "gone"}
@@ -98,7 +99,8 @@ def test_downloads_that_need_more_room_together_than_there_is_all_finish(sweep, 
 
 def test_an_empty_listing_is_reported_and_costs_no_other_source(triage, hub):
     output = triage("select", "zoo", "hf-top:2", models.save("good", models.GOOD), "--out", "cases.json")
-    assert (output.count("The Hub listed no repository"), "Selected 1 model" in output) == (2, True)
+    assert output.count("The Hub listed no repository") == 2
+    assert "Selected 1 model" in output
 
 
 def test_the_weights_at_a_url_are_fetched_again_when_they_come_back_or_change(sweep, hub):

@@ -36,7 +36,8 @@ def test_a_model_is_retired_by_the_third_sweep_in_a_row_that_misses_it_and_tests
     story.publish(folder)
     assert story.issue("Foo").state == "open"
     story.sweep(gone)
-    assert (story.issue("Foo").state, story.issue("Foo").reason) == ("closed", "not_planned")
+    assert story.issue("Foo").state == "closed"
+    assert story.issue("Foo").reason == "not_planned"
 
 
 def test_another_folder_does_not_vouch_for_a_share(story):

@@ -149,11 +149,15 @@ def test_a_variable_that_steers_migraphx_is_in_the_key_the_result_and_the_comman
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "1")
     monkeypatch.setenv("MIGRAPHX_API_TOKEN", "secret")
     triage(*run)
-    assert [(item["status"], item["reused"], "environment" in item) for item in lines()] == [("pass", True, False)]
+    (result,) = lines()
+    assert result["status"] == "pass"
+    assert result["reused"] is True
+    assert "environment" not in result
     monkeypatch.setenv("MIGRAPHX_DISABLE_PASSES", "rewrite_rnn")
     triage(*run)
     (result,) = lines()
-    assert (result["status"], result["environment"]) == ("fail", {"MIGRAPHX_DISABLE_PASSES": "rewrite_rnn"})
+    assert result["status"] == "fail"
+    assert result["environment"] == {"MIGRAPHX_DISABLE_PASSES": "rewrite_rnn"}
     texts = "".join(file.read_text() for file in Path("out/issues").glob("*.md"))
     assert "env MIGRAPHX_DISABLE_PASSES=rewrite_rnn migraphx-triage repro" in texts
 
@@ -162,14 +166,16 @@ def test_a_sweep_after_repro_still_makes_a_reproducer(triage, sweep, migraphx):
     path = models.save("det", models.UNKNOWN_OPERATOR)
     triage("repro", path, "--backend", "migraphx-ref", code=1)
     result = sweep(path)["det"]
-    assert (result["reused"], Path("out", result["reproducer"], "model.onnx").is_file()) == (False, True)
+    assert result["reused"] is False
+    assert Path("out", result["reproducer"], "model.onnx").is_file()
 
 
 @pytest.mark.parametrize("command", [("repro",), ("sweep", "--out", "out")])
 def test_a_named_prefix_that_fails_is_an_error(triage, migraphx, monkeypatch, command):
     monkeypatch.setenv("MIGRAPHX_TRIAGE_PREFIX", "not-built")
     output = triage(*command, models.save("good", models.GOOD), code=3)
-    assert ("not-built does not work" in output, "Correct MIGRAPHX_TRIAGE_PREFIX" in output) == (True, True)
+    assert "not-built does not work" in output
+    assert "Correct MIGRAPHX_TRIAGE_PREFIX" in output
     assert "ort-cpu" not in output
 
 
@@ -189,7 +195,8 @@ def test_a_model_behind_a_link_that_leads_nowhere_is_not_gone(triage, sweep):
 
 def test_repro_until_inputs_does_not_say_pass(triage):
     output = triage("repro", models.save("good", models.GOOD), "--backend", "ort-cpu", "--until", "inputs")
-    assert ("stopped after inputs" in output, "pass" in output) == (True, False)
+    assert "stopped after inputs" in output
+    assert "pass" not in output
 
 
 def test_a_snapshot_in_the_hub_s_own_cache_is_tested_through_its_links(sweep):
@@ -212,4 +219,5 @@ def test_linked_folders_are_followed_once_and_an_ort_file_is_named(sweep):
     assert sorted(item["model"] for item in results.values()) == ["models/linked/far.onnx", "models/near.onnx"]
     assert "small.ort: it is in ONNX Runtime's .ort format" in sweep.output
     (result,) = sweep("models/small.ort", backend="ort-cpu").values()
-    assert (result["blame"], ".ort format" in result["title"]) == ("setup", True)
+    assert result["blame"] == "setup"
+    assert ".ort format" in result["title"]

@@ -48,7 +48,9 @@ def test_crashes_hangs_and_hunger_become_results(sweep, standin):
         "killed": ("fail", "run", "infrastructure", False),
         "fine": ("pass", "verify", None, False),
     }
-    assert (runs("segfault"), runs("hang"), runs("fine")) == (2, 2, 1)
+    assert runs("segfault") == 2
+    assert runs("hang") == 2
+    assert runs("fine") == 1
     assert not any(map(alive, Path("standin/pids").read_text().split()))
     assert not list(Path().glob("core*"))
 

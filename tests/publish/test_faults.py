@@ -22,7 +22,9 @@ def test_a_fault_at_any_write_doubles_nothing(story, verb, path, reply, landed):
         story.sweep({"a": outcome}, build(minor))
     (issue,) = story.issues
     assert story.github.fault is None
-    assert (issue.state, len(issue.comments), issue.flags) == ("open", 2, ["migraphx-triage", "regression"])
+    assert issue.state == "open"
+    assert len(issue.comments) == 2
+    assert issue.flags == ["migraphx-triage", "regression"]
 
 
 def test_an_outage_loses_no_result(story, capsys):
@@ -52,7 +54,8 @@ def test_a_lost_ledger_makes_no_duplicate_and_no_false_close(story, listing):
     (issue,) = story.issues
     assert issue.state == "open"
     story.sweep({"b": PASS}, build(16))
-    assert (issue.state, len(story.github.issues)) == ("closed", 2)
+    assert issue.state == "closed"
+    assert len(story.github.issues) == 2
 
 
 def test_a_ledger_from_a_newer_release_is_refused_untouched(story, capsys):
@@ -60,7 +63,8 @@ def test_a_ledger_from_a_newer_release_is_refused_untouched(story, capsys):
     (story.state / "ledger.json").write_text(newer := '{"format": 3, "cases": "another shape"}')
     assert story.command("publish", story.results({"a": lacks("Foo")})) == 2
     assert "Upgrade migraphx-triage" in capsys.readouterr().err
-    assert ((story.state / "ledger.json").read_text(), story.github.writes) == (newer, [])
+    assert (story.state / "ledger.json").read_text() == newer
+    assert story.github.writes == []
 
 
 def _publisher(folder):
@@ -146,7 +150,8 @@ def test_a_close_that_was_cut_short_and_is_no_longer_due_is_taken_back(story):
     story.github.fault = None
     story.sweep({"a": lacks("Foo")}, build(16))
     (comment,) = story.issue("Foo").comments
-    assert (story.issue("Foo").state, "was interrupted" in comment.body) == ("open", True)
+    assert story.issue("Foo").state == "open"
+    assert "was interrupted" in comment.body
 
 
 def test_folders_of_another_writer_with_no_ids_no_sources_and_nulls(story):

@@ -149,7 +149,8 @@ class Triage(RuleBasedStateMachine):
             tags = [comment.body.partition("\n")[0] for comment in issue.comments]
             assert len(tags) == len(set(tags))
         for issue, note in self.notes:
-            assert (issue.body.count(note), issue.title[:4]) == (2, "Note")
+            assert issue.body.count(note) == 2
+            assert issue.title[:4] == "Note"
 
     def one_clean_run_converges(self):
         self.minor += 1

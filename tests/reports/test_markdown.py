@@ -59,7 +59,8 @@ def test_any_text_stays_text_in_a_table_a_sentence_and_a_fence(text):
         return f"| a | b |\n|---|---|\n{row}\n\nSee {escape.code(words)}.\n\n{escape.fence(words)}\n\n# End"
 
     shown = Rendered(page(text))
-    assert (shown.tags, shown.comments) == (Rendered(page("plain")).tags, 0)
+    assert shown.tags == Rendered(page("plain")).tags
+    assert shown.comments == 0
     assert not re.search(r"@\w|#\d|GH-\d", shown.prose)
 
 
@@ -101,7 +102,8 @@ def test_ten_thousand_models_fit_and_the_issue_says_what_was_left_out(story):
     shown, (left_out,) = issue.body.count("| parse |"), re.findall(r"Left out for room: ([\d,]+) cases", issue.body)
     assert shown + int(left_out.replace(",", "")) == 10_000
     story.sweep(dict.fromkeys(names, PASS), build(15))
-    assert (issue.state, "Left out for room" in issue.comments[0].body) == ("closed", True)
+    assert issue.state == "closed"
+    assert "Left out for room" in issue.comments[0].body
 
 
 def test_the_texts_are_as_in_the_snapshots(story, request):
@@ -140,7 +142,8 @@ def test_a_user_s_template_replaces_or_extends_ours(story, template):
     template("issue.md.j2", "cc @compiler-team\n{% include 'default/issue.md.j2' %}")
     story.sweep({"a": lacks("Foo")})
     body = story.issue("[nightly] Unknown operator: Foo").body
-    assert ("cc @compiler-team" in body, "### Models" in body) == (True, True)
+    assert "cc @compiler-team" in body
+    assert "### Models" in body
 
 
 @pytest.mark.parametrize(
@@ -155,4 +158,5 @@ def test_a_user_s_template_replaces_or_extends_ours(story, template):
 def test_a_bad_template_is_named_and_files_nothing(story, template, capsys, name, text, words):
     template(name, text)
     assert story.command("publish", story.results({"a": lacks("Foo")})) == 2
-    assert (words in capsys.readouterr().err, story.github.writes) == (True, [])
+    assert words in capsys.readouterr().err
+    assert story.github.writes == []

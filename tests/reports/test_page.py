@@ -157,7 +157,8 @@ def test_a_defect_opens_to_its_cause_its_reproducer_its_issue_and_its_models(pag
 def test_a_defect_lists_as_many_models_as_it_is_said_to_block(page, story):
     page.publish({name: lacks("Foo") for name in "abcd"}, {"a": lacks("Foo")})
     page.find("#signatures tbody a").click()
-    assert ("Blocks 4 models" in story.issue("Foo").body, "4 models" in page.texts("dd")) == (True, True)
+    assert "Blocks 4 models" in story.issue("Foo").body
+    assert "4 models" in page.texts("dd")
     assert len(page.texts("#blocked li")) == 4
 
 
@@ -169,7 +170,8 @@ def test_a_link_a_reload_and_back_keep_the_filters_and_the_open_failure(page):
     page.find("#models tbody a").click()
     for again in (page.browser.refresh, partial(page.open, "#" + page.browser.current_url.partition("#")[2])):
         again()
-        assert (page.texts("#detail-title"), page.texts(names)) == (["m/d"], ["m/d"])
+        assert page.texts("#detail-title") == ["m/d"]
+        assert page.texts(names) == ["m/d"]
         assert [page.find(name).get_attribute("value") for name in ("#search", "#status")] == ["stays", "fail"]
 
     page.open()
@@ -188,7 +190,8 @@ def test_a_sweep_that_is_not_whole_says_so_and_makes_no_point(page, run, words):
     page.publish({"a": PASS, "b": lacks("Foo")})
     page.publish({"a": PASS}, **run)
     assert words in page.find("#trouble").text
-    assert (len(page.texts("#history circle")), page.texts("#rates td[data-label=Change]")) == (1, ["–"])
+    assert len(page.texts("#history circle")) == 1
+    assert page.texts("#rates td[data-label=Change]") == ["–"]
 
 
 def test_an_earlier_night_s_report_shows_that_night(page, story):
@@ -211,12 +214,11 @@ def test_a_folder_of_nights_shows_the_latest_and_without_a_ledger_says_what_it_l
         shutil.copytree(night, f"nights/{name}")
     assert main(["report", "nights", "--out", "report.html"]) == 0
     page.open()
-    assert (page.texts("#headline b"), len(page.texts("#history circle"))) == (["1", "2", "1", "1"], 4)
+    assert page.texts("#headline b") == ["1", "2", "1", "1"]
+    assert len(page.texts("#history circle")) == 4
     assert "models 50.0% +25.0 2 2 0 0" in page.find("#rates").text
-    assert ("lacks issue numbers" in page.find("#notices").text, "lacks issue" in capsys.readouterr().err) == (
-        True,
-        True,
-    )
+    assert "lacks issue numbers" in page.find("#notices").text
+    assert "lacks issue" in capsys.readouterr().err
 
 
 def test_a_second_sweep_in_one_night_hides_no_change_and_an_older_lane_is_dated(page, story):
@@ -316,7 +318,9 @@ def test_a_failure_opens_by_keyboard_and_hostile_names_stay_text(page):
     for words in ("Unknown operator: Foo", "[2, 16]", "migraphx-triage repro", HOSTILE):
         assert words in detail
     page.press(Keys.ESCAPE)
-    assert (page.texts("dialog"), page.texts("img"), page.browser.title[:8]) == ([""], [], "MIGraphX")
+    assert page.texts("dialog") == [""]
+    assert page.texts("img") == []
+    assert page.browser.title[:8] == "MIGraphX"
     assert page.browser.switch_to.active_element == opener
 
 
@@ -327,7 +331,8 @@ def test_ten_thousand_rows_are_paged_and_filtered_in_light_and_dark(page):
         for precision in ("fp32", "fp16")
     ]
     page.publish(cases)
-    assert (len(page.texts("#models tbody tr")), len(page.texts("#models th"))) == (50, 3)
+    assert len(page.texts("#models tbody tr")) == 50
+    assert len(page.texts("#models th")) == 3
     assert page.texts("#count") == ["1–50 of 10,000 models"]
     page.open("#status=fail&page=39")
     page.find("#next").send_keys(Keys.ENTER, Keys.ENTER)

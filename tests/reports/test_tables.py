@@ -110,7 +110,8 @@ def test_the_status_says_what_it_cannot_know(story, capsys):
     killed = story.results({"a": lacks("Foo")}, state="running")
     assert main(["report", str(killed), "--since", "7d"]) == 0
     text = capsys.readouterr().out
-    assert ("Issues: not known" in text, "The last sweep is not whole" in text) == (True, True)
+    assert "Issues: not known" in text
+    assert "The last sweep is not whole" in text
 
 
 def test_a_ledger_from_before_events_were_kept_gives_a_status_too(story, fortnight):
@@ -120,7 +121,8 @@ def test_a_ledger_from_before_events_were_kept_gives_a_status_too(story, fortnig
     story.store(ledger)
     assert story.command("report", "--since", "2W", "--out", "week.md") == 0
     parts = sections(Path("week.md").read_text())
-    assert ("operator: New" in parts["Opened"], "operator: Gone" in parts["Closed"]) == (True, True)
+    assert "operator: New" in parts["Opened"]
+    assert "operator: Gone" in parts["Closed"]
 
 
 @pytest.mark.parametrize(

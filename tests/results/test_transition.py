@@ -46,4 +46,5 @@ def test_only_the_compiler_s_failures_lower_the_rate_and_reproducers_are_not_cou
     results = [PASSES, PASSES, PASSES, CRASHES, OUTAGE, OVERFLOWS, SKIPPED, result("fail", "run", model="reproducer/1")]
     (tally,) = tally_by(results, lambda item: item.variant).values()
     assert tally == Tally(passed=3, failed=1, skipped=1, other=2)
-    assert (tally.rate, Tally(skipped=1).rate) == (75, None)
+    assert tally.rate == 75
+    assert Tally(skipped=1).rate is None

@@ -55,7 +55,8 @@ def test_quotes_and_code_hold_no_command(body):
 )
 def test_only_a_maintainer_s_new_comment_commands(story, issue, ask, who):
     story.github.requests.clear()
-    assert (ask(issue, "/retest", **who), story.github.writes) == (None, [])
+    assert ask(issue, "/retest", **who) is None
+    assert story.github.writes == []
 
 
 def test_on_a_pull_request_it_is_off_until_the_settings_allow_it(story, issue, ask):
@@ -93,7 +94,8 @@ def test_a_bare_retest_runs_this_issue_s_cases_afresh_and_can_close_it(story, is
     for _ in range(2):  # the job may be run again
         story.publish(folder, "--cases", "cases.json")
     _, reply = said(issue)
-    assert (issue.state, story.issue("Bar").state) == ("closed", "open")
+    assert issue.state == "closed"
+    assert story.issue("Bar").state == "open"
     assert "| passes | fixed |" in reply
     assert f"| fails differently: #{story.issue('Bar').number} |" in reply
 
@@ -103,7 +105,8 @@ def test_other_dimensions_are_reported_and_are_no_evidence(story, issue, ask):
     assert cases["request"]["dims"] == {"batch_size": 2}
     trial = {**PASS, "trial": True}
     story.publish(story.results({BERT: trial, SMALL: trial}, build(15), retest=True), "--cases", "cases.json")
-    assert (issue.state, "no evidence for closing" in said(issue)[0]) == ("open", True)
+    assert issue.state == "open"
+    assert "no evidence for closing" in said(issue)[0]
 
 
 def test_what_was_not_run_says_why_even_when_the_sweep_job_died(story, issue, ask):
@@ -112,7 +115,8 @@ def test_what_was_not_run_says_why_even_when_the_sweep_job_died(story, issue, as
     ask(issue, "/retest")
     story.publish("no-results", "--cases", "cases.json")
     skipped, died = said(issue)
-    assert ("skipped: `gated` | not run" in skipped, "| same |" in skipped) == (True, True)
+    assert "skipped: `gated` | not run" in skipped
+    assert "| same |" in skipped
     assert died.count("not run: the sweep job died") == 2
 
 
@@ -121,7 +125,8 @@ def test_an_outage_is_not_run_and_a_pass_on_an_older_build_is_no_fix(story, issu
     outage = {**throw("The Hub does not answer", "fetch"), "blame": "infrastructure"}
     story.publish(story.results({BERT: outage, SMALL: PASS}, build(13), retest=True), "--cases", "cases.json")
     (reply,) = said(issue)
-    assert ("| not run: it did not" in reply, "| passes, but on an older build" in reply) == (True, True)
+    assert "| not run: it did not" in reply
+    assert "| passes, but on an older build" in reply
 
 
 def test_split_takes_a_fingerprint_out_for_good(story, ask):
@@ -162,7 +167,8 @@ def test_a_retest_that_fails_on_an_older_build_is_no_regression(story, ask):
     issue = story.issue("Foo")
     ask(issue, "/retest")
     story.publish(story.results({"a": lacks("Foo")}, retest=True), "--cases", "cases.json")
-    assert (issue.state, "| fails, but on an older build" in said(issue)[-1]) == ("closed", True)
+    assert issue.state == "closed"
+    assert "| fails, but on an older build" in said(issue)[-1]
 
 
 def test_a_model_that_only_the_runner_has_is_named_by_its_path(story, ask, tmp_path):

@@ -33,7 +33,8 @@ def test_generated_models_come_last_and_are_new_each_time_unless_a_seed_is_given
     models.save("fuzz/7.onnx", models.GOOD)
     assert selected(triage, "FUZZ:2@7", "fuzz") == ["fuzz/7.onnx", "fuzz/7", "fuzz/8"]
     first, second = (set(selected(triage, "fuzz:5")) for _ in range(2))
-    assert (len(first), first & second) == (5, set())
+    assert len(first) == 5
+    assert first & second == set()
 
 
 def test_the_sweep_s_minutes_bound_the_work(sweep):
@@ -58,14 +59,16 @@ def test_a_generated_failure_is_filed_kept_by_its_reproducer_and_avoided(triage,
     assert "wrong values" in triage("repro", f"fuzz/{seed}", "--backend", "migraphx-ref", code=1)
 
     said = triage("run", "fuzz:3", *run, "--out", "second")
-    assert ("reproducer/" in said, f"fuzz/{seed} " in said) == (True, False)
+    assert "reproducer/" in said
+    assert f"fuzz/{seed} " not in said
     assert Path("issues/1.md").read_text() == issue
 
 
 def test_a_frozen_test_has_its_settings_as_constants_and_so_gets_further(sweep, triage, migraphx, operator_tests):
     assert sweep("onnx-ops:tile")["test_tile"]["status"] == "fail"
     frozen = sweep("onnx-ops-frozen:tile")["test_tile"]
-    assert (frozen["model"], frozen["status"]) == ("onnx-ops-frozen/test_tile", "pass")
+    assert frozen["model"] == "onnx-ops-frozen/test_tile"
+    assert frozen["status"] == "pass"
     assert "operator tests" in sweep.output
     assert "no input to freeze" in triage("sweep", "onnx-ops-frozen:abs", "--out", "none", code=2)
 

@@ -68,7 +68,8 @@ def test_the_top_models_by_task_size_and_name(select, hub):
     hub.add("acme/third", {"model.onnx": GOOD}, downloads=30)
     filters = {"tasks": ["fill-mask"], "include": ["acme/*"], "files-per-repository": 1}
     chosen = select("hf-top:2", settings={"hub": filters, "limits": {"model-gb": 0.001}})
-    assert (chosen, hub.downloads) == (["acme/first/model.onnx", "acme/second/model.onnx"], [])
+    assert chosen == ["acme/first/model.onnx", "acme/second/model.onnx"]
+    assert hub.downloads == []
 
 
 def test_the_zoo_and_its_archives(sweep, select, hub):
@@ -133,7 +134,8 @@ def test_a_url_is_named_without_its_query_and_brings_its_weights(sweep, hub):
     path = models.with_external_weights("made/net.onnx")
     hub.files = {file.name: file.read_bytes() for file in path.parent.iterdir()}
     result = sweep(f"{hub.url}/files/net.onnx?signature=hunter2", backend="ort-cpu")["net"]
-    assert (result["model"], result["status"]) == (f"{hub.url}/files/net.onnx", "pass")
+    assert result["model"] == f"{hub.url}/files/net.onnx"
+    assert result["status"] == "pass"
     assert "hunter2" not in Path("out/results.jsonl").read_text() + sweep.output
 
 
@@ -177,12 +179,11 @@ def test_an_export_never_gets_a_repository_s_code_or_pickles_and_is_cached(sweep
     for _ in range(2):
         sources = ("hf-export:acme/net", "hf-export:acme/pickled", "--fresh")
         results = sweep(*sources, backend="ort-cpu", settings={"export-python": str(exporter)})
-    assert (results["net"]["model"], outcomes(results)) == (
-        "export/acme/net/model.onnx",
-        {"net": "pass", "pickled": "model"},
-    )
+    assert results["net"]["model"] == "export/acme/net/model.onnx"
+    assert outcomes(results) == {"net": "pass", "pickled": "model"}
     command, *given, config = Path("python.log").read_text().splitlines()
-    assert (given, "trust-remote-code" in command) == (["config.json", "model.safetensors"], False)
+    assert given == ["config.json", "model.safetensors"]
+    assert "trust-remote-code" not in command
     assert '"use_pretrained_backbone": false' in config
 
 

@@ -96,8 +96,10 @@ def test_model_local_functions_are_one_defect_whatever_their_names(sweep):
     assert [result["title"] for result in sweep("models").values()] == ["Model-local functions are not supported"] * 2
 
 
-@pytest.mark.parametrize("precision", ["fp16", "bf16"])
-def test_sixteen_bit_sweeps_and_overflow(sweep, precision):
+@pytest.mark.parametrize(
+    ("precision", "blame", "title"), [("fp16", "model", "fp16 overflow in Pow"), ("bf16", None, None)]
+)
+def test_sixteen_bit_sweeps_and_overflow(sweep, precision, blame, title):
     save("plain", parse("(float[4,8] x) => (float[4,8] y) { t = MatMul(x, w)\n y = Tanh(t) }", w=(8, 8)))
     norm = """(float[2,8] x) => (float[2,8] y) <float large = {900}, float two = {2}> {
         wide = Mul(x, large)
@@ -108,17 +110,19 @@ def test_sixteen_bit_sweeps_and_overflow(sweep, precision):
     save("norm", norm)
     results = sweep("models", "--precision", precision)
     assert results["plain"]["status"] == "pass"
-    expected = ("model", "fp16 overflow in Pow") if precision == "fp16" else (None, None)
-    assert (results["norm"].get("blame"), results["norm"].get("title")) == expected
+    assert results["norm"].get("blame") == blame
+    assert results["norm"].get("title") == title
 
 
 def test_drift_in_which_no_node_is_wrong_is_rounding(sweep):
     graph = "(float[4,8] x) => (float[4,8] y) { up = Add(x, large)\n down = Abs(up)\n y = Sub(down, large) }"
     save("cancelling", parse(graph, large=np.array(2000, np.float32)))
     undecided = sweep("models", "--precision", "fp16", "--no-diagnose")["cancelling"]
-    assert (undecided["status"], undecided["unproven"]) == ("fail", True)
+    assert undecided["status"] == "fail"
+    assert undecided["unproven"] is True
     result = sweep("models", "--precision", "fp16")["cancelling"]
-    assert (result["status"], result["notes"][0][:8]) == ("pass", "Rounding")
+    assert result["status"] == "pass"
+    assert result["notes"][0][:8] == "Rounding"
     tolerant = {"models": [{"match": "models", "tolerance": 0.9}]}
     assert "notes" not in sweep("models", "--precision", "fp16", settings=tolerant)["cancelling"]
 

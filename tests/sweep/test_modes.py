@@ -34,7 +34,8 @@ def test_8_bits_are_calibrated_so_that_faint_and_loud_weights_pass_and_really_ro
     strict = sweep(
         "models/loud.onnx", "--precision", precision, "--no-diagnose", settings={"tolerances": {precision: 1e-4}}
     )
-    assert (strict["loud"]["status"], strict["loud"]["unproven"]) == ("fail", True)
+    assert strict["loud"]["status"] == "fail"
+    assert strict["loud"]["unproven"] is True
 
 
 def test_drift_in_8_bits_passes_when_each_node_is_right_given_right_inputs(sweep, migraphx):
@@ -45,14 +46,17 @@ def test_drift_in_8_bits_passes_when_each_node_is_right_given_right_inputs(sweep
     )
     save("outlier", parse(graph, w=outlier))
     result = sweep("models", "--precision", "int8")["outlier"]
-    assert (result["status"], result["notes"][0][:9]) == ("pass", "Rounding:")
+    assert result["status"] == "pass"
+    assert result["notes"][0][:9] == "Rounding:"
 
 
 @pytest.mark.parametrize("precision", ["int8", "fp8"])
 def test_rounding_to_8_bits_keeps_the_largest_value_and_is_done_once(precision):
     data = np.array([-300, 0.001, 7.3, 100, np.inf], np.float32)
     once = rounded(data, precision)
-    assert (once[0], once[-1], once[2] != data[2]) == (-300, np.inf, True)
+    assert once[0] == -300
+    assert once[-1] == np.inf
+    assert once[2] != data[2]
     assert np.array_equal(rounded(once, precision), once)
 
 
@@ -83,7 +87,8 @@ def test_a_dynamic_case_stands_beside_the_static_one_and_runs_at_two_sizes(sweep
     found = {(Path(item["model"]).stem, item.get("dynamic", False)): item for item in results()}
     assert sorted(found) == [("0", False), ("fixed", False), ("fixed", True), ("layer", False), ("layer", True)]
     assert found["fixed", True]["notes"] == ["It has no free dimension"]
-    assert (found["layer", True]["status"], found["layer", True]["inputs"][0]["ranges"]) == ("pass", [[2, 3], [16, 16]])
+    assert found["layer", True]["status"] == "pass"
+    assert found["layer", True]["inputs"][0]["ranges"] == [[2, 3], [16, 16]]
     assert "fp32 dynamic" in sweep.output
 
 
@@ -104,7 +109,8 @@ def test_a_dynamic_defect_gets_a_dynamic_reproducer_that_later_sweeps_run(triage
     assert "Shape: lens()" in triage("repro", "#1", "--issues-dir", "out/issues", code=1)
     triage("run", "models", *REF, "--out", "out")
     again = {(item["model"].partition("/")[0], item["status"]) for item in results() if item.get("dynamic")}
-    assert (again, issues()) == ({("models", "fail"), ("reproducer", "fail")}, [issue])
+    assert again == {("models", "fail"), ("reproducer", "fail")}
+    assert issues() == [issue]
 
 
 @pytest.mark.driver
@@ -116,7 +122,8 @@ def test_the_pasted_commands_of_a_dynamic_defect_fail_alike(triage, tmp_path, mo
     save("layer", parse(LAYER, w=(16, 4)))
     triage("run", "models", *REF, "--dynamic", "--out", "out")
     (issue,) = issues()
-    assert (issue.count("--dyn-input-dim"), "--input-dim" in issue) == (3, False)
+    assert issue.count("--dyn-input-dim") == 3
+    assert "--input-dim" not in issue
     check_pasted_commands(issue)
 
     save("unread", parse("(float[N,8] x, float[3,M] u) => (float[N,4] y) { y = MatMul(x, w) }", w=(8, 4)))
@@ -132,10 +139,8 @@ def test_the_pasted_commands_of_a_dynamic_defect_fail_alike(triage, tmp_path, mo
 
 def test_a_static_pass_is_no_evidence_about_the_dynamic_case_and_their_rates_stand_apart(story):
     story.sweep([("a", PASS), ("a", throw("No ranges", dynamic=True))])
-    assert ("| fp32 | 100.0% |" in story.dashboard.body, "| fp32 dynamic | 0.0% |" in story.dashboard.body) == (
-        True,
-        True,
-    )
+    assert "| fp32 | 100.0% |" in story.dashboard.body
+    assert "| fp32 dynamic | 0.0% |" in story.dashboard.body
     story.sweep({"a": PASS})
     assert story.issue("No ranges").state == "open"
     story.sweep({"a": {**PASS, "dynamic": True}})
@@ -144,6 +149,7 @@ def test_a_static_pass_is_no_evidence_about_the_dynamic_case_and_their_rates_sta
 
 def test_a_static_case_is_stored_as_it_always_was():
     static = Variant("migraphx-gpu", "fp16")
-    assert (encode(static), decode(encode(static), Variant)) == (b'["migraphx-gpu","fp16"]', static)
+    assert encode(static) == b'["migraphx-gpu","fp16"]'
+    assert decode(encode(static), Variant) == static
     key = CaseKey("a dynamic", Variant("migraphx-gpu", "fp8", dynamic=True), "gfx942")
     assert CaseKey.parse(str(key)) == key

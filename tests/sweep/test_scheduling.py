@@ -26,7 +26,8 @@ def test_an_unchanged_case_is_reused_with_its_diagnosis_and_nothing_is_downloade
     first = sweep(*sources)
     hub.requests.clear()
     again = sweep(*sources)
-    assert (reused(again), hub.downloads) == (["local", "range"], [])
+    assert reused(again) == ["local", "range"]
+    assert hub.downloads == []
     assert again["range"]["diagnosis"] == first["range"]["diagnosis"]
     assert Path("out", again["range"]["reproducer"], "model.onnx").exists()
     save("local", models.GOOD.replace("Relu", "Tanh"))
@@ -93,5 +94,6 @@ def test_select_puts_open_issues_first_then_new_models_then_the_longest_untested
     assert story.command("select", "hf-top:3", "--out", "cases.json") == 0
     jobs = json.loads(Path("cases.json").read_text())["jobs"]
     names = [job["model"]["name"].split("/")[:2] for job in jobs]
-    assert (names[0][0], [name for _, name in names[1:]]) == ("reproducer", ["dropped", "new", "old", "recent"])
+    assert names[0][0] == "reproducer"
+    assert [name for _, name in names[1:]] == ["dropped", "new", "old", "recent"]
     assert [job.get("fresh", False) for job in jobs] == [True, True, False, False, False]
