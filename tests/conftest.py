@@ -1,15 +1,19 @@
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
-from functools import partial
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from bot.cli.main import main
+from bot.core.system.files import locked
 from tests.rigs import tools
 from tests.rigs.github import GitHub
 from tests.rigs.hub import Hub
@@ -18,7 +22,10 @@ from tests.rigs.story import Story
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 _HUB_ENDPOINT = os.environ.get("HF_ENDPOINT")
+_NO_SERVERS = dict.fromkeys(("HF_ENDPOINT", "GITHUB_API_URL", "GITHUB_SERVER_URL"), "http://127.0.0.1:1")
 _LEFT_TO_CI = {"driver": "a large download", "hub": "a large download", "slow": "it takes long"}
+# The other commands fork, or start programs that print to the real standard output.
+_RUN_IN_PROCESS = ("check", "diff", "doctor", "publish", "reduce", "report", "repro", "run", "select", "sweep")
 
 
 def pytest_addoption(parser):
@@ -40,9 +47,10 @@ def _apart(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("MIGRAPHX_TRIAGE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("MIGRAPHX_TRIAGE_PACE", "0")
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or every command would compile the bot again
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
-    for name in ("HF_ENDPOINT", "GITHUB_API_URL", "GITHUB_SERVER_URL"):
-        monkeypatch.setenv(name, "http://127.0.0.1:1")
+    for name, url in _NO_SERVERS.items():
+        monkeypatch.setenv(name, url)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     (tmp_path / "cache").mkdir()
     monkeypatch.chdir(tmp_path)
@@ -75,7 +83,8 @@ def github(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def hub(monkeypatch):
+def hub(monkeypatch, own_process):
+    """huggingface_hub reads its variables once, on import, so each command needs a process of its own."""
     server = Hub()
     monkeypatch.setenv("HF_ENDPOINT", server.url)
     yield server
@@ -83,7 +92,7 @@ def hub(monkeypatch):
 
 
 @pytest.fixture
-def tls_hub(tmp_path, monkeypatch):
+def tls_hub(tmp_path, monkeypatch, own_process):
     """huggingface_hub reads a 401 as "repository not found" only over https."""
     tools.system("openssl")
     server = Hub(tmp_path / "hub.pem")
@@ -94,7 +103,7 @@ def tls_hub(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def real_hub(monkeypatch):
+def real_hub(monkeypatch, own_process):
     monkeypatch.delenv("HF_ENDPOINT")
     if _HUB_ENDPOINT:
         monkeypatch.setenv("HF_ENDPOINT", _HUB_ENDPOINT)
@@ -118,26 +127,51 @@ def ask(story):
     return comment
 
 
+@pytest.fixture(scope="session")
+def _shared(tmp_path_factory):
+    """A folder that all processes of this run of pytest share."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+def _cache_after(folder, *words):
+    """The cache that a command leaves. It runs once, for the first test that asks."""
+    cache = folder / "cache"
+    with locked(folder / "lock"):
+        if not (folder / "done").exists():
+            environment = os.environ | _NO_SERVERS | {"MIGRAPHX_TRIAGE_CACHE": str(cache)}
+            tools.succeeds("migraphx-triage", *words, cwd=folder, env=environment)
+            (folder / "done").touch()
+    return cache
+
+
 @pytest.fixture
-def migraphx(tmp_path):
+def warm_cache(tmp_path, _shared):
+    """Each test gets its own copy of the known-good model, and of the hashes of MIGraphX's libraries."""
+    link = _shared / "warm/cache/migraphx"
+    link.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        link.symlink_to(tools.migraphx())
+    cache = _cache_after(_shared / "warm", "doctor", "--backend", "migraphx-ref")
+    shutil.copytree(cache / "known-good", tmp_path / "cache/known-good")
+    shutil.copy(cache / "memo.sqlite", tmp_path / "cache")
+
+
+@pytest.fixture
+def migraphx(tmp_path, warm_cache):
     """Debian's MIGraphX, where `install-ref` puts it."""
     (tmp_path / "cache/migraphx").symlink_to(tools.migraphx())
 
 
 @pytest.fixture
-def operator_tests(tmp_path, tmp_path_factory):
-    """ONNX's operator tests take a while to build, so tests in one process share them."""
-    (shared := tmp_path_factory.getbasetemp() / "onnx-ops").mkdir(exist_ok=True)
-    copy = partial(shutil.copytree, copy_function=os.link, dirs_exist_ok=True)
-    copy(shared, tmp_path / "cache/onnx-ops")
-    known = any(shared.iterdir())
-    yield
-    if not known:
-        copy(tmp_path / "cache/onnx-ops", shared)
+def operator_tests(tmp_path, _shared):
+    """ONNX's operator tests take a while to build, so all tests share them through hard links."""
+    cache = _cache_after(_shared / "operator-tests", "select", "onnx-ops:abs", "--out", "cases.json")
+    shutil.copytree(cache / "onnx-ops", tmp_path / "cache/onnx-ops", copy_function=os.link)
 
 
 @pytest.fixture
-def standin(tmp_path):
+def standin(tmp_path, warm_cache):
     """Settings under which both MIGraphX backends go through the stand-in module."""
     (tmp_path / "standin").mkdir()
     env = {"MIGRAPHX_STANDIN": str(tmp_path / "standin")}
@@ -149,18 +183,37 @@ def standin(tmp_path):
 
 
 @pytest.fixture
-def triage():
-    """Runs the command line in a process of its own, and checks its exit code."""
+def own_process():
+    """Makes `triage` start the installed program, for a test that must share no state between commands."""
+
+
+@pytest.fixture
+def triage(request):
+    """Runs the command line, checks its exit code, and returns what it printed."""
 
     def run(*words, code=0, settings=None):
         if settings is not None:
             Path(".github").mkdir(exist_ok=True)
             Path(".github/migraphx-triage.yml").write_text(json.dumps(settings))
-        done = subprocess.run(["migraphx-triage", *map(str, words)], capture_output=True, text=True, timeout=1500)
+        words = [str(word) for word in words]
+        if words and words[0] in _RUN_IN_PROCESS and "own_process" not in request.fixturenames:
+            done = _run_in_process(words)
+        else:
+            done = subprocess.run(["migraphx-triage", *words], capture_output=True, text=True, timeout=1500)
         assert done.returncode == code, done.stdout[-3000:] + done.stderr
         return done.stdout + done.stderr
 
     return run
+
+
+def _run_in_process(words):
+    out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True) for _ in range(2))
+    with mock.patch.dict(os.environ), redirect_stdout(out), redirect_stderr(err):
+        try:
+            code = main(words)
+        except SystemExit as refusal:  # of argparse
+            code = refusal.code
+    return subprocess.CompletedProcess(words, code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
 
 
 @pytest.fixture

@@ -5,6 +5,6 @@ from tests.rigs.history import History
 
 
 @pytest.fixture
-def history(tmp_path):
+def history(tmp_path, warm_cache):
     tools.system("git")
     return History(tmp_path / "history", tools.migraphx())

@@ -51,7 +51,7 @@ def api(monkeypatch):
         server.kill()
 
 
-def test_open_keep_close_and_reopen(api, triage, tmp_path):
+def test_open_keep_close_and_reopen(api, triage, own_process, tmp_path):
     def night(name, outcome, minor):
         folder = write_results(tmp_path / name, {"a": outcome}, datetime.now(timezone.utc), build(minor))
         triage("publish", folder, "--repo", "owner/compiler", "--state", "state")

@@ -13,6 +13,8 @@ from tests.rigs import models, tools
 from tests.rigs.github import REPO
 from tests.rigs.models import parse, save, serialized
 
+pytestmark = pytest.mark.usefixtures("own_process")
+
 REF = ("--backend", "migraphx-ref")
 CUBIC = parse(
     '(float[N,1,H,W] x) => (float[] y) { y = Resize<mode = "cubic">(x, "", twice) }',

@@ -10,6 +10,9 @@ import pytest
 from bot.graphs.fuzz.models import generate
 from tests.rigs import models
 
+# Seeds that show the uint8 defect are rare, and finding this one took over a minute. Update it with the generator.
+FIRST_SEED = 15319
+
 
 def selected(triage, *sources):
     triage("select", *sources, "--out", "cases.json")
@@ -29,7 +32,7 @@ def test_a_bad_count_or_seed_is_refused_with_the_right_form(triage, source):
     assert "Write fuzz:N or fuzz:N@SEED" in triage("select", source, "--out", "cases.json", code=2)
 
 
-def test_generated_models_come_last_and_are_new_each_time_unless_a_seed_is_given(triage):
+def test_generated_models_come_last_and_are_new_each_time_unless_a_seed_is_given(triage, own_process):
     models.save("fuzz/7.onnx", models.GOOD)
     assert selected(triage, "FUZZ:2@7", "fuzz") == ["fuzz/7.onnx", "fuzz/7", "fuzz/8"]
     first, second = (set(selected(triage, "fuzz:5")) for _ in range(2))
@@ -49,7 +52,7 @@ def test_diff_passes_over_the_generated_models_that_only_one_side_has(triage):
 
 
 def test_a_generated_failure_is_filed_kept_by_its_reproducer_and_avoided(triage, migraphx):
-    seed = next(filter(shows_the_uint8_defect, itertools.count()))
+    seed = next(filter(shows_the_uint8_defect, itertools.count(FIRST_SEED)))
     run = ("--backend", "migraphx-ref", "--issues-dir", "issues")
     said = triage("run", f"fuzz:1@{seed}", "fuzz:5@0", *run, "--out", "first")
     assert "generated models" in said
