@@ -5,7 +5,7 @@ import os
 import sys
 import traceback
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from bot.core.system.activity import heartbeat
 from bot.core.system.console import warn
 
 _BROKEN_PIPE_EXIT_CODE = 141
-_WITHOUT_HEARTBEAT = ("cluster", "no_card")  # one forks, and the other only starts a command of the user's
+_WITHOUT_HEARTBEAT = ("cluster", "no-card")  # one forks, and the other only starts a command of the user's
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,12 +37,12 @@ def _is_run_by_git_bisect(words: Sequence[str]) -> bool:
     return is_being_bisected(Path())
 
 
-def _exit_code(arguments: Namespace) -> int:
+def _exit_code(parsed: Namespace) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
     try:
-        return _run_command(arguments)
+        return _run_command(parsed)
     except TriageError as error:
         warn(f"migraphx-triage: {error}")
         return error.exit_code
@@ -60,11 +60,17 @@ def _exit_code(arguments: Namespace) -> int:
         return TriageError.exit_code
 
 
-def _run_command(arguments: Namespace) -> int:
-    name = arguments.command.replace("-", "_")
-    module = importlib.import_module(f"bot.cli.commands.{name}")
-    with nullcontext() if name in _WITHOUT_HEARTBEAT else heartbeat():
-        return int(module.main(arguments))
+def load_command(name: str) -> tuple[Callable[..., int], type]:
+    """Import a command, and return its `main` with the class of the record that `main` takes."""
+    run = importlib.import_module(f"bot.cli.commands.{name.replace('-', '_')}").main
+    return run, run.__annotations__["arguments"]
+
+
+def _run_command(parsed: Namespace) -> int:
+    run, record = load_command(parsed.command)
+    values = {name: value for name, value in vars(parsed).items() if name != "command"}
+    with nullcontext() if parsed.command in _WITHOUT_HEARTBEAT else heartbeat():
+        return run(record(**values))
 
 
 def _advice(error: OSError) -> str:

@@ -22,4 +22,4 @@ def bisect(context: Context, command: Command, issue: int) -> Work:
     bad = command.bad or bad
     if not all(re.fullmatch(COMMIT_NAME, name) for name in (good, bad)):
         raise CommandError("no-commits")
-    return Work(asked=[], searches=[search_for(context, signature, good=good, bad=bad)])
+    return Work(searches=[search_for(context, signature, good=good, bad=bad)])

@@ -15,6 +15,8 @@ from bot.ledger.builds import lanes
 from bot.ledger.queries import evidence
 from bot.ledger.records import CaseRecord, Signature
 from bot.select.context import Context
+from bot.select.probes import with_reproducers
+from bot.select.selection import select_for_runners
 from bot.sources.local import is_only_on_runner
 
 
@@ -23,6 +25,20 @@ def retest(context: Context, command: Command, issue: int) -> Work:
     if signature is None and not command.names:
         raise CommandError("no-signature")
     return _Retest(context, command, signature).work()
+
+
+def retest_pull_request(context: Context, command: Command, issue: int) -> Work:
+    """List what runs on a pull request and on its base: every reproducer, the named models, and its own sources."""
+    if command.dims or command.shapes:
+        raise CommandError("option", word="--dim" if command.dims else "--shape")
+    probes, jobs = with_reproducers(context)
+    if command.names:
+        jobs += [job for job in retest(context, command, issue).jobs if job.model.kind != "reproducer"]
+    no_ledger = Context.without_ledger(context.settings, context.catalog)
+    listed = select_for_runners(no_ledger, context.settings.build.pull_request_sources)
+    named = {job.model.name for job in jobs}
+    jobs += [job for job in listed.jobs if job.model.name not in named]
+    return Work(jobs=jobs, probes=probes, runner_sources=listed.runner_sources, unlisted=listed.unlisted)
 
 
 class _Retest:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeVar, cast
 from markdown_it import MarkdownIt
 
 from bot.core.backends import BACKENDS, Backend
-from bot.core.records.case_list import BisectRequest, Job, RequestedCase, Tie
+from bot.core.records.case_list import BisectRequest, Job, Probe, RequestedCase, Tie
 from bot.core.terms import PRECISIONS, VERBS, Precision, Verb
 
 Choice = TypeVar("Choice", bound=str)
@@ -190,9 +190,14 @@ def parse_command(written: RawCommand) -> Command:
 
 @dataclass(frozen=True, kw_only=True)
 class Work:
-    asked: list[RequestedCase]  # the cases that the reply is about
-    jobs: list[Job] = field(default_factory=list)
+    """What a command asks for: the jobs to run, and what its reply will need."""
+
+    asked: Sequence[RequestedCase] = ()  # the cases that the reply is about
+    jobs: Sequence[Job] = ()
     dims: dict[str, int] = field(default_factory=dict)
     shapes: dict[str, list[int]] = field(default_factory=dict)
     tie: Tie | None = None
-    searches: list[BisectRequest] = field(default_factory=list)
+    searches: Sequence[BisectRequest] = ()
+    probes: Sequence[Probe] = ()
+    runner_sources: tuple[str, ...] = ()
+    unlisted: tuple[str, ...] = ()

@@ -26,7 +26,7 @@ def tie(context: Context, command: Command, issue: int) -> Work:
     if signature is None:
         raise CommandError("no-signature")
     _check_settings(context, signature)
-    return Work(asked=[], tie=Tie(signature=signature.id, issue=target))
+    return Work(tie=Tie(signature=signature.id, issue=target))
 
 
 def untie(context: Context, command: Command, issue: int) -> Work:
@@ -39,7 +39,7 @@ def untie(context: Context, command: Command, issue: int) -> Work:
     _check_settings(context, signature)
     if not signature.issue or not (signature.adopted or signature.id in ledger.ties):
         raise CommandError("not-tied")
-    return Work(asked=[], tie=Tie(signature=signature.id, issue=signature.issue))
+    return Work(tie=Tie(signature=signature.id, issue=signature.issue))
 
 
 def _tied_from(ledger: Ledger, issue: int) -> Signature | None:

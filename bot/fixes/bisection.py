@@ -13,14 +13,13 @@ from bot.core.records.case_list import BisectRequest, Job, Probe
 from bot.core.records.tried import Culprit, Observation
 from bot.core.settings.schema import Settings
 from bot.core.system.console import plural, say
-from bot.fixes import running
 from bot.fixes.builder import BuildError
 from bot.fixes.journal import Journal, Mark
-from bot.fixes.repository import Repository
+from bot.fixes.repository import Clone
 from bot.fixes.site import BuildSite
+from bot.sweep.scratch_run import RUNS_IF_FLAKY, ScratchRun, backends_of
 
 _RUNS_AT_AN_END = 3
-_RUNS_IF_FLAKY = 12  # A case that fails one time in three passes all of these less than once in a hundred.
 _MARKS: dict[Observation, Mark] = {"fails": "bad", "passes": "good"}
 _WHY: dict[Observation, str] = {
     "fails": "shows this failure",
@@ -48,7 +47,7 @@ def bisect(site: BuildSite, search: BisectRequest) -> Culprit:
     return replace(culprit, good=search.good, bad=search.bad)
 
 
-def ends_of(repository: Repository, good_name: str, bad_name: str) -> tuple[str, str]:
+def ends_of(repository: Clone, good_name: str, bad_name: str) -> tuple[str, str]:
     """A good commit on another branch, such as a release's, stands for the one that both come from."""
     good = repository.resolve(good_name)
     bad = repository.resolve(bad_name)
@@ -77,9 +76,9 @@ def _first_that_tells(site: BuildSite, search: BisectRequest, good: str, bad: st
 def _at_an_end(site: BuildSite, probe: Probe, job: Job, commit: str, end: str) -> list[Observation]:
     say(f"Checking the {end} commit {commit[:12]} with {job.model.name}.")
     try:
-        with running.on_commit(site.builder, site.settings, commit) as settings:
+        with site.on_commit(commit) as settings:
             seen = [_run_once(site, settings, probe, job) for _ in range(_RUNS_AT_AN_END)]
-            while end == "bad" and probe.flaky and "fails" not in seen and len(seen) < _RUNS_IF_FLAKY:
+            while end == "bad" and probe.flaky and "fails" not in seen and len(seen) < RUNS_IF_FLAKY:
                 seen.append(_run_once(site, settings, probe, job))
     except BuildError as error:
         raise UsageError(f"The {end} commit {commit[:12]} does not build, or does not load.\n{error}") from error
@@ -87,10 +86,10 @@ def _at_an_end(site: BuildSite, probe: Probe, job: Job, commit: str, end: str) -
 
 
 def _run_once(site: BuildSite, settings: Settings, probe: Probe, job: Job) -> Observation:
-    plan = running.Plan(jobs=[job], backends=running.backends_of([job]), archs=site.archs[-1:] or [probe.arch])
+    scratch = ScratchRun(jobs=[job], backends=backends_of([job]), archs=site.archs[-1:] or [probe.arch], reduce=False)
     with redirect_stdout(io.StringIO()):  # each run would name its build again
-        results = running.run(settings, plan)
-    return next((ran.says_of(probe, settings) for ran in results), "not run")
+        results = scratch.run(settings)
+    return next((output.observe(probe, settings) for output in results), "not run")
 
 
 class _Bisection:
@@ -145,7 +144,7 @@ class _Bisection:
         subject = self._site.repository.subject(commit)[:_LONGEST_SUBJECT]
         say(f"{plural(left, 'commit')} left, about {plural(left.bit_length(), 'step')}: {commit[:12]} {subject}")
         try:
-            showing = self._showing_on(commit, _RUNS_IF_FLAKY if self._journal.flaky else 1)
+            showing = self._showing_on(commit, RUNS_IF_FLAKY if self._journal.flaky else 1)
         except BuildError as error:
             say(f"  skip: it does not build, or does not load. {error.telling_line}")
             self._journal.add(commit, "skip")
@@ -157,7 +156,7 @@ class _Bisection:
 
     def _showing_on(self, commit: str, runs: int) -> Observation:
         """One failure decides, and a pass only if all runs pass."""
-        with running.on_commit(self._site.builder, self._site.settings, commit) as settings:
+        with self._site.on_commit(commit) as settings:
             showings = (_run_once(self._site, settings, self._probe, self._job) for _ in range(runs))
             return next((showing for showing in showings if showing != "passes"), "passes")
 

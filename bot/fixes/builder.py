@@ -15,7 +15,7 @@ from bot.core.migraphx.variables import is_secret
 from bot.core.settings.schema import BuildSettings
 from bot.core.system.console import say
 from bot.core.system.files import GB
-from bot.fixes.repository import Repository
+from bot.fixes.repository import Clone
 from bot.sources.store import Store
 
 # When our end of the pipe closes, however that comes about, the command and all that it started are killed.
@@ -34,8 +34,8 @@ class BuildError(Exception):
         return next((line for line in lines if "error:" in line.lower()), lines[-1])
 
 
-class Builder:
-    def __init__(self, repository: Repository, settings: BuildSettings, cache: Path) -> None:
+class CommitBuilder:
+    def __init__(self, repository: Clone, settings: BuildSettings, cache: Path) -> None:
         if not settings.command:
             raise UsageError("No command builds MIGraphX. Give --build, or set build.command.")
         self._repository = repository

@@ -8,7 +8,6 @@ from bot.core.records.base import digest
 from bot.core.records.case_list import BisectRequest, Job, Probe
 from bot.core.records.results import Model
 from bot.core.terms import Precision
-from bot.fixes import running
 from bot.fixes.bisection import ends_of
 from bot.fixes.builder import BuildError
 from bot.fixes.site import BuildSite
@@ -16,6 +15,7 @@ from bot.results.transition import is_compiler_failure
 from bot.results.wording import outcome
 from bot.signatures.fingerprint import Signer
 from bot.signatures.logs import excerpt
+from bot.sweep.scratch_run import CaseOutput, ScratchRun
 
 _TRIES = 5  # for a failure that does not show every time
 
@@ -24,42 +24,43 @@ def search_for_model(
     site: BuildSite, model: Model, *, good: str, bad: str, backend: Backend | None, precision: Precision, dynamic: bool
 ) -> BisectRequest:
     _, commit = ends_of(site.repository, good, bad)
-    plan = running.Plan(
+    scratch = ScratchRun(
         jobs=[Job(model=model)],
         backends=[backend] if backend else site.settings.backends[:1],
         archs=site.archs[-1:],
         precisions=[precision],
         shapes="dynamic" if dynamic else "static",
-        reduce=True,
     )
-    ran, tries = _first_failure(site, plan, commit)
-    result = ran.result
+    output, tries = _first_failure(site, scratch, commit)
+    result = output.result
     signer = Signer(site.settings.rules)
-    fingerprint = signer(ran.log)
+    fingerprint = signer(output.log)
     probe = Probe(
         signature=fingerprint.id,
         title=fingerprint.title,
-        logs=(excerpt(ran.log, signer),),
+        logs=(excerpt(output.log, signer),),
         may_be_silent=fingerprint.silent,
         stage=result.stage,
         arch=result.build.arch,
         flaky=tries > 1 or result.flaky,
     )
     jobs = [Job(model=model, cases=(result.variant,))]
-    if ran.reproducer:
-        cut = Model.of_reproducer(probe.signature, revision=digest(ran.reproducer))
-        jobs.insert(0, replace(jobs[0], model=cut, files=ran.reproducer))
+    if output.reproducer:
+        cut = Model.of_reproducer(probe.signature, revision=digest(output.reproducer))
+        jobs.insert(0, replace(jobs[0], model=cut, files=output.reproducer))
     return BisectRequest(probe=probe, good=good, bad=bad, jobs=tuple(jobs))
 
 
-def _first_failure(site: BuildSite, plan: running.Plan, commit: str) -> tuple[running.CaseOutput, int]:
+def _first_failure(site: BuildSite, scratch: ScratchRun, commit: str) -> tuple[CaseOutput, int]:
     """With the number of tries that it took."""
     try:
-        with running.on_commit(site.builder, site.settings, commit) as settings:
+        with site.on_commit(commit) as settings:
             for tries in range(1, _TRIES + 1):
-                ran, *_ = running.run(settings, plan)
-                if is_compiler_failure(ran.result):
-                    return ran, tries
+                output, *_ = scratch.run(settings)
+                if is_compiler_failure(output.result):
+                    return output, tries
     except BuildError as error:
         raise UsageError(f"The bad commit {commit[:12]} does not build, or does not load.\n{error}") from error
-    raise UsageError(f"On the bad commit the compiler does not fail this model ({outcome(ran.result)}). Check --bad.")
+    raise UsageError(
+        f"On the bad commit the compiler does not fail this model ({outcome(output.result)}). Check --bad."
+    )

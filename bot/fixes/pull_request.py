@@ -12,10 +12,10 @@ from bot.core.records.case_list import Probe, Pull
 from bot.core.records.tried import BothSides, BrokenCase, Observation, PullOutcome
 from bot.core.settings.schema import Settings
 from bot.core.system.files import cache_folder, write_tree
-from bot.fixes import running
 from bot.fixes.builder import BuildError
 from bot.fixes.site import BuildSite
 from bot.results.transition import Transition, transition
+from bot.sweep.scratch_run import CaseOutput, ScratchRun
 
 # Each names a folder that a build or a backend writes to, and that a later one trusts.
 _CACHE_VARIABLES = (
@@ -43,17 +43,17 @@ def head_ref(pull: Pull) -> str:
     return f"refs/pull/{pull.number}/head"
 
 
-def try_pull(site: BuildSite, pull: Pull, plan: running.Plan, probes: Sequence[Probe], out: Path) -> PullOutcome:
+def try_pull(site: BuildSite, pull: Pull, scratch: ScratchRun, probes: Sequence[Probe], out: Path) -> PullOutcome:
     """The base goes first, so that its results are in before any of the contributor's code has run."""
     if site.repository.resolve(head_ref(pull)) != pull.head:
         return PullOutcome(trouble="moved")
     base = site.repository.merge_base(pull.base, pull.head)
     try:
-        before = _run_on(site, base, replace(plan, diagnose=False))
+        before = _run_on(site, base, replace(scratch, diagnose=False))
     except BuildError as error:
         return PullOutcome(base=base, trouble="base", log=str(error)[-_LONGEST_LOG:])
     try:
-        after = _run_on(site, pull.head, replace(plan, reduce=True))
+        after = _run_on(site, pull.head, scratch)
     except BuildError as error:
         return PullOutcome(base=base, trouble="head", log=str(error)[-_LONGEST_LOG:])
     reproducers = {
@@ -63,45 +63,45 @@ def try_pull(site: BuildSite, pull: Pull, plan: running.Plan, probes: Sequence[P
     return _compared(PullOutcome(base=base, reproducers=reproducers), before, after, out)
 
 
-def _run_on(site: BuildSite, commit: str, plan: running.Plan) -> list[running.CaseOutput]:
-    with running.on_commit(site.builder, site.settings, commit) as settings:
-        return running.run(settings, plan)
+def _run_on(site: BuildSite, commit: str, scratch: ScratchRun) -> list[CaseOutput]:
+    with site.on_commit(commit) as settings:
+        return scratch.run(settings)
 
 
-def _showing(site: BuildSite, probe: Probe, results: Sequence[running.CaseOutput]) -> Observation:
+def _showing(site: BuildSite, probe: Probe, results: Sequence[CaseOutput]) -> Observation:
     """A pass on another kind of GPU proves nothing."""
-    for ran in results:
-        if ran.result.as_model.signature == probe.signature and ran.result.build.arch == probe.arch:
-            return ran.says_of(probe, site.settings)
+    for output in results:
+        if output.result.as_model.signature == probe.signature and output.result.build.arch == probe.arch:
+            return output.observe(probe, site.settings)
     return "not run"
 
 
 def _compared(
-    outcome: PullOutcome, before: Sequence[running.CaseOutput], after: Sequence[running.CaseOutput], out: Path
+    outcome: PullOutcome, before: Sequence[CaseOutput], after: Sequence[CaseOutput], out: Path
 ) -> PullOutcome:
-    on_base = {ran.result.case: ran.result for ran in before}
+    on_base = {output.result.case: output.result for output in before}
     broken: list[BrokenCase] = []
     mended = []
     compared = 0
-    for ran in sorted(after, key=lambda ran: ran.result.case):
-        if ran.result.kind == "reproducer":
+    for output in sorted(after, key=lambda output: output.result.case):
+        if output.result.kind == "reproducer":
             continue
-        change = transition(on_base.get(ran.result.case), ran.result)
+        change = transition(on_base.get(output.result.case), output.result)
         compared += change is not Transition.NO_EVIDENCE
         if change is Transition.FIXED:
-            mended.append(str(ran.result.case))
+            mended.append(str(output.result.case))
         elif change is Transition.REGRESSED and len(broken) < _MOST_CASES:
-            broken.append(_kept(ran, out, f"reproducers/{len(broken) + 1}"))
+            broken.append(_kept(output, out, f"reproducers/{len(broken) + 1}"))
     return msgspec.structs.replace(outcome, broken=tuple(broken), mended=tuple(mended[:_MOST_CASES]), compared=compared)
 
 
-def _kept(ran: running.CaseOutput, out: Path, folder: str) -> BrokenCase:
-    write_tree(out / folder, ran.reproducer)
-    diagnosis = ran.result.diagnosis
+def _kept(output: CaseOutput, out: Path, folder: str) -> BrokenCase:
+    write_tree(out / folder, output.reproducer)
+    diagnosis = output.result.diagnosis
     return BrokenCase(
-        case=str(ran.result.case),
-        title=ran.result.title,
+        case=str(output.result.case),
+        title=output.result.title,
         node=f"{diagnosis.node}\n{diagnosis.values}".strip()[:_LONGEST_LOG] if diagnosis else "",
         text=diagnosis.text if diagnosis else "",
-        folder=folder if ran.reproducer else "",
+        folder=folder if output.reproducer else "",
     )

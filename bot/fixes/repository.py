@@ -35,7 +35,7 @@ def is_being_bisected(folder: Path) -> bool:
     return Git(str(folder), folder).attempt("bisect", "log").returncode == 0
 
 
-class Repository:
+class Clone:
     """`work` is an empty folder. The clone borrows the objects of `source`, and writes nothing there."""
 
     def __init__(self, source: Path, work: Path) -> None:

@@ -26,9 +26,8 @@ from bot.ledger.records import Ledger
 from bot.ledger.store.state import State, load_ledger
 from bot.ledger.sweeps.sweeps import counted_folders
 from bot.publish.apply import Applier
-from bot.publish.built import note_culprits
 from bot.publish.guest import GUEST_ACTS, Guest
-from bot.publish.replies import HANDLERS, Answering, post_reply
+from bot.publish.replies import HANDLERS, Answering, note_culprits, post_reply
 from bot.reports.github.texts import Texts
 from bot.results.folder import Folder
 from bot.signatures.fingerprint import Signer

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from bot.core.errors import UsageError
 from bot.core.records.case_list import Request, Tie
 from bot.core.records.tried import BuildOutcome
+from bot.core.settings.schema import Settings
 from bot.core.terms import Verb
 from bot.issues.people import decisions
 from bot.issues.people.decisions import People
@@ -13,7 +16,9 @@ from bot.issues.trackers.protocol import Tracker, comment_tag
 from bot.ledger.identity import identity
 from bot.ledger.incoming import IncomingRun
 from bot.ledger.records import Ledger, Signature
-from bot.reports.github.texts import Texts
+from bot.reports.github.fix_views import pull_request_view
+from bot.reports.github.texts import COMMENT_CHARACTERS, Texts
+from bot.reports.templates import Templates
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,12 +35,31 @@ class Answering:
 class Handler:
     reply: Callable[[Answering], str]  # called when the issues are up to date
     change_ledger: Callable[[Request, People], str] = lambda request, people: ""  # called before the plan is made
+    pull_reply: Callable[[Request, BuildOutcome | None, Settings], str] | None = None  # for a pull request
 
 
 def post_reply(tracker: Tracker, number: int, comment: int, text: str) -> None:
     issue = tracker.get(number)
     if issue and not issue.transferred:
         tracker.comment(number, comment_tag(f"reply-{comment}"), text)
+
+
+def reply_on_pull_request(
+    request: Request, tried: BuildOutcome | None, settings: Settings, tracker: Tracker | None
+) -> str:
+    """Write the reply, and post it if there is a tracker. A pull request changes nothing else, and opens no ledger."""
+    write_reply = HANDLERS[request.command].pull_reply
+    if request.pull is None or write_reply is None:
+        raise UsageError(f"The list of cases asks to {request.command} a pull request. Make it again.")
+    text = write_reply(request, tried, settings)
+    if tracker:
+        tracker.comment(request.pull.number, comment_tag("pull-request"), text)
+    return text
+
+
+def _pull_retest_reply(request: Request, tried: BuildOutcome | None, settings: Settings) -> str:
+    view = pull_request_view(request, tried)
+    return Templates(settings.issues.templates).render("pull-request.md", view, COMMENT_CHARACTERS)
 
 
 def _retest_reply(answering: Answering) -> str:
@@ -92,8 +116,21 @@ def _bisect_reply(answering: Answering) -> str:
     return answering.texts.bisected(None)
 
 
+def note_culprits(ledger: Ledger, request: Request, tried: BuildOutcome, settings: Settings, tracker: Tracker) -> None:
+    """Only for the signatures that were asked about. A commit that is known stays, unless another is found."""
+    for search in request.searches:
+        signature = ledger.resolve(search.probe.signature)
+        culprit = tried.culprits.get(search.probe.signature)
+        if signature is None or culprit is None:
+            continue
+        if culprit.commit and not settings.build.repository:  # in a fork, the subject's number is not ours
+            culprit = replace(culprit, pull_request=tracker.merged_by(culprit.commit))
+        if culprit.commit or signature.culprit is None or signature.culprit.commit is None:
+            signature.culprit = culprit
+
+
 HANDLERS: Mapping[Verb, Handler] = {
-    "retest": Handler(reply=_retest_reply),
+    "retest": Handler(reply=_retest_reply, pull_reply=_pull_retest_reply),
     "split": Handler(reply=_split_reply, change_ledger=_split),
     "tie": Handler(reply=_tie_reply, change_ledger=_tie),
     "untie": Handler(reply=_tie_reply, change_ledger=_untie),

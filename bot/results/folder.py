@@ -122,11 +122,17 @@ def find_folders(paths: list[Path], *, missing_ok: bool = False) -> list[Folder]
     return [Folder.open(path) for path in _results_paths(paths, missing_ok=missing_ok)]
 
 
-def find_sound_folders(paths: list[Path], *, missing_ok: bool) -> list[Folder]:
-    """Those that cannot be read at all are left out with a warning, unless no other is left."""
+def find_sound_folders(paths: list[Path], *, missing_ok: bool, none_ok: bool) -> list[Folder]:
+    """Open the results folders. One that cannot be read at all is left out with a warning, unless no other is left.
+
+    A path with no results is an error, unless `missing_ok`, or unless `none_ok` and no other path has any either.
+    """
+    found = _results_paths(paths, missing_ok=missing_ok)
+    if none_ok and not any(map(holds_results, found)):
+        return []
     folders = []
     problems = []
-    for path in _results_paths(paths, missing_ok=missing_ok):
+    for path in found:
         try:
             folder = Folder.open(path)
             next(folder.results(), None)
@@ -141,10 +147,6 @@ def find_sound_folders(paths: list[Path], *, missing_ok: bool) -> list[Folder]:
     for problem in problems:
         warn(f"Left out a results folder. {problem}")
     return folders
-
-
-def has_any_results(paths: list[Path]) -> bool:
-    return bool(_results_paths(paths, missing_ok=True))
 
 
 def _results_paths(paths: list[Path], *, missing_ok: bool) -> list[Path]:

@@ -4,14 +4,16 @@ import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from bot.core.errors import UsageError
+from bot.core.errors import OutageError, UsageError
 from bot.core.names import OPERATOR_TEST_KINDS, parse_source
 from bot.core.records.case_list import CaseList, Job, Request
 from bot.core.records.results import Model
 from bot.core.settings.schema import Settings
 from bot.core.system.files import Files
 from bot.core.terms import FORMAT
+from bot.ledger.intake.generated import known_defects
 from bot.ledger.records import Ledger, Signature
+from bot.ledger.store.state import State, load_ledger
 from bot.sources.catalog import Catalog
 
 _REPRODUCER_COST = 0.1
@@ -23,6 +25,27 @@ class Context:
     catalog: Catalog
     ledger: Ledger
     read_reproducer: Callable[[str], Files]  # by signature
+
+    @classmethod
+    def load(cls, settings: Settings, catalog: Catalog, state: State) -> "Context":
+        """Read the ledger, and tell the catalog what it knows."""
+        ledger = load_ledger(state, settings)
+        catalog.known = ledger.models.values()
+        catalog.known_defects = known_defects(ledger, settings.issues)
+        return cls(settings=settings, catalog=catalog, ledger=ledger, read_reproducer=state.reproducer)
+
+    @classmethod
+    def load_for_sweep(cls, settings: Settings, catalog: Catalog, state: State) -> "Context":
+        """Like `load`, but go on without the ledger while the git server is down. It may be up for the results."""
+        try:
+            return cls.load(settings, catalog, state)
+        except OutageError as error:
+            catalog.report("the ledger's cases", str(error))
+            return cls.without_ledger(settings, catalog)
+
+    @classmethod
+    def without_ledger(cls, settings: Settings, catalog: Catalog) -> "Context":
+        return cls(settings=settings, catalog=catalog, ledger=Ledger(), read_reproducer=lambda _: {})
 
     def repin(self, model: Model) -> Model:
         """A model that the ledger knows, at its newest revision. One that is gone stays, so that the sweep says so."""

@@ -13,16 +13,22 @@ ShapeModes = Literal["settings", "static", "dynamic", "both"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    out: Path
+class CaseOptions:
+    """Which cases of each model are run, and how far each is taken."""
+
     backends: Sequence[Backend] = ()  # empty: the settings'
     precisions: Sequence[Precision] = ()  # empty: the settings'
     shapes: ShapeModes = "settings"
     archs: Sequence[str] = ()  # for a backend that only compiles; empty: the settings'
     until: Stage = "verify"
-    shard: tuple[int, int] = (1, 1)
     diagnose: bool = True
     reduce: bool = True  # if not, only failures whose log names no cause are diagnosed
+    on_prepared: Callable[[Fetched, Path], None] | None = None  # called with each model and its prepared inputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(CaseOptions):
+    out: Path
+    shard: tuple[int, int] = (1, 1)
     fresh: bool = False
     keeps_results: bool = True  # if not, `out` is a scratch folder
-    on_prepared: Callable[[Fetched, Path], None] | None = None  # is shown each model and its data before they go

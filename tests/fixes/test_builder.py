@@ -6,8 +6,8 @@ import pytest
 from bot.core.errors import TriageError
 from bot.core.settings.schema import BuildSettings
 from bot.core.system.files import GB
-from bot.fixes.builder import Builder, BuildError
-from bot.fixes.repository import Repository
+from bot.fixes.builder import BuildError, CommitBuilder
+from bot.fixes.repository import Clone
 from tests.rigs.history import BUILD
 
 
@@ -15,8 +15,8 @@ from tests.rigs.history import BUILD
 def build(history, tmp_path):
     def prefix_of(commit, command=BUILD, **settings):
         work = Path(subprocess.check_output(["mktemp", "-d", "-p", tmp_path], text=True).strip())
-        repository = Repository(history.checkout, work)
-        with Builder(repository, BuildSettings(command=command, **settings), tmp_path).prefix(commit) as prefix:
+        repository = Clone(history.checkout, work)
+        with CommitBuilder(repository, BuildSettings(command=command, **settings), tmp_path).prefix(commit) as prefix:
             return prefix
 
     return prefix_of
@@ -51,8 +51,8 @@ def test_a_clone_without_files_is_built_too(history, tmp_path):
     history.git("config", "uploadpack.allowFilter", "true")
     history.git("clone", "-q", "--no-checkout", "--filter=blob:none", history.checkout.as_uri(), tmp_path / "partial")
     (tmp_path / "work").mkdir()
-    repository = Repository(tmp_path / "partial", tmp_path / "work")
-    with Builder(repository, BuildSettings(command=BUILD), tmp_path).prefix(commit) as prefix:
+    repository = Clone(tmp_path / "partial", tmp_path / "work")
+    with CommitBuilder(repository, BuildSettings(command=BUILD), tmp_path).prefix(commit) as prefix:
         assert (prefix / "bin/with-migraphx").exists()
 
 

@@ -2,13 +2,17 @@
 
 import os
 import time
-from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from bot.cli.shared.clients import read_cases, server_url, settings_of
+from bot.cli.shared.flag_groups import (
+    SettingsFlags,
+)
+from bot.core.backends import Backend
 from bot.core.errors import UsageError
 from bot.core.records.case_list import BisectRequest, CaseList, Request
 from bot.core.records.encoding import encode
@@ -17,17 +21,26 @@ from bot.core.settings.schema import Settings
 from bot.core.system.console import say
 from bot.core.system.files import cache_folder, write_atomically
 from bot.core.terms import FORMAT
-from bot.fixes import running
 from bot.fixes.bisection import bisect
 from bot.fixes.pull_request import head_ref, keep_caches_apart, try_pull
 from bot.fixes.repository import mirror
 from bot.fixes.site import BuildSite, open_site
 from bot.sweep.run import workflow_url
+from bot.sweep.scratch_run import ScratchRun, backends_of, moved_to
 
 _LONGEST_TROUBLE = 3500
 
 
-def main(arguments: Namespace) -> int:
+@dataclass(frozen=True, kw_only=True)
+class BuildArguments(SettingsFlags):
+    cases: Path
+    out: Path
+    backend: Sequence[Backend]
+    arch: Sequence[str]
+    repo: str | None
+
+
+def main(arguments: BuildArguments) -> int:
     settings = settings_of(arguments)
     cases = read_cases(arguments.cases)
     request = cases.request
@@ -42,7 +55,7 @@ def main(arguments: Namespace) -> int:
     return 0
 
 
-def _try_pull_request(arguments: Namespace, settings: Settings, cases: CaseList, tried: BuildOutcome) -> None:
+def _try_pull_request(arguments: BuildArguments, settings: Settings, cases: CaseList, tried: BuildOutcome) -> None:
     assert cases.request and cases.request.pull
     pull = cases.request.pull
     if not settings.build.pull_requests:
@@ -50,13 +63,13 @@ def _try_pull_request(arguments: Namespace, settings: Settings, cases: CaseList,
     settings = keep_caches_apart(settings)
     source = _fetch(_own_repository(arguments), [head_ref(pull)])
     archs = arguments.arch or sorted({*settings.archs, *(probe.arch for probe in cases.request.probes)})
-    plan = running.Plan(jobs=cases.jobs, backends=arguments.backend, archs=archs, runner_sources=cases.runner_sources)
+    scratch = ScratchRun(jobs=cases.jobs, backends=arguments.backend, archs=archs, runner_sources=cases.runner_sources)
     with open_site(source, settings, archs, minutes=None) as site:
-        outcome = try_pull(site, pull, plan, cases.request.probes, arguments.out)
+        outcome = try_pull(site, pull, scratch, cases.request.probes, arguments.out)
     _write(arguments.out, replace(tried, pull=outcome))
 
 
-def _bisect_all(arguments: Namespace, settings: Settings, request: Request, tried: BuildOutcome) -> None:
+def _bisect_all(arguments: BuildArguments, settings: Settings, request: Request, tried: BuildOutcome) -> None:
     source = _fetch(settings.build.repository or _own_repository(arguments), [])
     with open_site(source, settings, arguments.arch, settings.build.bisect_minutes) as site:
         for search in request.searches:
@@ -67,13 +80,10 @@ def _bisect_all(arguments: Namespace, settings: Settings, request: Request, trie
             _write(arguments.out, tried)
 
 
-def _bisect_one(site: BuildSite, search: BisectRequest, backends: Sequence[str]) -> Culprit:
+def _bisect_one(site: BuildSite, search: BisectRequest, backends: Sequence[Backend]) -> Culprit:
     """A case of a backend that this runner lacks is tried on its first."""
     say(f"Looking for: {search.probe.title}")
-    jobs = [
-        job if set(running.backends_of([job])) <= set(backends) else running.moved_to(job, backends[0])
-        for job in search.jobs
-    ]
+    jobs = [job if set(backends_of([job])) <= set(backends) else moved_to(job, backends[0]) for job in search.jobs]
     try:
         return bisect(site, replace(search, jobs=tuple(jobs)))
     except UsageError as error:
@@ -81,7 +91,7 @@ def _bisect_one(site: BuildSite, search: BisectRequest, backends: Sequence[str])
         return Culprit(good=search.good, bad=search.bad, trouble=str(error)[:_LONGEST_TROUBLE])
 
 
-def _own_repository(arguments: Namespace) -> str:
+def _own_repository(arguments: BuildArguments) -> str:
     if not arguments.repo:
         raise UsageError("Name the repository with --repo.")
     return f"{server_url()}/{arguments.repo}.git"

@@ -1,19 +1,23 @@
 """`check`: every stored reproducer on the local build."""
 
-from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from bot.cli.shared.clients import settings_of
-from bot.cli.shared.desk import name_of, with_ledger
+from bot.cli.shared.flag_groups import (
+    LedgerFlags,
+)
+from bot.cli.shared.ledger_access import name_of, open_ledger
+from bot.core.backends import Backend
 from bot.core.errors import BackendUnusableError, TriageError
 from bot.core.records.case_list import Job, Probe
 from bot.core.records.tried import Observation
 from bot.core.settings.schema import Settings
 from bot.core.system.console import say, table, warn
-from bot.fixes import running
 from bot.select.probes import with_reproducers
+from bot.sweep.scratch_run import CaseOutput, ScratchRun, backends_of, moved_to
 
 _BRINGS_BACK = "brings back"
 _ELSEWHERE = "passes, on another backend or GPU"
@@ -23,26 +27,34 @@ _STAYS_FIXED = "stays fixed"
 _WORST_FIRST = (_BRINGS_BACK, "fixes", "fails in another way", _ELSEWHERE, _NO_VERDICT, _STILL_FAILS, _STAYS_FIXED)
 
 
-class _Row(NamedTuple):
+class _CheckRow(NamedTuple):
     change: str
     issue: str
     title: str
 
 
-def main(arguments: Namespace) -> int:
+@dataclass(frozen=True, kw_only=True)
+class CheckArguments(LedgerFlags):
+    backend: Backend | None
+    arch: Sequence[str]
+
+
+def main(arguments: CheckArguments) -> int:
     settings = settings_of(arguments)
-    with with_ledger(arguments, settings) as context:
+    with open_ledger(arguments, settings) as context:
         probes, jobs = with_reproducers(context)
     if not jobs:
         raise TriageError("The ledger has no reproducers. A sweep with diagnosis stores them.")
-    results = {(ran.result.model, ran.result.build.arch): ran for ran in _run(arguments, settings, probes, jobs)}
+    results = {
+        (output.result.model, output.result.build.arch): output for output in _run(arguments, settings, probes, jobs)
+    }
     if not results:
         raise TriageError("No reproducer could run. Mend the build, or name another backend with --backend.")
-    on_any_gpu = {name: ran for (name, _), ran in results.items()}
+    on_any_gpu = {name: output for (name, _), output in results.items()}
     rows = []
     for probe, job in zip(probes, jobs, strict=True):
-        ran = results.get((job.model.name, probe.arch)) or on_any_gpu.get(job.model.name)
-        rows.append(_Row(change=_change(probe, job, ran, settings), issue=name_of(probe), title=probe.title))
+        output = results.get((job.model.name, probe.arch)) or on_any_gpu.get(job.model.name)
+        rows.append(_CheckRow(change=_change(probe, job, output, settings), issue=name_of(probe), title=probe.title))
     rows.sort(key=lambda row: (_WORST_FIRST.index(row.change), len(row.issue), row.issue))
     if news := [row for row in rows if row.change not in (_STILL_FAILS, _STAYS_FIXED)]:
         say(f"\n{table(('this build', 'issue', 'title'), news)}")
@@ -53,23 +65,23 @@ def main(arguments: Namespace) -> int:
 
 
 def _run(
-    arguments: Namespace, settings: Settings, probes: Sequence[Probe], jobs: Sequence[Job]
-) -> Iterator[running.CaseOutput]:
+    arguments: CheckArguments, settings: Settings, probes: Sequence[Probe], jobs: Sequence[Job]
+) -> Iterator[CaseOutput]:
     """One backend at a time, so that one that is not here costs only its own reproducers."""
-    jobs = [running.moved_to(job, arguments.backend) for job in jobs]
-    for backend in running.backends_of(jobs):
-        own = [(probe, job) for probe, job in zip(probes, jobs, strict=True) if running.backends_of([job]) == [backend]]
+    jobs = [moved_to(job, arguments.backend) for job in jobs]
+    for backend in backends_of(jobs):
+        own = [(probe, job) for probe, job in zip(probes, jobs, strict=True) if backends_of([job]) == [backend]]
         archs = arguments.arch or sorted({probe.arch for probe, _ in own})
-        plan = running.Plan(jobs=[job for _, job in own], backends=[backend], archs=archs, diagnose=False)
+        scratch = ScratchRun(jobs=[job for _, job in own], backends=[backend], archs=archs, diagnose=False)
         try:
-            yield from running.run(settings, plan)
+            yield from scratch.run(settings)
         except BackendUnusableError as error:
             warn(str(error))
 
 
-def _change(probe: Probe, job: Job, ran: running.CaseOutput | None, settings: Settings) -> str:
-    showing: Observation = ran.says_of(probe, settings) if ran else "not run"
-    if ran is None or showing == "not run":
+def _change(probe: Probe, job: Job, output: CaseOutput | None, settings: Settings) -> str:
+    showing: Observation = output.observe(probe, settings) if output else "not run"
+    if output is None or showing == "not run":
         return _NO_VERDICT
     if showing == "fails":
         return _STILL_FAILS if probe.is_open else _BRINGS_BACK
@@ -77,5 +89,5 @@ def _change(probe: Probe, job: Job, ran: running.CaseOutput | None, settings: Se
         return "fails in another way"
     if not probe.is_open:
         return _STAYS_FIXED
-    is_own_lane = ran.result.variant in (job.cases or ()) and ran.result.build.arch == probe.arch
+    is_own_lane = output.result.variant in (job.cases or ()) and output.result.build.arch == probe.arch
     return "fixes" if is_own_lane else _ELSEWHERE

@@ -1,13 +1,16 @@
 """`cluster`: group existing logs by signature."""
 
 import sys
-from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
+from bot.cli.shared.flag_groups import (
+    StateFlags,
+)
 from bot.core.records.base import digest
 from bot.core.settings.reader import load_settings
 from bot.core.settings.schema import Settings
@@ -22,7 +25,7 @@ _NO_SIGNATURE = "-"
 _NO_ERROR = Fingerprint(id="", kind="unnamed", text="", title="No error")  # so that every log has a row
 
 
-class _Error(NamedTuple):
+class _LogError(NamedTuple):
     log: str
     number: int  # 1 for the log's main error
     fingerprint: Fingerprint
@@ -42,13 +45,13 @@ class _Clusters:
     matches: Mapping[str, Match]  # by fingerprint
     titles: Mapping[str, str]  # by signature
 
-    def match(self, error: _Error) -> Match:
+    def match(self, error: _LogError) -> Match:
         return self.matches[error.fingerprint.id]
 
-    def title(self, error: _Error) -> str:
+    def title(self, error: _LogError) -> str:
         return self.titles[self.match(error).signature]
 
-    def signature(self, error: _Error) -> str:
+    def signature(self, error: _LogError) -> str:
         if error.fingerprint == _NO_ERROR:
             return ""
         if error.fingerprint.kind == "unnamed":  # a line that names no cause is no reason to join two logs
@@ -56,7 +59,14 @@ class _Clusters:
         return self.match(error).signature
 
 
-def main(arguments: Namespace) -> int:
+@dataclass(frozen=True, kw_only=True)
+class ClusterArguments(StateFlags):
+    files: Sequence[Path]
+    json: bool
+    explain: bool
+
+
+def main(arguments: ClusterArguments) -> int:
     settings = load_settings(arguments.config)
     errors = _sign(arguments, settings)
     clusters = _cluster(errors, arguments, settings)
@@ -70,22 +80,22 @@ def main(arguments: Namespace) -> int:
     return 0
 
 
-def _sign(arguments: Namespace, settings: Settings) -> list[_Error]:
+def _sign(arguments: ClusterArguments, settings: Settings) -> list[_LogError]:
     texts = chain.from_iterable(map(read_logs, arguments.files))
     errors = []
     if not arguments.explain:
         for name, fingerprints in sign_all(texts, settings.rules):
             for number, fingerprint in enumerate(fingerprints or [_NO_ERROR], start=1):
-                errors.append(_Error(name, number, fingerprint))
+                errors.append(_LogError(name, number, fingerprint))
         return errors
     signer = Signer(settings.rules)
     for name, text in texts:
         for number, found in enumerate(distinct_errors(text, signer) or [Error("", _NO_ERROR)], start=1):
-            errors.append(_Error(name, number, found.fingerprint, signer.explain(found.text)))
+            errors.append(_LogError(name, number, found.fingerprint, signer.explain(found.text)))
     return errors
 
 
-def _cluster(errors: Iterable[_Error], arguments: Namespace, settings: Settings) -> _Clusters:
+def _cluster(errors: Iterable[_LogError], arguments: ClusterArguments, settings: Settings) -> _Clusters:
     # One id can have several texts. The same one stands for it, whichever log came first.
     forms = sorted({error.fingerprint for error in errors}, key=lambda form: (form.text, form.blame), reverse=True)
     distinct = {fingerprint.id: fingerprint for fingerprint in forms}
@@ -107,7 +117,7 @@ def _grammar(explanation: Explanation) -> str:
     return grammar.name if grammar else "none"
 
 
-def _row(error: _Error, clusters: _Clusters) -> dict[str, object]:
+def _row(error: _LogError, clusters: _Clusters) -> dict[str, object]:
     row: dict[str, object] = {
         "id": error.name,
         "log": error.log,
@@ -128,7 +138,7 @@ def _row(error: _Error, clusters: _Clusters) -> dict[str, object]:
     return row
 
 
-def _explain(error: _Error, explanation: Explanation, clusters: _Clusters) -> None:
+def _explain(error: _LogError, explanation: Explanation, clusters: _Clusters) -> None:
     say(error.name)
     say(f"  line:       {explanation.cause.line}")
     say(f"  grammar:    {_grammar(explanation)}")
@@ -146,7 +156,7 @@ class _Group(NamedTuple):
     title: str
 
 
-def _print_table(errors: Iterable[_Error], clusters: _Clusters) -> None:
+def _print_table(errors: Iterable[_LogError], clusters: _Clusters) -> None:
     counts: Counter[_Group] = Counter()
     blames: dict[_Group, str] = {}
     logs = 0

@@ -2,62 +2,68 @@
 
 import os
 import re
-from argparse import Namespace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
-from bot.cli.commands.select import selecting
-from bot.cli.shared.clients import github, open_state, settings_of, write_cases
-from bot.comments.commands import cases_for
-from bot.comments.pull_request import cases_for_pull
-from bot.comments.syntax import Command, CommandError, RawCommand, find_command, parse_command
+from bot.cli.shared.clients import github, settings_of, write_cases
+from bot.cli.shared.flag_groups import (
+    StateFlags,
+)
+from bot.cli.shared.ledger_access import open_context
+from bot.comments.commands import CommentSite, cases_for
+from bot.comments.syntax import CommandError, find_command, parse_command
 from bot.core.errors import TriageError, UsageError
 from bot.core.records.base import Time, now
-from bot.core.records.case_list import CaseList, Pull
 from bot.core.settings.schema import Settings
 from bot.core.system.console import plural, say
 from bot.core.system.files import MB
 from bot.core.system.text import read_text
-from bot.issues.trackers.github.tracker import GitHubTracker
 from bot.issues.trackers.protocol import Tracker
-from bot.process.workspace import open_workspace
 from bot.publish.replies import post_reply
 from bot.reports.github.texts import COMMENT_CHARACTERS
 from bot.reports.github.workflow import set_outputs
 from bot.reports.templates import Templates
-from bot.sources.catalog import Catalog
 
 _LARGEST_EVENT = 25 * MB
 
 
-class _User(msgspec.Struct):
+class _EventUser(msgspec.Struct):
     login: str
     type: str = "User"
 
 
-class _Comment(msgspec.Struct):
+class _EventComment(msgspec.Struct):
     id: int
-    user: _User
+    user: _EventUser
     body: str | None = None
     created_at: Time = msgspec.field(default_factory=now)
 
 
-class _Issue(msgspec.Struct):
+class _EventIssue(msgspec.Struct):
     number: int
     pull_request: object = None
 
 
-class _Event(msgspec.Struct):
+class _CommentEvent(msgspec.Struct):
     action: str
-    issue: _Issue
-    comment: _Comment
+    issue: _EventIssue
+    comment: _EventComment
 
 
-def main(arguments: Namespace) -> int:
+@dataclass(frozen=True, kw_only=True)
+class CommentArguments(StateFlags):
+    event: Path | None
+    out: Path
+    may_build: bool
+
+
+def main(arguments: CommentArguments) -> int:
     settings = settings_of(arguments)
     event = _read_event(arguments.event)
-    arguments.repo = arguments.repo or os.environ.get("GITHUB_REPOSITORY")
+    arguments = replace(arguments, repo=arguments.repo or os.environ.get("GITHUB_REPOSITORY"))
     if not arguments.repo:
         raise UsageError("Name the repository with --repo or GITHUB_REPOSITORY.")
     tracker = github(arguments.repo, settings)
@@ -76,8 +82,15 @@ def main(arguments: Namespace) -> int:
         say(f"{user.login} has no write permission here. Nothing to do.")
         return 0
     tracker.react(event.comment.id, "eyes")
+    site = CommentSite(
+        issue=event.issue.number,
+        comment=event.comment.id,
+        is_pull_request=event.issue.pull_request is not None,
+        may_build=arguments.may_build,
+        find_pull=lambda number: tracker.pull_requests.as_it_was(number, event.comment.created_at),
+    )
     try:
-        cases = _cases(arguments, settings, tracker, event, written)
+        cases = cases_for(parse_command(written), site, settings, partial(open_context, arguments, settings))
     except CommandError as error:
         _refuse(tracker, settings, event, error)
         return 0
@@ -91,51 +104,22 @@ def main(arguments: Namespace) -> int:
     return 0
 
 
-def _read_event(path: Path | None) -> _Event:
+def _read_event(path: Path | None) -> _CommentEvent:
     path = path or Path(os.environ.get("GITHUB_EVENT_PATH") or "")
     text = read_text(path, "the event (--event or GITHUB_EVENT_PATH)", _LARGEST_EVENT)
     try:
-        return msgspec.json.decode(text, type=_Event)
+        return msgspec.json.decode(text, type=_CommentEvent)
     except msgspec.DecodeError as error:
         raise UsageError(f"{path} is not an issue_comment event: {error}. Check the workflow's `on:`.") from error
 
 
-def _is_person(user: _User, settings: Settings) -> bool:
+def _is_person(user: _EventUser, settings: Settings) -> bool:
     bot_accounts = {login.lower() for login in settings.issues.bot_accounts}
     is_bot = user.type == "Bot" or user.login.lower() in bot_accounts
     return not is_bot and re.fullmatch(r"[\w-]+", user.login) is not None
 
 
-def _cases(
-    arguments: Namespace, settings: Settings, tracker: GitHubTracker, event: _Event, written: RawCommand
-) -> CaseList:
-    command = parse_command(written)
-    pull = _asked_pull_request(settings, tracker, event, command)
-    if (pull or command.verb == "bisect") and not arguments.may_build:
-        raise CommandError("old-workflow")
-    with open_state(arguments, settings) as state, open_workspace(settings) as workspace:
-        context = selecting(settings, Catalog(workspace), state)
-        if pull:
-            return cases_for_pull(context, command, pull, issue=event.issue.number, comment=event.comment.id)
-        return cases_for(context, command, issue=event.issue.number, comment=event.comment.id)
-
-
-def _asked_pull_request(settings: Settings, tracker: GitHubTracker, event: _Event, command: Command) -> Pull | None:
-    is_on_pull_request = event.issue.pull_request is not None
-    if is_on_pull_request and command.verb != "retest":
-        raise CommandError("only-on-issues", word=f"/{command.verb}")
-    if not is_on_pull_request and command.pull_request is None:
-        return None
-    if not settings.build.pull_requests or not settings.build.command:
-        raise CommandError("off", word="build.command" if settings.build.pull_requests else "build.pull-requests")
-    number = command.pull_request or event.issue.number
-    pull = tracker.pull_requests.as_it_was(number, event.comment.created_at)
-    if isinstance(pull, str):
-        raise CommandError(pull, word=f"#{number}")
-    return pull
-
-
-def _refuse(tracker: Tracker, settings: Settings, event: _Event, error: CommandError) -> None:
+def _refuse(tracker: Tracker, settings: Settings, event: _CommentEvent, error: CommandError) -> None:
     text = Templates(settings.issues.templates).render("refused.md", error.variables, COMMENT_CHARACTERS)
     post_reply(tracker, event.issue.number, event.comment.id, text)
     say(text)

@@ -1,12 +1,15 @@
 """`diff`: compare two results folders, with no ledger and no issue touched."""
 
 import sys
-from argparse import Namespace
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from bot.cli.shared.flag_groups import (
+    SettingsFlags,
+)
 from bot.core.cases import CaseKey
 from bot.core.records.results import Build, Result
 from bot.core.settings.reader import load_settings
@@ -50,7 +53,14 @@ class _Row(NamedTuple):
     new: str
 
 
-def main(arguments: Namespace) -> int:
+@dataclass(frozen=True, kw_only=True)
+class DiffArguments(SettingsFlags):
+    old: Path
+    new: Path
+    json: bool
+
+
+def main(arguments: DiffArguments) -> int:
     signer = Signer(load_settings(arguments.config).rules)
     before = _read(arguments.old, signer)
     after = _read(arguments.new, signer)

@@ -1,12 +1,15 @@
 """`doctor`: the checks that a sweep starts with, for every backend and for a repository."""
 
 import shutil
-from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import dataclass
 from textwrap import indent
 
 from bot.backends.machine import find_gpus
-from bot.cli.shared.clients import github, open_state, settings_of
+from bot.cli.shared.clients import open_state, settings_of
+from bot.cli.shared.flag_groups import (
+    StateFlags,
+)
 from bot.cli.shared.readiness import Check, checks
 from bot.core.backends import BACKENDS, Backend
 from bot.core.errors import TriageError
@@ -17,7 +20,13 @@ from bot.reports.templates import Templates
 from bot.sweep.machine.runtimes import open_backend, under_a_prefix
 
 
-def main(arguments: Namespace) -> int:
+@dataclass(frozen=True, kw_only=True)
+class DoctorArguments(StateFlags):
+    backend: Sequence[Backend] | None
+    arch: Sequence[str]
+
+
+def main(arguments: DoctorArguments) -> int:
     settings = settings_of(arguments)
     Templates(settings.issues.templates)  # refuses broken ones
     with open_workspace(settings) as workspace:
@@ -29,14 +38,16 @@ def main(arguments: Namespace) -> int:
     return 0 if is_ready and working.intersection(any_of) and needed <= working else TriageError.exit_code
 
 
-def _check_publishing(arguments: Namespace, settings: Settings) -> bool:
+def _check_publishing(arguments: DoctorArguments, settings: Settings) -> bool:
     if not arguments.repo and not arguments.state:
         return True
     say("")
     with open_state(arguments, settings) as state:
-        held = [_holds(check) for check in checks(arguments, settings, state)]
-    if arguments.repo and all(held) and not github(arguments.repo, settings).may_read_pull_requests():
-        say("The token lacks `pull-requests: read`. Grant it, to save requests.")
+        every_check = list(checks(arguments, settings, state))
+        held = [_holds(check) for check in every_check if not check.is_advice]
+    for check in every_check:
+        if check.is_advice and all(held):
+            check.run()
     return all(held)
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 import subprocess
-from argparse import Namespace
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
@@ -30,13 +30,19 @@ class _Origin(NamedTuple):
     commit: str | None
 
 
-def main(arguments: Namespace) -> int:
-    folder: Path = arguments.folder
+@dataclass(frozen=True, kw_only=True)
+class InitArguments:
+    folder: Path
+    action: str | None
+    force: bool
+
+
+def main(arguments: InitArguments) -> int:
     if arguments.action and not _ACTION.fullmatch(arguments.action):
         raise UsageError(f"Cannot read --action {arguments.action!r}. Write OWNER/NAME@COMMIT.")
     action = arguments.action or _installed_action()
 
-    contents = {folder / name: _content(name, action) for name in _FILES}
+    contents = {arguments.folder / name: _content(name, action) for name in _FILES}
     if not arguments.force:
         _refuse_to_overwrite(contents)
     for path, content in contents.items():

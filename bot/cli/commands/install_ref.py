@@ -1,7 +1,7 @@
 """`install-ref`: fetch Debian's MIGraphX into the user's cache."""
 
 import shutil
-from argparse import Namespace
+from dataclasses import dataclass
 from pathlib import Path
 
 from bot.backends import debian
@@ -14,7 +14,14 @@ from bot.process.workspace import open_workspace
 from bot.sweep.machine.runtimes import open_runtimes
 
 
-def main(arguments: Namespace) -> int:
+@dataclass(frozen=True, kw_only=True)
+class InstallRefArguments:
+    driver: bool
+    gpu: bool
+    force: bool
+
+
+def main(arguments: InstallRefArguments) -> int:
     folder = cache_folder() / "migraphx"
     with locked(cache_folder() / "migraphx.lock"):
         present = debian.installed(folder)

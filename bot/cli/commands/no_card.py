@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from argparse import Namespace
+from dataclasses import dataclass
 
 from bot.backends import c_compiler, no_card
 from bot.backends.problem_cache import PROBLEM_CACHE
@@ -12,7 +12,14 @@ from bot.core.errors import TriageError, UsageError
 from bot.core.system.files import cache_folder
 
 
-def main(arguments: Namespace) -> int:
+@dataclass(frozen=True, kw_only=True)
+class NoCardArguments:
+    arch: str
+    skip_kernels: bool
+    words: list[str]
+
+
+def main(arguments: NoCardArguments) -> int:
     words = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
     if not words:
         raise UsageError("Name a command, as in `no-card --arch gfx942 migraphx-driver compile model.onnx --gpu`.")

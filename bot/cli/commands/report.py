@@ -1,10 +1,14 @@
 """`report`: write the page or the accuracy table of a night, or the status of some days."""
 
-from argparse import Namespace
+from dataclasses import dataclass
+from datetime import timedelta
 from itertools import groupby
 from pathlib import Path
 
 from bot.cli.shared.clients import issues_url, open_state, settings_of
+from bot.cli.shared.flag_groups import (
+    LedgerFlags,
+)
 from bot.core.errors import UsageError
 from bot.core.names import public
 from bot.core.settings.schema import Settings
@@ -29,7 +33,14 @@ _NO_LEDGER = (
 )
 
 
-def main(arguments: Namespace) -> int:
+@dataclass(frozen=True, kw_only=True)
+class ReportArguments(LedgerFlags):
+    folders: list[Path]
+    out: Path | None
+    since: timedelta | None
+
+
+def main(arguments: ReportArguments) -> int:
     _check(arguments)
     settings = settings_of(arguments)
     folders = find_folders(arguments.folders)
@@ -45,7 +56,7 @@ def main(arguments: Namespace) -> int:
         for _, shards in groupby(runs, key=lambda run: run.run.sweep):
             update(ledger, list(shards), settings, signer)
         if arguments.since:
-            return _status(arguments, ledger, settings, lacks)
+            return _status(arguments, arguments.since, ledger, settings, lacks)
         night = Night(ledger, runs)
         for notice in (*lacks, *night.gaps, *night.notices):
             warn(notice)
@@ -58,19 +69,19 @@ def main(arguments: Namespace) -> int:
     return 0
 
 
-def _check(arguments: Namespace) -> None:
+def _check(arguments: ReportArguments) -> None:
     if not arguments.folders and not arguments.since:
         raise UsageError("Name a results folder, or ask for a status with --since 7d.")
     if arguments.since and arguments.out and arguments.out.suffix.lower() in (".html", ".csv"):
         raise UsageError("--since gives Markdown. Give --out a .md file, or leave it out.")
 
 
-def _status(arguments: Namespace, ledger: Ledger, settings: Settings, lacks: list[str]) -> int:
+def _status(arguments: ReportArguments, since: timedelta, ledger: Ledger, settings: Settings, lacks: list[str]) -> int:
     if not ledger.sweeps:
         raise UsageError("--since needs a ledger with a sweep in it. Give --repo, --issues-dir or --state.")
     for notice in lacks:
         warn(notice)
-    variables = status_view(ledger, arguments.since, settings.issues)
+    variables = status_view(ledger, since, settings.issues)
     text = Templates(settings.issues.templates).render("status.md", variables, MB)
     if arguments.out:
         write_atomically(arguments.out, f"{text}\n".encode())

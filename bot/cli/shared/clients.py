@@ -2,15 +2,17 @@
 
 import os
 import tempfile
-from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
-from msgspec.structs import replace
 
+from bot.cli.shared.flag_groups import (
+    SettingsFlags,
+    StateFlags,
+)
 from bot.core.errors import UsageError
 from bot.core.records.case_list import CaseList
 from bot.core.records.encoding import decode_stored, encode
@@ -28,18 +30,13 @@ if TYPE_CHECKING:
 _LARGEST_CASE_LIST = 512 * MB
 
 
-def settings_of(arguments: Namespace) -> Settings:
-    """The settings file, under the flags that this command has."""
-    settings = load_settings(arguments.config)
-    if timeout := getattr(arguments, "timeout", None):
-        settings = replace(settings, limits=replace(settings.limits, timeout=timeout))
-    if jobs := getattr(arguments, "jobs", None):
-        settings = replace(settings, jobs=jobs)
-    return settings
+def settings_of(flags: SettingsFlags) -> Settings:
+    """Load the settings file, and apply the command's flags to it."""
+    return flags.override(load_settings(flags.config))
 
 
-def sources_of(arguments: Namespace, settings: Settings) -> list[str]:
-    sources = arguments.sources or settings.sources
+def sources_of(named: Sequence[str], settings: Settings) -> list[str]:
+    sources = named or settings.sources
     if not sources:
         raise UsageError("Nothing to sweep. Name a source, such as onnx-ops, or list `sources` in the settings.")
     return list(sources)
@@ -60,16 +57,16 @@ def server_url() -> str:
     return url.rstrip("/")
 
 
-def issues_url(arguments: Namespace) -> str:
-    return f"{server_url()}/{arguments.repo}/issues" if arguments.repo else ""
+def issues_url(flags: StateFlags) -> str:
+    return f"{server_url()}/{flags.repo}/issues" if flags.repo else ""
 
 
 @contextmanager
-def open_state(arguments: Namespace, settings: Settings, default: Path | None = None) -> Iterator[State]:
+def open_state(flags: StateFlags, settings: Settings, default: Path | None = None) -> Iterator[State]:
     """With nothing named and no default, an empty one."""
-    location = arguments.state
-    if arguments.repo and not location:
-        location = f"{server_url()}/{arguments.repo}.git"
+    location = flags.state
+    if flags.repo and not location:
+        location = f"{server_url()}/{flags.repo}.git"
     with tempfile.TemporaryDirectory(prefix="migraphx-triage-") as scratch:
         if location and is_git(location):
             token = os.environ.get("GITHUB_TOKEN", "")

@@ -1,16 +1,21 @@
 """What would stop a sweep's results from being published, found before the sweep and not hours later."""
 
-from argparse import Namespace
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from bot.cli.shared.clients import github
+from bot.cli.shared.flag_groups import (
+    StateFlags,
+)
 from bot.core.errors import ModelError, OutageError, TriageError
 from bot.core.settings.schema import Settings
-from bot.core.system.console import warn
+from bot.core.system.console import say, warn
 from bot.ledger.store.git_state import GitState
 from bot.ledger.store.state import State
 from bot.sources.hub.api import HubApi, has_token
+
+if TYPE_CHECKING:
+    from bot.issues.trackers.github.tracker import GitHubTracker
 
 
 class Check(NamedTuple):
@@ -18,23 +23,25 @@ class Check(NamedTuple):
     run: Callable[[], None]  # raises if the claim does not hold
     stops_sweep: bool = True
     writes: bool = False
+    is_advice: bool = False  # only `doctor` runs it, once the others hold, and it prints its own advice
 
 
-def checks(arguments: Namespace, settings: Settings, state: State) -> Iterator[Check]:
-    if arguments.repo:
-        tracker = github(arguments.repo, settings)
-        yield Check(f"{arguments.repo} has issues turned on", tracker.check_issues_are_on)
+def checks(flags: StateFlags, settings: Settings, state: State) -> Iterator[Check]:
+    if flags.repo:
+        tracker = github(flags.repo, settings)
+        yield Check(f"{flags.repo} has issues turned on", tracker.check_issues_are_on)
         yield Check("The token may write issues", tracker.check_may_file, writes=True)
+        yield Check("The token may read pull requests", lambda: _advise_on_pull_requests(tracker), is_advice=True)
     if isinstance(state, GitState):
         yield Check(f"The branch {settings.issues.state_branch} takes a push", state.prove_writable, writes=True)
-    if arguments.repo and has_token():
+    if flags.repo and has_token():
         yield Check("The Hub takes its token", lambda: _check_hub_token(settings), stops_sweep=False)
 
 
-def check_before_sweep(arguments: Namespace, settings: Settings, state: State, *, may_write: bool) -> None:
+def check_before_sweep(flags: StateFlags, settings: Settings, state: State, *, may_write: bool) -> None:
     """A refusal stops the sweep. An outage does not, since it may be over when the sweep is."""
-    for check in checks(arguments, settings, state):
-        if check.writes and not may_write:
+    for check in checks(flags, settings, state):
+        if check.is_advice or (check.writes and not may_write):
             continue
         try:
             check.run()
@@ -49,3 +56,8 @@ def _check_hub_token(settings: Settings) -> None:
         HubApi(settings.limits).check_token()
     except ModelError as error:
         raise TriageError(f"{error.title}. {error.detail}") from error
+
+
+def _advise_on_pull_requests(tracker: "GitHubTracker") -> None:
+    if not tracker.may_read_pull_requests():
+        say("The token lacks `pull-requests: read`. Grant it, to save requests.")

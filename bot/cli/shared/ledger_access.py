@@ -1,13 +1,16 @@
-"""What the commands for an engineer's desk share: finding the ledger, and naming a signature."""
+"""Opening the ledger for commands that only read it, and naming its signatures."""
 
 import os
-from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from bot.cli.commands.select import selecting
 from bot.cli.shared.clients import open_state
+from bot.cli.shared.flag_groups import (
+    LedgerFlags,
+    StateFlags,
+)
 from bot.core.errors import UsageError
 from bot.core.records.case_list import Probe
 from bot.core.settings.schema import Settings
@@ -28,16 +31,22 @@ def is_signature(word: str) -> bool:
 
 
 @contextmanager
-def with_ledger(arguments: Namespace, settings: Settings, checkout: Path = Path()) -> Iterator[Context]:
-    """With no flag, the ledger is on the checkout's `origin`."""
-    if arguments.issues_dir and not arguments.state:
-        arguments.state = str(arguments.issues_dir / ".state")
-    if not arguments.state and not arguments.repo:
-        arguments.state = origin_of(checkout) if checkout.is_dir() else ""
-        if not arguments.state:
+def open_context(flags: StateFlags, settings: Settings) -> Iterator[Context]:
+    with open_state(flags, settings) as state, open_workspace(settings) as workspace:
+        yield Context.load(settings, Catalog(workspace), state)
+
+
+@contextmanager
+def open_ledger(flags: LedgerFlags, settings: Settings, checkout: Path = Path()) -> Iterator[Context]:
+    """Open the ledger that the flags name, or else the one on the checkout's `origin`. An empty one is refused."""
+    location = flags.state
+    if flags.issues_dir and not location:
+        location = str(flags.issues_dir / ".state")
+    if not location and not flags.repo:
+        location = origin_of(checkout) if checkout.is_dir() else ""
+        if not location:
             raise UsageError("Say where the ledger is, with --repo, --state or --issues-dir.")
-    with open_state(arguments, settings) as state, open_workspace(settings) as workspace:
-        context = selecting(settings, Catalog(workspace), state)
+    with open_context(replace(flags, state=location), settings) as context:
         if not context.ledger.signatures:
             raise UsageError("The ledger is empty, or is not there. Check --repo, --state or --issues-dir.")
         yield context
