@@ -1,1 +1,1 @@
-"""One small module a command. Each builds its clients and passes them down."""
+"""The command line. Each command builds its clients and passes them down."""

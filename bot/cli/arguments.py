@@ -12,8 +12,7 @@ from bot.core.terms import PRECISIONS
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="migraphx-triage",
-        description="Sweep ONNX models through MIGraphX, and keep one issue per defect.",
+        prog="migraphx-triage", description="Sweep ONNX models through MIGraphX, and keep one issue per defect."
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -56,10 +55,7 @@ def _define_sweep(commands: Commands) -> None:
     parser = flags.add_command(commands, "sweep", "run cases, and write their results")
     flags.add_sweep_flags(parser)
     parser.add_argument(
-        "--cases",
-        type=Path,
-        metavar="FILE",
-        help="the list that `select` or `comment` wrote, in place of sources",
+        "--cases", type=Path, metavar="FILE", help="the list that `select` or `comment` wrote, in place of sources"
     )
 
 
@@ -67,10 +63,7 @@ def _define_publish(commands: Commands) -> None:
     parser = flags.add_command(commands, "publish", "turn results into issues")
     parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="results folders, or a folder of them")
     parser.add_argument(
-        "--cases",
-        type=Path,
-        metavar="FILE",
-        help="the list that `comment` wrote: answer it, even with no results",
+        "--cases", type=Path, metavar="FILE", help="the list that `comment` wrote: answer it, even with no results"
     )
     parser.add_argument("--report", type=Path, metavar="FILE", help="also write the HTML report")
     flags.add_publish_flags(parser)
@@ -79,17 +72,11 @@ def _define_publish(commands: Commands) -> None:
 def _define_cluster(commands: Commands) -> None:
     parser = flags.add_command(commands, "cluster", "group existing logs by signature")
     parser.add_argument(
-        "files",
-        nargs="+",
-        type=Path,
-        metavar="FILE",
-        help='text files, folders, or .jsonl of {"id", "log"}',
+        "files", nargs="+", type=Path, metavar="FILE", help='text files, folders, or .jsonl of {"id", "log"}'
     )
     parser.add_argument("--json", action="store_true", help="print one object an error")
     parser.add_argument(
-        "--explain",
-        action="store_true",
-        help="show the line picked, the rules applied and any fuzzy score",
+        "--explain", action="store_true", help="show the line picked, the rules applied and any fuzzy score"
     )
     flags.add_state_flags(parser, with_issues_dir=False)
 
@@ -102,10 +89,7 @@ def _define_repro(commands: Commands) -> None:
     parser.add_argument("--as-test", action="store_true", help="print the reproducer as a function for gen_onnx.py")
     flags.add_limit_flags(parser)
     parser.add_argument(
-        "--save",
-        type=Path,
-        metavar="DIR",
-        help="keep the model and its inputs, as model.onnx and test_data_set_0",
+        "--save", type=Path, metavar="DIR", help="keep the model and its inputs, as model.onnx and test_data_set_0"
     )
 
 
@@ -154,11 +138,7 @@ def _define_reduce(commands: Commands) -> None:
     parser = flags.add_command(commands, "reduce", "cut a failing model down to the few nodes that fail the same way")
     flags.add_case_flags(parser)
     parser.add_argument(
-        "--out",
-        type=Path,
-        default=Path("reproducer"),
-        metavar="DIR",
-        help="where to write it (default: reproducer)",
+        "--out", type=Path, default=Path("reproducer"), metavar="DIR", help="where to write it (default: reproducer)"
     )
     parser.add_argument(
         "--timeout",
@@ -199,17 +179,10 @@ def _define_report(commands: Commands) -> None:
 def _define_comment(commands: Commands) -> None:
     parser = flags.add_command(commands, "comment", "check the command in a comment, and write its list of cases")
     parser.add_argument(
-        "--event",
-        type=Path,
-        metavar="FILE",
-        help="the issue_comment event (default: GITHUB_EVENT_PATH)",
+        "--event", type=Path, metavar="FILE", help="the issue_comment event (default: GITHUB_EVENT_PATH)"
     )
     parser.add_argument(
-        "--out",
-        type=Path,
-        required=True,
-        metavar="FILE",
-        help="where to write the list, if there is a command",
+        "--out", type=Path, required=True, metavar="FILE", help="where to write the list, if there is a command"
     )
     parser.add_argument("--may-build", action="store_true", help="the workflow has a job that runs `build`")
     flags.add_state_flags(parser, with_issues_dir=False)
@@ -220,17 +193,10 @@ def _define_init(commands: Commands) -> None:
         commands, "init", "write the two workflows and the settings into a repository", reads_settings=False
     )
     parser.add_argument(
-        "folder",
-        nargs="?",
-        type=Path,
-        default=Path(),
-        metavar="DIR",
-        help="the repository (default: here)",
+        "folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="the repository (default: here)"
     )
     parser.add_argument(
-        "--action",
-        metavar="OWNER/NAME@COMMIT",
-        help="where this action is (default: where this copy came from)",
+        "--action", metavar="OWNER/NAME@COMMIT", help="where this action is (default: where this copy came from)"
     )
     parser.add_argument("--force", action="store_true", help="replace files that are there")
 
@@ -238,9 +204,7 @@ def _define_init(commands: Commands) -> None:
 def _define_install_ref(commands: Commands) -> None:
     parser = flags.add_command(commands, "install-ref", "fetch Debian's MIGraphX into the cache", reads_settings=False)
     parser.add_argument(
-        "--driver",
-        action="store_true",
-        help="also migraphx-driver: 540 MB to download, 5.3 GB unpacked",
+        "--driver", action="store_true", help="also migraphx-driver: 540 MB to download, 5.3 GB unpacked"
     )
     parser.add_argument(
         "--gpu",
@@ -265,11 +229,7 @@ def _define_doctor(commands: Commands) -> None:
         commands, "doctor", "say what this machine can run and, with --repo, whether publishing works"
     )
     parser.add_argument(
-        "--backend",
-        action="append",
-        type=str.lower,
-        choices=BACKENDS,
-        help="exit 3 unless this one works; repeatable",
+        "--backend", action="append", type=str.lower, choices=BACKENDS, help="exit 3 unless this one works; repeatable"
     )
     flags.add_arch_flag(parser, repeatable=True)
     flags.add_state_flags(parser, with_issues_dir=False)

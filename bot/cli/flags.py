@@ -102,10 +102,7 @@ def parse_repository(text: str) -> str:
 def add_state_flags(parser: argparse.ArgumentParser, *, with_issues_dir: bool) -> None:
     tracker = parser.add_mutually_exclusive_group()
     tracker.add_argument(
-        "--repo",
-        type=parse_repository,
-        metavar="OWNER/NAME",
-        help="the GitHub repository, reached with GITHUB_TOKEN",
+        "--repo", type=parse_repository, metavar="OWNER/NAME", help="the GitHub repository, reached with GITHUB_TOKEN"
     )
     if with_issues_dir:
         tracker.add_argument(
@@ -123,11 +120,7 @@ def add_state_flags(parser: argparse.ArgumentParser, *, with_issues_dir: bool) -
 def add_sweep_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=SOURCES_HELP)
     parser.add_argument(
-        "--out",
-        type=Path,
-        required=True,
-        metavar="DIR",
-        help="the results folder; an unfinished run in it is resumed",
+        "--out", type=Path, required=True, metavar="DIR", help="the results folder; an unfinished run in it is resumed"
     )
     parser.add_argument(
         "--backend",
@@ -147,11 +140,7 @@ def add_sweep_flags(parser: argparse.ArgumentParser) -> None:
     add_arch_flag(parser, repeatable=True)
     parser.add_argument("--jobs", type=parse_count, metavar="N", help="at most this many cases at once")
     parser.add_argument(
-        "--shard",
-        type=parse_shard,
-        default=(1, 1),
-        metavar="I/N",
-        help="run only the Ith of N parts, counted from 1",
+        "--shard", type=parse_shard, default=(1, 1), metavar="I/N", help="run only the Ith of N parts, counted from 1"
     )
     parser.add_argument("--fresh", action="store_true", help="reuse no earlier result")
     add_limit_flags(parser)
@@ -160,21 +149,15 @@ def add_sweep_flags(parser: argparse.ArgumentParser) -> None:
 def add_limit_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--timeout", type=parse_positive, metavar="SECONDS", help="time for one case")
     parser.add_argument(
-        "--until",
-        type=str.lower,
-        choices=STAGES,
-        default="verify",
-        help="stop each case after this stage",
+        "--until", type=str.lower, choices=STAGES, default="verify", help="stop each case after this stage"
     )
     parser.add_argument(
-        "--no-diagnose",
-        action="store_true",
-        help="look for no operator at fault, and make no reproducer",
+        "--no-diagnose", action="store_true", help="look for no operator at fault, and make no reproducer"
     )
 
 
 def add_ledger_flags(parser: argparse.ArgumentParser) -> None:
-    """For a command that only reads the ledger, and that is run in a checkout."""
+    """Add the flags that find the ledger, for a command that only reads it and is run in a checkout."""
     parser.add_argument("--repo", type=parse_repository, metavar="OWNER/NAME", help="the repository with the ledger")
     parser.add_argument("--issues-dir", type=Path, metavar="DIR", help="a folder of issues, with the ledger among them")
     parser.add_argument("--state", metavar="DIR|GIT_URL", help="where the ledger is (default: the checkout's origin)")
@@ -184,10 +167,7 @@ def add_case_flags(parser: argparse.ArgumentParser, *, or_issue: bool = False) -
     what = "a source that holds one model, or a model's name" + "; an issue as '#12', or a signature" * or_issue
     parser.add_argument("model", metavar="MODEL", help=what)
     parser.add_argument(
-        "--backend",
-        type=str.lower,
-        choices=BACKENDS,
-        help="default: the settings' first, else the best that works",
+        "--backend", type=str.lower, choices=BACKENDS, help="default: the settings' first, else the best that works"
     )
     parser.add_argument(
         "--precision", type=str.lower, choices=PRECISIONS, help="default: " + "the issue's, else " * or_issue + "fp32"
@@ -227,20 +207,11 @@ def add_publish_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fail-on-regression", action="store_true", help="exit 1 if a case that used to pass fails")
 
 
-def add_command(
-    commands: Commands,
-    name: str,
-    purpose: str,
-    *,
-    reads_settings: bool = True,
-) -> argparse.ArgumentParser:
+def add_command(commands: Commands, name: str, purpose: str, *, reads_settings: bool = True) -> argparse.ArgumentParser:
     sentence = purpose[0].upper() + purpose[1:] + "."
     parser = commands.add_parser(name, help=purpose, description=sentence, allow_abbrev=False)
     if reads_settings:
         parser.add_argument(
-            "--config",
-            type=Path,
-            metavar="FILE",
-            help="the settings (default: .github/migraphx-triage.yml)",
+            "--config", type=Path, metavar="FILE", help="the settings (default: .github/migraphx-triage.yml)"
         )
     return parser

@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     try:
         code = _exit_code(build_parser().parse_args(words))
-    except SystemExit as refusal:  # of argparse
+    except SystemExit as refusal:  # argparse refused the flags, or printed its help
         if refusal.code == UsageError.exit_code and _is_run_by_git_bisect(words):
             return STOP_BISECTING
         raise

@@ -16,7 +16,7 @@ _LEAST_LIKENESS = 70
 
 
 def resolve_name(word: str, known: Collection[str]) -> list[str]:
-    """A word is a name, a repository, a Hub address, a glob, or a unique short name."""
+    """Return the known models that a word means: a name, a repository, a Hub address, a glob or a short name."""
     if word in known:
         return [word]
     wanted = name_of(word)
@@ -32,12 +32,7 @@ def resolve_name(word: str, known: Collection[str]) -> list[str]:
     if found:
         return sorted(found)
     near = process.extract(
-        short,
-        list(known),
-        scorer=_likeness,
-        processor=str.lower,
-        limit=_MOST_GUESSES,
-        score_cutoff=_LEAST_LIKENESS,
+        short, list(known), scorer=_likeness, processor=str.lower, limit=_MOST_GUESSES, score_cutoff=_LEAST_LIKENESS
     )
     raise CommandError("unknown", word=word, choices=[name for name, _, _ in near])
 
@@ -47,7 +42,7 @@ def _matching(known: Collection[str], patterns: list[str]) -> list[str]:
 
 
 def _by_short_name(word: str, short: str, known: Collection[str]) -> list[str]:
-    """A short name is whole parts of a name. It is unique if all that comes before it is the same."""
+    """Find the names that have `short` as whole parts. It is ambiguous unless all that comes before it is the same."""
     spellings = (f"/{short}/", f"/{short}.onnx/", f"/test_{short}/")
     by_prefix: dict[str, list[str]] = defaultdict(list)
     for name in known:
@@ -62,7 +57,7 @@ def _by_short_name(word: str, short: str, known: Collection[str]) -> list[str]:
 
 
 def _likeness(word: str, name: str, **_: object) -> float:
-    """To the whole name, its repository, or any one part of it."""
+    """Score how close a word is to the whole name, its repository, or any one part of it."""
     word = word.removesuffix(".onnx")
     name = name.removesuffix(".onnx")
     parts = name.split("/")

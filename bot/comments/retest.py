@@ -58,15 +58,17 @@ class _Retest:
         asked = []
         for job in jobs:
             for variant in job.cases or ():
-                asked += self._asked(job.model.name, variant)
+                asked += self._requested_cases(job.model.name, variant)
         if not self._command.dims and not self._command.shapes:
-            jobs += self._context.reproducer_jobs(self._closable({job.model.name for job in jobs}))
+            jobs += self._context.reproducer_jobs(self._closable_signatures({job.model.name for job in jobs}))
         return Work(asked=asked, jobs=jobs, dims=self._command.dims, shapes=self._command.shapes)
 
     def _job(self, model: Model) -> Job:
-        """A generated model is run as its reproducer, since its seed may give another model by now."""
+        """Make a model's job. A generated model runs as its reproducer, since its seed may give another by now."""
         job = Job(model=model, cases=self._variants(model.name), fresh=True)
-        kept = self._context.reproducer_jobs(self._closable({model.name})) if model.kind == "generated" else []
+        kept = (
+            self._context.reproducer_jobs(self._closable_signatures({model.name})) if model.kind == "generated" else []
+        )
         if not kept:
             return job
         return replace(job, model=replace(kept[0].model, name=model.name), files=kept[0].files)
@@ -92,7 +94,7 @@ class _Retest:
         return [listed.get(name) or self._context.repin(known[name]) for name in names]
 
     def _known_models(self) -> dict[str, Model]:
-        """Those that can be fetched. After a lost ledger, only sightings know them."""
+        """The ledger's models that can be fetched, by name. After a lost ledger, only sightings know them."""
         ledger = self._context.ledger
         models: dict[str, Model] = {}
         for signature in ledger.live():
@@ -101,13 +103,13 @@ class _Retest:
         return {name: model for name, model in models.items() if model.source}
 
     def _named(self, known: dict[str, Model]) -> list[str]:
-        """A model's source, as its issue's commands give it, stands for its name."""
+        """The models that the command names. A model's source, as its issue gives it, stands for its name."""
         by_source = {model.source: name for name, model in known.items() if model.source not in known}
         words = [by_source.get(word, word) for word in self._command.names]
         return [name for word in words for name in resolve_name(word, known)]
 
     def _variants(self, name: str) -> tuple[Variant, ...]:
-        """Those that this issue knows of the model, else the ledger's, else the usual, as the command changes them."""
+        """The variants to run: the issue's, else the ledger's, else the usual ones, as the command changes them."""
         known = self._in_issue.get(name) or list(self._records.get(name, ())) or self._usual_variants()
         variants: list[Variant] = []
         for variant in known:
@@ -121,13 +123,13 @@ class _Retest:
         backends = self._settings.backends or in_ledger[-1:] or BEST_FIRST[:1]
         return list(starmap(Variant, product(backends, self._settings.precisions)))
 
-    def _asked(self, name: str, variant: Variant) -> list[RequestedCase]:
+    def _requested_cases(self, name: str, variant: Variant) -> list[RequestedCase]:
         """The case as it stands on each GPU that has run it, since any of them may take the job."""
         cases = (CaseKey(name, variant, lane.arch) for lane in self._lanes if lane.backend == variant.backend)
-        known = [asked for asked in map(self._standing, cases) if asked.status]
-        return known or [self._standing(CaseKey(name, variant))]
+        known = [asked for asked in map(self._with_last_result, cases) if asked.status]
+        return known or [self._with_last_result(CaseKey(name, variant))]
 
-    def _standing(self, case: CaseKey) -> RequestedCase:
+    def _with_last_result(self, case: CaseKey) -> RequestedCase:
         asked = RequestedCase.of(case)
         if record := self._context.ledger.cases.get(case):
             state = record.verdict or record.last
@@ -145,14 +147,14 @@ class _Retest:
             return replace(asked, status="fail", stage=sighting.stage, title=signature.title, signature=signature.id)
         return asked
 
-    def _closable(self, names: set[str]) -> list[Signature]:
+    def _closable_signatures(self, names: set[str]) -> list[Signature]:
         """The signatures that this retest could close, whose reproducers must therefore run too."""
         alive = evidence.alive(self._context.ledger, self._settings.issues)
         return [signature for signature in alive if any(case.model in names for case in signature.sightings)]
 
 
 def _variants_in_issue(context: Context, signature: Signature | None) -> dict[str, list[Variant]]:
-    """By model: the cases that keep the issue open, or all its cases if none does."""
+    """Each model's variants that keep the issue open, or all the issue's variants if none does."""
     variants: dict[str, list[Variant]] = defaultdict(list)
     if signature:
         for sighting in evidence.pending(signature, context.settings.issues) or signature.sightings.values():

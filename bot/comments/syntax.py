@@ -12,7 +12,7 @@ from bot.core.records.case_list import BisectRequest, Job, Probe, RequestedCase,
 from bot.core.terms import PRECISIONS, VERBS, Precision, Verb
 
 Choice = TypeVar("Choice", bound=str)
-# Each picks its words in templates/refused.md.j2.
+# Why a command is refused. Each has its wording in templates/refused.md.j2.
 Problem = Literal[
     "unknown",
     "ambiguous",
@@ -76,7 +76,7 @@ class Command:
 
 
 def find_command(body: str) -> RawCommand | None:
-    """The first verb, with the words of all its lines."""
+    """Find a comment's first command, with the words of every line that has the same verb."""
     found = [match for line in _plain_lines(body) if (match := _COMMAND.fullmatch(line.strip()))]
     if not found:
         return None
@@ -88,7 +88,7 @@ def find_command(body: str) -> RawCommand | None:
 
 
 def _plain_lines(body: str) -> list[str]:
-    """Those of plain paragraphs: not of quotes, code blocks or hidden comments."""
+    """The lines of plain paragraphs, without those of quotes, code blocks and hidden comments."""
     tokens = MarkdownIt("commonmark").parse(body[:_LONGEST_COMMENT].lstrip("\ufeff"))
     lines = []
     for token in tokens:
@@ -97,7 +97,7 @@ def _plain_lines(body: str) -> list[str]:
     return lines
 
 
-def _chosen(value: str, choices: Sequence[Choice]) -> list[Choice]:
+def _parse_choices(value: str, choices: Sequence[Choice]) -> list[Choice]:
     words = value.lower().split(",")
     for word in words:
         if word not in choices:
@@ -116,11 +116,11 @@ def _named_sizes(value: str) -> tuple[str, list[int]]:
 
 
 def _set_backends(command: Command, value: str) -> None:
-    command.backends += _chosen(value, list(BACKENDS))
+    command.backends += _parse_choices(value, list(BACKENDS))
 
 
 def _set_precisions(command: Command, value: str) -> None:
-    command.precisions += _chosen(value, PRECISIONS)
+    command.precisions += _parse_choices(value, PRECISIONS)
 
 
 def _set_dim(command: Command, value: str) -> None:
@@ -162,16 +162,15 @@ _OPTIONS: dict[str, Callable[[Command, str], None]] = {
 _ONLY_FOR: dict[str, Verb] = {"pr": "retest", "good": "bisect", "bad": "bisect"}
 # Phones and editors turn two hyphens into a dash.
 _OPTION = re.compile(
-    rf"(?P<dash>--|[\u2013\u2014])?(?P<name>{'|'.join(_OPTIONS)})s?(?:[=:](?P<value>.*))?",
-    re.IGNORECASE | re.ASCII,
+    rf"(?P<dash>--|[\u2013\u2014])?(?P<name>{'|'.join(_OPTIONS)})s?(?:[=:](?P<value>.*))?", re.IGNORECASE | re.ASCII
 )
 
 
-def parse_command(written: RawCommand) -> Command:
-    words = [quoted or plain.strip("`\"'<>,;") for quoted, plain in _WORD.findall(written.text)]
+def parse_command(raw: RawCommand) -> Command:
+    words = [quoted or plain.strip("`\"'<>,;") for quoted, plain in _WORD.findall(raw.text)]
     if len(words) > _MOST_WORDS or any(len(word) > _LONGEST_WORD for word in words):
         raise CommandError("too-long")
-    command = Command(verb=written.verb)
+    command = Command(verb=raw.verb)
     rest = filter(None, words)
     for word in rest:
         option = _OPTION.fullmatch(word)

@@ -11,7 +11,7 @@ _NUMBER = re.compile(r"#?([1-9]\d{0,8})\.?")
 
 
 def tie(context: Context, command: Command, issue: int) -> Work:
-    """Of this issue and the one that is named, one has the signature, and the other is to have it."""
+    """Tie a signature to an issue. Of this issue and the named one, one has the signature and the other gets it."""
     ledger = context.ledger
     number, named = _read_words(ledger, command)
     signature = named or ledger.resolve_issue(issue)
@@ -30,7 +30,7 @@ def tie(context: Context, command: Command, issue: int) -> Work:
 
 
 def untie(context: Context, command: Command, issue: int) -> Work:
-    """It may be written in the person's issue, or in the bot's that was closed in favour of that."""
+    """Undo a tie. The command may be in the person's issue, or in the bot's that was closed in favour of it."""
     ledger = context.ledger
     number, named = _read_words(ledger, command)
     signature = named or ledger.resolve_issue(number or issue) or _tied_from(ledger, issue)

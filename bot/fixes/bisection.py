@@ -21,7 +21,7 @@ from bot.sweep.scratch_run import RUNS_IF_FLAKY, ScratchRun, backends_of
 
 _RUNS_AT_AN_END = 3
 _MARKS: dict[Observation, Mark] = {"fails": "bad", "passes": "good"}
-_WHY: dict[Observation, str] = {
+_IN_WORDS: dict[Observation, str] = {
     "fails": "shows this failure",
     "passes": "passes",
     "further": "fails in another way",
@@ -33,9 +33,9 @@ _LONGEST_SUBJECT = 200
 
 
 def bisect(site: BuildSite, search: BisectRequest) -> Culprit:
-    """Raises UsageError if the two ends are not as they are said to be."""
-    good, bad = ends_of(site.repository, search.good, search.bad)
-    job, is_flaky = _first_that_tells(site, search, good, bad)
+    """Find the first bad commit. Raises UsageError unless a case passes on the good end and fails on the bad."""
+    good, bad = resolve_ends(site.repository, search.good, search.bad)
+    job, is_flaky = _first_telling_job(site, search, good, bad)
     say(f"Bisecting with {job.model.name}.")
     key = digest(good, bad, site.settings.build.command, search.probe.logs[:1], job.model, job.cases, site.archs)
     journal = Journal(site.cache / "bisections" / f"{key}.json")
@@ -47,8 +47,8 @@ def bisect(site: BuildSite, search: BisectRequest) -> Culprit:
     return replace(culprit, good=search.good, bad=search.bad)
 
 
-def ends_of(repository: Clone, good_name: str, bad_name: str) -> tuple[str, str]:
-    """A good commit on another branch, such as a release's, stands for the one that both come from."""
+def resolve_ends(repository: Clone, good_name: str, bad_name: str) -> tuple[str, str]:
+    """Resolve the good and bad commits. A good one on another branch, such as a release's, gives the merge base."""
     good = repository.resolve(good_name)
     bad = repository.resolve(bad_name)
     base = repository.merge_base(good, bad)
@@ -57,23 +57,23 @@ def ends_of(repository: Clone, good_name: str, bad_name: str) -> tuple[str, str]
     return base, bad
 
 
-def _first_that_tells(site: BuildSite, search: BisectRequest, good: str, bad: str) -> tuple[Job, bool]:
+def _first_telling_job(site: BuildSite, search: BisectRequest, good: str, bad: str) -> tuple[Job, bool]:
     """The first job that fails on the bad commit and passes on the good one, and whether it fails only at times."""
     reasons = []
     for job in search.jobs:
-        on_bad = _at_an_end(site, search.probe, job, bad, "bad")
+        on_bad = _observe_end(site, search.probe, job, bad, "bad")
         if "fails" not in on_bad:
-            reasons.append(f"On the bad commit, {job.model.name} {_WHY[on_bad[0]]}.")
+            reasons.append(f"On the bad commit, {job.model.name} {_IN_WORDS[on_bad[0]]}.")
             continue
-        on_good = _at_an_end(site, search.probe, job, good, "good")
+        on_good = _observe_end(site, search.probe, job, good, "good")
         if set(on_good) == {"passes"}:
             return job, "passes" in on_bad
         worst = next(item for item in on_good if item != "passes")
-        reasons.append(f"On the good commit {good[:12]}, {job.model.name} {_WHY[worst]}.")
+        reasons.append(f"On the good commit {good[:12]}, {job.model.name} {_IN_WORDS[worst]}.")
     raise UsageError("\n".join([*reasons, "No case passes on the good commit and fails on the bad. Check both."]))
 
 
-def _at_an_end(site: BuildSite, probe: Probe, job: Job, commit: str, end: str) -> list[Observation]:
+def _observe_end(site: BuildSite, probe: Probe, job: Job, commit: str, end: str) -> list[Observation]:
     say(f"Checking the {end} commit {commit[:12]} with {job.model.name}.")
     try:
         with site.on_commit(commit) as settings:
@@ -144,28 +144,28 @@ class _Bisection:
         subject = self._site.repository.subject(commit)[:_LONGEST_SUBJECT]
         say(f"{plural(left, 'commit')} left, about {plural(left.bit_length(), 'step')}: {commit[:12]} {subject}")
         try:
-            showing = self._showing_on(commit, RUNS_IF_FLAKY if self._journal.flaky else 1)
+            observation = self._observe_commit(commit, RUNS_IF_FLAKY if self._journal.flaky else 1)
         except BuildError as error:
-            say(f"  skip: it does not build, or does not load. {error.telling_line}")
+            say(f"  skip: it does not build, or does not load. {error.error_line}")
             self._journal.add(commit, "skip")
             return "skip"
-        mark = _MARKS.get(showing, "skip")
-        say(f"  {mark}: it {_WHY[showing]}.")
+        mark = _MARKS.get(observation, "skip")
+        say(f"  {mark}: it {_IN_WORDS[observation]}.")
         self._journal.add(commit, mark)
         return mark
 
-    def _showing_on(self, commit: str, runs: int) -> Observation:
-        """One failure decides, and a pass only if all runs pass."""
+    def _observe_commit(self, commit: str, runs: int) -> Observation:
+        """Build a commit and run the job on it. One failure decides, and it passes only if all runs pass."""
         with self._site.on_commit(commit) as settings:
-            showings = (_run_once(self._site, settings, self._probe, self._job) for _ in range(runs))
-            return next((showing for showing in showings if showing != "passes"), "passes")
+            observations = (_run_once(self._site, settings, self._probe, self._job) for _ in range(runs))
+            return next((observation for observation in observations if observation != "passes"), "passes")
 
     def _last_passes_hold(self, culprit: Culprit) -> bool:
-        """The answer rests on the passes just before it, so those are tried again."""
+        """Whether the good commits just before the culprit pass again, since the answer rests on them."""
         suspects = [culprit.commit] if culprit.commit else culprit.range
         parents = self._git.output("rev-parse", *(f"{commit}^@" for commit in suspects)).split()
         passed = [commit for commit in dict.fromkeys(parents) if self._journal.marks.get(commit) == "good"]
         try:
-            return all(self._showing_on(commit, _RUNS_AT_AN_END) != "fails" for commit in passed)
+            return all(self._observe_commit(commit, _RUNS_AT_AN_END) != "fails" for commit in passed)
         except BuildError:
             return True

@@ -20,7 +20,7 @@ from bot.sources.store import Store
 
 # When our end of the pipe closes, however that comes about, the command and all that it started are killed.
 _WITH_WATCHDOG = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -KILL 0) & exec bash -eo pipefail -c "$0" 3<&-'
-_OF_THE_WORKFLOW = re.compile(r"(?:GITHUB|ACTIONS|TRIAGE|GIT_CONFIG)_\w+|GIT_(?:DIR|WORK_TREE|INDEX_FILE)")
+_WORKFLOW_VARIABLE = re.compile(r"(?:GITHUB|ACTIONS|TRIAGE|GIT_CONFIG)_\w+|GIT_(?:DIR|WORK_TREE|INDEX_FILE)")
 _QUOTED_BYTES = 3000
 
 
@@ -28,8 +28,8 @@ class BuildError(Exception):
     """The commit does not build, or what it built does not work. The message ends with what was printed."""
 
     @property
-    def telling_line(self) -> str:
-        """The last line is most often only make's."""
+    def error_line(self) -> str:
+        """The first line that names an error, or else the last, which is most often only make's."""
         lines = str(self).splitlines()
         return next((line for line in lines if "error:" in line.lower()), lines[-1])
 
@@ -44,7 +44,7 @@ class CommitBuilder:
 
     @contextmanager
     def prefix(self, commit: str) -> Iterator[Path]:
-        """Hold one at a time: room for a build is made by removing others."""
+        """Yield the folder that holds a commit's build. Hold one at a time: room is made by removing other builds."""
         with self._store.hold(self._settings.command, commit, partial(self._build, commit)) as stored:
             yield stored.path
 
@@ -85,5 +85,7 @@ class CommitBuilder:
 
 def _environment() -> dict[str, str]:
     return {
-        name: text for name, text in os.environ.items() if not is_secret(name) and not _OF_THE_WORKFLOW.fullmatch(name)
+        name: text
+        for name, text in os.environ.items()
+        if not is_secret(name) and not _WORKFLOW_VARIABLE.fullmatch(name)
     }

@@ -36,7 +36,7 @@ class Journal:
         self._save()
 
     def note_flaky(self) -> None:
-        """A commit that passed may have done so by chance."""
+        """Record that the case is flaky, and forget the commits that passed, perhaps by chance."""
         marks: dict[str, Mark] = {commit: mark for commit, mark in self.marks.items() if mark != "good"}
         self._entries = _Entries(marks=marks, flaky=True)
         self._save()

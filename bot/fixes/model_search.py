@@ -8,7 +8,7 @@ from bot.core.records.base import digest
 from bot.core.records.case_list import BisectRequest, Job, Probe
 from bot.core.records.results import Model
 from bot.core.terms import Precision
-from bot.fixes.bisection import ends_of
+from bot.fixes.bisection import resolve_ends
 from bot.fixes.builder import BuildError
 from bot.fixes.site import BuildSite
 from bot.results.transition import is_compiler_failure
@@ -23,7 +23,7 @@ _TRIES = 5  # for a failure that does not show every time
 def search_for_model(
     site: BuildSite, model: Model, *, good: str, bad: str, backend: Backend | None, precision: Precision, dynamic: bool
 ) -> BisectRequest:
-    _, commit = ends_of(site.repository, good, bad)
+    _, commit = resolve_ends(site.repository, good, bad)
     scratch = ScratchRun(
         jobs=[Job(model=model)],
         backends=[backend] if backend else site.settings.backends[:1],
@@ -52,7 +52,7 @@ def search_for_model(
 
 
 def _first_failure(site: BuildSite, scratch: ScratchRun, commit: str) -> tuple[CaseOutput, int]:
-    """With the number of tries that it took."""
+    """Run the model on a commit until the compiler fails. Return that output, and how many tries it took."""
     try:
         with site.on_commit(commit) as settings:
             for tries in range(1, _TRIES + 1):

@@ -27,7 +27,7 @@ _MOST_CASES = 500
 
 
 def keep_caches_apart(settings: Settings) -> Settings:
-    """From here on, this process and its children use no cache that a sweep uses."""
+    """Move this process and its children to caches that no sweep uses, and return the settings to match."""
     apart = f"{cache_folder()}-pull-requests"
     os.environ["MIGRAPHX_TRIAGE_CACHE"] = apart
     os.environ.update({name: f"{apart}/of-others/{name.lower()}" for name in _CACHE_VARIABLES})
@@ -44,7 +44,7 @@ def head_ref(pull: Pull) -> str:
 
 
 def try_pull(site: BuildSite, pull: Pull, scratch: ScratchRun, probes: Sequence[Probe], out: Path) -> PullOutcome:
-    """The base goes first, so that its results are in before any of the contributor's code has run."""
+    """Run the jobs on the base and the head. The base goes first, before any of the contributor's code has run."""
     if site.repository.resolve(head_ref(pull)) != pull.head:
         return PullOutcome(trouble="moved")
     base = site.repository.merge_base(pull.base, pull.head)
@@ -57,10 +57,10 @@ def try_pull(site: BuildSite, pull: Pull, scratch: ScratchRun, probes: Sequence[
     except BuildError as error:
         return PullOutcome(base=base, trouble="head", log=str(error)[-_LONGEST_LOG:])
     reproducers = {
-        probe.signature: BothSides(base=_showing(site, probe, before), head=_showing(site, probe, after))
+        probe.signature: BothSides(base=_observe(site, probe, before), head=_observe(site, probe, after))
         for probe in probes
     }
-    return _compared(PullOutcome(base=base, reproducers=reproducers), before, after, out)
+    return _compare_sides(PullOutcome(base=base, reproducers=reproducers), before, after, out)
 
 
 def _run_on(site: BuildSite, commit: str, scratch: ScratchRun) -> list[CaseOutput]:
@@ -68,15 +68,15 @@ def _run_on(site: BuildSite, commit: str, scratch: ScratchRun) -> list[CaseOutpu
         return scratch.run(settings)
 
 
-def _showing(site: BuildSite, probe: Probe, results: Sequence[CaseOutput]) -> Observation:
-    """A pass on another kind of GPU proves nothing."""
+def _observe(site: BuildSite, probe: Probe, results: Sequence[CaseOutput]) -> Observation:
+    """Return what the probe's reproducer showed on its own kind of GPU. A pass on another proves nothing."""
     for output in results:
         if output.result.as_model.signature == probe.signature and output.result.build.arch == probe.arch:
             return output.observe(probe, site.settings)
     return "not run"
 
 
-def _compared(
+def _compare_sides(
     outcome: PullOutcome, before: Sequence[CaseOutput], after: Sequence[CaseOutput], out: Path
 ) -> PullOutcome:
     on_base = {output.result.case: output.result for output in before}
@@ -91,11 +91,11 @@ def _compared(
         if change is Transition.FIXED:
             mended.append(str(output.result.case))
         elif change is Transition.REGRESSED and len(broken) < _MOST_CASES:
-            broken.append(_kept(output, out, f"reproducers/{len(broken) + 1}"))
+            broken.append(_save_broken_case(output, out, f"reproducers/{len(broken) + 1}"))
     return msgspec.structs.replace(outcome, broken=tuple(broken), mended=tuple(mended[:_MOST_CASES]), compared=compared)
 
 
-def _kept(output: CaseOutput, out: Path, folder: str) -> BrokenCase:
+def _save_broken_case(output: CaseOutput, out: Path, folder: str) -> BrokenCase:
     write_tree(out / folder, output.reproducer)
     diagnosis = output.result.diagnosis
     return BrokenCase(

@@ -13,7 +13,7 @@ _BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
 
 def mirror(url: str, cache: Path, *, server: str, token: str, more_refs: Sequence[str] = ()) -> Path:
-    """A bare copy in the cache, brought up to date."""
+    """Bring a bare copy of the repository in the cache up to date, and return its folder."""
     folder = cache / "repositories" / digest(url)
     folder.mkdir(parents=True, exist_ok=True)
     if Path(url).exists():
@@ -27,7 +27,7 @@ def mirror(url: str, cache: Path, *, server: str, token: str, more_refs: Sequenc
 
 
 def origin_of(folder: Path) -> str:
-    """Empty if the folder is in no clone."""
+    """Return the URL of the clone's `origin`, or an empty string if the folder is in no clone."""
     return Git(str(folder), folder).attempt("remote", "get-url", "origin").stdout.strip()
 
 
@@ -36,7 +36,7 @@ def is_being_bisected(folder: Path) -> bool:
 
 
 class Clone:
-    """`work` is an empty folder. The clone borrows the objects of `source`, and writes nothing there."""
+    """A clone in the empty folder `work`. It borrows the objects of `source`, and writes nothing there."""
 
     def __init__(self, source: Path, work: Path) -> None:
         self.work = work
@@ -49,7 +49,7 @@ class Clone:
         self._borrow_promisors()
 
     def _borrow_promisors(self) -> None:
-        """A partial clone lacks files, which ours then fetches from the same place."""
+        """If the source is a partial clone, let ours fetch the missing files from the same remotes."""
         promisors = self._source.attempt("config", "--get-regexp", r"^remote\..*\.promisor$", "true")
         for line in promisors.stdout.splitlines():
             remote = line.removeprefix("remote.").rpartition(".")[0]
@@ -72,6 +72,6 @@ class Clone:
         return self.git.output("show", "--no-patch", "--format=%s", commit)
 
     def check_out(self, commit: str) -> None:
-        """Nothing of an earlier build is left, since that could end up in this one."""
+        """Check out a commit, and remove all that an earlier build left, since that could end up in this one."""
         self.git.output("-c", "core.symlinks=true", "checkout", "--quiet", "--force", "--detach", commit)
         self.git.output("clean", "--quiet", "-ffdx")

@@ -1,4 +1,4 @@
-"""What all work on the commits of one repository shares."""
+"""The clone, the builder and the limits that all work on one repository's commits shares."""
 
 import math
 import time

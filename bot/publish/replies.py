@@ -27,7 +27,7 @@ class Answering:
     ledger: Ledger
     texts: Texts
     runs: Sequence[IncomingRun]
-    outcome: str  # what changing the ledger came to
+    outcome: str  # what `Handler.change_ledger` returned
     tried: BuildOutcome | None
 
 
@@ -107,7 +107,7 @@ def _tie_reply(answering: Answering) -> str:
 
 
 def _bisect_reply(answering: Answering) -> str:
-    """The ledger has the commit with its pull request."""
+    """Word a bisection's outcome. A commit that was found is read from the ledger, which adds its pull request."""
     culprits = answering.tried.culprits if answering.tried else {}
     for search in answering.request.searches:
         signature = answering.ledger.resolve(search.probe.signature)
@@ -117,7 +117,7 @@ def _bisect_reply(answering: Answering) -> str:
 
 
 def note_culprits(ledger: Ledger, request: Request, tried: BuildOutcome, settings: Settings, tracker: Tracker) -> None:
-    """Only for the signatures that were asked about. A commit that is known stays, unless another is found."""
+    """Store what the requested bisections found. A commit that is known stays, unless another is found."""
     for search in request.searches:
         signature = ledger.resolve(search.probe.signature)
         culprit = tried.culprits.get(search.probe.signature)

@@ -1,1 +1,1 @@
-"""Choosing the cases of a sweep or of a comment command."""
+"""Choosing the cases of a sweep, and the regressions to bisect."""

@@ -1,4 +1,4 @@
-"""What selecting cases draws on."""
+"""The settings, the catalog and the ledger that cases are selected from."""
 
 import uuid
 from collections.abc import Callable, Iterable
@@ -48,7 +48,7 @@ class Context:
         return cls(settings=settings, catalog=catalog, ledger=Ledger(), read_reproducer=lambda _: {})
 
     def repin(self, model: Model) -> Model:
-        """A model that the ledger knows, at its newest revision. One that is gone stays, so that the sweep says so."""
+        """Pin a model of the ledger to its newest revision. One that is gone stays, so that the sweep says so."""
         unpinned = Model(name=model.name, source=model.source, size=model.size, downloads=model.downloads)
         try:
             source = parse_source(model.source)
@@ -71,7 +71,7 @@ class Context:
 
 
 def case_list(jobs: Iterable[Job], reproduced: Iterable[Signature], request: Request | None = None) -> CaseList:
-    """The sweep is to look for no reproducer for the `reproduced` signatures."""
+    """Make a list of cases, whose sweep looks for no reproducer for the `reproduced` signatures."""
     keys: list[str] = []
     for signature in reproduced:
         for key, sample in signature.samples.items():

@@ -44,20 +44,20 @@ def probe_of(context: Context, signature: Signature) -> Probe:
 
 
 def with_reproducers(context: Context) -> tuple[list[Probe], list[Job]]:
-    """Of every signature of the compiler's that has one, open or not."""
+    """Return a probe and a job for each of the compiler's signatures that has a reproducer, open or not."""
     signatures = {item.id: item for item in context.ledger.live() if item.blame == "compiler"}
     jobs = context.reproducer_jobs(signatures.values())
     return [probe_of(context, signatures[job.model.signature]) for job in jobs], jobs
 
 
 def smallest_cases(signature: Signature) -> list[Sighting]:
-    """Those that show it, or else those that did."""
+    """The cases that show the signature, or all that ever did if none does now, smallest model first."""
     cases = evidence.showing(signature) or signature.sightings.values()
     return sorted(cases, key=lambda sighting: (sighting.model.size, sighting.model.name, sighting.variant))
 
 
 def model_jobs(signature: Signature) -> list[Job]:
-    """Each at the revision that failed, smallest first."""
+    """Make a job for each of the signature's models, at the revision that failed, smallest first."""
     jobs: dict[str, Job] = {}
     for sighting in smallest_cases(signature):
         if sighting.model.source:
@@ -66,7 +66,7 @@ def model_jobs(signature: Signature) -> list[Job]:
 
 
 def search_for(context: Context, signature: Signature, *, good: str, bad: str) -> BisectRequest:
-    """A model may have regressed though the reproducer never passed, so those that did come before the rest."""
+    """Make a signature's bisection. Of its models the regressed come first: its reproducer may never have passed."""
     regressed = {case.model for case, sighting in signature.sightings.items() if sighting.regression}
     models = sorted(model_jobs(signature), key=lambda job: job.model.name not in regressed)
     jobs = [*context.reproducer_jobs([signature]), *models[:_MOST_MODELS_TO_BISECT]]

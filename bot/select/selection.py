@@ -27,7 +27,7 @@ _UNKNOWN_SIZE = 100_000_000
 _MOST_IDLE_NAMED = 10
 
 
-class _Awaited(NamedTuple):
+class _PendingCase(NamedTuple):
     """A case that keeps a signature alive."""
 
     signature: Signature
@@ -35,7 +35,7 @@ class _Awaited(NamedTuple):
 
 
 def select_for_runners(context: Context, sources: Sequence[str]) -> CaseList:
-    """The list for a sweep on other machines, which have their own version of onnx and their own folders."""
+    """Select for a sweep on other machines, which have their own version of onnx and their own folders."""
     listed_here = []
     runner_sources = []
     for source in sources:
@@ -51,24 +51,25 @@ def select_for_runners(context: Context, sources: Sequence[str]) -> CaseList:
 
 
 def select(context: Context, sources: Sequence[str]) -> CaseList:
-    """Open issues' cases and reproducers first, then new models, smallest first, then the longest untested.
+    """List a sweep's jobs, most urgent first.
 
+    Open issues' cases and reproducers lead, then new models, smallest first, then the longest untested.
     Generated models come last, and so take the time that is left.
     """
     models = {model.name: model for model in context.catalog.models(sources)}
     if sources:
         _warn_of_idle_patterns(context)
     alive = evidence.alive(context.ledger, context.settings.issues)
-    awaited = _awaited_by_model(alive, context.settings)
+    pending = _pending_by_model(alive, context.settings)
     records: dict[str, list[CaseRecord]] = defaultdict(list)
     for record in context.ledger.cases.values():
         records[record.model].append(record)
-    jobs = [_job(model, awaited.get(name, ()), records.get(name, ()), listed=True) for name, model in models.items()]
-    for name in sorted(awaited.keys() - models.keys()):
-        model = awaited[name][0].sighting.model
+    jobs = [_job(model, pending.get(name, ()), records.get(name, ()), listed=True) for name, model in models.items()]
+    for name in sorted(pending.keys() - models.keys()):
+        model = pending[name][0].sighting.model
         if model.source:
             its_export = "/".join(name.split("/")[:3])  # the sources may name an export whole
-            jobs.append(_job(context.repin(model), awaited[name], records.get(name, ()), listed=its_export in models))
+            jobs.append(_job(context.repin(model), pending[name], records.get(name, ()), listed=its_export in models))
     jobs.sort(key=lambda job: _urgency(job, records.get(job.model.name, ())))
     reproduced = [signature for signature in alive if signature.reproducer and not signature.reproducer.passes_on]
     cases = case_list([*context.reproducer_jobs(alive), *jobs], reproduced)
@@ -90,28 +91,28 @@ def _may_match(pattern: str, names: set[str]) -> bool:
     return export in names or any(matches(name, [pattern]) for name in names)
 
 
-def _awaited_by_model(alive: Sequence[Signature], settings: Settings) -> dict[str, list[_Awaited]]:
-    awaited = defaultdict(list)
+def _pending_by_model(alive: Sequence[Signature], settings: Settings) -> dict[str, list[_PendingCase]]:
+    pending = defaultdict(list)
     for signature in alive:
         for sighting in evidence.pending(signature, settings.issues):
             # For a generated model, its signature's reproducer is run.
             if not settings.excludes(sighting.model.name) and sighting.model.kind != "generated":
-                awaited[sighting.model.name].append(_Awaited(signature, sighting))
-    return dict(awaited)
+                pending[sighting.model.name].append(_PendingCase(signature, sighting))
+    return dict(pending)
 
 
-def _job(model: Model, awaited: Sequence[_Awaited], records: Sequence[CaseRecord], *, listed: bool) -> Job:
-    """A model that the sources have not `listed` runs only the cases that issues wait for."""
+def _job(model: Model, pending: Sequence[_PendingCase], records: Sequence[CaseRecord], *, listed: bool) -> Job:
+    """Make a model's job. One that the sources have not `listed` runs only the cases that issues wait for."""
     fingerprints: dict[str, tuple[str, ...]] = defaultdict(tuple)
-    for _, sighting in awaited:
+    for _, sighting in pending:
         fingerprints[str(sighting.variant)] += (sighting.fingerprint,)
     return Job(
         model=model,
         cases=None if listed else (),
-        also=tuple(dict.fromkeys(sighting.variant for _, sighting in awaited)),
-        fresh=any(signature.flaky or not sighting.is_failing for signature, sighting in awaited),
+        also=tuple(dict.fromkeys(sighting.variant for _, sighting in pending)),
+        fresh=any(signature.flaky or not sighting.is_failing for signature, sighting in pending),
         open_fingerprints=dict(fingerprints),
-        diagnosed=any(bool(sighting.refines) for _, sighting in awaited),
+        diagnosed=any(bool(sighting.refines) for _, sighting in pending),
         cost=round(_cost(model, records), 3),
     )
 

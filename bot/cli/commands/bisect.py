@@ -8,10 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bot.cli.shared.clients import settings_of
-from bot.cli.shared.flag_groups import (
-    LedgerFlags,
-    VariantFlags,
-)
+from bot.cli.shared.flag_groups import LedgerFlags, VariantFlags
 from bot.cli.shared.ledger_access import is_signature, open_ledger
 from bot.cli.shared.named_case import find_model
 from bot.core.records.case_list import BisectRequest
@@ -50,7 +47,7 @@ def main(arguments: BisectArguments) -> int:
         search = _search(arguments, site)
         say(f"Looking for: {search.probe.title}")
         culprit = bisect(site, search)
-        say(_in_words(culprit, site.repository))
+        say(_describe_culprit(culprit, site.repository))
     if arguments.json:
         fields = ("commit", "subject", "pull_request", "range", "out_of_time")
         sys.stdout.write(json_line({name: getattr(culprit, name) for name in fields}))
@@ -72,7 +69,7 @@ def _search(arguments: BisectArguments, site: BuildSite) -> BisectRequest:
     )
 
 
-def _in_words(culprit: Culprit, repository: Clone) -> str:
+def _describe_culprit(culprit: Culprit, repository: Clone) -> str:
     if culprit.commit:
         return f"The first bad commit is {culprit.commit}: {culprit.subject}"
     why = "The newest is bad, and the others do not build or fail in another way."

@@ -9,9 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bot.cli.shared.clients import read_cases, server_url, settings_of
-from bot.cli.shared.flag_groups import (
-    SettingsFlags,
-)
+from bot.cli.shared.flag_groups import SettingsFlags
 from bot.core.backends import Backend
 from bot.core.errors import UsageError
 from bot.core.records.case_list import BisectRequest, CaseList, Request
@@ -81,7 +79,7 @@ def _bisect_all(arguments: BuildArguments, settings: Settings, request: Request,
 
 
 def _bisect_one(site: BuildSite, search: BisectRequest, backends: Sequence[Backend]) -> Culprit:
-    """A case of a backend that this runner lacks is tried on its first."""
+    """Bisect one signature. A case of a backend that this runner lacks is moved to its first backend."""
     say(f"Looking for: {search.probe.title}")
     jobs = [job if set(backends_of([job])) <= set(backends) else moved_to(job, backends[0]) for job in search.jobs]
     try:

@@ -1,4 +1,4 @@
-"""`check`: every stored reproducer on the local build."""
+"""`check`: run every stored reproducer on the local build."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bot.cli.shared.clients import settings_of
-from bot.cli.shared.flag_groups import (
-    LedgerFlags,
-)
+from bot.cli.shared.flag_groups import LedgerFlags
 from bot.cli.shared.ledger_access import name_of, open_ledger
 from bot.core.backends import Backend
 from bot.core.errors import BackendUnusableError, TriageError
@@ -67,7 +65,7 @@ def main(arguments: CheckArguments) -> int:
 def _run(
     arguments: CheckArguments, settings: Settings, probes: Sequence[Probe], jobs: Sequence[Job]
 ) -> Iterator[CaseOutput]:
-    """One backend at a time, so that one that is not here costs only its own reproducers."""
+    """Run the jobs one backend at a time, so that a missing backend costs only its own reproducers."""
     jobs = [moved_to(job, arguments.backend) for job in jobs]
     for backend in backends_of(jobs):
         own = [(probe, job) for probe, job in zip(probes, jobs, strict=True) if backends_of([job]) == [backend]]
@@ -80,12 +78,12 @@ def _run(
 
 
 def _change(probe: Probe, job: Job, output: CaseOutput | None, settings: Settings) -> str:
-    showing: Observation = output.observe(probe, settings) if output else "not run"
-    if output is None or showing == "not run":
+    observation: Observation = output.observe(probe, settings) if output else "not run"
+    if output is None or observation == "not run":
         return _NO_VERDICT
-    if showing == "fails":
+    if observation == "fails":
         return _STILL_FAILS if probe.is_open else _BRINGS_BACK
-    if showing == "fails otherwise":
+    if observation == "fails otherwise":
         return "fails in another way"
     if not probe.is_open:
         return _STAYS_FIXED

@@ -8,9 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from bot.cli.shared.flag_groups import (
-    StateFlags,
-)
+from bot.cli.shared.flag_groups import StateFlags
 from bot.core.records.base import digest
 from bot.core.settings.reader import load_settings
 from bot.core.settings.schema import Settings

@@ -9,9 +9,7 @@ from pathlib import Path
 import msgspec
 
 from bot.cli.shared.clients import github, settings_of, write_cases
-from bot.cli.shared.flag_groups import (
-    StateFlags,
-)
+from bot.cli.shared.flag_groups import StateFlags
 from bot.cli.shared.ledger_access import open_context
 from bot.comments.commands import CommentSite, cases_for
 from bot.comments.syntax import CommandError, find_command, parse_command
@@ -69,8 +67,8 @@ def main(arguments: CommentArguments) -> int:
     tracker = github(arguments.repo, settings)
     set_outputs(accepted=False, builds=False, models=0)
     user = event.comment.user
-    written = find_command(event.comment.body or "")
-    if not (written and event.action == "created" and _is_person(user, settings)):
+    raw = find_command(event.comment.body or "")
+    if not (raw and event.action == "created" and _is_person(user, settings)):
         say("This is not a person's new command. Nothing to do.")
         return 0
     try:
@@ -90,7 +88,7 @@ def main(arguments: CommentArguments) -> int:
         find_pull=lambda number: tracker.pull_requests.as_it_was(number, event.comment.created_at),
     )
     try:
-        cases = cases_for(parse_command(written), site, settings, partial(open_context, arguments, settings))
+        cases = cases_for(parse_command(raw), site, settings, partial(open_context, arguments, settings))
     except CommandError as error:
         _refuse(tracker, settings, event, error)
         return 0
@@ -99,7 +97,7 @@ def main(arguments: CommentArguments) -> int:
         raise
     write_cases(arguments.out, cases)
     builds = cases.request is not None and cases.request.builds
-    say(f"Accepted /{written.verb}: {'commits to build' if builds else plural(len(cases.jobs), 'model') + ' to run'}.")
+    say(f"Accepted /{raw.verb}: {'commits to build' if builds else plural(len(cases.jobs), 'model') + ' to run'}.")
     set_outputs(accepted=True, builds=builds, models=0 if builds else len(cases.jobs))
     return 0
 

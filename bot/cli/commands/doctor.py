@@ -7,9 +7,7 @@ from textwrap import indent
 
 from bot.backends.machine import find_gpus
 from bot.cli.shared.clients import open_state, settings_of
-from bot.cli.shared.flag_groups import (
-    StateFlags,
-)
+from bot.cli.shared.flag_groups import StateFlags
 from bot.cli.shared.readiness import Check, checks
 from bot.core.backends import BACKENDS, Backend
 from bot.core.errors import TriageError
@@ -31,7 +29,9 @@ def main(arguments: DoctorArguments) -> int:
     Templates(settings.issues.templates)  # refuses broken ones
     with open_workspace(settings) as workspace:
         _describe_machine(workspace)
-        working = {backend for backend in arguments.backend or BACKENDS if _check(workspace, backend, arguments.arch)}
+        working = {
+            backend for backend in arguments.backend or BACKENDS if _backend_works(workspace, backend, arguments.arch)
+        }
         any_of = arguments.backend or under_a_prefix(workspace) or BACKENDS
     needed = set(arguments.backend or settings.backends)
     is_ready = _check_publishing(arguments, settings)
@@ -74,7 +74,7 @@ def _describe_machine(workspace: Workspace) -> None:
     say(f"git: {git}\n")
 
 
-def _check(workspace: Workspace, backend: Backend, archs: Sequence[str]) -> bool:
+def _backend_works(workspace: Workspace, backend: Backend, archs: Sequence[str]) -> bool:
     try:
         runtimes = open_backend(workspace, backend, archs)
     except TriageError as error:

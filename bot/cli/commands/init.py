@@ -13,11 +13,7 @@ from bot.core.errors import UsageError
 from bot.core.system.console import say
 from bot.core.system.files import shipped, write_atomically
 
-_FILES = (
-    ".github/workflows/sweep.yml",
-    ".github/workflows/retest.yml",
-    ".github/migraphx-triage.yml",
-)
+_FILES = (".github/workflows/sweep.yml", ".github/workflows/retest.yml", ".github/migraphx-triage.yml")
 _ACTION = re.compile(r"[\w.-]+/[\w.-]+@[\w./-]+")
 _UNKNOWN_ACTION = "OWNER/migraphx-triage@COMMIT"
 _GITHUB_URL = re.compile(r"github\.com[:/](?P<repository>[\w.-]+/[\w.-]+?)(?:\.git)?/?$")
@@ -57,7 +53,7 @@ def main(arguments: InitArguments) -> int:
 
 
 def _content(name: str, action: str) -> bytes:
-    """The shipped files are this repository's own, so their relative references must point at `action`."""
+    """Return a shipped file, with its references to this repository pointed at `action`."""
     docs_url = f"https://raw.githubusercontent.com/{action.replace('@', '/')}/docs/"
     text = shipped(name).read_text()
     text = text.replace("uses: ./\n", f"uses: {action}\n")
@@ -87,7 +83,7 @@ def _installed_action() -> str:
 
 
 def _read_origin() -> _Origin:
-    """An installer records in direct_url.json where a package came from, unless that was an index."""
+    """Read where this package came from in direct_url.json, which installers write unless it was an index."""
     distribution = metadata.distribution("migraphx-triage")
     record = json.loads(distribution.read_text("direct_url.json") or "")
     url = record["url"]

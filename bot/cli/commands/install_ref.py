@@ -43,12 +43,12 @@ def main(arguments: InstallRefArguments) -> int:
 
 
 def _lacks(present: debian.Installed, wanted: debian.Installed) -> bool:
-    """The whole driver includes all that --gpu brings."""
+    """Whether a wanted part is not installed. The whole driver includes all that --gpu brings."""
     return not present.driver and (wanted.driver or (wanted.gpu and not present.gpu))
 
 
 def _install(folder: Path, wanted: debian.Installed) -> tuple[debian.Installed, list[Build]]:
-    """What is installed stays until its replacement is known to work."""
+    """Fetch and verify a new copy. The installed one stays until its replacement is known to work."""
     say("Fetching MIGraphX from Debian sid.")
     draft = folder.with_name("migraphx.new")
     shutil.rmtree(draft, ignore_errors=True)

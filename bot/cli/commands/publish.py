@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot.cli.shared.clients import open_state, read_cases, settings_of
-from bot.cli.shared.flag_groups import (
-    PublishFlags,
-)
+from bot.cli.shared.flag_groups import PublishFlags
 from bot.cli.shared.publishing import announce, tracker_of
 from bot.core.errors import TriageError, UsageError
 from bot.core.records.case_list import Request

@@ -7,9 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bot.cli.shared.clients import settings_of
-from bot.cli.shared.flag_groups import (
-    CaseFlags,
-)
+from bot.cli.shared.flag_groups import CaseFlags
 from bot.cli.shared.named_case import refuse_occupied, run_case
 from bot.core.errors import UsageError
 from bot.core.settings.schema import Settings
@@ -44,7 +42,7 @@ def main(arguments: ReduceArguments) -> int:
 
 
 def _settings(arguments: ReduceArguments) -> Settings:
-    """The one diagnosis has all of its time, whatever a sweep's budget is."""
+    """Return settings that give the one diagnosis all of its time, whatever a sweep's budget is."""
     settings = settings_of(arguments)
     seconds = arguments.timeout or settings.limits.diagnose_seconds
     limits = replace(settings.limits, diagnose_seconds=seconds, diagnose_minutes=seconds)

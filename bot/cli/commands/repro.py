@@ -1,4 +1,4 @@
-"""`repro`: one case again, as an issue describes it."""
+"""`repro`: run one case, or an issue's reproducer, again."""
 
 import re
 import shutil
@@ -10,11 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from bot.cli.shared.clients import settings_of
-from bot.cli.shared.flag_groups import (
-    CaseFlags,
-    LedgerFlags,
-    LimitFlags,
-)
+from bot.cli.shared.flag_groups import CaseFlags, LedgerFlags, LimitFlags
 from bot.cli.shared.ledger_access import is_signature, name_of, open_ledger
 from bot.cli.shared.named_case import refuse_occupied, run_case
 from bot.core.errors import STOP_BISECTING, BackendUnusableError, ModelError, TriageError, UsageError
@@ -31,7 +27,7 @@ from bot.select.probes import model_jobs, probe_of, signature_named
 from bot.sources.fetch import Fetched
 from bot.sweep.scratch_run import RUNS_IF_FLAKY, ScratchRun, backends_of, moved_to
 
-# As `git bisect run` reads them.
+# Exit codes, as `git bisect run` reads them.
 _GOOD = 0
 _BAD = 1
 _CANNOT_TELL = 125

@@ -5,10 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from bot.cli.shared.clients import open_state, settings_of, sources_of
-from bot.cli.shared.flag_groups import (
-    PublishFlags,
-    SweepFlags,
-)
+from bot.cli.shared.flag_groups import PublishFlags, SweepFlags
 from bot.cli.shared.publishing import announce, tracker_of
 from bot.cli.shared.readiness import check_before_sweep
 from bot.cli.shared.sweeping import run_sweep

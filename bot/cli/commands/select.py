@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot.cli.shared.clients import open_state, settings_of, sources_of, write_cases
-from bot.cli.shared.flag_groups import (
-    StateFlags,
-)
+from bot.cli.shared.flag_groups import StateFlags
 from bot.cli.shared.ledger_access import open_context
 from bot.cli.shared.readiness import check_before_sweep
 from bot.core.records.case_list import Request

@@ -6,9 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bot.cli.shared.clients import read_cases, settings_of, sources_of
-from bot.cli.shared.flag_groups import (
-    SweepFlags,
-)
+from bot.cli.shared.flag_groups import SweepFlags
 from bot.cli.shared.sweeping import run_sweep
 from bot.core.errors import UsageError
 from bot.process.workspace import open_workspace

@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from bot.cli.shared.flag_groups import (
-    SettingsFlags,
-    StateFlags,
-)
+from bot.cli.shared.flag_groups import SettingsFlags, StateFlags
 from bot.core.errors import UsageError
 from bot.core.records.case_list import CaseList
 from bot.core.records.encoding import decode_stored, encode
@@ -63,7 +60,7 @@ def issues_url(flags: StateFlags) -> str:
 
 @contextmanager
 def open_state(flags: StateFlags, settings: Settings, default: Path | None = None) -> Iterator[State]:
-    """With nothing named and no default, an empty one."""
+    """Open the place that holds the ledger: the one that the flags name, else `default`, else an empty one."""
     location = flags.state
     if flags.repo and not location:
         location = f"{server_url()}/{flags.repo}.git"

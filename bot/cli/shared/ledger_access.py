@@ -7,10 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bot.cli.shared.clients import open_state
-from bot.cli.shared.flag_groups import (
-    LedgerFlags,
-    StateFlags,
-)
+from bot.cli.shared.flag_groups import LedgerFlags, StateFlags
 from bot.core.errors import UsageError
 from bot.core.records.case_list import Probe
 from bot.core.settings.schema import Settings
@@ -22,7 +19,7 @@ from bot.sources.catalog import Catalog
 
 
 def is_signature(word: str) -> bool:
-    """A file or folder of that very name comes first."""
+    """Whether the word names an issue or a signature. A file or folder of that very name comes first."""
     if os.path.exists(word):  # noqa: PTH110, since Path.exists raises for a long name such as a URL
         return False
     if word.isdecimal() and not names_a_signature(word):

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bot.cli.shared.flag_groups import (
-    CaseFlags,
-)
+from bot.cli.shared.flag_groups import CaseFlags
 from bot.core.errors import ModelError, TriageError, UsageError
 from bot.core.names import written_source
 from bot.core.records.case_list import Job
@@ -54,7 +52,7 @@ def run_case(
 
 
 def refuse_occupied(folder: Path, flag: str) -> None:
-    """A folder that holds an earlier model.onnx of ours may be written again. Anything else is the user's."""
+    """Refuse to write into a folder of the user's. One that holds an earlier model.onnx of ours may be reused."""
     is_ours = (folder / "model.onnx").is_file() and (folder / "test_data_set_0").is_dir()
     is_empty = folder.is_dir() and not any(folder.iterdir())
     if folder.exists() and not is_ours and not is_empty:
@@ -76,7 +74,7 @@ def find_model(workspace: Workspace, catalog: Catalog, text: str) -> Model:
 
 
 def _check_input_names(flags: CaseFlags, result: Result) -> None:
-    """A misspelt name would test other inputs, and their pass would look like a fix."""
+    """Refuse a flag that names no input or dimension: other inputs would be tested, and a pass would look fixed."""
     names = [item.name for item in result.inputs]
     if not names:
         return

@@ -4,9 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from bot.cli.shared.clients import github, issues_url
-from bot.cli.shared.flag_groups import (
-    PublishFlags,
-)
+from bot.cli.shared.flag_groups import PublishFlags
 from bot.core.settings.schema import Settings
 from bot.core.system.console import plural, say, table
 from bot.issues.plan.changes import Act
@@ -26,12 +24,7 @@ def tracker_of(flags: PublishFlags, settings: Settings, issues: Path) -> Tracker
 
 
 def announce(
-    published: Published,
-    flags: PublishFlags,
-    settings: Settings,
-    *,
-    tracker: Tracker,
-    report: Path | None,
+    published: Published, flags: PublishFlags, settings: Settings, *, tracker: Tracker, report: Path | None
 ) -> int:
     """Say what was published: on the console, in the report and to the workflow. Returns the exit code."""
     folders = published.folders
@@ -60,10 +53,7 @@ def announce(
         say(f"Report: {report}")
     acts = Counter(change.act for change, _ in published.done)
     workflow.set_outputs(
-        opened=acts[Act.OPEN],
-        closed=acts[Act.CLOSE],
-        reopened=acts[Act.REOPEN],
-        regressions=published.regressions,
+        opened=acts[Act.OPEN], closed=acts[Act.CLOSE], reopened=acts[Act.REOPEN], regressions=published.regressions
     )
     workflow.summarize(settings.issues.templates, folders, published.done, notices)
     if published.regressions:

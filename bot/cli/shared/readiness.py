@@ -1,12 +1,10 @@
-"""What would stop a sweep's results from being published, found before the sweep and not hours later."""
+"""Checks that a sweep's results can be published, made before the sweep and not hours later."""
 
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from bot.cli.shared.clients import github
-from bot.cli.shared.flag_groups import (
-    StateFlags,
-)
+from bot.cli.shared.flag_groups import StateFlags
 from bot.core.errors import ModelError, OutageError, TriageError
 from bot.core.settings.schema import Settings
 from bot.core.system.console import say, warn
@@ -39,7 +37,7 @@ def checks(flags: StateFlags, settings: Settings, state: State) -> Iterator[Chec
 
 
 def check_before_sweep(flags: StateFlags, settings: Settings, state: State, *, may_write: bool) -> None:
-    """A refusal stops the sweep. An outage does not, since it may be over when the sweep is."""
+    """Run the checks. A refusal stops the sweep. An outage does not, since it may be over when the sweep is."""
     for check in checks(flags, settings, state):
         if check.is_advice or (check.writes and not may_write):
             continue

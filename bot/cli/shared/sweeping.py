@@ -1,8 +1,6 @@
 """The sweep that `run` and `sweep` share."""
 
-from bot.cli.shared.flag_groups import (
-    SweepFlags,
-)
+from bot.cli.shared.flag_groups import SweepFlags
 from bot.core.records.case_list import CaseList
 from bot.core.system.console import say
 from bot.process.workspace import Workspace
