@@ -3,15 +3,17 @@
 import argparse
 import json
 import re
+from argparse import ArgumentParser
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from bot.core.backends import ARCH_PATTERN, BACKENDS, DEFAULT_ARCH
 from bot.core.terms import PRECISIONS, STAGES
 
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Commands: TypeAlias = "argparse._SubParsersAction[ArgumentParser]"
 
 SOURCES_HELP = (
     "a file, a folder, a .txt list, hf:ORG/NAME[/FILE][@REVISION], hf-top:N, hf-export:ORG/NAME, zoo[:GLOB], "
@@ -77,7 +79,19 @@ def parse_arch(text: str) -> str:
     return text.lower()
 
 
-def add_arch_flag(parser: argparse.ArgumentParser, *, repeatable: bool) -> None:
+def add_path(parser: ArgumentParser, name: str, metavar: str, meaning: str, **more: Any) -> None:
+    parser.add_argument(name, type=Path, metavar=metavar, help=meaning, **more)
+
+
+def add_choice(parser: ArgumentParser, name: str, choices: Collection[str], meaning: str, **more: Any) -> None:
+    parser.add_argument(name, type=str.lower, choices=choices, help=meaning, **more)
+
+
+def add_switch(parser: ArgumentParser, name: str, meaning: str) -> None:
+    parser.add_argument(name, action="store_true", help=meaning)
+
+
+def add_arch_flag(parser: ArgumentParser, *, repeatable: bool) -> None:
     default = f"(default: the settings', else this machine's GPU, else {DEFAULT_ARCH})"
     parser.add_argument(
         "--arch",
@@ -89,8 +103,8 @@ def add_arch_flag(parser: argparse.ArgumentParser, *, repeatable: bool) -> None:
     )
 
 
-def add_dynamic_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--dynamic", action="store_true", help="run a model with its free dimensions as ranges")
+def add_dynamic_flag(parser: ArgumentParser) -> None:
+    add_switch(parser, "--dynamic", "run a model with its free dimensions as ranges")
 
 
 def parse_repository(text: str) -> str:
@@ -99,7 +113,7 @@ def parse_repository(text: str) -> str:
     return text
 
 
-def add_state_flags(parser: argparse.ArgumentParser, *, with_issues_dir: bool) -> None:
+def add_state_flags(parser: ArgumentParser, *, with_issues_dir: bool) -> None:
     tracker = parser.add_mutually_exclusive_group()
     tracker.add_argument(
         "--repo", type=parse_repository, metavar="OWNER/NAME", help="the GitHub repository, reached with GITHUB_TOKEN"
@@ -117,101 +131,61 @@ def add_state_flags(parser: argparse.ArgumentParser, *, with_issues_dir: bool) -
     parser.add_argument("--state", metavar="DIR|GIT_URL", help=f"where the ledger is (default: {default})")
 
 
-def add_sweep_flags(parser: argparse.ArgumentParser) -> None:
+def add_sweep_flags(parser: ArgumentParser) -> None:
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=SOURCES_HELP)
-    parser.add_argument(
-        "--out", type=Path, required=True, metavar="DIR", help="the results folder; an unfinished run in it is resumed"
+    add_path(parser, "--out", "DIR", "the results folder; an unfinished run in it is resumed", required=True)
+    add_choice(
+        parser, "--backend", BACKENDS, "repeatable (default: the settings', else the best that works)", action="append"
     )
-    parser.add_argument(
-        "--backend",
-        action="append",
-        type=str.lower,
-        choices=BACKENDS,
-        help="repeatable (default: the settings', else the best that works)",
-    )
-    parser.add_argument(
-        "--precision",
-        action="append",
-        type=str.lower,
-        choices=PRECISIONS,
-        help="repeatable (default: the settings', else fp32)",
-    )
-    parser.add_argument("--dynamic", action="store_true", help="also run each model with its free dimensions as ranges")
+    add_choice(parser, "--precision", PRECISIONS, "repeatable (default: the settings', else fp32)", action="append")
+    add_switch(parser, "--dynamic", "also run each model with its free dimensions as ranges")
     add_arch_flag(parser, repeatable=True)
     parser.add_argument("--jobs", type=parse_count, metavar="N", help="at most this many cases at once")
     parser.add_argument(
         "--shard", type=parse_shard, default=(1, 1), metavar="I/N", help="run only the Ith of N parts, counted from 1"
     )
-    parser.add_argument("--fresh", action="store_true", help="reuse no earlier result")
+    add_switch(parser, "--fresh", "reuse no earlier result")
     add_limit_flags(parser)
 
 
-def add_limit_flags(parser: argparse.ArgumentParser) -> None:
+def add_limit_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--timeout", type=parse_positive, metavar="SECONDS", help="time for one case")
-    parser.add_argument(
-        "--until", type=str.lower, choices=STAGES, default="verify", help="stop each case after this stage"
-    )
-    parser.add_argument(
-        "--no-diagnose", action="store_true", help="look for no operator at fault, and make no reproducer"
-    )
+    add_choice(parser, "--until", STAGES, "stop each case after this stage", default="verify")
+    add_switch(parser, "--no-diagnose", "look for no operator at fault, and make no reproducer")
 
 
-def add_ledger_flags(parser: argparse.ArgumentParser) -> None:
+def add_ledger_flags(parser: ArgumentParser) -> None:
     """Add the flags that find the ledger, for a command that only reads it and is run in a checkout."""
     parser.add_argument("--repo", type=parse_repository, metavar="OWNER/NAME", help="the repository with the ledger")
-    parser.add_argument("--issues-dir", type=Path, metavar="DIR", help="a folder of issues, with the ledger among them")
+    add_path(parser, "--issues-dir", "DIR", "a folder of issues, with the ledger among them")
     parser.add_argument("--state", metavar="DIR|GIT_URL", help="where the ledger is (default: the checkout's origin)")
 
 
-def add_case_flags(parser: argparse.ArgumentParser, *, or_issue: bool = False) -> None:
+def add_case_flags(parser: ArgumentParser, *, or_issue: bool = False) -> None:
     what = "a source that holds one model, or a model's name" + "; an issue as '#12', or a signature" * or_issue
     parser.add_argument("model", metavar="MODEL", help=what)
-    parser.add_argument(
-        "--backend", type=str.lower, choices=BACKENDS, help="default: the settings' first, else the best that works"
-    )
-    parser.add_argument(
-        "--precision", type=str.lower, choices=PRECISIONS, help="default: " + "the issue's, else " * or_issue + "fp32"
-    )
+    add_choice(parser, "--backend", BACKENDS, "default: the settings' first, else the best that works")
+    add_choice(parser, "--precision", PRECISIONS, "default: " + "the issue's, else " * or_issue + "fp32")
     add_dynamic_flag(parser)
     add_arch_flag(parser, repeatable=False)
-    parser.add_argument(
-        "--shape",
-        action="append",
-        type=parse_shape,
-        default=[],
-        metavar="INPUT=N,N",
-        help="an input's shape; repeatable",
-    )
-    parser.add_argument(
-        "--dim",
-        action="append",
-        type=parse_dim,
-        default=[],
-        metavar="NAME=N",
-        help="a named dimension's size; repeatable",
-    )
-    parser.add_argument(
-        "--value",
-        action="append",
-        type=parse_value,
-        default=[],
-        metavar="INPUT=JSON",
-        help="an input's value or flat list; repeatable",
-    )
+    for name, parse, metavar, gives in (
+        ("--shape", parse_shape, "INPUT=N,N", "an input's shape"),
+        ("--dim", parse_dim, "NAME=N", "a named dimension's size"),
+        ("--value", parse_value, "INPUT=JSON", "an input's value or flat list"),
+    ):
+        parser.add_argument(name, action="append", type=parse, default=[], metavar=metavar, help=f"{gives}; repeatable")
     parser.add_argument("--tolerance", type=parse_positive, metavar="RMS", help="in place of the precision's")
 
 
-def add_publish_flags(parser: argparse.ArgumentParser) -> None:
+def add_publish_flags(parser: ArgumentParser) -> None:
     add_state_flags(parser, with_issues_dir=True)
-    parser.add_argument("--dry-run", action="store_true", help="print the plan, and change no issue and no ledger")
-    parser.add_argument("--fail-on-regression", action="store_true", help="exit 1 if a case that used to pass fails")
+    add_switch(parser, "--dry-run", "print the plan, and change no issue and no ledger")
+    add_switch(parser, "--fail-on-regression", "exit 1 if a case that used to pass fails")
 
 
-def add_command(commands: Commands, name: str, purpose: str, *, reads_settings: bool = True) -> argparse.ArgumentParser:
+def add_command(commands: Commands, name: str, purpose: str, *, reads_settings: bool = True) -> ArgumentParser:
     sentence = purpose[0].upper() + purpose[1:] + "."
     parser = commands.add_parser(name, help=purpose, description=sentence, allow_abbrev=False)
     if reads_settings:
-        parser.add_argument(
-            "--config", type=Path, metavar="FILE", help="the settings (default: .github/migraphx-triage.yml)"
-        )
+        add_path(parser, "--config", "FILE", "the settings (default: .github/migraphx-triage.yml)")
     return parser

@@ -6,9 +6,8 @@ from bot.comments.syntax import Command, CommandError, Work
 from bot.core.records.base import COMMIT_NAME
 from bot.ledger.queries import evidence
 from bot.ledger.records import Ledger, Signature
-from bot.select.bisect import regression_ends
 from bot.select.context import Context
-from bot.select.probes import search_for
+from bot.select.probes import regression_ends, search_for
 
 
 def bisect(context: Context, command: Command, issue: int) -> Work:

@@ -13,10 +13,9 @@ from bot.core.records.case_list import BisectRequest, Job, Probe
 from bot.core.records.tried import Culprit, Observation
 from bot.core.settings.schema import Settings
 from bot.core.system.console import plural, say
-from bot.fixes.builder import BuildError
+from bot.fixes.builder import BuildError, BuildSite
 from bot.fixes.journal import Journal, Mark
 from bot.fixes.repository import Clone
-from bot.fixes.site import BuildSite
 from bot.sweep.scratch_run import RUNS_IF_FLAKY, ScratchRun, backends_of
 
 _RUNS_AT_AN_END = 3

@@ -1,20 +1,27 @@
 """Building commits of MIGraphX, each once, under a disk budget."""
 
+import math
 import os
 import re
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from bot.core.errors import ModelError, TriageError, UsageError, disk_full
+from msgspec.structs import replace
+
+from bot.core.backends import BACKENDS
+from bot.core.errors import BackendUnusableError, ModelError, TriageError, UsageError, disk_full
 from bot.core.migraphx.variables import is_secret
-from bot.core.settings.schema import BuildSettings
+from bot.core.settings.schema import BuildSettings, RuntimeSettings, Settings
 from bot.core.system.console import say
-from bot.core.system.files import GB
+from bot.core.system.files import GB, cache_folder
+from bot.core.system.scratch import Scratch
 from bot.fixes.repository import Clone
 from bot.sources.store import Store
 
@@ -89,3 +96,43 @@ def _environment() -> dict[str, str]:
         for name, text in os.environ.items()
         if not is_secret(name) and not _WORKFLOW_VARIABLE.fullmatch(name)
     }
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildSite:
+    """The clone, the builder and the limits that all work on one repository's commits shares."""
+
+    repository: Clone
+    builder: CommitBuilder
+    settings: Settings
+    cache: Path
+    archs: Sequence[str]
+    deadline: float  # of `time.monotonic`; no step of a bisection starts after it
+
+    @contextmanager
+    def on_commit(self, commit: str) -> Iterator[Settings]:
+        """Build a commit, and yield settings under which the backends use it. Raises BuildError if it is unusable."""
+        with self.builder.prefix(commit) as prefix:
+            runtimes = dict(self.settings.runtimes)
+            for name, traits in BACKENDS.items():
+                if traits.part:
+                    runtimes[name] = replace(runtimes.get(name, RuntimeSettings()), prefix=str(prefix), commit=commit)
+            try:
+                yield replace(self.settings, runtimes=runtimes)
+            except BackendUnusableError as error:
+                raise BuildError(error.problem.replace(str(prefix), "$PREFIX")) from error
+
+
+@contextmanager
+def open_site(source: Path, settings: Settings, archs: Sequence[str], minutes: float | None) -> Iterator[BuildSite]:
+    cache = cache_folder()
+    with closing(Scratch(cache)) as scratch, scratch.folder() as work:
+        repository = Clone(source, work)
+        yield BuildSite(
+            repository=repository,
+            builder=CommitBuilder(repository, settings.build, cache),
+            settings=settings,
+            cache=cache,
+            archs=archs,
+            deadline=time.monotonic() + (minutes or math.inf) * 60,
+        )

@@ -9,8 +9,7 @@ from bot.core.records.case_list import BisectRequest, Job, Probe
 from bot.core.records.results import Model
 from bot.core.terms import Precision
 from bot.fixes.bisection import resolve_ends
-from bot.fixes.builder import BuildError
-from bot.fixes.site import BuildSite
+from bot.fixes.builder import BuildError, BuildSite
 from bot.results.transition import is_compiler_failure
 from bot.results.wording import outcome
 from bot.signatures.fingerprint import Signer

@@ -1,10 +1,12 @@
-"""What a machine without the ledger needs in order to look for a signature: its reproducer, and how to know it."""
+"""Probes and bisections: what a machine without the ledger needs in order to look for a signature."""
 
 import re
 
 from bot.core.errors import UsageError
+from bot.core.records.base import COMMIT_NAME
 from bot.core.records.case_list import BisectRequest, Job, Probe
 from bot.ledger.queries import evidence
+from bot.ledger.queries.impact import worst_first
 from bot.ledger.records import Ledger, Sighting, Signature
 from bot.select.context import Context
 
@@ -12,6 +14,7 @@ _ISSUE = re.compile(r"#(\d{1,9})")
 _SIGNATURE = re.compile(r"[0-9a-f]{12}")
 _MOST_LOGS = 10
 _MOST_MODELS_TO_BISECT = 5
+_MOST_UNASKED = 10
 
 
 def names_a_signature(word: str) -> bool:
@@ -71,3 +74,34 @@ def search_for(context: Context, signature: Signature, *, good: str, bad: str) -
     models = sorted(model_jobs(signature), key=lambda job: job.model.name not in regressed)
     jobs = [*context.reproducer_jobs([signature]), *models[:_MOST_MODELS_TO_BISECT]]
     return BisectRequest(probe=probe_of(context, signature), good=good, bad=bad, jobs=tuple(jobs))
+
+
+def unasked_searches(context: Context) -> list[BisectRequest]:
+    """List a bisection for each regression that has an issue and is not bisected to an end, the worst first."""
+    settings = context.settings
+    if not settings.build.command:
+        raise UsageError("build.bisect-regressions needs build.command. Set that too.")
+    searches = []
+    for signature, _ in worst_first(context.ledger.live(), settings.issues):
+        ends = regression_ends(context.ledger, signature)
+        if signature.issue and ends and not _is_settled(signature, ends):
+            good, bad = ends
+            searches.append(search_for(context, signature, good=good, bad=bad))
+    return searches[:_MOST_UNASKED]
+
+
+def _is_settled(signature: Signature, ends: tuple[str, str]) -> bool:
+    culprit = signature.culprit
+    if culprit is None or culprit.out_of_time:
+        return False
+    return culprit.commit is not None or (culprit.good, culprit.bad) == ends
+
+
+def regression_ends(ledger: Ledger, signature: Signature) -> tuple[str, str] | None:
+    """The last good commit and the first bad one that a sweep has run."""
+    for _, sighting in sorted(signature.sightings.items()):
+        if sighting.is_failing and sighting.regression and not sighting.expected:
+            good, bad = (ledger.build(key).commit for key in sighting.regression)
+            if good != bad and re.fullmatch(COMMIT_NAME, good) and re.fullmatch(COMMIT_NAME, bad):
+                return good, bad
+    return None

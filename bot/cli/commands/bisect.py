@@ -15,9 +15,9 @@ from bot.core.records.case_list import BisectRequest
 from bot.core.records.tried import Culprit
 from bot.core.system.console import json_line, say
 from bot.fixes.bisection import bisect
+from bot.fixes.builder import BuildSite, open_site
 from bot.fixes.model_search import search_for_model
 from bot.fixes.repository import Clone
-from bot.fixes.site import BuildSite, open_site
 from bot.process.workspace import open_workspace
 from bot.select.probes import search_for, signature_named
 from bot.sources.catalog import Catalog

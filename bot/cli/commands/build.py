@@ -20,9 +20,9 @@ from bot.core.system.console import say
 from bot.core.system.files import cache_folder, write_atomically
 from bot.core.terms import FORMAT
 from bot.fixes.bisection import bisect
+from bot.fixes.builder import BuildSite, open_site
 from bot.fixes.pull_request import head_ref, keep_caches_apart, try_pull
 from bot.fixes.repository import mirror
-from bot.fixes.site import BuildSite, open_site
 from bot.sweep.run import workflow_url
 from bot.sweep.scratch_run import ScratchRun, backends_of, moved_to
 

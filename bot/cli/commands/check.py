@@ -43,9 +43,8 @@ def main(arguments: CheckArguments) -> int:
         probes, jobs = with_reproducers(context)
     if not jobs:
         raise TriageError("The ledger has no reproducers. A sweep with diagnosis stores them.")
-    results = {
-        (output.result.model, output.result.build.arch): output for output in _run(arguments, settings, probes, jobs)
-    }
+    outputs = _run(arguments, settings, probes, jobs)
+    results = {(output.result.model, output.result.build.arch): output for output in outputs}
     if not results:
         raise TriageError("No reproducer could run. Mend the build, or name another backend with --backend.")
     on_any_gpu = {name: output for (name, _), output in results.items()}

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from bot.cli.shared.flag_groups import (
-    SettingsFlags,
-)
+from bot.cli.shared.flag_groups import SettingsFlags
 from bot.core.cases import CaseKey
 from bot.core.records.results import Build, Result
 from bot.core.settings.reader import load_settings

@@ -6,9 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from bot.cli.shared.clients import issues_url, open_state, settings_of
-from bot.cli.shared.flag_groups import (
-    LedgerFlags,
-)
+from bot.cli.shared.flag_groups import LedgerFlags
 from bot.core.errors import UsageError
 from bot.core.names import public
 from bot.core.settings.schema import Settings

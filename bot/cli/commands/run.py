@@ -19,7 +19,7 @@ from bot.sources.catalog import Catalog
 
 @dataclass(frozen=True, kw_only=True)
 class RunArguments(SweepFlags, PublishFlags):
-    pass
+    """`run` has no flag of its own."""
 
 
 def main(arguments: RunArguments) -> int:

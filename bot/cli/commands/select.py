@@ -13,8 +13,8 @@ from bot.core.settings.schema import Settings
 from bot.core.system.console import plural, say
 from bot.process.workspace import open_workspace
 from bot.reports.github.workflow import set_outputs
-from bot.select.bisect import unasked_searches
 from bot.select.context import Context, case_list
+from bot.select.probes import unasked_searches
 from bot.select.selection import select_for_runners
 from bot.sources.catalog import Catalog
 
