@@ -11,7 +11,7 @@ _NUMBER = re.compile(r"#?([1-9]\d{0,8})\.?")
 
 
 def tie(context: Context, command: Command, issue: int) -> Work:
-    """Of this issue and the one that is named, one has the signature, and the other is to have it."""
+    """Tie a signature to an issue. Of this issue and the named one, one has the signature and the other gets it."""
     ledger = context.ledger
     number, named = _read_words(ledger, command)
     signature = named or ledger.resolve_issue(issue)
@@ -26,11 +26,11 @@ def tie(context: Context, command: Command, issue: int) -> Work:
     if signature is None:
         raise CommandError("no-signature")
     _check_settings(context, signature)
-    return Work(asked=[], tie=Tie(signature=signature.id, issue=target))
+    return Work(tie=Tie(signature=signature.id, issue=target))
 
 
 def untie(context: Context, command: Command, issue: int) -> Work:
-    """It may be written in the person's issue, or in the bot's that was closed in favour of that."""
+    """Undo a tie. The command may be in the person's issue, or in the bot's that was closed in favour of it."""
     ledger = context.ledger
     number, named = _read_words(ledger, command)
     signature = named or ledger.resolve_issue(number or issue) or _tied_from(ledger, issue)
@@ -39,7 +39,7 @@ def untie(context: Context, command: Command, issue: int) -> Work:
     _check_settings(context, signature)
     if not signature.issue or not (signature.adopted or signature.id in ledger.ties):
         raise CommandError("not-tied")
-    return Work(asked=[], tie=Tie(signature=signature.id, issue=signature.issue))
+    return Work(tie=Tie(signature=signature.id, issue=signature.issue))
 
 
 def _tied_from(ledger: Ledger, issue: int) -> Signature | None:

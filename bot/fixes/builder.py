@@ -1,26 +1,33 @@
 """Building commits of MIGraphX, each once, under a disk budget."""
 
+import math
 import os
 import re
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from bot.core.errors import ModelError, TriageError, UsageError, disk_full
+from msgspec.structs import replace
+
+from bot.core.backends import BACKENDS
+from bot.core.errors import BackendUnusableError, ModelError, TriageError, UsageError, disk_full
 from bot.core.migraphx.variables import is_secret
-from bot.core.settings.schema import BuildSettings
+from bot.core.settings.schema import BuildSettings, RuntimeSettings, Settings
 from bot.core.system.console import say
-from bot.core.system.files import GB
-from bot.fixes.repository import Repository
+from bot.core.system.files import GB, cache_folder
+from bot.core.system.scratch import Scratch
+from bot.fixes.repository import Clone
 from bot.sources.store import Store
 
 # When our end of the pipe closes, however that comes about, the command and all that it started are killed.
 _WITH_WATCHDOG = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -KILL 0) & exec bash -eo pipefail -c "$0" 3<&-'
-_OF_THE_WORKFLOW = re.compile(r"(?:GITHUB|ACTIONS|TRIAGE|GIT_CONFIG)_\w+|GIT_(?:DIR|WORK_TREE|INDEX_FILE)")
+_WORKFLOW_VARIABLE = re.compile(r"(?:GITHUB|ACTIONS|TRIAGE|GIT_CONFIG)_\w+|GIT_(?:DIR|WORK_TREE|INDEX_FILE)")
 _QUOTED_BYTES = 3000
 
 
@@ -28,14 +35,14 @@ class BuildError(Exception):
     """The commit does not build, or what it built does not work. The message ends with what was printed."""
 
     @property
-    def telling_line(self) -> str:
-        """The last line is most often only make's."""
+    def error_line(self) -> str:
+        """The first line that names an error, or else the last, which is most often only make's."""
         lines = str(self).splitlines()
         return next((line for line in lines if "error:" in line.lower()), lines[-1])
 
 
-class Builder:
-    def __init__(self, repository: Repository, settings: BuildSettings, cache: Path) -> None:
+class CommitBuilder:
+    def __init__(self, repository: Clone, settings: BuildSettings, cache: Path) -> None:
         if not settings.command:
             raise UsageError("No command builds MIGraphX. Give --build, or set build.command.")
         self._repository = repository
@@ -44,7 +51,7 @@ class Builder:
 
     @contextmanager
     def prefix(self, commit: str) -> Iterator[Path]:
-        """Hold one at a time: room for a build is made by removing others."""
+        """Yield the folder that holds a commit's build. Hold one at a time: room is made by removing other builds."""
         with self._store.hold(self._settings.command, commit, partial(self._build, commit)) as stored:
             yield stored.path
 
@@ -85,5 +92,47 @@ class Builder:
 
 def _environment() -> dict[str, str]:
     return {
-        name: text for name, text in os.environ.items() if not is_secret(name) and not _OF_THE_WORKFLOW.fullmatch(name)
+        name: text
+        for name, text in os.environ.items()
+        if not is_secret(name) and not _WORKFLOW_VARIABLE.fullmatch(name)
     }
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildSite:
+    """The clone, the builder and the limits that all work on one repository's commits shares."""
+
+    repository: Clone
+    builder: CommitBuilder
+    settings: Settings
+    cache: Path
+    archs: Sequence[str]
+    deadline: float  # of `time.monotonic`; no step of a bisection starts after it
+
+    @contextmanager
+    def on_commit(self, commit: str) -> Iterator[Settings]:
+        """Build a commit, and yield settings under which the backends use it. Raises BuildError if it is unusable."""
+        with self.builder.prefix(commit) as prefix:
+            runtimes = dict(self.settings.runtimes)
+            for name, traits in BACKENDS.items():
+                if traits.part:
+                    runtimes[name] = replace(runtimes.get(name, RuntimeSettings()), prefix=str(prefix), commit=commit)
+            try:
+                yield replace(self.settings, runtimes=runtimes)
+            except BackendUnusableError as error:
+                raise BuildError(error.problem.replace(str(prefix), "$PREFIX")) from error
+
+
+@contextmanager
+def open_site(source: Path, settings: Settings, archs: Sequence[str], minutes: float | None) -> Iterator[BuildSite]:
+    cache = cache_folder()
+    with closing(Scratch(cache)) as scratch, scratch.folder() as work:
+        repository = Clone(source, work)
+        yield BuildSite(
+            repository=repository,
+            builder=CommitBuilder(repository, settings.build, cache),
+            settings=settings,
+            cache=cache,
+            archs=archs,
+            deadline=time.monotonic() + (minutes or math.inf) * 60,
+        )

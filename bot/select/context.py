@@ -1,17 +1,19 @@
-"""What selecting cases draws on."""
+"""The settings, the catalog and the ledger that cases are selected from."""
 
 import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from bot.core.errors import UsageError
+from bot.core.errors import OutageError, UsageError
 from bot.core.names import OPERATOR_TEST_KINDS, parse_source
 from bot.core.records.case_list import CaseList, Job, Request
 from bot.core.records.results import Model
 from bot.core.settings.schema import Settings
 from bot.core.system.files import Files
 from bot.core.terms import FORMAT
+from bot.ledger.intake.generated import known_defects
 from bot.ledger.records import Ledger, Signature
+from bot.ledger.store.state import State, load_ledger
 from bot.sources.catalog import Catalog
 
 _REPRODUCER_COST = 0.1
@@ -24,8 +26,29 @@ class Context:
     ledger: Ledger
     read_reproducer: Callable[[str], Files]  # by signature
 
+    @classmethod
+    def load(cls, settings: Settings, catalog: Catalog, state: State) -> "Context":
+        """Read the ledger, and tell the catalog what it knows."""
+        ledger = load_ledger(state, settings)
+        catalog.known = ledger.models.values()
+        catalog.known_defects = known_defects(ledger, settings.issues)
+        return cls(settings=settings, catalog=catalog, ledger=ledger, read_reproducer=state.reproducer)
+
+    @classmethod
+    def load_for_sweep(cls, settings: Settings, catalog: Catalog, state: State) -> "Context":
+        """Like `load`, but go on without the ledger while the git server is down. It may be up for the results."""
+        try:
+            return cls.load(settings, catalog, state)
+        except OutageError as error:
+            catalog.report("the ledger's cases", str(error))
+            return cls.without_ledger(settings, catalog)
+
+    @classmethod
+    def without_ledger(cls, settings: Settings, catalog: Catalog) -> "Context":
+        return cls(settings=settings, catalog=catalog, ledger=Ledger(), read_reproducer=lambda _: {})
+
     def repin(self, model: Model) -> Model:
-        """A model that the ledger knows, at its newest revision. One that is gone stays, so that the sweep says so."""
+        """Pin a model of the ledger to its newest revision. One that is gone stays, so that the sweep says so."""
         unpinned = Model(name=model.name, source=model.source, size=model.size, downloads=model.downloads)
         try:
             source = parse_source(model.source)
@@ -48,7 +71,7 @@ class Context:
 
 
 def case_list(jobs: Iterable[Job], reproduced: Iterable[Signature], request: Request | None = None) -> CaseList:
-    """The sweep is to look for no reproducer for the `reproduced` signatures."""
+    """Make a list of cases, whose sweep looks for no reproducer for the `reproduced` signatures."""
     keys: list[str] = []
     for signature in reproduced:
         for key, sample in signature.samples.items():

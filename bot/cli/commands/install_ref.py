@@ -1,7 +1,7 @@
 """`install-ref`: fetch Debian's MIGraphX into the user's cache."""
 
 import shutil
-from argparse import Namespace
+from dataclasses import dataclass
 from pathlib import Path
 
 from bot.backends import debian
@@ -14,7 +14,14 @@ from bot.process.workspace import open_workspace
 from bot.sweep.machine.runtimes import open_runtimes
 
 
-def main(arguments: Namespace) -> int:
+@dataclass(frozen=True, kw_only=True)
+class InstallRefArguments:
+    driver: bool
+    gpu: bool
+    force: bool
+
+
+def main(arguments: InstallRefArguments) -> int:
     folder = cache_folder() / "migraphx"
     with locked(cache_folder() / "migraphx.lock"):
         present = debian.installed(folder)
@@ -36,12 +43,12 @@ def main(arguments: Namespace) -> int:
 
 
 def _lacks(present: debian.Installed, wanted: debian.Installed) -> bool:
-    """The whole driver includes all that --gpu brings."""
+    """Whether a wanted part is not installed. The whole driver includes all that --gpu brings."""
     return not present.driver and (wanted.driver or (wanted.gpu and not present.gpu))
 
 
 def _install(folder: Path, wanted: debian.Installed) -> tuple[debian.Installed, list[Build]]:
-    """What is installed stays until its replacement is known to work."""
+    """Fetch and verify a new copy. The installed one stays until its replacement is known to work."""
     say("Fetching MIGraphX from Debian sid.")
     draft = folder.with_name("migraphx.new")
     shutil.rmtree(draft, ignore_errors=True)
