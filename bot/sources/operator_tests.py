@@ -16,8 +16,9 @@ from bot.core.patterns import matches
 from bot.core.records.results import Model
 from bot.core.settings.reader import did_you_mean
 from bot.core.system import activity
-from bot.core.system.files import GB, locked, seal, unbroken_seal
+from bot.core.system.files import GB, locked
 from bot.core.system.own_code import preparing_code_digest
+from bot.core.system.seal import seal, unbroken_seal
 from bot.process.workspace import Workspace
 
 _BUILD_SECONDS = 900

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from bot.core.errors import CancelledError, ModelError, disk_full, is_disk_full
 from bot.core.records.base import digest
 from bot.core.system.console import human_size
-from bot.core.system.files import MB, locked, seal, tree_size, try_lock, unbroken_seal
+from bot.core.system.files import MB, locked, tree_size, try_lock
+from bot.core.system.seal import seal, unbroken_seal
 
 Fill = Callable[[Path], Path]  # fills an empty folder, and returns the path of the model in it
 

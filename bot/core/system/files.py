@@ -1,4 +1,4 @@
-"""Files and folders: atomic writes, paths that stay inside a folder, locks, and seals that mark a folder whole."""
+"""Files and folders: atomic writes, paths that stay inside a folder, and locks."""
 
 import fcntl
 import mmap
@@ -7,14 +7,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-import msgspec
-
 from bot.core.errors import UsageError
 
 MB = 2**20
 GB = 2**30
 Files = dict[str, bytes]  # a small folder's contents, by relative path
-_SEAL_FILE = ".complete"
 
 
 def shipped(relative: str) -> Path:
@@ -112,31 +109,3 @@ def locked(path: Path) -> Iterator[None]:
     with path.open("a") as stream:
         fcntl.flock(stream, fcntl.LOCK_EX)
         yield
-
-
-class Seal(msgspec.Struct):
-    note: str
-    stamps: dict[str, tuple[int, int]]  # each file's size and time of change
-
-
-def seal(folder: Path, note: str = "") -> None:
-    """Record the folder's files. `note` comes back with the seal."""
-    own_files = (folder / _SEAL_FILE, folder / ".lock")
-    names = [file.relative_to(folder).as_posix() for file in tree_files(folder) if file not in own_files]
-    stamps = {name: _stamp(folder, name) for name in names}
-    write_atomically(folder / _SEAL_FILE, msgspec.json.encode(Seal(note, stamps)))
-
-
-def unbroken_seal(folder: Path) -> Seal | None:
-    """Return the folder's seal, or None if it has none or any of its files has changed or gone since."""
-    try:
-        found = msgspec.json.decode((folder / _SEAL_FILE).read_bytes(), type=Seal)
-        is_whole = all(_stamp(folder, name) == stamp for name, stamp in found.stamps.items())
-    except (OSError, ValueError):
-        return None
-    return found if is_whole else None
-
-
-def _stamp(folder: Path, name: str) -> tuple[int, int]:
-    stat = os.stat(f"{folder}/{name}")  # noqa: PTH116  (a Path costs more than the call)
-    return stat.st_size, stat.st_mtime_ns

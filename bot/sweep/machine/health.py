@@ -7,8 +7,9 @@ from bot.backends.jobs import CaseJob, CaseReport
 from bot.core.backends import Backend
 from bot.core.errors import ModelError, SickRunnerError, TriageError
 from bot.core.jobs.graph_jobs import WriteKnownGood
-from bot.core.system.files import GB, locked, seal, unbroken_seal
+from bot.core.system.files import GB, locked
 from bot.core.system.own_code import preparing_code_digest
+from bot.core.system.seal import seal, unbroken_seal
 from bot.core.terms import Stage
 from bot.process.children import ForkServer
 from bot.process.messages import Outcome
