@@ -33,6 +33,10 @@ models:
     dims: {sequence_length: 16}
     values: {sampling_rate: 16000}
 ```
+
+A key that is given twice is an error. Wherever a setting names models, it takes a name, a glob or a source, in any
+letter case. A repository or folder stands for all its files, and an operator test may be written as `test_abs`.
+`select` and `run` warn of a pattern that matches no model.
 """
 
 COMMANDS = """# Commands
@@ -56,6 +60,7 @@ These are the commands of `migraphx-triage`. [Models](models.md#sources) explain
 | `GITHUB_TOKEN`, `GITHUB_API_URL`, `GITHUB_SERVER_URL` | How `--repo` reaches GitHub. |
 | `HF_TOKEN`, `HF_ENDPOINT` | How the Hub is reached. A token opens gated models and raises the rate limit. |
 | `MIGRAPHX_TRIAGE_CACHE` | Downloads, results, kernels and `install-ref`. Default: `~/.cache/migraphx-triage`. |
+| `MIGRAPHX_TRIAGE_PACE` | Scales the waits between writes to GitHub and between retries. Default: 1. |
 | `MIGRAPHX_TRIAGE_PREFIX` | The default for `runtimes.*.prefix` of MIGraphX's own backends. |
 | `DEBIAN_MIRROR`, `DEBIAN_KEYRING` | Another mirror or keyring for `install-ref`. |
 """

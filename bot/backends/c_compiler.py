@@ -26,7 +26,7 @@ _REPLACED_LIBRARIES = {
 _MAKES_DESCRIPTOR = re.compile(r"miopenCreate(?!Op[A-Z])")
 
 
-def is_there() -> bool:
+def is_installed() -> bool:
     return any(map(shutil.which, _COMPILERS))
 
 

@@ -27,8 +27,8 @@ from bot.core.backends import BACKENDS, GPU_TARGET_VARIABLES, REFERENCE_TARGET, 
 from bot.core.findings import Finding
 from bot.core.migraphx.variables import combined
 from bot.core.terms import BUILDING_STAGES, CALIBRATED, COMPILED_LINE
-from bot.process.forkserver import Channel, Server
 from bot.process.messages import Json, Message, Topic
+from bot.process.server_loop import Channel, ServerLoop
 from bot.tensors.bundle import Bundle, StoredOutput, StoredSet, leeway_of
 from bot.tensors.compare import Leeway, compare
 from bot.tensors.values import Tensor, Value
@@ -37,7 +37,7 @@ _WARM_UP_ROUNDS = 8
 
 
 def main(backend: str, prefix: str) -> None:
-    server = Server()
+    server = ServerLoop()
     traits = BACKENDS[backend]
     if traits.compiles_for_gpu:
         os.environ.update(GPU_TARGET_VARIABLES | dict(os.environ))

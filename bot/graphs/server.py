@@ -16,15 +16,15 @@ from bot.graphs.model import opening
 from bot.graphs.model.test_data import write_set
 from bot.graphs.references import evaluator
 from bot.graphs.references.bundles import read_bundle
-from bot.process.forkserver import Channel, Server
 from bot.process.messages import Json
+from bot.process.server_loop import Channel, ServerLoop
 from bot.process.typed import from_json, to_json
 
 _LONGEST_DETAIL = 3000
 
 
 def main() -> None:
-    Server().serve(_handle, _load_evaluator)
+    ServerLoop().serve(_handle, _load_evaluator)
 
 
 def _load_evaluator(message: Json) -> None:

@@ -9,7 +9,7 @@ from bot.ledger.records import Ledger, Links
 
 
 def switch_to(ledger: Ledger, tracker: Tracker) -> None:
-    """One tracker's numbers would name strangers' issues in another, so they are put aside until it comes back."""
+    """Put the last tracker's issue numbers aside and take up this one's, since a number means nothing elsewhere."""
     if ledger.tracker == tracker.name:
         return
     reading.forget(ledger)
@@ -52,7 +52,7 @@ def _known_name(ledger: Ledger, tracker: Tracker) -> str:
 
 
 def _has_our_dashboard(ledger: Ledger, tracker: Tracker, links: Links) -> bool:
-    """The old name stops leading here once someone takes it, but the dashboard still tells of this ledger's sweep."""
+    """Whether the tracker holds this ledger's dashboard. That identifies it after someone took its old name."""
     issue = tracker.get(links.dashboard) if links.dashboard else None
     if issue is None or issue.author not in links.accounts:
         return False

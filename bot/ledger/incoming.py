@@ -59,13 +59,13 @@ class IncomingRun:
 
     @property
     def until(self) -> datetime:
-        """Its last sign of life."""
+        """The time of the run's last result, or of its end."""
         times = (item.result.time for item in self.items)
         return max(self.run.finished or self.run.started, max(times, default=self.run.started))
 
 
 def read_runs(folders: Iterable[Folder], settings: Settings, signer: Signer) -> list[IncomingRun]:
-    """Oldest first. Of two copies of one run, as from before and after it was resumed, the later is taken."""
+    """Read the folders, oldest first. Of two copies of a run, as before and after resuming, the later counts."""
     runs: dict[str, IncomingRun] = {}
     for folder in folders:
         run = IncomingRun(folder=folder, run=folder.run, items=_read(folder, settings, signer))
@@ -76,7 +76,7 @@ def read_runs(folders: Iterable[Folder], settings: Settings, signer: Signer) -> 
 
 
 def _read(folder: Folder, settings: Settings, signer: Signer) -> list[Incoming]:
-    """Fingerprints are made afresh from the logs, whatever the sweep thought of them."""
+    """Read a folder's results, and fingerprint each failure from its log with today's rules."""
     filed_blames = {"compiler", *settings.issues.blames}
     build_id = cache(lambda build: build.id)
     share = Sharer()

@@ -51,7 +51,7 @@ class CaseState(Record, frozen=True):
 
     @property
     def gist(self) -> tuple[str, str]:
-        """What must differ for two results to be two states in a case's history."""
+        """The status and the failure. A case's history gets a new entry when these change."""
         return self.status, self.signature or self.title
 
 
@@ -72,7 +72,7 @@ class CaseRecord(Entry):
 
     @property
     def verdict(self) -> CaseState | None:
-        """What is known of the compiler on this case."""
+        """The last result that says something about the compiler."""
         if self.held is None and judges_compiler(self.last):
             return self.last
         return self.held
@@ -131,12 +131,12 @@ class Sighting(Entry):
 
     @property
     def newest_build(self) -> str:
-        """The newest on which it showed the signature, or may have."""
+        """The newest build on which the case showed the signature, or may have."""
         return self.newest_failing_build or self.build
 
     @property
     def is_silent(self) -> bool:
-        """Whether it failed with no telling message, which in a pass's signature others may have."""
+        """Whether this case failed with no message that names its cause."""
         return self.how in _RELEASED_SILENT_HOWS if self.silent is None else self.silent
 
     @property
@@ -229,7 +229,7 @@ class Signature(Entry):
     pending_marker: str = msgspec.field(default="", name="unwritten")
 
     def end_adoption(self) -> None:
-        """End its adoption, if it has one."""
+        """Detach the signature from the person's issue that it had adopted, if any."""
         if self.adopted:
             self.adopted = False
             self.issue = None
@@ -247,7 +247,7 @@ class Signature(Entry):
 
     @property
     def silent(self) -> bool:
-        """Whether its failures have no telling message."""
+        """Whether its failures have no message that names their cause."""
         return self.founder.fingerprint.silent
 
     @property

@@ -15,7 +15,7 @@ class Sharer:
         self._known: dict[Hashable, Hashable] = {}
 
     def __call__(self, value: Value) -> Value:
-        """The first value seen that equals this one. It must never be changed."""
+        """Return the first value seen that equals this one. The caller must not change it."""
         return cast(Value, self._known.setdefault(value, value))
 
     def fields(self, record: AnyStruct, *names: str) -> AnyStruct:

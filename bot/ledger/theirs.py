@@ -30,7 +30,7 @@ class Quotes(Record, frozen=True):
 
 
 class Close(Record, frozen=True):
-    """What it took further requests to learn about one closing of an issue."""
+    """Who closed an issue, and whether as a duplicate. It is kept because learning it takes extra requests."""
 
     time: Time
     by_writer: bool = False

@@ -8,7 +8,7 @@ from typing import cast
 from bot.core.errors import ModelError, disk_full
 from bot.core.jobs.graph_jobs import DiskFull, Done, GraphJob, GraphReport, Refused, Reply, Trial, TrialRequest
 from bot.core.settings.schema import Limits
-from bot.process.children import ForkServer, Launch
+from bot.process.fork_server import ForkServer, Launch
 from bot.process.messages import Json, Outcome
 from bot.process.pool import ProcessPool
 from bot.process.typed import from_json, to_json
@@ -42,7 +42,7 @@ class GraphRunner:
             return to_json(try_on_backend(request))
 
         with self._lock:
-            server = self._idle.pop() if self._idle else self._pool.child(_SERVER)
+            server = self._idle.pop() if self._idle else self._pool.new_server(_SERVER)
         seconds = seconds or self.usual_seconds
         outcome = server.run(job, GraphReport, seconds=seconds, memory_bytes=memory_bytes, answer=answer)
         self._idle.append(server)

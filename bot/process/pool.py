@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 
 from bot.core.settings.schema import Limits
-from bot.process.children import ForkServer, Launch
+from bot.process.fork_server import ForkServer, Launch
 
 
 class ProcessPool:
@@ -14,7 +14,7 @@ class ProcessPool:
         self._servers: list[ForkServer] = []
         self.stopping = threading.Event()
 
-    def child(self, launch: Launch) -> ForkServer:
+    def new_server(self, launch: Launch) -> ForkServer:
         server = ForkServer(launch, self._limits, self._scratch)
         self._servers.append(server)
         if self.stopping.is_set():

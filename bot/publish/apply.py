@@ -42,7 +42,7 @@ class Applier:
     settings: Issues
 
     def apply(self, change: Change) -> int | None:
-        """The issue's number, or None if it has changed hands since the plan was made."""
+        """Carry out one change. Returns the issue's number, or None if a person has changed its state meanwhile."""
         signature = self.ledger.signatures[change.signature]
         if change.issue is None:
             marker = replace(markers.new_marker(signature.id), labels=change.labels, assignees=change.assignees)
@@ -70,7 +70,7 @@ class Applier:
                 self.tracker.add_labels(number, [self.settings.label])
 
     def checklist(self, plan: Plan) -> None:
-        """After a lost ledger, its entries are not known until operator tests have run again."""
+        """Create or update the checklist. After a lost ledger it is left alone until operator tests have run again."""
         issue = self.backlog.issues.get(self.ledger.checklist or 0)
         is_there = issue is not None and not issue.transferred
         has_entries = any(map(filing.is_about_coverage, self.ledger.live()))
@@ -195,7 +195,7 @@ def _was_cut_short(signature: Signature, marker: Marker | None) -> bool:
 
 
 def _unwritten(marker: Marker, issue: Issue) -> str:
-    """The marker's block, for the ledger to keep, if the issue does not hold it after the edit."""
+    """Return the marker's block for the ledger to keep, if the issue does not hold it after the edit."""
     written = markers.read(issue.body, marker.signature)
     if written and written.facts == marker.facts and written.revision == marker.revision:
         return ""
@@ -209,7 +209,7 @@ def _is_as_planned(issue: Issue | None, planned: Issue) -> bool:
 
 
 def _edit_of(planned: Issue, content: _Content, opened: bool, issue: Issue) -> Edit | None:
-    """`issue` is as it stands at the last moment."""
+    """Make the edit for `issue` as it stands at the last moment, or return None if none is needed or safe."""
     if not _is_as_planned(issue, planned):  # a person was quicker, or our own last try did land
         return None
     marker = content.marker
@@ -227,7 +227,7 @@ def _edit_of(planned: Issue, content: _Content, opened: bool, issue: Issue) -> E
 
 
 def _body(old: str, marker: Marker, render: Callable[[int], str]) -> str | None:
-    """The old body with a new block: if need be without the snapshot, or with no text. None if no block fits."""
+    """Put a new block into the body, if need be without its snapshot or its text. Returns None if none fits."""
     before, after = markers.around(old, marker.signature)
     bare = replace(marker, snapshot="")
     for fitted, limit in ((marker, BODY_CHARACTERS), (marker, _GITHUB_BODY_LIMIT), (bare, _GITHUB_BODY_LIMIT)):

@@ -25,7 +25,7 @@ class Guest:
     settings: Issues
 
     def apply(self, change: Change) -> int | None:
-        """The issue's number, or None if it is no longer there."""
+        """Carry out one change. Returns the issue's number, or None if the issue is no longer there."""
         assert change.issue
         if change.act is Act.UNTIE:
             self.tracker.edit(change.issue, partial(_without_block, change.signature))

@@ -166,7 +166,7 @@ class Publisher:
 
 
 def _needs_every_issue(ledger: Ledger, plan: Plan) -> bool:
-    """The quick listing goes by the label, and may miss an issue that the plan would create again or must relabel."""
+    """Whether to list all issues first. The quick listing goes by label, and may miss one that the plan concerns."""
     creates_one = ledger.dashboard is None or any(change.act is Act.OPEN for change in plan.changes)
     creates_checklist = bool(plan.checklisted) and ledger.checklist is None
     return creates_one or creates_checklist or bool(plan.relabel)

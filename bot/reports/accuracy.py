@@ -23,7 +23,7 @@ _NOT_TAKEN_AS_TEXT = re.compile(
 
 
 class Column(NamedTuple):
-    """In the order of the table: by precision, so that a GPU stands beside `ref`."""
+    """A column of the table. Columns sort by precision first, so that a GPU stands beside `ref`."""
 
     place: tuple[int, bool, int]
     name: str
@@ -49,7 +49,7 @@ class _Cell(NamedTuple):
 
 
 class AccuracyTable:
-    """Generated models are left out."""
+    """A night's results by model and column, without generated models."""
 
     def __init__(self, night: Night) -> None:
         self._night = night
@@ -80,7 +80,7 @@ class AccuracyTable:
         return "\n".join(lines) + "\n"
 
     def csv(self) -> str:
-        """Each figure has a column of its own, so that it is a number."""
+        """Render the table as CSV, with each figure in a column of its own."""
         text = io.StringIO()
         writer = csv.writer(text)
         headers = (f"{column.name}{part}" for column in self._columns for part in ("", " error", " seconds", " issue"))
@@ -116,6 +116,6 @@ def _csv_cells(cell: _Cell | None) -> list[str]:
 
 
 def _as_text(text: str) -> str:
-    """Where cells are parted by semicolons or tabs, each of those starts another cell."""
+    """Make a spreadsheet read the cell as text, even if it splits cells at semicolons or tabs."""
     pieces = re.split(r"(?<=[;\t\n])", printable(text))
     return "".join(f"'{piece}" if _NOT_TAKEN_AS_TEXT.fullmatch(piece) else piece for piece in pieces)

@@ -31,7 +31,7 @@ class _Setup(NamedTuple):
 
     @property
     def suits_driver(self) -> bool:
-        """The driver runs named passes before it quantizes, and the GPU's pipeline runs them after."""
+        """Whether migraphx-driver can run this setup. It runs named passes before quantizing, and we run them after."""
         has_flags = bool(BACKENDS[self.variant.backend].driver_flags)
         # It calibrates on the target itself, which takes a card.
         cannot_calibrate = self.variant.precision in CALIBRATED and BACKENDS[self.variant.backend].compiles_only
@@ -69,7 +69,7 @@ def of_reproducer(stored: Reproducer, folder: str) -> Words:
 
 
 def test_runner(stored: Reproducer, folder: str) -> Words:
-    """MIGraphX's own tools/test_runner.py, for what the driver cannot show. Empty where that cannot either."""
+    """Build the command for MIGraphX's tools/test_runner.py, or return no words if that cannot show the failure."""
     traits = BACKENDS[stored.backend]
     passes_its_types = not any(map(_NOT_THROUGH_PYTHON.fullmatch, stored.diagnosis.node_types))
     has_its_mode = stored.variant.mode in ("fp32", "fp16")
@@ -96,12 +96,12 @@ def driver(failure: Failure, build: Build, *, thrown_by_migraphx: bool) -> list[
 
 
 def _needs_input_dim(item: Input) -> bool:
-    """The driver takes a dimension of 0 for one that is not set."""
+    """Whether the driver must be told this input's shape. It takes a dimension of 0 for one that is not set."""
     return bool(item.shape) and (set(item.origins) != {"model"} or 0 in item.shape)
 
 
 def _under(environment: dict[str, str], words: Words) -> Words:
-    """Results are untrusted, so only the libraries' own variables get into a command."""
+    """Prefix a command with the steering variables. Results are untrusted, so no other variable gets in."""
     assignments = [f"{name}={value}" for name, value in steering(environment).items()]
     return ["env", *assignments, *words] if assignments else words
 
@@ -146,7 +146,7 @@ def _driver(
 
 
 def _input_dims(shapes: Mapping[str, Sequence[int]], ranges: Mapping[str, Ranges]) -> Words:
-    """The parser refuses static and dynamic shapes side by side."""
+    """Build the driver's shape flags. If any is dynamic all are written so, since the parser refuses a mix."""
     words = []
     for name, shape in {**shapes, **ranges}.items():
         if ranges:
@@ -158,7 +158,7 @@ def _input_dims(shapes: Mapping[str, Sequence[int]], ranges: Mapping[str, Ranges
 
 
 def _driver_verb(failure: Failure) -> str:
-    """The driver makes up its own inputs, at a size of its own, and cannot see a parser's wrong answer."""
+    """Choose the driver's command that shows the failure, or "" if none does. It makes up its own inputs."""
     takes_any_values = all(map(_takes_any_values, failure.inputs))
     calibrates = failure.precision in CALIBRATED and failure.stage != "parse"
     if failure.stage in BUILDING_STAGES and (takes_any_values or not calibrates):

@@ -67,7 +67,7 @@ def fence(value: object, language: str = "text") -> Markup:
 
 
 def link(label: object, url: str) -> Markup:
-    """Return just the label, unless `url` is a web address or an absolute path that is safe to link."""
+    """Make a link, or return just the label if `url` is not a safe web address or absolute path."""
     text = label if isinstance(label, Markup) else prose(label)
     if not _is_safe_to_link(url):
         return text
@@ -82,12 +82,12 @@ def _is_safe_to_link(url: str) -> bool:
 
 
 def _break_autolinks(text: str) -> str:
-    """GitHub finds mentions and references even in escaped text, but not across a zero-width space."""
+    """Break mentions and references with a zero-width space, since GitHub finds them even in escaped text."""
     return _AUTOLINK_START.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
 
 
 def _break_html_comments(text: str) -> str:
-    """The bot's markers are HTML comments, and untrusted text must not be able to forge one."""
+    """Break the start of each HTML comment, so that untrusted text cannot forge a marker."""
     return text.replace("<!--", f"<{_ZERO_WIDTH_SPACE}!--")
 
 

@@ -33,7 +33,7 @@ class _Sweep:
 
 
 class Night:
-    """The latest of the runs, with all others that it does not repeat. The ledger must have taken them in."""
+    """The latest sweep, with those of other lanes and cases. The ledger must already include the runs."""
 
     def __init__(self, ledger: Ledger, runs: Sequence[IncomingRun]) -> None:
         self.ledger = ledger
@@ -47,7 +47,7 @@ class Night:
         self._until = max(run.until for run in fresh)
 
     def _start_of_night(self, runs: Sequence[IncomingRun]) -> datetime:
-        """Earlier sweeps of the same few hours belong to it, unless there is nothing before them to compare with."""
+        """Find when the night began. It includes the sweeps of the last hours, unless no sweep precedes those."""
         own_start = min(run.since for run in runs)
         earlier = [record.time for record in self.ledger.sweeps if record.time < own_start]
         just_before = [time for time in earlier if self.started - time < sweeps.SAME_NIGHT]
@@ -55,7 +55,7 @@ class Night:
 
     @property
     def baseline(self) -> datetime | None:
-        """When the last sweep before it started."""
+        """The start of the last sweep before this night."""
         own = {id(record) for record in self.records if record.time >= self.started - sweeps.ONE_NIGHT}
         times = [record.time for record in self.ledger.sweeps if id(record) not in own]
         return max((time for time in times if time < self.since), default=None)
@@ -68,7 +68,7 @@ class Night:
 
     @property
     def items(self) -> Iterator[Incoming]:
-        """Without those of stored reproducers."""
+        """The night's results, without those of stored reproducers."""
         return (item for run in self.runs for item in run.items if item.result.kind != "reproducer")
 
     def holds(self, time: datetime) -> bool:
@@ -82,7 +82,7 @@ class Night:
 
     @property
     def gaps(self) -> list[str]:
-        """What keeps it from being whole."""
+        """The night's missing shards and other trouble, in sentences."""
         gaps = [run.run.trouble for run in self.runs if run.run.retest and run.run.trouble]
         given = {run.run.id for run in self.runs}
         for record in self.records:
@@ -106,7 +106,7 @@ class Night:
         return self.ledger.resolve(until_now[-1].signature) if until_now else None
 
     def change_of(self, item: Incoming) -> str:
-        """In the dashboard's words, what became of the case since the night before. Empty if nothing did."""
+        """Name the case's transition since the night before, or return "" if there is none."""
         earlier = [state for state in self._history(item) if state.time < self.since and judges_compiler(state)]
         if not earlier or not self.holds(item.result.time) or item.build in self._older_builds:
             return ""
@@ -128,13 +128,13 @@ class Night:
 
 
 def gaps_of(record: SweepRecord, absent: Sequence[str] = ()) -> list[str]:
-    """`absent` names shards that the sweep has, and that the reader lacks."""
+    """Describe a sweep's trouble and missing shards. `absent` names shards that ran, and that the reader lacks."""
     missing = [f"Shard {shard} is missing." for shard in (*sweeps.missing_shards(record), *absent)]
     return [*(run.trouble for run in record.runs if run.trouble), *missing]
 
 
 def _by_sweep(ledger: Ledger, runs: Sequence[IncomingRun]) -> list[_Sweep]:
-    """Less the runs that a later one of their shard has replaced. Retests count only if there is nothing else."""
+    """Group the runs by sweep, without replaced ones. Retests count only if there is nothing else."""
     record_of = {run: record for record in ledger.sweeps for run in (*record.pooled, *(run.id for run in record.runs))}
     counted = sweeps.counted_runs(ledger, runs) or list(runs)
     groups: dict[str, list[IncomingRun]] = defaultdict(list)
@@ -145,7 +145,7 @@ def _by_sweep(ledger: Ledger, runs: Sequence[IncomingRun]) -> list[_Sweep]:
 
 
 def _latest(ledger: Ledger, candidates: list[_Sweep]) -> list[_Sweep]:
-    """Of two sweeps of one night with the same cases, the one on the newer build is shown."""
+    """Choose the night's sweeps. Of two with the same cases, the one on the newer build is shown."""
     if len(candidates) == 1:
         return candidates
     newest = max(sweep.started for sweep in candidates)

@@ -34,7 +34,7 @@ def status_view(ledger: Ledger, span: timedelta, settings: Issues) -> View:
 
 
 def _rate(series: Series, points: list[Point], since: datetime) -> View:
-    """`then` is the last rate from before the period, or else the first in it."""
+    """Compare a pass rate with the last one from before the period, or else with the first in it."""
     then = next((point for point in reversed(points) if point.record.time <= since), points[0])
     now = points[-1]
     return {
@@ -69,7 +69,7 @@ def _issues(ledger: Ledger, since: datetime, until: datetime, settings: Issues) 
 
 
 def _changed_models(ledger: Ledger, since: datetime) -> dict[str, list[View]]:
-    """By their present status: the real models that failed in the period and pass now, and the reverse."""
+    """List the real models whose status changed in the period, by their present status."""
     places: dict[tuple[str, str], list[str]] = defaultdict(list)
     for case, record in ledger.cases.items():
         now = record.verdict
@@ -84,7 +84,7 @@ def _changed_models(ledger: Ledger, since: datetime) -> dict[str, list[View]]:
 
 
 def _verdict_at(record: CaseRecord, time: datetime) -> CaseState | None:
-    """Or its first, if it was first run later."""
+    """The case's verdict at that time, or its first verdict if it was first run later."""
     verdicts = list(filter(judges_compiler, record.history))
     earlier = [state for state in verdicts if state.time <= time]
     return earlier[-1] if earlier else next(iter(verdicts), None)

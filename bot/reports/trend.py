@@ -23,7 +23,7 @@ class Point(NamedTuple):
 
 
 def trend(ledger: Ledger, until: datetime) -> dict[Series, list[Point]]:
-    """Each series oldest first."""
+    """Collect the points of each series up to a time, oldest first."""
     points = defaultdict(list)
     for record in ledger.sweeps:
         if record.time > until:

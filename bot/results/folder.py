@@ -41,7 +41,7 @@ class Folder:
 
     @classmethod
     def open(cls, path: Path) -> "Folder":
-        """What run.json leaves out, as another writer's may, is filled in."""
+        """Open a results folder, filling in whatever its run.json leaves out."""
         file = path / RESULTS_FILE
         if not file.is_file():
             raise UsageError(f"{path} holds no results.jsonl. Give the folder that `sweep --out` wrote.")
@@ -58,7 +58,7 @@ class Folder:
         return cls(path=path, run=replace(run, sweep=run.sweep or run.id))
 
     def results(self) -> Iterator[Result]:
-        """Those that a sick runner made after its last passed check come as skips."""
+        """Yield the results. Those that a sick runner made after its last passed check come as skips."""
         for position, result in self._sound_results():
             if result.time == LONG_AGO:
                 result = replace(result, time=self.run.started)
@@ -96,7 +96,7 @@ class Folder:
         return _after_the_cut(line)
 
     def model_results(self) -> Iterator[Result]:
-        """Without those of stored reproducers, which are in no count and no comparison."""
+        """Yield the results, without those of stored reproducers."""
         return (result for result in self.results() if result.kind != "reproducer")
 
     def log(self, result: Result) -> str:
@@ -106,7 +106,7 @@ class Folder:
         return read_log(path)
 
     def reproducer(self, result: Result) -> Files:
-        """Its files, if they are what a reproducer may be."""
+        """Read a result's reproducer, or return no files if their names or size are not a reproducer's."""
         folder = inside(self.path, result.reproducer)
         if folder is None or not (folder / "model.onnx").is_file():
             return {}
@@ -120,7 +120,7 @@ class Folder:
 
 
 def find_folders(paths: list[Path], *, missing_ok: bool = False) -> list[Folder]:
-    """Results folders, or folders of them, as the download of several artifacts makes."""
+    """Open results folders, or folders of them, as the download of several artifacts makes."""
     return [Folder.open(path) for path in _results_paths(paths, missing_ok=missing_ok)]
 
 
@@ -176,7 +176,7 @@ def _start_of(file: Path) -> bytes:
 
 
 def _decode(line: bytes, where: str) -> Result:
-    """Another writer may put null for what it does not know, and may leave out the source and the blame."""
+    """Decode one result. Another writer may use null, and may leave out the source and the blame."""
     line = line.removeprefix(codecs.BOM_UTF8)
     if b"null" in line:
         line = _without_nulls(line)
@@ -209,7 +209,7 @@ def _was_cut_short(line: bytes) -> bool:
 
 
 def _after_the_cut(line: bytes) -> Result | None:
-    """The result that was written straight after a line that was cut short."""
+    """Recover a result that was written straight after a line that was cut short."""
     start = line.rfind(_LINE_START)
     if start <= 0:
         return None

@@ -10,7 +10,7 @@ _COMPILE_NOISE = 2  # seconds
 
 
 def growth(old: Result, new: Result) -> list[tuple[str, str, str]]:
-    """Each change, with its old and its new figure."""
+    """List each way in which the case got worse, with its old and its new figure."""
     if has_changed(content_of(old), content_of(new)) or not old.status == new.status == "pass":
         return []
     changes = []

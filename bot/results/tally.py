@@ -66,7 +66,7 @@ def subject_of(result: Result) -> Subject:
 
 
 def tally_by(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, Tally]:
-    """Stored reproducers are not counted: they are the bot's own, and fail for as long as their issue is open."""
+    """Count results by a key. Stored reproducers are left out, since they fail while their issue is open."""
     tallies: dict[Key, Tally] = defaultdict(Tally)
     for result in results:
         if result.kind != "reproducer":

@@ -60,7 +60,7 @@ def has_changed(before: CaseContent, after: CaseContent) -> bool:
 
 
 def judges_compiler(ending: Ending) -> bool:
-    """A skip, or a failure that is someone else's, says nothing about the compiler."""
+    """Whether the case passed, or failed by the compiler's fault. Skips and other failures say nothing of it."""
     return ending.status == "pass" or is_compiler_failure(ending)
 
 

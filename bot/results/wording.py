@@ -20,5 +20,5 @@ def outcome(result: Result) -> str:
 
 
 def case_name(result: Result) -> str:
-    """The architecture is named only where one sweep can have several."""
+    """Name a result's case, with its architecture only if one sweep can have several."""
     return str(result.case if BACKENDS[result.backend].compiles_only else result.case.on_any_gpu())

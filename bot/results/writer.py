@@ -21,7 +21,7 @@ _ALWAYS_WRITTEN = ("revision", "inputs", "build", "flaky", "reused")
 
 
 class ResultsWriter:
-    """Not safe for threads. Holds a lock on the folder, so that two sweeps cannot share one."""
+    """Writes a results folder, and locks it against other sweeps. It is not safe for threads."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -50,7 +50,7 @@ class ResultsWriter:
         return run, kept
 
     def refuse(self, run: Run) -> None:
-        """Leave word of a run that could not start, for the dashboard, unless that would replace results."""
+        """Record a run that could not start, for the dashboard, unless that would replace results."""
         if not holds_results(self.path):
             self._rewrite([])
             self.describe(run)
@@ -62,7 +62,7 @@ class ResultsWriter:
             self._rewrite(list(Folder(path=self.path, run=run).results()))
 
     def add(self, result: Result, log: str, reproducer: Files) -> Result:
-        """Returns the result as it was written, with the paths of its files."""
+        """Write a result and its files, and return it with their paths."""
         assert self._stream
         if result.status == "fail":
             result = self._write_files(result, log, reproducer)
@@ -102,7 +102,7 @@ class ResultsWriter:
 
 
 def _append_whole(stream: BinaryIO, line: bytes) -> None:
-    """A full disk takes part of a write and reports no error. The line is written whole, or not at all."""
+    """Append a line whole or not at all. A full disk can take part of a write and report no error."""
     size_before = os.fstat(stream.fileno()).st_size
     try:
         while line:

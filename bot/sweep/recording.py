@@ -65,7 +65,7 @@ class Recorder:
             self.confirm()
 
     def check(self, runtime: Runtime, slot: Slot) -> None:
-        server = slot.children[runtime.lane]
+        server = slot.servers[runtime.lane]
         try:
             check_health(self._workspace, runtime.backend, server, runtime.checked_until, runtime.kernel_cache)
         except SickRunnerError as error:

@@ -18,7 +18,7 @@ from bot.backends.machine import Gpu
 from bot.core.backends import BACKENDS
 from bot.core.cases import Lane
 from bot.core.settings.schema import Settings
-from bot.process.children import Launch
+from bot.process.fork_server import Launch
 from bot.process.watch import resident_bytes
 from bot.sweep.machine.slots import Slots
 from tests.rigs import models
@@ -74,12 +74,12 @@ def test_a_failure_beside_another_case_is_run_again_alone(sweep, standin):
 def slots_on(gpus, **settings):
     cards = tuple(Gpu(str(number), "gfx942") for number in range(gpus))
     launch = Launch(module="none", env=cards[0].environment)
-    runtime = SimpleNamespace(traits=BACKENDS[GPU], gpus=cards, lane=Lane(GPU, "gfx942"), child=launch, launch=launch)
-    return Slots(SimpleNamespace(child=lambda launch: launch), [runtime], Settings(**settings))
+    runtime = SimpleNamespace(traits=BACKENDS[GPU], gpus=cards, lane=Lane(GPU, "gfx942"), server=launch, launch=launch)
+    return Slots(SimpleNamespace(new_server=lambda launch: launch), [runtime], Settings(**settings))
 
 
 def card_of(slot):
-    return next(iter(slot.children.values())).env["ROCR_VISIBLE_DEVICES"]
+    return next(iter(slot.servers.values())).env["ROCR_VISIBLE_DEVICES"]
 
 
 def test_small_cases_spread_over_the_gpus_and_a_large_one_waits_for_a_whole_one():

@@ -266,7 +266,7 @@ def test_a_new_issue_with_a_tracked_error_is_told_so_once(story):
 
 
 def test_nothing_is_filed_until_the_whole_tracker_is_read(story, monkeypatch):
-    monkeypatch.setattr("bot.issues.people.decisions.reading._MOST_PAGES", 2)
+    monkeypatch.setattr("bot.issues.people.reading._MOST_PAGES", 2)
     for number in range(350):
         story.github.file(f"Issue {number}")
     last = story.github.file("Mine", fenced(FOO))

@@ -17,7 +17,7 @@ class Backlog:
     accounts: set[str]  # the bot's
 
     def issue_of(self, signature: Signature) -> Issue | None:
-        """The issue whose body has its block. An adopted one has none."""
+        """The issue whose body has the signature's block, or None. An adopted issue has no block."""
         return None if signature.adopted else self.issues.get(signature.issue or 0)
 
     def own_issue_of(self, signature: Signature) -> int | None:
@@ -29,7 +29,7 @@ class Backlog:
         return None
 
     def own_marker(self, issue: Issue) -> Marker | None:
-        """Anyone can open an issue and paste a marker into it, so only one in an issue by the bot counts."""
+        """Read the marker of an issue that the bot filed. One that a person pasted does not count."""
         if issue.author not in self.accounts:
             return None
         return markers.read(issue.body, trusted=True)

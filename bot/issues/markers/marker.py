@@ -38,7 +38,7 @@ def new_marker(signature: str) -> Marker:
 
 
 def read(body: str, signature: str = "", *, trusted: bool = False) -> Marker | None:
-    """This signature's marker, or with none named, the first. Only a `trusted` one from a newer release stops us."""
+    """Read this signature's marker, or the first. A marker in a newer format is an error only if `trusted`."""
     for _, marker in _markers(body, trusted=trusted):
         if signature in ("", marker.signature):
             return marker
@@ -46,7 +46,7 @@ def read(body: str, signature: str = "", *, trusted: bool = False) -> Marker | N
 
 
 def around(body: str, signature: str) -> tuple[str, str]:
-    """People's text before and after the block. With no whole block, all of it is theirs, and ours goes last."""
+    """Return people's text before and after the block. With no whole block, all the text comes before it."""
     for begin, marker in _markers(body):
         if marker.signature != signature:
             continue
@@ -65,7 +65,7 @@ def block(marker: Marker, text: str) -> str:
 
 
 def without_blocks(body: str) -> str:
-    """Only what people wrote, even if they pasted one of the bot's issues."""
+    """Remove the bot's blocks from a text, even ones that a person pasted."""
     first, *rest = _BEGIN.split(body)
     return first + "".join(text.partition(END)[2] for text in rest[1::2])
 

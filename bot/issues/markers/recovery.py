@@ -14,7 +14,7 @@ from bot.signatures.fingerprint import Fingerprint, Signer
 
 
 def recover(ledger: Ledger, backlog: Backlog, reports: Mapping[int, Marker], settings: Issues, signer: Signer) -> None:
-    """`reports` has the markers of the bot's comments in adopted issues."""
+    """Restore what the ledger lacks from the markers. `reports` has those of comments in adopted issues."""
     _forget_deleted(ledger, backlog)
     was_lost = not ledger.builds
     unknown = _unknown_markers(ledger, backlog)
@@ -96,7 +96,7 @@ def _unknown_markers(ledger: Ledger, backlog: Backlog) -> list[tuple[Issue, Mark
 
 
 def _recover_dashboard(ledger: Ledger, unknown: list[tuple[Issue, Marker]]) -> Snapshot:
-    """Returns the dashboard's snapshot, if the ledger had lost the dashboard."""
+    """Find a dashboard that the ledger has lost, restore what it holds, and return its snapshot."""
     for issue, marker in unknown:
         if ledger.dashboard is None and marker.signature == DASHBOARD and not issue.transferred:
             snapshot = unpack(marker.snapshot)
@@ -125,7 +125,7 @@ def _restored(name: str, issue: Issue, snapshot: Snapshot, settings: Issues) -> 
 
 
 def _allow_for_later_sweeps(ledger: Ledger, signature: Signature, dashboard: Snapshot) -> None:
-    """A case may have gone on failing, with no edit to its issue, until the last sweep and on its newest build."""
+    """Assume that failing cases failed until the last sweep, since a marker is not rewritten each night."""
     newest: dict[tuple[str, str], str] = {}  # by library and GPU
     for case, sighting in signature.sightings.items():
         if not sighting.is_failing:

@@ -36,7 +36,7 @@ def pack(snapshot: Snapshot) -> str:
 
 
 def unpack(text: str) -> Snapshot:
-    """An empty one, if the text is missing or damaged."""
+    """Decode a snapshot, or return an empty one if the text is missing or damaged."""
     try:
         data = zlib.decompressobj().decompress(base64.b64decode(text), _MOST_UNPACKED)
         return decode(data, Snapshot)
@@ -45,7 +45,7 @@ def unpack(text: str) -> Snapshot:
 
 
 def of_signature(ledger: Ledger, signature: Signature, settings: Issues) -> str:
-    """As much as fits: first without the inputs and the other wordings' logs, then with ever fewer cases."""
+    """Pack a signature. If it is too large, drop its inputs and other wordings' logs, and then ever more cases."""
     failing_first = sorted(signature.sightings.items(), key=lambda pair: (not pair[1].is_failing, pair[0]))
     sightings = [(case, _without_progress(signature, sighting, settings)) for case, sighting in failing_first]
     most = _MOST_CASES
@@ -64,13 +64,10 @@ def of_signature(ledger: Ledger, signature: Signature, settings: Issues) -> str:
 
 
 def of_dashboard(ledger: Ledger, transferred: Collection[int]) -> str:
-    """Issues are not rewritten for a new build, so only the dashboard can remember which builds were seen.
-
-    It also remembers transferred issues, which no listing shows, and what `/tie` and `/untie` have done.
-    """
-    last_heard = {key: heard.time for heard_on in ledger.lanes.values() for key, heard in heard_on.items()}
+    """Pack what only the dashboard remembers: the builds seen, transferred issues, and ties made by comments."""
+    last_report = {key: report.time for reports in ledger.lanes.values() for key, report in reports.items()}
     stalest_first = sorted(
-        ledger.builds, key=lambda key: (last_heard.get(key, LONG_AGO), ledger.builds[key].first_seen)
+        ledger.builds, key=lambda key: (last_report.get(key, LONG_AGO), ledger.builds[key].first_seen)
     )
     builds = {key: ledger.builds[key] for key in stalest_first[-_MOST_BUILDS:]}
     moved = {}
@@ -82,7 +79,7 @@ def of_dashboard(ledger: Ledger, transferred: Collection[int]) -> str:
 
 
 def _without_progress(signature: Signature, sighting: Sighting, settings: Issues) -> Sighting:
-    """Progress toward closing is not kept, because the issue is not rewritten when it is undone."""
+    """Drop a case's progress toward closing, because the issue is not rewritten when that is undone."""
     if evidence.settled(signature, sighting, settings):
         return sighting
     return replace(sighting, outcome="", clean=0, missed=0)
@@ -102,7 +99,7 @@ def _pack_part(
     most: int,
     settings: Issues,
 ) -> str:
-    """With the first `most` cases. What keeps the issue open and is left out is owed its full wait."""
+    """Pack the first `most` cases. If failing ones are dropped, a recovered issue waits `retire-sweeps` to close."""
     kept = dict(sightings[:most])
     left_out_failing = any(sighting.is_failing for _, sighting in sightings[most:])
     owes_wait = left_out_failing or evidence.only_reproducer_holds(ledger, signature)

@@ -59,7 +59,7 @@ class Adoption:
         return self._can_hold(signature, issue)
 
     def _is_still_about(self, signature: Signature, number: int) -> bool:
-        """Its author may have replaced the log. A further error in a later comment ends no adoption."""
+        """Whether the issue still reports this error. Its author may have replaced the log."""
         if self.ledger.reading.behind or dict(signature.related).get(number) in (*EXACT, "list"):
             return True
         closes = (issue.close for issue in self._exact_issues(signature) if not issue.open)
@@ -75,7 +75,7 @@ class Adoption:
             signature.adopted = True
 
     def _best_home(self, signature: Signature) -> TheirIssue | None:
-        """The oldest open issue about it. Failing that, people's last word on it decides."""
+        """Choose the oldest open issue about the signature, or else follow the one that people closed last."""
         issues = self._exact_issues(signature)
         for issue in issues:
             if issue.open and (home := self._home(signature, issue.number)):
@@ -109,7 +109,7 @@ class Adoption:
         return not was_untied and self.ledger.resolve_issue(issue.number) is None
 
     def _can_hold(self, signature: Signature, issue: TheirIssue) -> bool:
-        """Whoever decided against a feature did not decide to break what worked."""
+        """Whether the issue can track the signature. One closed as not planned does not silence a regression."""
         if issue.open:
             return not issue.locked
         return issue.reason == "not_planned" and not impact(signature, self.settings).regression
@@ -123,7 +123,7 @@ class Adoption:
         return self.ledger.their_issues.get(number)
 
     def _close_of(self, issue: TheirIssue) -> Close:
-        """Anyone may close their own issue, so only a writer's close is the team's decision."""
+        """Find out how an issue was closed. Anyone may close their own, so only a writer's close is a decision."""
         if issue.close is None or issue.close.time != issue.closed_at:
             by_writer = self._was_closed_by_writer(issue.number)
             original = self.tracker.duplicate_of(issue.number) if by_writer else None

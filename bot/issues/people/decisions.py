@@ -51,7 +51,7 @@ class People:
             del self.ledger.ties[name]
 
     def _follow_duplicates(self, signature: Signature) -> None:
-        """The other issue may have been closed as a duplicate in its turn."""
+        """Move the signature to the issue that its own was closed as a duplicate of, along the whole chain."""
         visited = set()
         while not signature.merged_into:
             issue = self.backlog.issue_of(signature)
@@ -64,7 +64,7 @@ class People:
                 signature.merged_by_person = True
 
     def _may_be_duplicate(self, signature: Signature, issue: Issue) -> bool:
-        """Asking costs a request, so a person's close with another reason is asked about only once."""
+        """Whether to ask what the issue duplicates. That costs a request, so other closes are checked once."""
         if issue.open or issue.transferred:
             return False
         if self.backlog.closed_by_bot(issue, self.backlog.marker_of(signature, issue)):
@@ -114,7 +114,7 @@ def tie(people: People, asked: Tie) -> TieOutcome:
 
 
 def untie(people: People, asked: Tie) -> TieOutcome:
-    """The signature goes back to the issue that it had, or gets one."""
+    """Take the signature out of an issue. It goes back to its own, or gets one."""
     ledger = people.ledger
     signature = ledger.resolve(asked.signature)
     if signature is None:

@@ -46,7 +46,7 @@ def _lines(quotes: Iterable[Quotes]) -> Iterator[str]:
 
 
 def _finer_signatures(ledger: Ledger) -> dict[str, set[str]]:
-    """People paste an error with no diagnosis. By its fingerprint, the signatures whose failures print it."""
+    """Map each undiagnosed error, as people would paste it, to the signatures whose failures print it."""
     finer = defaultdict(set)
     for signature in ledger.live():
         for sighting in signature.sightings.values():
@@ -56,7 +56,7 @@ def _finer_signatures(ledger: Ledger) -> dict[str, set[str]]:
 
 
 def _only_causes(ledger: Ledger, finer: dict[str, set[str]]) -> dict[str, str]:
-    """The errors that have one known cause. A helper's may have any number of others."""
+    """Map each error that has one known cause to that signature. A shared helper's error may have any number."""
     causes = {}
     for key, (name, *others) in finer.items():
         trace = ledger.signatures[name].founder.fingerprint.trace
@@ -125,7 +125,7 @@ class _Judge:
 
 
 def _report(issue: TheirIssue, comments: Sequence[TheirComment]) -> list[Quotes]:
-    """Its author's comments are part of it, as when someone asks for the log. They alone never silence a defect."""
+    """Collect the quotes of an issue and of its author's comments. Comments alone never silence a defect."""
     if issue.reason == "not_planned" and not issue.quotes.errors and issue.report is None:
         return [issue.quotes]
     return [issue.quotes, *(comment.quotes for comment in comments if comment.author == issue.author != "")]

@@ -53,7 +53,7 @@ def _visible(token: Token) -> str:
 
 
 def _in_paragraph(text: str) -> tuple[list[str], list[str]]:
-    """What was pasted into it, and what it only mentions. Any sentence with a colon may look like a bare message."""
+    """Return the errors that were pasted into a paragraph, and those that it only mentions."""
     lines = []
     mentions = []
     for line in text.splitlines():

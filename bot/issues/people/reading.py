@@ -18,7 +18,7 @@ _MOST_PAGES = 400  # in a run. GITHUB_TOKEN has 1,000 requests an hour.
 
 
 def read_changes(ledger: Ledger, tracker: Tracker, accounts: Collection[str]) -> dict[int, Marker]:
-    """Returns the markers of the bot's own comments that it came across in adopted issues."""
+    """Read what changed since the last run. Returns the markers of the bot's comments in adopted issues."""
     if ledger.reading.rules != rules.VERSION:
         ledger.reading = Reading(rules=rules.VERSION)
     reading = ledger.reading

@@ -9,7 +9,7 @@ from bot.ledger.records import Ledger, Sighting, Signature
 
 
 def ties(ledger: Ledger, settings: Issues) -> dict[str, int]:
-    """The settings win over comments."""
+    """Map each tied signature to its issue. The settings win over comments."""
     return ledger.ties | settings.ties
 
 

@@ -15,7 +15,7 @@ from bot.ledger.theirs import EXACT, TheirIssue
 
 
 def for_adopted(ledger: Ledger, signature: Signature, update: Change, settings: Issues) -> list[Change]:
-    """A closed issue gets no new comment, though one that it has is kept up to date."""
+    """Plan the bot's comment in an adopted issue. A closed issue gets no new one, but an old one is kept up."""
     issue = ledger.their_issues[signature.issue or 0]
     facts = digest(update.facts, update.older, evidence.gone(ledger, signature, settings))
     report = issue.report if issue.report and issue.report.signature == signature.id else None
@@ -37,7 +37,7 @@ def _why(signature: Signature, issue: TheirIssue) -> str:
 
 
 def departures(ledger: Ledger, backlog: Backlog) -> Iterator[Change]:
-    """What the bot wrote in a person's issue is taken back when the signature is tracked elsewhere."""
+    """Plan to take back what the bot wrote in a person's issue, once its signature is tracked elsewhere."""
     for issue in ledger.their_issues.values():
         signature = ledger.signatures.get(issue.report.signature) if issue.report else None
         if signature and not (signature.adopted and signature.issue == issue.number):
@@ -52,7 +52,7 @@ def departures(ledger: Ledger, backlog: Backlog) -> Iterator[Change]:
 
 
 def pointers(ledger: Ledger) -> Iterator[Change]:
-    """One comment for each issue that a person opened when its error was tracked already."""
+    """Plan one comment for each issue that a person opened when its error was tracked already."""
     if ledger.dashboard is None:
         return
     homes = {signature.issue for signature in ledger.live()}

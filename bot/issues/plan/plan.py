@@ -122,7 +122,7 @@ def _for_open_issue(
 
 
 def _for_closed_issue(backlog: Backlog, signature: Signature, issue: Issue, update: Change) -> list[Change]:
-    """An issue that the bot closed is edited only to say on which older builds it still fails."""
+    """Plan an edit to an issue that the bot closed, if the older builds on which it fails have changed."""
     marker = backlog.marker_of(signature, issue)
     if issue.transferred or marker is None or marker.older == update.older or not backlog.closed_by_bot(issue, marker):
         return []
@@ -140,7 +140,7 @@ def _should_reopen(ledger: Ledger, backlog: Backlog, signature: Signature, issue
 
 
 def _superseded(ledger: Ledger, backlog: Backlog) -> list[Change]:
-    """The bot's open issues whose signature lives in another issue now, after a tie or a change of rules."""
+    """Plan to close the bot's open issues whose signature is now tracked in another issue."""
     homes = {signature.issue for signature in ledger.live()}
     changes = []
     for issue in backlog.issues.values():
@@ -164,7 +164,7 @@ def _superseded(ledger: Ledger, backlog: Backlog) -> list[Change]:
 
 
 def _older_facts(ledger: Ledger, signature: Signature) -> str:
-    """Versions and no commits, so that a runner that is always a night behind does not rewrite the issue."""
+    """Hash the failures on older builds by version, so that a runner that is always a night behind causes no edit."""
     failures = sorted((str(case), ledger.build(failure.build).version) for case, failure in signature.older.items())
     return digest(failures) if failures else ""
 

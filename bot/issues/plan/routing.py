@@ -31,7 +31,7 @@ def new_labels(
 def new_assignees(
     signature: Signature, settings: Issues, issue: Issue | None, marker: Marker | None
 ) -> tuple[str, ...]:
-    """None, once a person has changed who is assigned."""
+    """List the assignees to add. There are none once a person has changed who is assigned."""
     given = set(marker.assignees if marker else ())
     if issue and issue.assignees != given:
         return ()
@@ -40,7 +40,7 @@ def new_assignees(
 
 
 def _classes(signature: Signature, had: Collection[str]) -> list[str]:
-    """An issue that has ever had a part or a kind gets no second one."""
+    """List the part and kind labels to add. An issue that has ever had one gets no second."""
     classes = {"part: ": classify.part_of(signature), "kind: ": classify.kind_of(signature)}
     labels = []
     for prefix, value in classes.items():
@@ -65,14 +65,14 @@ def _applies(route: Route, signature: Signature) -> bool:
 
 
 def _is_thrown_in(signature: Signature, globs: Collection[str]) -> bool:
-    """A glob may start at any folder of the path."""
+    """Whether the file of the throw matches a glob, which may start at any folder of the path."""
     parts = signature.founder.site.rpartition(":")[0].split("/")
     tails = ["/".join(parts[start:]) for start in range(len(parts))]
     return any(matches(tail, [glob.lstrip("./") for glob in globs]) for tail in tails if tail)
 
 
 def to_relabel(ledger: Ledger, backlog: Backlog, label: str) -> list[int]:
-    """Open issues first, and the dashboard last. None until it changes, so a removed label stays off."""
+    """List the issues that lack the bot's label after that setting changed: open ones first, the dashboard last."""
     ours = [issue for issue in backlog.issues.values() if not issue.transferred and backlog.own_marker(issue)]
     if _is_unchanged(backlog.issues.get(ledger.dashboard or 0), ours, label):
         return []
@@ -82,7 +82,7 @@ def to_relabel(ledger: Ledger, backlog: Backlog, label: str) -> list[int]:
 
 
 def _is_unchanged(dashboard: Issue | None, ours: list[Issue], label: str) -> bool:
-    """The dashboard's marker names the label that every issue has been given. Without that, the issues must tell."""
+    """Whether the label is the one that the issues were given, going by the dashboard's marker or else by them."""
     marker = markers.read(dashboard.body, DASHBOARD) if dashboard else None
     if marker and marker.labels:
         return marker.labels[0].lower() == label.lower()

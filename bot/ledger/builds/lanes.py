@@ -24,28 +24,28 @@ def record_report(ledger: Ledger, lane: Lane, build: str) -> None:
 def still_runs(ledger: Ledger, lane: Lane, build: str) -> bool:
     """Whether the lane still reports on this build or a later one."""
     latest_first = reversed(builds_of(ledger, lane))
-    return any(not ledger.order.is_older(heard, than=build) for heard in latest_first)
+    return any(not ledger.order.is_older(other, than=build) for other in latest_first)
 
 
 def is_outranked(ledger: Ledger, lane: Lane, build: str, *, by: Iterable[str]) -> bool:
-    """Whether one of those builds is newer, and the lane has not gone back from it for good."""
+    """Whether one of the builds in `by` is newer than this one, and the lane still runs it."""
     return any(ledger.order.is_older(build, than=other) and still_runs(ledger, lane, other) for other in by)
 
 
 def forget_silent(ledger: Ledger, settings: Issues) -> None:
-    """Other sweeps must have come meanwhile, so that a pause of the whole bot silences no lane."""
+    """Forget builds and lanes that have not reported for both days and sweeps, so a pause of the bot drops none."""
     long_ago = now() - timedelta(days=min(settings.retire_lane_days, 36_500))
     many_sweeps_ago = ledger.sweep_count - settings.retire_sweeps
-    for lane, heard_on in list(ledger.lanes.items()):
-        for build, heard in list(heard_on.items()):
-            if heard.time < long_ago and heard.sweep <= many_sweeps_ago:
-                del heard_on[build]
-        if not heard_on:
+    for lane, reports in list(ledger.lanes.items()):
+        for build, report in list(reports.items()):
+            if report.time < long_ago and report.sweep <= many_sweeps_ago:
+                del reports[build]
+        if not reports:
             del ledger.lanes[lane]
 
 
 def assume_in_use(ledger: Ledger) -> None:
-    """For a ledger that has no record of its lanes: all that its cases name counts as just heard of."""
+    """Record every lane and build that the cases name as in use, for a ledger with no record of its lanes."""
     named = {(case.lane, record.last.build) for case, record in ledger.cases.items()}
     for signature in ledger.live():
         for case, sighting in signature.sightings.items():

@@ -1,4 +1,4 @@
-"""Results on older builds: which those are, and the notes that they leave. They change nothing else."""
+"""Results on older builds. They leave a note on the issue, and open or close nothing."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,17 +12,17 @@ from bot.results.transition import got_past, judges_compiler
 
 
 def is_superseded(ledger: Ledger, item: Incoming, sighted: Iterable[Signature]) -> bool:
-    """Whether a newer build has spoken on this case. `sighted` are the signatures that the case has ever shown."""
+    """Whether a newer build has given a verdict on this case. `sighted` are the signatures that it has shown."""
     result = item.result
-    spoken = set()
+    verdict_builds = set()
     record = ledger.cases.get(result.case)
     verdict = record.verdict if record else None
     if verdict and (verdict.status == "fail" or got_past(verdict, result.stage)):
-        spoken.add(verdict.build)
+        verdict_builds.add(verdict.build)
     for signature in sighted:
         sighting = signature.sightings[result.case]
-        spoken.update((sighting.build, sighting.cleared_on))
-    return lanes.is_outranked(ledger, result.lane, item.build, by=spoken)
+        verdict_builds.update((sighting.build, sighting.cleared_on))
+    return lanes.is_outranked(ledger, result.lane, item.build, by=verdict_builds)
 
 
 def noted_signatures(ledger: Ledger) -> dict[CaseKey, list[Signature]]:
@@ -35,7 +35,7 @@ def noted_signatures(ledger: Ledger) -> dict[CaseKey, list[Signature]]:
 
 
 def note(ledger: Ledger, item: Incoming, *, shown: Signature | None, noted: Sequence[Signature], sweep: str) -> None:
-    """`noted` are the signatures that the case has shown on older builds until now."""
+    """Record what a case did on an older build. `noted` are the signatures that it showed there until now."""
     result = item.result
     if not judges_compiler(result):
         return
@@ -73,7 +73,7 @@ def _note_failure(ledger: Ledger, item: Incoming, shown: Signature, sweep: str) 
 
 
 def _is_latest(ledger: Ledger, item: Incoming, failure: OlderFailure | None) -> bool:
-    """Whether the result is on no older build than the note, and if on the same, from no earlier."""
+    """Whether the result should replace the note: it is on a newer build, or later on the same one."""
     if failure is None:
         return True
     if item.build == failure.build:

@@ -35,7 +35,7 @@ def signature_id_of(ledger: Ledger, fingerprint: Fingerprint) -> str:
 
 
 def create(ledger: Ledger, sample: Sample, blame: Blame) -> Signature:
-    """Its id is its founder's, unless that is an id already: ids are never used twice."""
+    """Add a signature. It takes its founder's id, or a hash of that if the id has been used before."""
     founder = sample.fingerprint
     name = founder.id
     while name in ledger.signatures:
@@ -56,7 +56,7 @@ def found_on(signature: Signature, fingerprint: str) -> None:
 
 
 def widen_title(signature: Signature, fingerprint: Fingerprint) -> None:
-    """A title takes in each operator and symptom for good, so that one that comes and goes does not rewrite it."""
+    """Add the failure's operator and symptom to the title. None is dropped again, so the title stays steady."""
     trace = signature.founder.fingerprint.trace
     seen = fingerprint.trace
     if trace is None or seen is None:
@@ -92,7 +92,7 @@ def merge(source: Signature, target: Signature) -> None:
 
 
 def _has_better_reproducer(signature: Signature, than: Signature) -> bool:
-    """One that is known to fail is better than one that is not."""
+    """Whether only this signature has a reproducer, or only this one's is known to fail."""
     if signature.reproducer is None or than.reproducer is None:
         return signature.reproducer is not None
     return bool(signature.reproducer.fails_on) and not than.reproducer.fails_on
@@ -122,7 +122,7 @@ def _split_off(ledger: Ledger, signature: Signature, fingerprint: str) -> None:
 
 
 def sign_again(ledger: Ledger, signatures: Iterable[Signature], signer: Signer) -> None:
-    """Under new rules each sample may have a new fingerprint, and its signature keeps its id and issue.
+    """Fingerprint the samples again under new rules. Each signature keeps its id and its issue.
 
     If two signatures now have one fingerprint, the one with the older issue takes it.
     """
@@ -138,7 +138,7 @@ def age(signature: Signature) -> tuple[bool, int, str]:
 
 
 def _sign_samples(signature: Signature, owners: dict[str, Signature], signer: Signer) -> None:
-    """`owners` gains the fingerprints that this signature keeps."""
+    """Fingerprint one signature's samples again, and add the fingerprints that it keeps to `owners`."""
     samples = signature.samples
     signature.samples = {}
     renamed = {}

@@ -19,7 +19,7 @@ def recorded(record: CaseRecord | None, item: Incoming, shown: Signature | None)
         )
     seconds = round(sum(result.seconds.values()), 2)
     record = replace(record, last=state, run=item.run, seconds=seconds or record.seconds, held=None)
-    stands = _takes_the_place_of(verdict, state)
+    stands = _replaces_verdict(verdict, state)
     if not stands:
         record.held = verdict
     is_early_pass = state.status == "pass" and not stands
@@ -34,8 +34,8 @@ def recorded(record: CaseRecord | None, item: Incoming, shown: Signature | None)
     return record
 
 
-def _takes_the_place_of(verdict: CaseState | None, state: CaseState) -> bool:
-    """A pass that stopped early does not replace a verdict that came from further on."""
+def _replaces_verdict(verdict: CaseState | None, state: CaseState) -> bool:
+    """Whether the state is the case's new verdict. A pass that stopped early does not replace a later stage's."""
     if not judges_compiler(state):
         return False
     return verdict is None or state.status == "fail" or got_past(state, verdict.stage)

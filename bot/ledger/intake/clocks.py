@@ -1,4 +1,4 @@
-"""Times from clocks that run ahead. Left alone, one result from the future would override every real one."""
+"""Correcting times from clocks that run ahead, since one result from the future would override every real one."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ Correction = Callable[[datetime], datetime]
 
 
 def correct(ledger: Ledger, runs: Sequence[IncomingRun], published: datetime) -> list[IncomingRun]:
-    """Heal the ledger, and clamp the runs' times to the time of publishing. Returns the runs that were far ahead."""
+    """Correct future times in the ledger and in the runs. Returns the runs that were far ahead."""
     ahead = [run for run in runs if run.until > published + _DRIFT or run.run.id in ledger.clamped]
     sound = [run for run in runs if run.until <= published]
     new = [run for run in sound if not sweeps.knows(ledger, run.run.id)]
@@ -48,7 +48,7 @@ def _just_before(runs: Sequence[IncomingRun], published: datetime) -> datetime:
 
 
 def _heal(ledger: Ledger, published: datetime, *, before_all: datetime, before_new: datetime) -> None:
-    """Times in the future move to before the results that are coming in, and clamped ones to before the new results."""
+    """Move the ledger's future times to before the incoming results, and clamped ones to before the new results."""
     future = published + _DRIFT
     clamped = set(ledger.clamped.values())
 
@@ -95,7 +95,7 @@ def _heal_signature(signature: Signature, corrected: Correction) -> None:
 
 
 def _heal_builds(ledger: Ledger, future: datetime) -> None:
-    """Nothing tells which commits came after one that was first seen in the future, so it loses its place."""
+    """Mark the place of each build that was first seen in the future as unknown."""
     for known in ledger.builds.values():
         if known.first_seen > future:
             known.first_seen = LONG_AGO

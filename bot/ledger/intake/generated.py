@@ -15,7 +15,7 @@ from bot.ledger.records import Ledger, Sighting, Signature
 
 
 def sifted(ledger: Ledger, items: Iterable[Incoming]) -> Iterator[Incoming]:
-    """Without the generated models that prove no defect, and with a reproducer's run as its model's too."""
+    """Drop the generated models that prove no defect, and count a reproducer's run as its generated model's too."""
     for item in items:
         result = item.result
         if result.kind != "generated" or _proves_defect(result):
@@ -63,7 +63,7 @@ def _as_run_of(ledger: Ledger, signature: Signature, sighting: Sighting, item: I
 
 
 def sort_key(item: Incoming) -> tuple[int, int]:
-    """Real models come first, and then the generated ones, the smallest reproducer first."""
+    """Order real models first, and then generated ones by the size of their reproducers."""
     diagnosis = item.result.diagnosis
     if item.result.kind == "generated" and diagnosis:
         return diagnosis.nodes, diagnosis.size
@@ -71,7 +71,7 @@ def sort_key(item: Incoming) -> tuple[int, int]:
 
 
 def lacks_reproducer(ledger: Ledger, signature: Signature, settings: Issues) -> bool:
-    """Whether it has none that shows it."""
+    """Whether the signature has no stored reproducer that still fails."""
     stored = signature.reproducer
     return stored is None or bool(stored.passes_on) or evidence.gone(ledger, signature, settings)
 
@@ -82,7 +82,7 @@ def known_defects(ledger: Ledger, settings: Issues) -> list[KnownDefect]:
 
 
 def _known_defect(signature: Signature) -> KnownDefect | None:
-    """None where too little is known to tell it in a graph."""
+    """Describe a signature for the generator to avoid, or return None if too little is known about it."""
     if operator := signature.founder.fingerprint.unknown_operator:
         return KnownDefect(operators=(operator,))
     if signature.diagnosis is None:

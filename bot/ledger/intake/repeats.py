@@ -1,4 +1,4 @@
-"""Generated models reach one defect of a pass by many patterns. Those that look like a known one wait for its fix."""
+"""Holding back generated failures that look like a known defect of a pass, which many patterns can reach."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -28,12 +28,12 @@ _FAMILIES = {
 }
 
 
-class _Look(NamedTuple):
+class _Resemblance(NamedTuple):
     pass_at_fault: str
     site: str  # of the throw; empty for a failure with no message
     families: frozenset[str]
 
-    def is_like(self, other: "_Look") -> bool:
+    def is_like(self, other: "_Resemblance") -> bool:
         if (self.pass_at_fault, self.site) != (other.pass_at_fault, other.site):
             return False
         fewer, more = sorted((self.families, other.families), key=len)
@@ -41,7 +41,7 @@ class _Look(NamedTuple):
 
 
 def without_repeats(ledger: Ledger, items: Sequence[Incoming], settings: Issues, signer: Signer) -> Iterator[Incoming]:
-    """Of generated models that look alike, the first stands."""
+    """Drop each new generated failure that looks like an open defect, or like an earlier failure of this batch."""
     if not any(item.result.kind == "generated" for item in items):
         yield from items
         return
@@ -57,10 +57,10 @@ def without_repeats(ledger: Ledger, items: Sequence[Incoming], settings: Issues,
         yield item
 
 
-def _look(sample: Sample) -> _Look | None:
+def _look(sample: Sample) -> _Resemblance | None:
     trace = sample.fingerprint.trace
     if trace is None or not trace.pass_at_fault:
         return None
     operators = [family_in_a_pattern(operator) for operator in trace.pattern]
     families = (name for name, form in _FAMILIES.items() if any(re.fullmatch(form, item) for item in operators))
-    return _Look(trace.pass_at_fault, sample.site, frozenset(families))
+    return _Resemblance(trace.pass_at_fault, sample.site, frozenset(families))

@@ -42,7 +42,7 @@ def is_run_of(stored: Reproducer, result: Result) -> bool:
 
 
 def _is_on_older_build(ledger: Ledger, signature: Signature, stored: Reproducer, item: Incoming) -> bool:
-    """Than any on which the reproducer, or a case of its lane, has spoken for or against the signature."""
+    """Whether a newer build has already given a verdict in this lane."""
     known = {stored.fails_on, stored.passes_on}
     for sighting in evidence.in_lane(signature, stored.lane):
         known.update((sighting.build, sighting.cleared_on))

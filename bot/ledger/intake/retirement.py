@@ -21,9 +21,9 @@ def retire(sighting: Sighting, why: Literal["gone", "excluded", "no evidence"]) 
 
 
 def count_missed(ledger: Ledger, record: SweepRecord, lane: Lane, tested: Collection[str], settings: Issues) -> None:
-    """A whole sweep of a lane, which said nothing of a case there, brings that case nearer to retirement.
+    """Count a whole sweep against each case that it gave no evidence for, and retire those missed too often.
 
-    `tested` holds the origins of the models that it did test.
+    `tested` holds the origins of the models that the sweep did test.
     """
     came_late = any(other.time > record.time and _leads(other, lane) for other in ledger.sweeps)
     if str(lane) in record.counted or came_late or not sweeps.ran_every_shard(record, lane):
@@ -90,7 +90,7 @@ class _Reach:
         self._until: Stage = max(passed_until, key=STAGES.index, default="verify")
 
     def covers(self, build: str, variant: Variant, stage: Stage) -> bool:
-        """It must have run that variant as far as the stage, and no shard only on older builds."""
+        """Whether the sweep ran this variant as far as the stage, with no shard only on builds older than this one."""
         for swept in self._builds_by_shard.values():
             if all(self._ledger.order.is_older(own, than=build) for own in swept):
                 return False
@@ -98,17 +98,17 @@ class _Reach:
 
 
 def _leads(record: SweepRecord, lane: Lane) -> bool:
-    """Whether it swept the lane on the newest build of the time."""
+    """Whether the sweep ran the lane on the newest build of its time."""
     return any(count.lane == lane and not count.behind for run in record.runs for count in run.counts)
 
 
 def _waits_in(signature: Signature, lane: Lane) -> bool:
-    """The wait for forgotten cases is counted in one of the signature's lanes, so that more GPUs do not shorten it."""
+    """Whether this lane's sweeps count toward the signature's wait. Only one lane's do, however many GPUs run."""
     return lane == min((case.lane for case in signature.sightings), default=lane)
 
 
 def retire_abandoned(ledger: Ledger, settings: Issues) -> None:
-    """A lane that has fallen silent, or gone back to older builds for good, will give no more evidence."""
+    """Retire the cases of lanes that have stopped reporting, or gone back to older builds for good."""
     still_runs = cache(lambda lane, build: lanes.still_runs(ledger, lane, build))
     for signature in ledger.live():
         for case, sighting in signature.sightings.items():

@@ -14,7 +14,7 @@ _MOST_INPUTS = 200
 
 
 def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRecord, sweep: str) -> Sighting:
-    """The case shows the signature. `record` has taken in this failure."""
+    """Build the sighting of a case that shows the signature. `record` already includes this failure."""
     assert item.fingerprint
     result = item.result
     previous = signature.sightings.get(result.case)
@@ -49,7 +49,7 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
         unproven=result.unproven,
         regression=_regression(ledger, record, still_failing),
         since=previous.since if previous else result.time,
-        newest_failing_build=_floor(ledger, item, still_failing),
+        newest_failing_build=_newest_failing_build(ledger, item, still_failing),
         sweep=sweep,
     )
 
@@ -68,7 +68,7 @@ def _regression(ledger: Ledger, record: CaseRecord, still_failing: Sighting | No
     return still_failing.regression if still_failing else None
 
 
-def _floor(ledger: Ledger, item: Incoming, still_failing: Sighting | None) -> str:
+def _newest_failing_build(ledger: Ledger, item: Incoming, still_failing: Sighting | None) -> str:
     if still_failing is None:
         return ""
     newest = still_failing.newest_build
@@ -84,7 +84,7 @@ def cleared(
     sweep: str,
     settings: Issues,
 ) -> Sighting:
-    """The result is evidence against the signature. `shown` is what the case shows in its place."""
+    """Update a sighting with evidence against its signature. `shown` is the signature that the case shows now."""
     result = item.result
     fate = _fate(signature, sighting, item, shown)
     clean = sighting.clean

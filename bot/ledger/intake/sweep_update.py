@@ -21,7 +21,7 @@ from bot.signatures.fingerprint import Signer
 
 
 def is_stale(ledger: Ledger, item: Incoming) -> bool:
-    """Whether the ledger has a later result of the case. One on an older build, by only hours, does not count."""
+    """Whether the ledger has a later result of the case, unless that is from an older build and only hours later."""
     record = ledger.cases.get(item.result.case)
     if record is None or item.result.time >= record.last.time:
         return False
@@ -62,7 +62,7 @@ class SweepUpdate:
         ledger = self._ledger
         timely = sorted(filter(self._is_timely, items), key=lambda item: item.result.time)
         for lane, build in dict.fromkeys((item.result.lane, item.build) for item in timely):
-            self._hear(lane, build)
+            self._record_build(lane, build)
         refinement.refine(ledger, timely, self._sighted, self._signer)
         self._sighted = placement.sighted_signatures(ledger)
         for item in timely:
@@ -85,7 +85,7 @@ class SweepUpdate:
         return self._sighted.get(item.result.case, ())
 
     def _is_timely(self, item: Incoming) -> bool:
-        """A result from before its case's last counts for nothing, unless it is about an older build anyway."""
+        """Whether to use the result. One from before its case's last is ignored, unless it is from an older build."""
         result = item.result
         earlier = self._earlier(item)
         # A marker may know of a later result, though the ledger was lost.
@@ -98,10 +98,10 @@ class SweepUpdate:
         self._intake.ignored[Ignored.STALE] += 1
         return False
 
-    def _hear(self, lane: Lane, build: str) -> None:
-        """Once for each sweep, so that publishing it again leaves the ledger as it is."""
-        heard = lanes.builds_of(self._ledger, lane).get(build)
-        if heard is None or heard.sweep != self._ledger.sweep_count:
+    def _record_build(self, lane: Lane, build: str) -> None:
+        """Record that the lane runs this build, once a sweep, so that publishing it again changes nothing."""
+        report = lanes.builds_of(self._ledger, lane).get(build)
+        if report is None or report.sweep != self._ledger.sweep_count:
             lanes.record_report(self._ledger, lane, build)
 
     def _take_reproducer_run(self, item: Incoming) -> None:
@@ -109,7 +109,7 @@ class SweepUpdate:
             signature.reproducer = reproducers.after_run(self._ledger, signature, item, self._sweep)
 
     def _is_kept(self, item: Incoming, shown: Signature | None) -> bool:
-        """A signature keeps one generated model, and only where it needs that model's reproducer."""
+        """Whether to keep a generated model. A signature keeps one, and only if it needs that model's reproducer."""
         if shown is None or shown in self._earlier(item):
             return bool(self._earlier(item))
         return generated.lacks_reproducer(self._ledger, shown, self._settings) and not self._predates_fix(shown, item)
@@ -174,7 +174,7 @@ class SweepUpdate:
             signature.sweeps += 1
 
     def _may_take_sample(self, signature: Signature, sample: Sample, item: Incoming) -> bool:
-        """A sample is read again once a sweep, and from no older build, however many lanes show it."""
+        """Whether to refresh the sample's log from this result: once a sweep, and never from an older build."""
         key = (signature.id, sample.fingerprint.id)
         if key in self._sampled or self._ledger.order.is_older(item.build, than=sample.build):
             return False

@@ -21,7 +21,7 @@ from bot.signatures.fingerprint import Signer
 
 
 @dataclass(kw_only=True)
-class _Sweep:
+class _SweepBatch:
     """The shards of one sweep that are being published."""
 
     record: SweepRecord | None  # a retest has none
@@ -55,7 +55,7 @@ def _published_together(runs: Sequence[IncomingRun]) -> list[list[IncomingRun]]:
 
 
 def _take_runs(ledger: Ledger, runs: Sequence[IncomingRun], settings: Settings, signer: Signer, intake: Intake) -> None:
-    by_id: dict[str, _Sweep] = {}
+    by_id: dict[str, _SweepBatch] = {}
     for run in runs:
         _learn_builds(ledger, run)
     swept = {(item.result.lane, item.build) for run in runs for item in run.items}
@@ -64,7 +64,7 @@ def _take_runs(ledger: Ledger, runs: Sequence[IncomingRun], settings: Settings, 
         record = None if run.run.retest else sweeps.add_run(ledger, run, swept)
         if record and not was_published:
             ledger.no_results = None
-        sweep = by_id.setdefault(record.id if record else run.run.sweep, _Sweep(record=record))
+        sweep = by_id.setdefault(record.id if record else run.run.sweep, _SweepBatch(record=record))
         sweep.items += _worth_reading(ledger, run, intake, was_published=was_published)
     for name, sweep in by_id.items():
         step = SweepUpdate(ledger, sweep=name, record=sweep.record, settings=settings, signer=signer, intake=intake)
@@ -83,7 +83,7 @@ def _tidy(ledger: Ledger, settings: Settings) -> None:
 
 
 def _learn_builds(ledger: Ledger, run: IncomingRun) -> None:
-    """A run with results from before the ledger's has a wrong clock or came late, so its times place no build."""
+    """Add the run's builds to the order. If it has stale results, its clock is not trusted to place them."""
     firsts: dict[str, Incoming] = {}
     for item in run.items:
         if item.build not in firsts or item.result.time < firsts[item.build].result.time:
@@ -129,7 +129,7 @@ def _mark_expected(ledger: Ledger, settings: Settings) -> None:
 
 
 def _is_too_new(sighting: Sighting, max_opset: int | None) -> bool:
-    """ONNX gives each test its operator's newest opset, so the tests above the cap still guard what used to work."""
+    """Whether it is an operator test above `max-opset`. A regression never is, since that test used to pass."""
     if max_opset is None or sighting.regression:
         return False
     return sighting.model.kind == "operator test" and sighting.opset > max_opset
@@ -142,7 +142,7 @@ def _note_first_seen(ledger: Ledger) -> None:
 
 
 def _earliest(ledger: Ledger, signature: Signature) -> FirstSeen:
-    """A signature from before this was kept is looked up in its cases' histories."""
+    """Find when a signature first showed. For one from an earlier release, the cases' histories tell."""
     shown = [(sighting.time, sighting.build) for sighting in signature.sightings.values()]
     for case in signature.sightings.keys() & ledger.cases.keys():
         shown += [(state.time, state.build) for state in ledger.cases[case].history if state.signature == signature.id]

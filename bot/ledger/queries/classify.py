@@ -31,7 +31,7 @@ def kind_of(signature: Signature) -> DefectKind:
 
 
 def part_of(signature: Signature) -> Part | None:
-    """The earliest that any case points to, since later parts only inherit its mistake."""
+    """The part of the compiler at fault: the earliest that any case points to, as later ones inherit its mistake."""
     if signature.blame != "compiler":
         return None
     file, _ = place_of(signature) or ("", 0)
@@ -62,7 +62,7 @@ def place_of(signature: Signature) -> tuple[str, int] | None:
 
 
 def operators_of(signature: Signature) -> set[str]:
-    """Those that its messages or its diagnosis name."""
+    """The operators that the signature's messages or its diagnosis name."""
     names = {signature.diagnosis.operator if signature.diagnosis else "", *signature.operators}
     for sample in signature.samples.values():
         fingerprint = sample.fingerprint
@@ -75,5 +75,5 @@ def operators_of(signature: Signature) -> set[str]:
 
 
 def cases_of(signature: Signature) -> list[Sighting]:
-    """Those that show it, or else those that did."""
+    """The cases that show the signature, or if none does, those that did."""
     return evidence.showing(signature) or list(signature.sightings.values())

@@ -105,7 +105,7 @@ def only_reproducer_holds(ledger: Ledger, signature: Signature) -> bool:
 
 
 def fails_on_build_after(ledger: Ledger, signature: Signature, time: datetime) -> bool:
-    """A person said then that it is fixed, so only a build that is newer than all from before can prove them wrong."""
+    """Whether a case shows the signature on a build that is newer than every build known at that time."""
     from_before = {key for key, known in ledger.builds.items() if known.first_seen <= time}
     since = {sighting.build for sighting in showing(signature)}.intersection(ledger.builds) - from_before
     return any(not ledger.order.is_behind(key, from_before) for key in since)
@@ -132,7 +132,7 @@ def fixed_in(ledger: Ledger, signature: Signature, lane: Lane) -> str | None:
 
 
 def last_fair_pass(record: CaseRecord) -> CaseState | None:
-    """For a case that fails, its last pass, if that was of the same model and inputs, and ran as far."""
+    """The last pass of a failing case, if that had the same model and inputs and ran as far."""
     good = record.last_good
     bad = record.first_bad or record.last
     if good is None:

@@ -12,7 +12,7 @@ _RETURNS_BY_CHANCE = 2
 
 
 def failure_is_flaky(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRecord) -> bool:
-    """`record` has taken in this failure, and `signature` has not yet."""
+    """Whether this failure shows the signature to be flaky. `record` includes it, and `signature` does not yet."""
     assert item.fingerprint
     result = item.result
     if result.flaky:

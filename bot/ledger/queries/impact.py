@@ -14,7 +14,7 @@ from bot.ledger.records import Sighting, Signature
 
 
 class Harm(NamedTuple):
-    """The fields are in the order of their weight, so more harm sorts higher."""
+    """How bad a signature is. The fields are in the order of their weight, so more harm sorts higher."""
 
     regression: bool
     priority: bool  # it blocks a model that the settings raise
@@ -74,7 +74,7 @@ def impact(signature: Signature, settings: Issues) -> Impact:
 
 
 def _harm(signature: Signature, sightings: Iterable[Sighting], sole: set[str], settings: Issues) -> Harm:
-    """A failure that the settings expect does none."""
+    """Weigh the failing cases, leaving out those that the settings expect."""
     unexpected = [sighting for sighting in sightings if not sighting.expected]
     names = {sighting.model.name for sighting in unexpected}
     in_models = [sighting for sighting in unexpected if sighting.model.kind == "real"]
@@ -90,7 +90,7 @@ def _harm(signature: Signature, sightings: Iterable[Sighting], sole: set[str], s
 
 
 def _downloads(models: Iterable[Model]) -> int:
-    """Downloads are a repository's, so its files must not count them twice."""
+    """Sum the models' downloads, counting each repository once."""
     by_repository = {}
     for model in models:
         parts = model.name.removeprefix("export/").split("/")

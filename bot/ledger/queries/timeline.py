@@ -12,7 +12,7 @@ _MOST_EVENTS = 9
 
 
 def events_of(ledger: Ledger, signature: Signature, settings: Issues) -> list[Event]:
-    """Oldest first. What no publish has noted, as in an older ledger, follows from the signature's cases."""
+    """List the issue's events, oldest first. Any that were never noted are worked out from the cases."""
     events = list(signature.events)
     if not events and signature.first_seen:
         events.append(Event("opened", signature.first_seen.time))
@@ -27,7 +27,7 @@ def last_sweep(ledger: Ledger) -> datetime:
 
 
 def note(ledger: Ledger, settings: Issues, *, opened: Collection[str], silenced: Collection[str]) -> None:
-    """After a publish. It has `opened` issues for some signatures, and people have closed those of the `silenced`."""
+    """Record a publish's events. `opened` signatures got an issue, and people have closed those of the `silenced`."""
     tonight = last_sweep(ledger)
     for signature in ledger.live():
         if not signature.issue:

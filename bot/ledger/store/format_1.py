@@ -13,7 +13,7 @@ from bot.results.tally import Tally
 from bot.results.transition import judges_compiler
 
 
-class _Sweep(msgspec.Struct):
+class _Format1Sweep(msgspec.Struct):
     id: str
     time: Time
     url: str = ""
@@ -28,13 +28,13 @@ class _Sweep(msgspec.Struct):
     counted: bool = False
 
 
-class _Ledger(msgspec.Struct):
+class _Format1Ledger(msgspec.Struct):
     rules: str = ""
     tracker: str = ""
     dashboard: int | None = None
     accounts: list[str] = []
     recovered: bool = False
-    sweeps: list[_Sweep] = []
+    sweeps: list[_Format1Sweep] = []
     builds: dict[str, KnownBuild] = {}
     signatures: dict[str, Signature] = {}
     models: dict[str, Model] = {}
@@ -42,7 +42,7 @@ class _Ledger(msgspec.Struct):
 
 
 def migrate(data: bytes) -> Ledger:
-    old = decode(data, _Ledger)
+    old = decode(data, _Format1Ledger)
     ledger = Ledger(
         rules=old.rules,
         tracker=old.tracker,
@@ -64,8 +64,8 @@ def migrate(data: bytes) -> Ledger:
     return ledger
 
 
-def _sweep(ledger: Ledger, old: _Sweep) -> SweepRecord:
-    """Its first shard bears all the counts and trouble, since nothing says whose they were."""
+def _sweep(ledger: Ledger, old: _Format1Sweep) -> SweepRecord:
+    """Convert a sweep. Its first shard gets all the counts and trouble, since format 1 did not say whose they were."""
     counts = [_count(ledger, old, Variant.parse(variant), numbers) for variant, numbers in old.counts.items()]
     swept = sorted({str(count.lane) for count in counts})
     runs = [
@@ -87,8 +87,8 @@ def _sweep(ledger: Ledger, old: _Sweep) -> SweepRecord:
     )
 
 
-def _count(ledger: Ledger, old: _Sweep, variant: Variant, numbers: dict[str, int]) -> Count:
-    """It gets a build and a GPU if only one of the sweep's builds is known to have run on this backend."""
+def _count(ledger: Ledger, old: _Format1Sweep, variant: Variant, numbers: dict[str, int]) -> Count:
+    """Convert a count. It gets a build and a GPU if only one of the sweep's builds ran on this backend."""
     tally = Tally(passed=numbers.get("pass", 0), failed=numbers.get("fail", 0), skipped=numbers.get("skip", 0))
     count = Count(backend=variant.backend, precision=variant.precision, tally=tally)
     keys = [

@@ -20,7 +20,7 @@ _OUR_FILES = {HEAD_FILE, PARTS_FOLDER, "reproducers", "README.md"}  # a branch w
 
 
 class GitState:
-    """`work` is an empty folder for the checkout. The token goes only to `server`, and never on a command line."""
+    """A ledger on a branch, checked out in `work`. The token goes only to `server`, and never on a command line."""
 
     def __init__(self, url: str, branch: str, work: Path, server: str, token: str, pace: Pace) -> None:
         self._url = url
@@ -76,7 +76,7 @@ class GitState:
         self._push(self._commit(tree, depth=depth + 1, parent=self._head))
 
     def _commit(self, tree: str, *, depth: int, parent: str = "") -> str:
-        """The checkout is shallow, so each commit says how long its history is."""
+        """Commit a tree. The message states the history's length, which a shallow checkout cannot count."""
         parent_flags = ["-p", parent] if parent else []
         return self._git.output("commit-tree", tree, "-m", "Update the ledger", "-m", f"Depth: {depth}", *parent_flags)
 

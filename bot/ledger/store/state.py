@@ -78,7 +78,7 @@ def is_git(location: str) -> bool:
 
 
 def load_ledger(state: State, settings: Settings) -> Ledger:
-    """If the rules have changed since it was stored, its samples are signed again, so that new logs match them."""
+    """Load the ledger, and fingerprint its samples again if the rules have changed, so that new logs match them."""
     ledger = state.load()
     rules = identity.rules_version(settings.rules)
     if ledger.rules != rules:

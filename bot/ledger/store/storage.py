@@ -43,7 +43,7 @@ class _Parts(msgspec.Struct):
 
 
 def write_ledger(folder: Path, ledger: Ledger) -> None:
-    """A part is named by its contents, and the head is written last, so a kill leaves the old ledger whole."""
+    """Write the parts, each named by its hash, and then the head, so that a kill leaves the old ledger whole."""
     parts = {section: _write_parts(folder, section, lines) for section, lines in _sections(ledger).items()}
     head = {name: value for name, value in msgspec.structs.asdict(ledger).items() if name not in _LINES}
     text = msgspec.json.format(encode(head | {"parts": parts}), indent=1)
@@ -55,7 +55,7 @@ def write_ledger(folder: Path, ledger: Ledger) -> None:
 
 
 def read_ledger(folder: Path) -> Ledger:
-    """A reader takes no lock, so it starts again if a publisher replaces the parts meanwhile."""
+    """Read the ledger without a lock, starting again if a publisher replaces the parts meanwhile."""
     file = folder / HEAD_FILE
     where = f"The ledger in {folder}"
     while file.exists():

@@ -17,7 +17,7 @@ def prune(ledger: Ledger) -> None:
 
 
 def _forget_sweeps(ledger: Ledger) -> dict[Lane, datetime]:
-    """Each lane in use keeps its own last sweeps. Returns how far back each lane knows, if not all the way."""
+    """Keep only each lane's last sweeps. Returns the time of the oldest kept, for each lane that lost some."""
     by_lane: dict[Lane, list[SweepRecord]] = defaultdict(list)
     for record in ledger.sweeps:
         for lane in record.lanes:
@@ -37,7 +37,7 @@ def _forget_sweeps(ledger: Ledger) -> dict[Lane, datetime]:
 
 
 def _forget_cases(ledger: Ledger, horizons: dict[Lane, datetime]) -> None:
-    """Those that no kept sweep has run and no issue needs."""
+    """Drop the cases that no kept sweep has run and no issue needs."""
     needed: set[CaseKey] = set()
     for signature in ledger.live():
         needed.update(signature.sightings, signature.older)
@@ -50,7 +50,7 @@ def _forget_cases(ledger: Ledger, horizons: dict[Lane, datetime]) -> None:
 
 
 def _forget_builds(ledger: Ledger) -> None:
-    """The older ones that nothing names."""
+    """Drop the older builds that no record refers to."""
     oldest_first = sorted(ledger.builds, key=lambda key: ledger.builds[key].first_seen)
     kept = set(oldest_first[-MOST_SWEEPS:])
     kept.update(*ledger.lanes.values())

@@ -21,7 +21,7 @@ _LONGEST_TROUBLE = 500
 
 
 def record_of(ledger: Ledger, incoming: IncomingRun, swept: Swept) -> RunRecord:
-    """The ledger must know the run's builds."""
+    """Build the record of a run. The ledger must already know the run's builds."""
     run = incoming.run
     results = [item.result for item in incoming.items if item.result.kind != "reproducer"]
     trouble = run.trouble[:_LONGEST_TROUBLE]
@@ -44,7 +44,7 @@ def record_of(ledger: Ledger, incoming: IncomingRun, swept: Swept) -> RunRecord:
 
 
 def lanes_of(incoming: IncomingRun) -> set[Lane]:
-    """Those that it set out to sweep, even if it ended before any result."""
+    """The lanes that the run set out to sweep, even if it ended before any result."""
     opened = {Lane(Lane.parse(name).backend, build.arch) for name, build in incoming.run.builds.items()}
     return opened | {item.result.lane for item in incoming.items}
 

@@ -38,7 +38,7 @@ class Standing:
 
     @property
     def leads(self) -> bool:
-        """Whether it tells how the lane stands."""
+        """Whether it is a full run on the newest build, and so gives the lane's pass rate."""
         return not self.behind and not self.stopped_after
 
 
@@ -47,7 +47,7 @@ def of_sweep(ledger: Ledger, record: SweepRecord) -> list[Standing]:
 
 
 def latest(ledger: Ledger) -> list[Standing]:
-    """Of each lane that is in use: its last standing on its newest build, and recent ones on older versions."""
+    """For each lane in use, its last standing on its newest build and its recent ones on older versions."""
     in_use = set(lanes.in_use(ledger))
     standings: dict[_Key, Standing] = {}
     for record in ledger.sweeps:
@@ -67,7 +67,7 @@ def latest(ledger: Ledger) -> list[Standing]:
 
 
 def _is_outranked(ledger: Ledger, standing: Standing, earlier: Standing | None) -> bool:
-    """A newer build's sweep may have ended first, and been published last."""
+    """Whether an earlier standing is on a newer build, as when that sweep ended first."""
     if earlier is None:
         return False
     return all(lanes.is_outranked(ledger, standing.lane, build, by=earlier.builds) for build in standing.builds)
@@ -108,7 +108,7 @@ def _by_key(ledger: Ledger, record: SweepRecord) -> dict[_Key, Standing]:
 
 
 def _is_behind(ledger: Ledger, shard: str, count: Count, alike: list[tuple[str, Count]]) -> bool:
-    """A shard whose runner was a few commits behind those of the other shards still belongs with them."""
+    """Whether a count is from an older build. A shard that is a few commits behind the other shards is not."""
     newer = [(its_shard, other) for its_shard, other in alike if ledger.order.is_older(count.build, than=other.build)]
     if any(its_shard == shard or not ledger.order.same_version(count.build, other.build) for its_shard, other in newer):
         return True

@@ -19,7 +19,7 @@ def knows(ledger: Ledger, run: str) -> bool:
 
 
 def counted_runs(ledger: Ledger, incoming: Iterable[IncomingRun]) -> list[IncomingRun]:
-    """Those of the runs, less the ones that a later run of the same shard has replaced."""
+    """Drop the runs that a later run of the same shard has replaced."""
     replaced = {run for record in ledger.sweeps for run in record.replaced}
     return [run for run in incoming if run.run.id not in replaced]
 
@@ -56,7 +56,7 @@ def _put(ledger: Ledger, record: SweepRecord, new: RunRecord) -> None:
 
 
 def _went_on(new: RunRecord, known: RunRecord) -> bool:
-    """Times alone do not tell, since a clamped run has only one."""
+    """Whether the run has got further since it was recorded. Times alone do not tell, as they may be clamped."""
     has_finished = bool(known.trouble) and not new.trouble
     return has_finished or (new.until, _total(new)) > (known.until, _total(known))
 
@@ -98,7 +98,7 @@ def _finished_in(record: SweepRecord, lane: Lane) -> list[RunRecord]:
 
 
 def _missing(present: Iterable[RunRecord]) -> list[str]:
-    """The shards that these runs' own numbers call for, and that none of them is."""
+    """List the shards that are absent, going by the I/N of the runs that are present."""
     shards = {run.shard for run in present}
     totals = {shard.rpartition("/")[2] for shard in shards}
     missing = []
@@ -113,7 +113,10 @@ def missing_shards(record: SweepRecord) -> list[str]:
 
 
 def _missing_by_lane(record: SweepRecord) -> list[tuple[str, str]]:
-    """Runners of several kinds may share one set of shards. If two ran the same shard, each kind has a whole set."""
+    """List each missing shard with the lane that lacks it, or with "" if all do.
+
+    Runners of several kinds may share one set of shards. If two ran the same shard, each kind has a whole set.
+    """
     from_all = _missing(record.runs)
     missing = [(shard, "") for shard in from_all]
     if len({run.shard for run in record.runs}) == len(record.runs):
@@ -138,7 +141,7 @@ def ran_every_shard(record: SweepRecord, lane: Lane) -> bool:
 
 
 def note_change(ledger: Ledger, record: SweepRecord, case: CaseKey, before: CaseState | None, after: CaseState) -> None:
-    """`before` is the case's verdict until now."""
+    """Add a case's transition to the sweep's record. `before` is the case's verdict until now."""
     words = change_between(ledger, before, after) if before else ""
     if not words:
         return
@@ -148,7 +151,7 @@ def note_change(ledger: Ledger, record: SweepRecord, case: CaseKey, before: Case
 
 
 def change_between(ledger: Ledger, before: CaseState, after: CaseState) -> str:
-    """Empty if there is none."""
+    """Name the transition between two states, or return "" if there is none."""
     on_builds = (ledger.build(before.build), ledger.build(after.build))
     was = ledger.resolve(before.signature)
     same_failure = before.gist == after.gist or (was is not None and was.id == after.signature)

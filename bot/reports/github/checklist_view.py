@@ -10,7 +10,7 @@ from bot.reports.views import View
 
 
 def checklist_view(ledger: Ledger, settings: Issues) -> View:
-    """An entry stands under the lowest opset of its tests."""
+    """Build the variables. Each entry is listed under the lowest opset of its tests."""
     by_opset: dict[int, list[View]] = defaultdict(list)
     for signature in sorted(ledger.live(), key=lambda signature: (signature.title, signature.id)):
         if filing.is_about_coverage(signature) and (entry := _entry(ledger, signature, settings)):
@@ -25,7 +25,7 @@ def checklist_view(ledger: Ledger, settings: Issues) -> View:
 
 
 def _entry(ledger: Ledger, signature: Signature, settings: Issues) -> View | None:
-    """None if all its tests were retired, as that shows nothing."""
+    """Build a signature's entry, or return None if all its tests were retired."""
     tests = [
         sighting
         for sighting in signature.sightings.values()

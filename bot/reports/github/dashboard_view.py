@@ -38,7 +38,7 @@ def dashboard_view(ledger: Ledger, plan: Plan, backlog: Backlog, intake: Intake,
 
 
 def _sweep(ledger: Ledger, tonight: Sequence[SweepRecord]) -> View:
-    """The last sweep. What changed and what went wrong is that of the whole night, so that no lane hides another."""
+    """Describe the last sweep, with the changes and trouble of the whole night, so that no lane hides another."""
     last = tonight[-1]
     runs = [run for record in tonight for run in record.runs]
     changes: Counter[str] = Counter()
@@ -65,7 +65,7 @@ def _sweep(ledger: Ledger, tonight: Sequence[SweepRecord]) -> View:
 
 
 def _expected(ledger: Ledger) -> View:
-    """A listed model passes now if it does so in every case that is still run."""
+    """Count the expected failures, and list the expected models that now pass in every case that is still run."""
     failing = sum(sighting.expected for signature in ledger.live() for sighting in evidence.showing(signature))
     in_use = set(lanes.in_use(ledger))
     verdicts: dict[str, list[CaseState]] = defaultdict(list)
@@ -88,7 +88,7 @@ def _silenced(ledger: Ledger, signature: Signature, backlog: Backlog) -> View:
 
 
 def _as_issue(ledger: Ledger, number: int) -> Issue:
-    """An adopted issue. One that has vanished since the plan was made counts as transferred."""
+    """Describe an adopted issue. One that has vanished since the plan was made counts as transferred."""
     theirs = ledger.their_issues.get(number)
     if theirs is None:
         return Issue(number, title="", body="", author="", transferred=True)

@@ -35,7 +35,7 @@ def pull_request_view(request: Request, tried: BuildOutcome | None) -> View:
 
 
 def _effect(probe: Probe, sides: BothSides) -> str:
-    """What the pull request does to one signature. A closed one that stays gone is not worth a word."""
+    """Name the list that a signature belongs in, or "" for a closed one that stays gone."""
     if "not run" in (sides.base, sides.head):
         return "not_run" if probe.is_open else ""
     if sides.head == "fails":
@@ -50,7 +50,7 @@ def _effect(probe: Probe, sides: BothSides) -> str:
 
 
 def culprit_view(culprit: Culprit | None, settings: Settings) -> View | None:
-    """Where MIGraphX is in another repository than the issues, a bare number would mean one of ours."""
+    """Describe a bisection. `source_url` is set if MIGraphX is in another repository than the issues."""
     if culprit is None:
         return None
     elsewhere = settings.issues.source_url.rstrip("/") if settings.build.repository else ""

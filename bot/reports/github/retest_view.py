@@ -139,7 +139,7 @@ def _verdict(
 
 
 def _before(asked: RequestedCase) -> _Before | None:
-    """A list that an earlier release wrote has no stage or blame. Its cases count as the compiler's whole verdicts."""
+    """The case's state when the comment was made. In an earlier release's list, it counts as a whole verdict."""
     if asked.status is None:
         return None
     return _Before(status=asked.status, stage=asked.stage or "verify", blame=asked.blame or "compiler")

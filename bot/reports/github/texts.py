@@ -124,7 +124,7 @@ class Texts:
         return self._templates.render(name, variables, COMMENT_CHARACTERS)
 
     def _title(self, name: str, variables: View) -> str:
-        """A title is plain text, so Markdown's escapes come off again."""
+        """Render a title as plain text, without Markdown's escapes."""
         markdown = self._templates.render(name, variables, BODY_CHARACTERS)
         text = html.unescape(re.sub(r"\\(.)", r"\1", markdown))
         return escape.one_line(text, TITLE_CHARACTERS) or "Untitled"

@@ -26,7 +26,7 @@ def script_safe(value: object) -> bytes:
 
 
 class CaseRows:
-    """A row names its model, its column and its log by their places in `tables`."""
+    """The page's rows. Each names its model, its column and its log by their positions in `tables`."""
 
     def __init__(self, night: Night, signer: Signer) -> None:
         self._night = night
@@ -99,7 +99,7 @@ class CaseRows:
         }
 
     def _log(self, item: Incoming) -> str:
-        """Of a long log, its error and its end."""
+        """Return the case's log, or of a long one only its error and its end."""
         log = item.folder.log(item.result)
         if len(log) <= _LOG_CHARACTERS:
             return log

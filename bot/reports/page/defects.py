@@ -29,7 +29,7 @@ _NODE = re.compile(
 
 
 def defect_views(night: Night, shown: Mapping[str, Sequence[Incoming]], settings: Issues, state: State) -> list[View]:
-    """Those that its cases show, the worst first, and then those that closed in it."""
+    """Describe the defects that the night's cases show, the worst first, and then those that closed in it."""
     happened = {signature.id: _happened(night, signature, settings) for signature in night.ledger.live()}
     closed = {name for name, what in happened.items() if what == "closed"}
     signatures = [_as_it_stood(night, night.ledger.signatures[name], shown.get(name, ())) for name in {*shown, *closed}]
@@ -63,7 +63,7 @@ def _happened(night: Night, signature: Signature, settings: Issues) -> str:
 
 
 def _as_it_stood(night: Night, signature: Signature, items: Sequence[Incoming]) -> Signature:
-    """The latest night has the ledger's cases, as the dashboard has. Every night has its own."""
+    """Copy the signature with this night's cases. For the latest night, the ledger's other cases stay too."""
     sightings = dict(signature.sightings) if night.is_latest else {}
     for item in items:
         result = item.result
@@ -92,7 +92,7 @@ def _elsewhere(sightings: Iterable[Sighting], items: Sequence[Incoming]) -> list
 def _reproducer(
     signature: Signature, items: Sequence[Incoming], state: State
 ) -> tuple[Diagnosis | None, View | None, Files]:
-    """The issue's own where that is stored, and else the smallest of the night."""
+    """Pick the reproducer to show: the issue's stored one, or else the night's smallest."""
     stored = reproducer_view(signature, state)
     files = state.reproducer(signature.reproducer_home) if stored else {}
     if stored and files and signature.reproducer:

@@ -60,7 +60,7 @@ def _name(series: Series) -> View:
 
 
 def _rates(night: Night, points: dict[Series, list[Point]]) -> list[View]:
-    """A night that made no point on the trend is compared with none."""
+    """Build each series' pass rate, compared with the night before if both made a point on the trend."""
     tonight = set(map(id, night.records))
     rates = []
     tallies = tally_by((item.result for item in night.items), _series_of)
@@ -83,7 +83,7 @@ def _series(series: Series, points: list[Point]) -> View:
 
 
 def _stages(night: Night) -> list[tuple[Stage, int, int, int]]:
-    """How many cases ended in each: with a pass, a failure and a skip."""
+    """Count the passes, failures and skips that ended in each stage."""
     ended: dict[Stage, Tally] = defaultdict(Tally)
     ended |= tally_by((item.result for item in night.items if item.result.is_rated), lambda result: result.stage)
     return [
@@ -92,7 +92,7 @@ def _stages(night: Night) -> list[tuple[Stage, int, int, int]]:
 
 
 def _render(time: object) -> tuple[bytes, bytes]:
-    """The page before its data, and after."""
+    """Render the page, as the part before its data and the part after."""
     script = "\n".join(_shipped_text(f"{name}.js") for name in _SCRIPTS)
     script_hash = hashlib.sha256(script.encode()).digest()
     template = jinja2.Environment(autoescape=True).from_string(_shipped_text("page.html"))

@@ -11,7 +11,7 @@ from bot.core.system.files import GB, locked
 from bot.core.system.own_code import preparing_code_digest
 from bot.core.system.seal import seal, unbroken_seal
 from bot.core.terms import Stage
-from bot.process.children import ForkServer
+from bot.process.fork_server import ForkServer
 from bot.process.messages import Outcome
 from bot.process.workspace import Workspace
 from bot.signatures.extract import extract

@@ -11,7 +11,7 @@ from bot.backends import c_compiler, debian, no_card
 from bot.backends.machine import Gpu
 from bot.core.backends import Traits
 from bot.core.settings.schema import RuntimeSettings
-from bot.process.children import Launch
+from bot.process.fork_server import Launch
 from bot.process.workspace import Workspace
 
 _WORKER = "bot.backends.worker"
@@ -37,7 +37,7 @@ def _ways_without_card(workspace: Workspace, arch: str) -> list[dict[str, str]]:
     env = {no_card.ARCH: arch, "GLIBC_TUNABLES": _QUICK_MALLOC}
     if workspace.settings.skip_kernels:
         env[no_card.SKIP_KERNELS] = "1"
-    if not c_compiler.is_there() and not workspace.settings.skip_kernels:
+    if not c_compiler.is_installed() and not workspace.settings.skip_kernels:
         return [env | {no_card.MAY_CROSS_COMPILE: "1"}]
     env[no_card.STAND_IN] = str(c_compiler.stand_in(workspace.cache))
     return [env | {no_card.MAY_CROSS_COMPILE: "1"}, env]

@@ -15,8 +15,8 @@ from bot.core.records.base import digest
 from bot.core.records.results import Build
 from bot.core.system.files import locked
 from bot.core.terms import Stage, is_before
-from bot.process.children import ForkServer, Launch, StartError
 from bot.process.environment import worker_environment
+from bot.process.fork_server import ForkServer, Launch, StartError
 from bot.process.workspace import Workspace
 from bot.sweep.machine.health import check_health
 from bot.sweep.machine.launches import BuildLaunch, launches_for, named_prefix, on_gpu
@@ -35,7 +35,7 @@ class Runtime:
     launch: Launch
     environment: dict[str, str]  # the variables that steer it
     gpus: tuple[Gpu, ...]
-    child: ForkServer  # the server that passed the first check, on the first GPU
+    server: ForkServer  # the server that passed the first check, on the first GPU
     checked_until: Stage  # how far the known-good model is taken
     kernel_cache: str
 
@@ -124,7 +124,7 @@ def _open(workspace: Workspace, traits: Traits, arch: str, checked_until: Stage)
 def _start(workspace: Workspace, traits: Traits, candidate: BuildLaunch, arch: str, checked_until: Stage) -> Runtime:
     gpus = tuple(find_gpus()) if traits.needs_gpu else ()
     first_gpu = next(iter(gpus), None)
-    server = workspace.pool.child(on_gpu(candidate.launch, first_gpu))
+    server = workspace.pool.new_server(on_gpu(candidate.launch, first_gpu))
     try:
         server.start()  # so that it loads its libraries while the known-good model is written
         report = check_health(workspace, traits.name, server, checked_until)
@@ -143,7 +143,7 @@ def _start(workspace: Workspace, traits: Traits, candidate: BuildLaunch, arch: s
         launch=candidate.launch,
         environment=worker_environment(candidate.launch.env),
         gpus=gpus,
-        child=server,
+        server=server,
         checked_until=checked_until,
         kernel_cache=str(_open_kernel_cache(workspace.cache, build)) if keeps_kernels else "",
     )

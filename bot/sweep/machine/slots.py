@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from bot.core.cases import Lane
 from bot.core.settings.schema import Settings
-from bot.process.children import ForkServer
+from bot.process.fork_server import ForkServer
 from bot.process.pool import ProcessPool
 from bot.sweep.machine.launches import on_gpu
 from bot.sweep.machine.runtimes import Runtime
@@ -22,7 +22,7 @@ _BEFORE_ALL = -1  # the urgency that outranks every job
 
 @dataclass(kw_only=True, eq=False)
 class Slot:
-    children: dict[Lane, ForkServer]
+    servers: dict[Lane, ForkServer]
     gpu: int  # the index of its GPU. Without a GPU, no two slots have the same number.
     had_company: bool = False  # another case was on its GPU at some time since it was borrowed
 
@@ -31,7 +31,7 @@ class Slots:
     def __init__(self, pool: ProcessPool, runtimes: Sequence[Runtime], settings: Settings) -> None:
         gpus = _gpu_count(runtimes)
         self.count = _count_on_gpus(gpus, settings) if gpus else _count_on_cores(runtimes, settings)
-        self.all = [Slot(children={runtime.lane: runtime.child for runtime in runtimes}, gpu=0)]
+        self.all = [Slot(servers={runtime.lane: runtime.server for runtime in runtimes}, gpu=0)]
         self.all += [_new_slot(pool, runtimes, index % (gpus or self.count)) for index in range(1, self.count)]
         self._by_gpu = [[slot for slot in self.all if slot.gpu == first.gpu] for first in self.all[: gpus or None]]
         self._busy: set[Slot] = set()
@@ -107,5 +107,5 @@ def _new_slot(pool: ProcessPool, runtimes: Sequence[Runtime], gpu: int) -> Slot:
     servers = {}
     for runtime in runtimes:
         card = runtime.gpus[gpu] if runtime.gpus else None
-        servers[runtime.lane] = pool.child(on_gpu(runtime.launch, card))
-    return Slot(children=servers, gpu=gpu)
+        servers[runtime.lane] = pool.new_server(on_gpu(runtime.launch, card))
+    return Slot(servers=servers, gpu=gpu)

@@ -93,11 +93,11 @@ class CaseRunner:
     def submit(self, case: ReadyCase, job: CaseJob, seconds: float | None = None) -> Outcome[CaseReport]:
         """Run a job on the case's backend, in the case's turn, and judge nothing."""
         with self.slots.borrow(case.urgency, whole_gpu=case.needs_whole_gpu) as slot:
-            return slot.children[case.runtime.lane].run(job, CaseReport, seconds=seconds)
+            return slot.servers[case.runtime.lane].run(job, CaseReport, seconds=seconds)
 
     def _attempt(self, case: ReadyCase, job: CaseJob, slot: Slot) -> Attempt:
         _show_stage("parse")
-        server = slot.children[case.runtime.lane]
+        server = slot.servers[case.runtime.lane]
         outcome = server.run(job, CaseReport, seconds=self.tiny_limit(case), on_stage=_show_stage)
         verdict = verdicts.judge(outcome, case.runtime.traits, self.signer)
         if case.may_fill_card:

@@ -50,7 +50,7 @@ class Channel:
 Handler = Callable[[Json, Channel], Json]  # from a job to its report
 
 
-class Server:
+class ServerLoop:
     def __init__(self) -> None:
         # Libraries print to the standard descriptors, so the protocol moves to descriptors of its own.
         self._requests = os.fdopen(os.dup(_STDIN), "rb")
