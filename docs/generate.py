@@ -98,7 +98,8 @@ def section(title: str, name: str, definitions: dict[str, Any], kind: Any) -> st
         holders = {"": described, "[]": described.get("items"), ".BACKEND": described.get("additionalProperties")}
         if nested := [(suffix, item["$ref"]) for suffix, item in holders.items() if item and "$ref" in item]:
             suffix, target = nested[0][0], nested[0][1].rpartition("/")[2]
-            inner += section(f"`{key}{suffix}`", target, definitions, getattr(config, target))
+            parent = title.strip("`") + "." if title.startswith("`") else ""
+            inner += section(f"`{parent}{key}{suffix}`", target, definitions, getattr(config, target))
             continue
         default = field.default_factory() if field.default_factory is not msgspec.NODEFAULT else field.default
         shown = "needed" if field.required else f"`{json.dumps(default)}`" if default else ""

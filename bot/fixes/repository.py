@@ -26,7 +26,7 @@ def mirror(url: str, cache: Path, *, server: str, token: str, more_refs: Sequenc
     return folder
 
 
-def origin_of(folder: Path) -> str:
+def origin_url(folder: Path) -> str:
     """Return the URL of the clone's `origin`, or an empty string if the folder is in no clone."""
     return Git(str(folder), folder).attempt("remote", "get-url", "origin").stdout.strip()
 

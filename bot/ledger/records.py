@@ -83,7 +83,7 @@ class CaseRecord(Entry):
 
 
 class Sighting(Entry):
-    """One case that showed a signature, as it last did."""
+    """A case's last failure with a signature, and the evidence against the signature that came after it."""
 
     model: Model
     backend: Backend

@@ -13,7 +13,7 @@ from bot.core.system.console import printable
 _ZERO_WIDTH_SPACE = "\u200b"
 _AUTOLINK_START = re.compile(r"(?i)@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=//)|\bwww(?=\.)")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=#]|(?<=\d)[.)](?= |$)")
-_LEAVES_A_BACKLINK = re.compile(r"/(?:issues|pull|discussions|commit)/")
+_LEAVES_A_BACKLINK = re.compile(r"https?://.*/(?:issues|pull|discussions|commit)/")
 _LINKABLE = re.compile(r"https?://[\w.:-]+/|/\w")  # a web address or an absolute path
 _LONGEST_URL = 1000
 _SHORTEST_FENCE = 3
@@ -76,7 +76,7 @@ def link(label: object, url: str) -> Markup:
 
 
 def _is_safe_to_link(url: str) -> bool:
-    if len(url) > _LONGEST_URL or _LEAVES_A_BACKLINK.search(url):
+    if len(url) > _LONGEST_URL or _LEAVES_A_BACKLINK.match(url):
         return False
     return bool(_LINKABLE.match(url))
 

@@ -33,7 +33,7 @@ class _Sweep:
 
 
 class Night:
-    """The latest sweep, with those of other lanes and cases. The ledger must already include the runs."""
+    """The results that a report shows: the last sweep of each lane. The ledger must already include the runs."""
 
     def __init__(self, ledger: Ledger, runs: Sequence[IncomingRun]) -> None:
         self.ledger = ledger

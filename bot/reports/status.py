@@ -11,7 +11,7 @@ from bot.ledger.records import CaseRecord, CaseState, Ledger
 from bot.reports.night import gaps_of
 from bot.reports.trend import Point, Series, trend
 from bot.reports.views import View, summary
-from bot.results.transition import judges_compiler
+from bot.results.transition import Transition, has_changed, judges_compiler, transition
 
 
 def status_view(ledger: Ledger, span: timedelta, settings: Issues) -> View:
@@ -69,12 +69,15 @@ def _issues(ledger: Ledger, since: datetime, until: datetime, settings: Issues) 
 
 
 def _changed_models(ledger: Ledger, since: datetime) -> dict[str, list[View]]:
-    """List the real models whose status changed in the period, by their present status."""
+    """List the real models that were fixed or that regressed in the period, by their present status."""
     places: dict[tuple[str, str], list[str]] = defaultdict(list)
     for case, record in ledger.cases.items():
         now = record.verdict
         then = _verdict_at(record, since)
-        if now and then and now.status != then.status and ledger.kind_of(case.model) == "real":
+        if now is None or then is None or ledger.kind_of(case.model) != "real":
+            continue
+        change = transition(then, now, changed=has_changed(then.content, now.content))
+        if change in (Transition.FIXED, Transition.REGRESSED):
             places[now.status, case.model].append(f"{case.variant} {case.arch}".rstrip())
     changed: dict[str, list[View]] = {"pass": [], "fail": []}
     for (status, name), cases in sorted(places.items()):

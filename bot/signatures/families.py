@@ -20,7 +20,7 @@ def family_of(operator: str) -> str:
 
 
 def family_in_a_pattern(operator: str) -> str:
-    """Return an operator's family as the optimizer's passes see it: those that only change a shape are one."""
+    """Return an operator's family in a pass's pattern. Flatten, Squeeze and Unsqueeze all count as Reshape."""
     return "Reshape" if operator in _RESHAPES else family_of(operator)
 
 

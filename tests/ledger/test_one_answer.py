@@ -62,12 +62,26 @@ def test_a_changed_case_is_neither_a_regression_nor_a_fix_anywhere(story, triage
     assert story.ledger.sweeps[-1].changes == {"changed, and now fails": 1, "changed, and now passes": 1}
     rows = [json.loads(line) for line in triage("diff", old, new, "--json").splitlines()]
     assert [row["change"] for row in rows] == ["changed, and now fails", "changed, and now passes"]
+    assert "0 unlocked, and 0 newly failing" in triage("report", "--since", "7d", "--state", story.state)
 
 
 def test_a_new_diagnosis_reaches_the_issue(story):
     story.sweep({A: lacks("Foo")})
     story.sweep({A: reduced(lacks("Foo")) | {"files": {}}})
     assert "The node at fault" in story.issue("Foo").body
+
+
+def test_a_later_finding_about_the_reproducer_reaches_the_issue(story):
+    first = reduced(wrong("Foo"))
+    story.sweep({A: first})
+    story.sweep({A: first | {"diagnosis": first["diagnosis"] | {"cause": {"on_ref": "fails"}}}})
+    assert "fails on MIGraphX's reference target too" in story.issue("Foo").body
+    assert "--target ref" in story.issue("Foo").body
+
+
+def test_a_reproducer_is_linked_whatever_the_folder_of_issues_is_named(story, triage):
+    triage("publish", story.results({A: reduced(wrong("Foo"))}), "--issues-dir", "issues")
+    assert "[A reproducer](" in Path("issues/1.md").read_text()
 
 
 def test_another_model_that_needs_the_operator_reaches_the_issue(story):

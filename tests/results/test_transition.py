@@ -5,8 +5,8 @@ from bot.results.tally import Tally, tally_by
 from bot.results.transition import Transition, transition
 
 
-def result(status, stage, blame=None, model="a"):
-    return Result(1, model, "migraphx-ref", "fp32", status, stage, blame=blame)
+def result(status, stage, blame=None, source="a"):
+    return Result(1, "a", "migraphx-ref", "fp32", status, stage, blame=blame, source=source)
 
 
 PASSES = result("pass", "verify")
@@ -43,7 +43,16 @@ def test_two_failures_of_one_signature_are_the_same_at_any_stage():
 
 
 def test_only_the_compiler_s_failures_lower_the_rate_and_reproducers_are_not_counted():
-    results = [PASSES, PASSES, PASSES, CRASHES, OUTAGE, OVERFLOWS, SKIPPED, result("fail", "run", model="reproducer/1")]
+    results = [
+        PASSES,
+        PASSES,
+        PASSES,
+        CRASHES,
+        OUTAGE,
+        OVERFLOWS,
+        SKIPPED,
+        result("fail", "run", source="reproducer:1"),
+    ]
     (tally,) = tally_by(results, lambda item: item.variant).values()
     assert tally == Tally(passed=3, failed=1, skipped=1, other=2)
     assert tally.rate == 75

@@ -19,7 +19,7 @@ from bot.sources.catalog import Catalog
 
 @dataclass(frozen=True, kw_only=True)
 class RunArguments(SweepFlags, PublishFlags):
-    """`run` has no flag of its own."""
+    """The arguments of `run`, which are those of `sweep` and `publish`."""
 
 
 def main(arguments: RunArguments) -> int:

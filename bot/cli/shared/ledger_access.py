@@ -11,7 +11,7 @@ from bot.cli.shared.flag_groups import LedgerFlags, StateFlags
 from bot.core.errors import UsageError
 from bot.core.records.case_list import Probe
 from bot.core.settings.schema import Settings
-from bot.fixes.repository import origin_of
+from bot.fixes.repository import origin_url
 from bot.process.workspace import open_workspace
 from bot.select.context import Context
 from bot.select.probes import names_a_signature
@@ -40,7 +40,7 @@ def open_ledger(flags: LedgerFlags, settings: Settings, checkout: Path = Path())
     if flags.issues_dir and not location:
         location = str(flags.issues_dir / ".state")
     if not location and not flags.repo:
-        location = origin_of(checkout) if checkout.is_dir() else ""
+        location = origin_url(checkout) if checkout.is_dir() else ""
         if not location:
             raise UsageError("Say where the ledger is, with --repo, --state or --issues-dir.")
     with open_context(replace(flags, state=location), settings) as context:

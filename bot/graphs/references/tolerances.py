@@ -38,7 +38,7 @@ _MANY_SCORES = 100  # A detector has so many scores that some are always close, 
 
 @dataclass(frozen=True, kw_only=True)
 class _DirectFacts:
-    """What holds for one node's result and for copies of it, but not for what is computed from it."""
+    """How to compare the direct result of one node. Copies of it inherit this, and computed values do not."""
 
     scores_name: str = ""  # for a selection's indices: the tensor that it chose from
     axis: int = 0

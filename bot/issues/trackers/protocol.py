@@ -38,7 +38,7 @@ class Comment:
 
 @dataclass(frozen=True, kw_only=True)
 class Page(Generic[Item]):
-    """What one request for changes gave."""
+    """One page of changed issues or comments."""
 
     items: list[Item]
     next_since: datetime  # a later run that asks from here on misses nothing

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from bot.core.cases import CaseKey
 from bot.core.records.base import digest
-from bot.core.records.results import Result
+from bot.core.records.results import Cause, Result
 from bot.core.system.files import Files
 from bot.core.terms import is_before
 from bot.ledger.builds import lanes
@@ -75,6 +75,23 @@ def is_wanted(ledger: Ledger, stored: Reproducer | None, item: Incoming, *, link
         return False
     margin = _MUCH_SMALLER if linked else 1
     return diagnosis.size * margin < stored.diagnosis.size
+
+
+def update_diagnosis(signature: Signature, result: Result) -> None:
+    """Take the signature's first diagnosis, or the cause that a later one found for the same node."""
+    known = signature.diagnosis
+    found = result.diagnosis
+    if known is None or found is None:
+        signature.diagnosis = known or found
+        return
+    stored = signature.reproducer
+    is_its_source = stored is not None and (result.kind == "reproducer" or is_cut_from(stored, result))
+    is_same_node = is_its_source or (stored is None and found.node == known.node)
+    if not is_same_node or found.operator != known.operator or found.cause == Cause():
+        return
+    signature.diagnosis = replace(known, cause=found.cause)
+    if stored:
+        stored.diagnosis = replace(stored.diagnosis, cause=found.cause)
 
 
 def is_cut_from(stored: Reproducer, result: Result) -> bool:

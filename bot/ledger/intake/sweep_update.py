@@ -107,6 +107,8 @@ class SweepUpdate:
     def _take_reproducer_run(self, item: Incoming) -> None:
         if signature := self._ledger.signatures.get(item.result.as_model.signature):
             signature.reproducer = reproducers.after_run(self._ledger, signature, item, self._sweep)
+            if signature.reproducer and signature.reproducer.fails_on == item.build:
+                reproducers.update_diagnosis(signature, item.result)
 
     def _is_kept(self, item: Incoming, shown: Signature | None) -> bool:
         """Whether to keep a generated model. A signature keeps one, and only if it needs that model's reproducer."""
@@ -182,7 +184,7 @@ class SweepUpdate:
         return True
 
     def _offer_reproducer(self, signature: Signature, item: Incoming) -> None:
-        signature.diagnosis = signature.diagnosis or item.result.diagnosis
+        reproducers.update_diagnosis(signature, item.result)
         new_reproducers = self._intake.reproducers
         stored = signature.reproducer
         if item.result.kind == "generated" and stored and not reproducers.is_cut_from(stored, item.result):

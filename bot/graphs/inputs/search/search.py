@@ -71,7 +71,7 @@ class InputSearch:
         return None
 
     def _build_on(self, refused: _QueueEntry, refusal: Refusal) -> None:
-        """Queue the moves from a refused candidate, if it did better than its parent."""
+        """Queue changed forms of refused inputs, if the reference got further with them than with their parent."""
         parent = refused.parent_refusal
         if refusal.position < parent.position:
             return

@@ -1,6 +1,6 @@
 """Finding the issues that are too new for any list to show, with a bounded number of requests.
 
-Issues and pull requests share one run of numbers. A token without `pull-requests: read` sees no pull request in a
+Issues and pull requests share one sequence of numbers. A token without `pull-requests: read` sees no pull request in a
 list, so thousands of numbers may lie past the highest that it knows.
 """
 
@@ -11,7 +11,7 @@ _LONGEST_STEP = 2**20
 
 
 def newest_numbers(highest_known: int, is_taken: Callable[[int], bool]) -> list[int]:
-    """The numbers that follow `highest_known`. Of a long run, only its start and its end."""
+    """List the issue numbers in use after `highest_known`. If there are many, list only the first and last few."""
     first: list[int] = []
     for number in range(highest_known + 1, highest_known + 1 + _READ_AT_EACH_END):
         if not is_taken(number):
