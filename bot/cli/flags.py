@@ -152,6 +152,11 @@ def add_limit_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--timeout", type=parse_positive, metavar="SECONDS", help="time for one case")
     add_choice(parser, "--until", STAGES, "stop each case after this stage", default="verify")
     add_switch(parser, "--no-diagnose", "look for no operator at fault, and make no reproducer")
+    parser.add_argument(
+        "--baseline",
+        metavar="PREFIX",
+        help="an earlier build, or a commit that was built, on which failures also run (default: the settings')",
+    )
 
 
 def add_ledger_flags(parser: ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from bot.core.cases import CaseKey, Variant
 from bot.core.records.case_list import Job, RequestedCase
 from bot.core.records.results import Model
 from bot.ledger.builds import lanes
-from bot.ledger.queries import evidence
+from bot.ledger.queries import evidence, recognition
 from bot.ledger.records import CaseRecord, Signature
 from bot.select.context import Context
 from bot.select.probes import with_reproducers
@@ -66,9 +66,8 @@ class _Retest:
     def _job(self, model: Model) -> Job:
         """Make a model's job. A generated model runs as its reproducer, since its seed may give another by now."""
         job = Job(model=model, cases=self._variants(model.name), fresh=True)
-        kept = (
-            self._context.reproducer_jobs(self._closable_signatures({model.name})) if model.kind == "generated" else []
-        )
+        signatures = self._closable_signatures({model.name}) if model.kind == "generated" else []
+        kept = self._context.reproducer_jobs(item for item in signatures if _stands_in(item, model.name))
         if not kept:
             return job
         return replace(job, model=replace(kept[0].model, name=model.name), files=kept[0].files)
@@ -160,3 +159,8 @@ def _variants_in_issue(context: Context, signature: Signature | None) -> dict[st
         for sighting in evidence.pending(signature, context.settings.issues) or signature.sightings.values():
             variants[sighting.model.name].append(sighting.variant)
     return dict(variants)
+
+
+def _stands_in(signature: Signature, model: str) -> bool:
+    own = (sighting for case, sighting in signature.sightings.items() if case.model == model)
+    return any(recognition.stands_in_for(signature, sighting) for sighting in own)

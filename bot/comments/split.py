@@ -1,10 +1,11 @@
-"""`/split`: take a model's fingerprint out of a fuzzy match. It runs no case."""
+"""`/split`: part a model's cases from the others, undoing a join or a fuzzy match. It runs no case."""
 
 from msgspec.structs import replace
 
 from bot.comments.model_names import resolve_name
 from bot.comments.syntax import Command, CommandError, Work
 from bot.core.records.case_list import RequestedCase
+from bot.ledger.identity import joins
 from bot.select.context import Context
 
 
@@ -22,6 +23,7 @@ def split(context: Context, command: Command, issue: int) -> Work:
         if case.model in names
     ]
     leaving = {item.fingerprint for item in asked}
-    if all(sighting.fingerprint in leaving for sighting in signature.sightings.values()):
+    are_all_alike = all(sighting.fingerprint in leaving for sighting in signature.sightings.values())
+    if are_all_alike and not joins.joined_signatures(context.ledger, signature):
         raise CommandError("same-fingerprint", word=min(names))
     return Work(asked=asked)

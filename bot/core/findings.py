@@ -13,6 +13,13 @@ WAYS_TO_BE_WRONG: dict[FindingKind, str] = {
     "drift": "wrong values",
 }
 
+# The sizes that can be a trigger. Their names are part of fingerprints.
+EMPTY_TENSOR = "an empty tensor"
+AXIS_OF_ONE = "an axis of 1"
+SCALAR = "a scalar"
+VERY_LARGE_TENSOR = "a very large tensor"
+SPECIAL_SIZES = (EMPTY_TENSOR, AXIS_OF_ONE, SCALAR, VERY_LARGE_TENSOR)
+
 
 @dataclass(frozen=True)
 class Finding:

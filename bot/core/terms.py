@@ -11,6 +11,8 @@ Status = Literal["pass", "fail", "skip"]
 SkipReason = Literal["gone", "gated", "too-large", "too-slow", "inconclusive", "not-run", "sick-runner"]
 # How a backend failed: `error` is a telling message. It is empty if the backend did not fail.
 Symptom = Literal["", "error", "crash", "hang", "wrong"]
+# What a case says about one signature. `further`: it fails only at a later stage.
+Observation = Literal["fails", "passes", "further", "fails otherwise", "not run"]
 # The commands that a comment can give.
 Verb = Literal["retest", "split", "tie", "untie", "bisect"]
 # What the GPU compiler had in place of a card. It is empty if there was one, or if that compiler did not run.

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from bot.core.errors import UsageError
 from bot.core.records.base import digest
 from bot.core.records.case_list import BisectRequest, Job, Probe
-from bot.core.records.tried import Culprit, Observation
+from bot.core.records.tried import Culprit
 from bot.core.settings.schema import Settings
 from bot.core.system.console import plural, say
+from bot.core.terms import Observation
 from bot.fixes.builder import BuildError, BuildSite
 from bot.fixes.journal import Journal, Mark
 from bot.fixes.repository import Clone
@@ -88,6 +89,7 @@ def _run_once(site: BuildSite, settings: Settings, probe: Probe, job: Job) -> Ob
     scratch = ScratchRun(jobs=[job], backends=backends_of([job]), archs=site.archs[-1:] or [probe.arch], reduce=False)
     with redirect_stdout(io.StringIO()):  # each run would name its build again
         results = scratch.run(settings)
+    probe = replace(probe, environments=())  # the bad end has failed under this machine's variables
     return next((output.observe(probe, settings) for output in results), "not run")
 
 

@@ -13,9 +13,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from bot.core.backends import BACKENDS
 from bot.core.errors import BackendUnusableError, ModelError, TriageError, UsageError, disk_full
 from bot.core.migraphx.variables import is_secret
 from bot.core.settings.schema import BuildSettings, RuntimeSettings, Settings
@@ -24,6 +21,7 @@ from bot.core.system.files import GB, cache_folder
 from bot.core.system.scratch import Scratch
 from bot.fixes.repository import Clone
 from bot.sources.store import Store
+from bot.sweep.machine.launches import with_build
 
 # When our end of the pipe closes, however that comes about, the command and all that it started are killed.
 _WITH_WATCHDOG = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -KILL 0) & exec bash -eo pipefail -c "$0" 3<&-'
@@ -47,7 +45,7 @@ class CommitBuilder:
             raise UsageError("No command builds MIGraphX. Give --build, or set build.command.")
         self._repository = repository
         self._settings = settings
-        self._store = Store(root=cache / "builds", budget=int(settings.disk_gb * GB), stopping=threading.Event())
+        self._store = _store_of_builds(settings, cache)
 
     @contextmanager
     def prefix(self, commit: str) -> Iterator[Path]:
@@ -90,6 +88,21 @@ class CommitBuilder:
             raise BuildError(f"{problem}\n{printed}".strip())
 
 
+def _store_of_builds(settings: BuildSettings, cache: Path) -> Store:
+    return Store(root=cache / "builds", budget=int(settings.disk_gb * GB), stopping=threading.Event())
+
+
+@contextmanager
+def earlier_build(settings: BuildSettings, commit: str) -> Iterator[Path]:
+    """Yield the prefix of a commit that the bot has built on this machine, and keep it from being removed."""
+
+    def refuse(_: Path) -> Path:
+        raise UsageError(f"The baseline {commit} has not been built here with build.command. Name a build's prefix.")
+
+    with _store_of_builds(settings, cache_folder()).hold(settings.command, commit, refuse) as stored:
+        yield stored.path
+
+
 def _environment() -> dict[str, str]:
     return {
         name: text
@@ -113,12 +126,8 @@ class BuildSite:
     def on_commit(self, commit: str) -> Iterator[Settings]:
         """Build a commit, and yield settings under which the backends use it. Raises BuildError if it is unusable."""
         with self.builder.prefix(commit) as prefix:
-            runtimes = dict(self.settings.runtimes)
-            for name, traits in BACKENDS.items():
-                if traits.part:
-                    runtimes[name] = replace(runtimes.get(name, RuntimeSettings()), prefix=str(prefix), commit=commit)
             try:
-                yield replace(self.settings, runtimes=runtimes)
+                yield with_build(self.settings, RuntimeSettings(prefix=str(prefix), commit=commit))
             except BackendUnusableError as error:
                 raise BuildError(error.problem.replace(str(prefix), "$PREFIX")) from error
 

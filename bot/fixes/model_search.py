@@ -5,15 +5,15 @@ from msgspec.structs import replace
 from bot.core.backends import Backend
 from bot.core.errors import UsageError
 from bot.core.records.base import digest
-from bot.core.records.case_list import BisectRequest, Job, Probe
+from bot.core.records.case_list import BisectRequest, Job
 from bot.core.records.results import Model
 from bot.core.terms import Precision
 from bot.fixes.bisection import resolve_ends
 from bot.fixes.builder import BuildError, BuildSite
+from bot.results.showing import probe_of_failure
 from bot.results.transition import is_compiler_failure
 from bot.results.wording import outcome
 from bot.signatures.fingerprint import Signer
-from bot.signatures.logs import excerpt
 from bot.sweep.scratch_run import CaseOutput, ScratchRun
 
 _TRIES = 5  # for a failure that does not show every time
@@ -32,17 +32,8 @@ def search_for_model(
     )
     output, tries = _first_failure(site, scratch, commit)
     result = output.result
-    signer = Signer(site.settings.rules)
-    fingerprint = signer(output.log)
-    probe = Probe(
-        signature=fingerprint.id,
-        title=fingerprint.title,
-        logs=(excerpt(output.log, signer),),
-        may_be_silent=fingerprint.silent,
-        stage=result.stage,
-        arch=result.build.arch,
-        flaky=tries > 1 or result.flaky,
-    )
+    probe = probe_of_failure(result, output.log, Signer(site.settings.rules))
+    probe = replace(probe, flaky=probe.flaky or tries > 1)
     jobs = [Job(model=model, cases=(result.variant,))]
     if output.reproducer:
         cut = Model.of_reproducer(probe.signature, revision=digest(output.reproducer))

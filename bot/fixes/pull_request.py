@@ -9,9 +9,10 @@ import msgspec
 
 from bot.backends.problem_cache import PROBLEM_CACHE
 from bot.core.records.case_list import Probe, Pull
-from bot.core.records.tried import BothSides, BrokenCase, Observation, PullOutcome
+from bot.core.records.tried import BothSides, BrokenCase, PullOutcome
 from bot.core.settings.schema import Settings
 from bot.core.system.files import cache_folder, write_tree
+from bot.core.terms import Observation
 from bot.fixes.builder import BuildError, BuildSite
 from bot.results.transition import Transition, transition
 from bot.sweep.scratch_run import CaseOutput, ScratchRun

@@ -5,6 +5,7 @@ from bot.issues.markers.marker import DASHBOARD
 from bot.issues.markers.snapshot import unpack
 from bot.issues.people import reading
 from bot.issues.trackers.protocol import Tracker
+from bot.ledger.identity import link
 from bot.ledger.records import Ledger, Links
 
 
@@ -23,8 +24,7 @@ def switch_to(ledger: Ledger, tracker: Tracker) -> None:
     ledger.ties = links.ties
     ledger.untied = links.untied
     for signature in ledger.signatures.values():
-        signature.issue = links.issues.get(signature.id)
-        signature.former_issue = None
+        link.switch_tracker(signature, links.issues.get(signature.id))
 
 
 def _links(ledger: Ledger) -> Links:

@@ -26,6 +26,7 @@ class Incoming:
     folder: Folder
     build: str  # the id of the result's build
     fingerprint: Fingerprint | None  # of its log, if it is a failure of a kind that is filed
+    reproducer_digest: str = ""  # of the stored reproducer that ran in place of this generated model
 
     @property
     def run(self) -> str:
@@ -41,6 +42,7 @@ class Incoming:
             log=excerpt(log, signer),
             site=cause.site[-_LONGEST_SITE:] if in_source else "",
             build=self.build,
+            operator=self.result.diagnosis.operator if self.result.diagnosis else "",
         )
 
     def reproducer(self) -> Files:

@@ -1,5 +1,6 @@
 """What the bot remembers. docs/formats.md describes the stored form."""
 
+import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -11,7 +12,7 @@ from bot.core.names import ModelKind
 from bot.core.records.base import LONG_AGO, Record, Time
 from bot.core.records.results import Build, Diagnosis, Input, Model, Override
 from bot.core.records.tried import Culprit
-from bot.core.terms import LEDGER_FORMAT, Blame, Precision, Stage, Status
+from bot.core.terms import LEDGER_FORMAT, Blame, Observation, Precision, Stage, Status
 from bot.ledger.build_order import BuildOrder, KnownBuild
 from bot.ledger.theirs import Likeness, Reading, TheirComment, TheirIssue
 from bot.results.tally import Subject, Tally
@@ -44,6 +45,7 @@ class CaseState(Record, frozen=True):
     blame: Blame | None = None
     title: str = ""  # of a failure, or the reason for a skip
     signature: str = ""
+    steering: str = ""  # a hash of the steering variables, if any was set
 
     @property
     def content(self) -> CaseContent:
@@ -61,7 +63,7 @@ class CaseRecord(Entry):
     precision: Precision
     last: CaseState
     run: str = ""
-    seconds: float = 0
+    seconds: float | None = 0  # earlier releases stored null for a sum that overflowed
     history: list[CaseState] = []  # the first result of each state, oldest first
     last_good: CaseState | None = None
     first_bad: CaseState | None = None
@@ -80,6 +82,13 @@ class CaseRecord(Entry):
     @property
     def variant(self) -> Variant:
         return Variant(self.backend, self.precision, self.dynamic)
+
+
+class OnBaseline(NamedTuple):
+    """What a reproducer did on the baseline."""
+
+    build: str
+    observation: Observation
 
 
 class Sighting(Entry):
@@ -104,16 +113,24 @@ class Sighting(Entry):
     weights: tuple[str, ...] = ()
     override: Override | None = None
     environment: dict[str, str] = {}
+    earlier_environments: tuple[dict[str, str], ...] = ()  # other steering variables under which it has failed
+    steered: dict[str, str] = {}  # the changed variables under which it has passed since, which proves nothing
+    cut_short: bool | None = None  # as in its result, or True if that only may have been this signature
     evidence: str = ""
     missing_operators: tuple[str, ...] = ()
     unproven: bool = False
     expected: bool = False  # by the settings, so it is no reason to file anything
     regression: tuple[str, str] | None = None  # the last good build and the first bad one
+    uncovered: tuple[str, str] | None = None  # the same two, if the baseline shows that the defect is older
+    baseline: OnBaseline | None = None  # of the reproducer that was cut from this case
+    reproducer: str = ""  # for a generated model: the digest of a stored reproducer that has failed in its lane
+    joined_from: str = ""  # the signature that brought it here, and that takes it back if the join is undone
     since: Time = LONG_AGO  # when the case first showed it
     # A newer build than that, on which it was or may have been seen.
     newest_failing_build: str = msgspec.field(default="", name="floor")
     outcome: Fate = ""
     detail: str = ""  # the signature that it moved to, the failure that it met next, or why it was retired
+    blocked: bool = False  # another defect now stops it earlier, and the evidence is the reproducer's
     cleared_on: str = ""  # the build that gave the evidence
     cleared_at: Time = LONG_AGO
     clean: int = 0
@@ -143,6 +160,22 @@ class Sighting(Entry):
     def is_failing(self) -> bool:
         return not self.outcome
 
+    @property
+    def case_ends(self) -> tuple[str, str] | None:
+        """The last good build and the first bad one of this case, whether its defect is new or was uncovered."""
+        return self.regression or self.uncovered
+
+    @property
+    def builds(self) -> set[str]:
+        """The ids of all the builds that it names."""
+        named = {self.build, self.newest_failing_build, self.cleared_on, *(self.case_ends or ())}
+        return named | {self.baseline.build} if self.baseline else named
+
+    @property
+    def environments(self) -> tuple[dict[str, str], ...]:
+        """The steering variables under which it has failed, the latest last."""
+        return *self.earlier_environments, self.environment
+
 
 class OlderFailure(Record, frozen=True):
     """A case shows a signature on an older build than the one that decides. That is shown, and changes nothing."""
@@ -159,6 +192,14 @@ class Sample(Entry):
     site: str = ""
     build: str = ""
     anchor: bool = False  # others may join it by fuzzy match
+    operator: str = ""  # at fault, if a diagnosis named one
+    former: bool = False  # the reproducer has failed in other words since a case last showed these
+    joined_from: str = ""  # as in a sighting
+
+    @property
+    def operator_at_fault(self) -> str:
+        trace = self.fingerprint.trace
+        return (trace.operator if trace else "") or self.operator
 
 
 class Reproducer(Entry):
@@ -170,9 +211,12 @@ class Reproducer(Entry):
     arch: str
     diagnosis: Diagnosis
     environment: dict[str, str] = {}
+    other_environments: tuple[dict[str, str], ...] = ()  # further steering variables under which it has failed
     passes: tuple[str, ...] = ()  # as in its build
     fails_on: str = ""  # the build on which it last ran, as a stored reproducer, and failed
     passes_on: str = ""
+    shows: str = ""  # its fingerprint
+    baseline: OnBaseline | None = None
     time: Time = LONG_AGO
     sweep: str = ""
     missed: int = 0
@@ -185,6 +229,11 @@ class Reproducer(Entry):
     @property
     def lane(self) -> Lane:
         return Lane(self.backend, self.arch)
+
+    @property
+    def source(self) -> CaseKey:
+        """The case that it was cut from."""
+        return CaseKey(self.model, self.variant, self.arch)
 
 
 class FirstSeen(Record, frozen=True):
@@ -204,7 +253,9 @@ class Signature(Entry):
     samples: dict[str, Sample] = {}  # by fingerprint id; the first is the founder
     sightings: dict[CaseKey, Sighting] = {}
     older: dict[CaseKey, OlderFailure] = {}
+    # Only identity/link.py sets the next four.
     issue: int | None = None
+    issue_open: bool | None = None  # when it was last seen
     adopted: bool = False  # the issue is a person's, in which the bot keeps one comment and changes nothing else
     former_issue: int | None = None  # the one that it left for a tie
     related: list[tuple[int, Likeness]] = []  # people's issues, the most alike first
@@ -212,6 +263,9 @@ class Signature(Entry):
     events: list[Event] = []  # of its issue: the first, and the last few
     merged_into: str = ""
     merged_by_person: bool = msgspec.field(default=False, name="folded")
+    apart: list[str] = []  # the signatures from which a person has parted it
+    group: str = ""  # what its failures share, if they are one regression across operators
+    came_back: bool = False  # it was gone, and showed again
     close_checked: Time = LONG_AGO  # the person's close that is known not to mark a duplicate
     operators: list[str] = []  # at fault in its failures so far, which its title sums up
     hows: list[str] = []  # likewise, how their reproducers failed
@@ -228,14 +282,21 @@ class Signature(Entry):
     # Its issue's marker, while people's text leaves no room for it there.
     pending_marker: str = msgspec.field(default="", name="unwritten")
 
-    def end_adoption(self) -> None:
-        """Detach the signature from the person's issue that it had adopted, if any."""
-        if self.adopted:
-            self.adopted = False
-            self.issue = None
-
     def has_refined(self, fingerprint: str) -> bool:
+        """Whether it has a finer form of this fingerprint, so that the fingerprint alone no longer identifies it."""
         return any(fingerprint in sample.fingerprint.refines for sample in self.samples.values())
+
+    @property
+    def finest_samples(self) -> dict[str, Sample]:
+        """The samples that identify it."""
+        refined = {key for sample in self.samples.values() for key in sample.fingerprint.refines}
+        return {key: sample for key, sample in self.samples.items() if key not in refined}
+
+    @property
+    def missing_operator(self) -> str:
+        """The operator that the compiler lacks, whatever its message says now. Empty for any other defect."""
+        named = (sample.fingerprint.unknown_operator for sample in self.samples.values() if sample.former)
+        return self.founder.fingerprint.unknown_operator or next(filter(None, named), "")
 
     @property
     def founder(self) -> Sample:
@@ -391,7 +452,15 @@ class Ledger(msgspec.Struct):
         return self.resolve(own.id) if own else None
 
     def owners(self) -> dict[str, str]:
-        return {fingerprint: signature.id for signature in self.live() for fingerprint in signature.samples}
+        """Map each fingerprint to the signature that it identifies. Of several, that has the oldest issue."""
+        youngest_first = sorted(self.live(), key=lambda signature: signature.issue or math.inf, reverse=True)
+        return {fingerprint: signature.id for signature in youngest_first for fingerprint in signature.finest_samples}
+
+    def text_owners(self) -> dict[str, str]:
+        """Like `owners`, with the coarser fingerprints too. It is for logs, which have no diagnosis."""
+        return {
+            fingerprint: signature.id for signature in self.live() for fingerprint in signature.samples
+        } | self.owners()
 
     def kind_of(self, name: str) -> ModelKind:
         """The kind of the model with this name."""

@@ -72,3 +72,4 @@ class Reading(msgspec.Struct, omit_defaults=True):
     comments: Time = LONG_AGO
     behind: bool = False  # the last run stopped before the end
     rules: int = 0  # the version of those that found the errors
+    checked: int = 0  # the adopted issue that was last read again

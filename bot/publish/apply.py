@@ -16,6 +16,7 @@ from bot.issues.markers.marker import CHECKLIST, DASHBOARD, Marker
 from bot.issues.plan import filing
 from bot.issues.plan.changes import Act, Change, Plan
 from bot.issues.trackers.protocol import Edit, Issue, Tracker, comment_tag
+from bot.ledger.identity import link
 from bot.ledger.incoming import Intake
 from bot.ledger.records import Ledger, Signature
 from bot.reports.github.texts import BODY_CHARACTERS, Texts
@@ -46,11 +47,14 @@ class Applier:
         signature = self.ledger.signatures[change.signature]
         if change.issue is None:
             marker = replace(markers.new_marker(signature.id), labels=change.labels, assignees=change.assignees)
-            signature.issue = self._create(self._content(signature, marker, change), change.labels, change.assignees)
-            return signature.issue
+            number = self._create(self._content(signature, marker, change), change.labels, change.assignees)
+            link.attach(signature, number)
+            return number
         planned = self.backlog.issues[change.issue]
         if change.act is Act.SUPERSEDE:
             return self._supersede(planned, change)
+        if change.act is Act.MARK:
+            return self._mark(planned, change)
         return self._change(signature, planned, change)
 
     def withdraw(self) -> None:
@@ -109,6 +113,7 @@ class Applier:
                 facts=change.facts,
                 older=change.older,
                 moved=change.moved,
+                identity=change.identity,
                 closed=change.reason,
                 snapshot=snapshot,
             ),
@@ -158,8 +163,24 @@ class Applier:
             return None
         text = self.texts.superseded(home)
         self.tracker.comment(planned.number, comment_tag(f"{change.signature}-superseded"), text)
-        marker = replace(marker, closed=change.reason, revision=marker.revision + 1)
+        marker = replace(self._with_join(marker, change), closed=change.reason, revision=marker.revision + 1)
         return self._edit(planned, _Content(marker=marker, title=planned.title, render=lambda _: text), opened=False)
+
+    def _mark(self, planned: Issue, change: Change) -> int | None:
+        """Note a join in a closed issue's marker, and leave what the issue says as it is."""
+        marker = markers.read(planned.body, change.signature)
+        if marker is None:
+            return None
+        text = markers.text_of(planned.body, change.signature)
+        content = _Content(marker=self._with_join(marker, change), title=planned.title, render=lambda room: text[:room])
+        return self._edit(planned, content, opened=False)
+
+    def _with_join(self, marker: Marker, change: Change) -> Marker:
+        signature = self.ledger.signatures[change.signature]
+        if not signature.merged_into:  # it has moved to a person's issue, and its cases are still its own
+            return marker
+        snapshot = snapshots.of_signature(self.ledger, signature, self.settings)
+        return replace(marker, identity=change.identity, snapshot=snapshot)
 
     def _create(self, content: _Content, labels: tuple[str, ...] = (), assignees: tuple[str, ...] = ()) -> int:
         body = _body("", replace(content.marker, title=digest(content.title)), content.render)

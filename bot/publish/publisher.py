@@ -160,7 +160,8 @@ class Publisher:
                 self._read_theirs(ledger, backlog)  # past the bot's own writes, so that the next quiet night is cheap
         finally:
             opened = {change.signature for change, _ in done if change.act in (Act.OPEN, Act.ADOPT)}
-            timeline.note(ledger, self._settings.issues, opened=opened, silenced=plan.silenced)
+            backlog.note_states(ledger)
+            timeline.note(ledger, self._settings.issues, opened=opened)
             self._state.save(ledger, {})
         return done
 
@@ -178,7 +179,7 @@ def _regressions(ledger: Ledger, runs: Iterable[IncomingRun]) -> int:
         regressed |= {
             case
             for case, seen in signature.sightings.items()
-            if seen.regression and seen.is_failing and not seen.expected
+            if seen.case_ends and seen.is_failing and not seen.expected
         }
     failed = (item.result.case for run in runs for item in run.items if item.result.status == "fail")
     return len(regressed.intersection(failed))

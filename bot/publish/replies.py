@@ -13,7 +13,7 @@ from bot.core.terms import Verb
 from bot.issues.people import decisions
 from bot.issues.people.decisions import People
 from bot.issues.trackers.protocol import Tracker, comment_tag
-from bot.ledger.identity import identity
+from bot.ledger.identity import groups, joins
 from bot.ledger.incoming import IncomingRun
 from bot.ledger.records import Ledger, Signature
 from bot.reports.github.fix_views import pull_request_view
@@ -73,7 +73,7 @@ def _asked_models(request: Request) -> list[str]:
 def _split(request: Request, people: People) -> str:
     if signature := people.ledger.tracked_in(request.issue):
         for model in _asked_models(request):
-            identity.split(people.ledger, signature, model)
+            joins.split(people.ledger, signature, model)
     return ""
 
 
@@ -82,7 +82,7 @@ def _split_reply(answering: Answering) -> str:
     fingerprints = {asked.fingerprint for asked in request.cases}
     homes: dict[str, list[Signature]] = {model: [] for model in _asked_models(request)}
     for signature in answering.ledger.live():
-        if signature.issue != request.issue and fingerprints & signature.samples.keys():
+        if signature.issue != request.issue and fingerprints & signature.samples.keys() and signature.apart:
             for model in homes.keys() & {case.model for case in signature.sightings}:
                 homes[model].append(signature)
     return answering.texts.split(homes)
@@ -117,7 +117,7 @@ def _bisect_reply(answering: Answering) -> str:
 
 
 def note_culprits(ledger: Ledger, request: Request, tried: BuildOutcome, settings: Settings, tracker: Tracker) -> None:
-    """Store what the requested bisections found. A commit that is known stays, unless another is found."""
+    """Store what the requested bisections found. A known commit stays unless another is found. Then join by commit."""
     for search in request.searches:
         signature = ledger.resolve(search.probe.signature)
         culprit = tried.culprits.get(search.probe.signature)
@@ -127,6 +127,7 @@ def note_culprits(ledger: Ledger, request: Request, tried: BuildOutcome, setting
             culprit = replace(culprit, pull_request=tracker.merged_by(culprit.commit))
         if culprit.commit or signature.culprit is None or signature.culprit.commit is None:
             signature.culprit = culprit
+    groups.join_by_culprit(ledger, settings.issues)
 
 
 HANDLERS: Mapping[Verb, Handler] = {

@@ -91,7 +91,7 @@ class Night:
 
     @cached_property
     def _owners(self) -> dict[str, str]:
-        return self.ledger.owners()
+        return self.ledger.text_owners()
 
     def signature_of(self, item: Incoming) -> Signature | None:
         """Find the result's signature: in its case's record, else by its fingerprint, else in the case's history."""

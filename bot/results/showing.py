@@ -1,33 +1,55 @@
 """What a result says about one signature, away from the ledger. Pure."""
 
+from bot.core.migraphx.variables import changed_variables
 from bot.core.records.case_list import Probe
 from bot.core.records.results import Result
-from bot.core.records.tried import Observation
+from bot.core.terms import Observation
 from bot.results.transition import got_past, is_compiler_failure
-from bot.signatures.fingerprint import Fingerprint, Signer
-from bot.signatures.matching import assign
+from bot.signatures.fingerprint import Signer
+from bot.signatures.logs import excerpt
+from bot.signatures.sameness import FaultyNode, KnownFailure, Sameness, compare
 
 
 def showing(probe: Probe, result: Result, log: str, signer: Signer) -> Observation:
-    if result.status == "pass":
-        return "passes" if got_past(result, probe.stage) else "not run"
-    if not is_compiler_failure(result):
-        return "not run"
-    if _is_of(probe, signer(log), signer):
+    """Say what the result shows. Under other steering variables, only the failure itself is evidence."""
+    has_failed = is_compiler_failure(result)
+    if has_failed and compare(_known_failure(probe, result, signer), signer(log), result) is not Sameness.OTHER:
         return "fails"
-    return "further" if got_past(result, probe.stage) else "fails otherwise"
+    if not got_past(result, probe.stage):
+        return "fails otherwise" if has_failed else "not run"
+    if other_variables(probe, result):
+        return "not run"
+    if has_failed:
+        return "further"
+    return "passes" if result.status == "pass" else "not run"
 
 
-def _is_of(probe: Probe, fingerprint: Fingerprint, signer: Signer) -> bool:
-    """Either may have had more of a diagnosis than the other."""
-    known = [signer(log) for log in probe.logs]
-    if fingerprint.kind == "unnamed" and probe.may_be_silent:
-        return True
-    if fingerprint.silent and all(other.kind == "unnamed" for other in known):
-        return bool(known)
-    ids = {other.id for other in known}
-    coarser = {key for other in known for key in other.refines}.union(probe.coarser)
-    if fingerprint.id in ids | coarser or not ids.isdisjoint(fingerprint.refines):
-        return True
-    match = assign([fingerprint], anchors=[(other, probe.signature) for other in known])[fingerprint.id]
-    return match.score is not None
+def other_variables(probe: Probe, result: Result) -> dict[str, str]:
+    """Return the steering variables that make a case's getting past the probe's failure no evidence of a fix."""
+    return changed_variables(probe.environments, result.environment) if got_past(result, probe.stage) else {}
+
+
+def probe_of_failure(result: Result, log: str, signer: Signer) -> Probe:
+    """Make a probe for a failure that has no signature."""
+    fingerprint = signer(log)
+    return Probe(
+        signature=fingerprint.id,
+        title=fingerprint.title,
+        logs=(excerpt(log, signer),),
+        may_be_silent=fingerprint.silent,
+        stage=result.stage,
+        arch=result.build.arch,
+        operator=result.diagnosis.operator if result.diagnosis else "",
+        nodes=result.diagnosis.nodes if result.diagnosis else 0,
+        flaky=result.flaky,
+    )
+
+
+def _known_failure(probe: Probe, result: Result, signer: Signer) -> KnownFailure:
+    return KnownFailure(
+        fingerprints=[signer(log) for log in probe.logs],
+        stage=probe.stage,
+        coarser=probe.coarser,
+        may_be_silent=probe.may_be_silent,
+        node=FaultyNode(probe.operator, probe.nodes) if result.kind == "reproducer" else None,
+    )

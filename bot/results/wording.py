@@ -1,7 +1,9 @@
 """A result in a few words, for a console or a table."""
 
+from collections.abc import Mapping
+
 from bot.core.backends import BACKENDS
-from bot.core.records.results import Result
+from bot.core.records.results import BaselineRun, Result
 from bot.core.terms import is_before
 
 
@@ -22,3 +24,19 @@ def outcome(result: Result) -> str:
 def case_name(result: Result) -> str:
     """Name a result's case, with its architecture only if one sweep can have several."""
     return str(result.case if BACKENDS[result.backend].compiles_only else result.case.on_any_gpu())
+
+
+def on_baseline(run: BaselineRun) -> str:
+    where = f"on the baseline, {run.build.label}"
+    if run.observation == "passes":
+        return f"It passes {where}, so this is a regression."
+    if run.observation == "fails":
+        return f"It fails {where}, too, so this is an old defect."
+    if run.observation == "not run":
+        return f"It gives no verdict {where}."
+    return f"It fails in another way {where}, which does not show whether this defect is new: {run.title}"
+
+
+def variables(changed: Mapping[str, str]) -> str:
+    """Word steering variables that have changed. An empty value is one that is no longer set."""
+    return ", ".join(f"{name}={value}" if value else f"no {name}" for name, value in changed.items())

@@ -12,7 +12,8 @@ from bot.core.settings.schema import Settings
 from bot.core.system.files import Files
 from bot.core.terms import FORMAT
 from bot.ledger.intake.generated import known_defects
-from bot.ledger.records import Ledger, Signature
+from bot.ledger.queries import evidence, recognition
+from bot.ledger.records import Ledger, Reproducer, Signature
 from bot.ledger.store.state import State, load_ledger
 from bot.sources.catalog import Catalog
 
@@ -31,7 +32,7 @@ class Context:
         """Read the ledger, and tell the catalog what it knows."""
         ledger = load_ledger(state, settings)
         catalog.known = ledger.models.values()
-        catalog.known_defects = known_defects(ledger, settings.issues)
+        catalog.known_defects = known_defects(ledger)
         return cls(settings=settings, catalog=catalog, ledger=ledger, read_reproducer=state.reproducer)
 
     @classmethod
@@ -62,20 +63,37 @@ class Context:
         jobs = []
         for signature in signatures:
             stored = signature.reproducer
-            if stored is None:
-                continue
-            model = Model.of_reproducer(signature.id, revision=stored.digest, size=stored.diagnosis.size)
-            if files := self.read_reproducer(signature.reproducer_home):
-                jobs.append(Job(model=model, cases=(stored.variant,), fresh=True, cost=_REPRODUCER_COST, files=files))
+            if stored and (files := self.read_reproducer(signature.reproducer_home)):
+                jobs.append(_reproducer_job(signature, stored, files))
         return jobs
+
+
+def _reproducer_job(signature: Signature, stored: Reproducer, files: Files) -> Job:
+    """Make the job of a stored reproducer. It also runs wherever it stands in for a failing generated model."""
+    stands_in = (seen for seen in evidence.showing(signature) if recognition.stands_in_for(signature, seen))
+    return Job(
+        model=Model.of_reproducer(signature.id, revision=stored.digest, size=stored.diagnosis.size),
+        cases=(stored.variant,),
+        also=tuple(sorted({seen.variant for seen in stands_in} - {stored.variant})),
+        fresh=True,
+        open_fingerprints={str(stored.variant): tuple(_fingerprints_of(signature))},
+        cost=_REPRODUCER_COST,
+        files=files,
+        baseline=stored.baseline.build if stored.baseline else "",
+    )
+
+
+def _fingerprints_of(signature: Signature) -> list[str]:
+    """The ids that the signature's failures have, with a diagnosis or without."""
+    keys = (
+        key for sample in signature.samples.values() for key in (sample.fingerprint.id, *sample.fingerprint.refines)
+    )
+    return list(dict.fromkeys(keys))
 
 
 def case_list(jobs: Iterable[Job], reproduced: Iterable[Signature], request: Request | None = None) -> CaseList:
     """Make a list of cases, whose sweep looks for no reproducer for the `reproduced` signatures."""
-    keys: list[str] = []
-    for signature in reproduced:
-        for key, sample in signature.samples.items():
-            keys += [key, *sample.fingerprint.refines]
+    keys = (key for signature in reproduced for key in _fingerprints_of(signature))
     return CaseList(
         format=FORMAT,
         id=uuid.uuid4().hex[:16],

@@ -5,7 +5,7 @@ import re
 from bot.core.errors import UsageError
 from bot.core.records.base import COMMIT_NAME
 from bot.core.records.case_list import BisectRequest, Job, Probe
-from bot.ledger.queries import evidence
+from bot.ledger.queries import evidence, recognition
 from bot.ledger.queries.impact import worst_first
 from bot.ledger.records import Ledger, Sighting, Signature
 from bot.select.context import Context
@@ -30,18 +30,21 @@ def signature_named(ledger: Ledger, word: str) -> Signature:
 
 
 def probe_of(context: Context, signature: Signature) -> Probe:
-    sightings = signature.sightings.values()
-    case = signature.reproducer or next(iter(smallest_cases(signature)), None)
+    stored = signature.reproducer
+    case = stored or next(iter(smallest_cases(signature)), None)
     return Probe(
         signature=signature.id,
         title=signature.title,
         issue=signature.issue,
         is_open=not evidence.gone(context.ledger, signature, context.settings.issues),
         logs=tuple(sample.log for sample in signature.samples.values() if sample.log)[:_MOST_LOGS],
-        coarser=tuple(sorted({key for sighting in sightings for key in sighting.refines})),
-        may_be_silent=signature.silent or any(sighting.is_silent for sighting in sightings),
+        coarser=tuple(sorted(recognition.coarser_fingerprints(signature))),
+        may_be_silent=recognition.may_be_silent(signature),
         stage=case.stage if case else "verify",
-        arch=signature.reproducer.arch if signature.reproducer else "",
+        arch=stored.arch if stored else "",
+        operator=stored.diagnosis.operator if stored else "",
+        nodes=stored.diagnosis.nodes if stored else 0,
+        environments=tuple(recognition.failing_environments(signature)),
         flaky=signature.flaky,
     )
 
@@ -70,7 +73,7 @@ def model_jobs(signature: Signature) -> list[Job]:
 
 def search_for(context: Context, signature: Signature, *, good: str, bad: str) -> BisectRequest:
     """Make a signature's bisection. Of its models the regressed come first: its reproducer may never have passed."""
-    regressed = {case.model for case, sighting in signature.sightings.items() if sighting.regression}
+    regressed = {case.model for case, sighting in signature.sightings.items() if sighting.case_ends}
     models = sorted(model_jobs(signature), key=lambda job: job.model.name not in regressed)
     jobs = [*context.reproducer_jobs([signature]), *models[:_MOST_MODELS_TO_BISECT]]
     return BisectRequest(probe=probe_of(context, signature), good=good, bad=bad, jobs=tuple(jobs))
@@ -82,9 +85,9 @@ def unasked_searches(context: Context) -> list[BisectRequest]:
     if not settings.build.command:
         raise UsageError("build.bisect-regressions needs build.command. Set that too.")
     searches = []
-    for signature, _ in worst_first(context.ledger.live(), settings.issues):
+    for signature, cost in worst_first(context.ledger.live(), settings.issues):
         ends = regression_ends(context.ledger, signature)
-        if signature.issue and ends and not _is_settled(signature, ends):
+        if signature.issue and cost.regression and ends and not _is_settled(signature, ends):
             good, bad = ends
             searches.append(search_for(context, signature, good=good, bad=bad))
     return searches[:_MOST_UNASKED]
@@ -100,8 +103,8 @@ def _is_settled(signature: Signature, ends: tuple[str, str]) -> bool:
 def regression_ends(ledger: Ledger, signature: Signature) -> tuple[str, str] | None:
     """The last good commit and the first bad one that a sweep has run."""
     for _, sighting in sorted(signature.sightings.items()):
-        if sighting.is_failing and sighting.regression and not sighting.expected:
-            good, bad = (ledger.build(key).commit for key in sighting.regression)
+        if sighting.is_failing and sighting.case_ends and not sighting.expected:
+            good, bad = (ledger.build(key).commit for key in sighting.case_ends)
             if good != bad and re.fullmatch(COMMIT_NAME, good) and re.fullmatch(COMMIT_NAME, bad):
                 return good, bad
     return None

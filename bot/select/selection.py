@@ -14,7 +14,7 @@ from bot.core.records.case_list import CaseList, Job
 from bot.core.records.results import Model
 from bot.core.settings.schema import Settings
 from bot.core.system.console import say, warn
-from bot.ledger.queries import evidence
+from bot.ledger.queries import evidence, recognition
 from bot.ledger.records import CaseRecord, Sighting, Signature
 from bot.select.context import Context, case_list
 from bot.sources.local import is_only_on_runner
@@ -95,8 +95,7 @@ def _pending_by_model(alive: Sequence[Signature], settings: Settings) -> dict[st
     pending = defaultdict(list)
     for signature in alive:
         for sighting in evidence.pending(signature, settings.issues):
-            # For a generated model, its signature's reproducer is run.
-            if not settings.excludes(sighting.model.name) and sighting.model.kind != "generated":
+            if not settings.excludes(sighting.model.name) and not recognition.stands_in_for(signature, sighting):
                 pending[sighting.model.name].append(_PendingCase(signature, sighting))
     return dict(pending)
 
@@ -118,7 +117,7 @@ def _job(model: Model, pending: Sequence[_PendingCase], records: Sequence[CaseRe
 
 
 def _cost(model: Model, records: Sequence[CaseRecord]) -> float:
-    if timed := sum(record.seconds for record in records):
+    if timed := sum(record.seconds or 0 for record in records):
         return timed
     if model.kind == "generated":
         return _LEAST_SECONDS

@@ -1,13 +1,14 @@
 """A failure's fingerprint: a pure function of its log."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from bot.core.findings import SPECIAL_SIZES
 from bot.core.records.base import Record, digest
 from bot.core.settings.schema import UserRule
 from bot.core.terms import OWN_LINE, Blame
@@ -63,6 +64,7 @@ _SHARED_CHECK = re.compile(
     r"(?i)Wrong number of (?:elements|arguments)|wrong number of axes|do not match$|not (?:in standard layout|packed)"
     r"|called on a dynamic shape|Dynamic shapes not supported|Incorrect shape|cannot be visited|unordered nodes"
     r"|No valid tuned|No solutions provided|Failed to allocate|out of memory|\bstatus\b|_STATUS_|^HIP: |^\S+$"
+    r"|then and else"  # an If's branches can differ in rank, in size, in type, or by an earlier wrong shape
 )
 
 # A message that matches one of these gets that blame, in place of its grammar's. The first match wins.
@@ -95,6 +97,7 @@ class Fingerprint(Record, frozen=True):
     refines: tuple[str, ...] = ()  # the ids that this failure has with less of a diagnosis
     group_id: str = msgspec.field(default="", name="kin")  # fingerprints that share this are one signature
     timed_out: bool = False
+    sizeless: str = ""  # its id in the releases that took no size for a trigger, if that is another
 
     @property
     def silent(self) -> bool:
@@ -260,7 +263,7 @@ def _of_error(normalized: str, grammar_blame: Blame) -> Fingerprint:
 
 def _refined(coarse: Fingerprint, identity: str, trace: Trace) -> Fingerprint:
     refines = (coarse.id, *coarse.refines)
-    return replace(coarse, id=identity, title=shortened(trace.title()), trace=trace, refines=refines)
+    return replace(coarse, id=identity, title=shortened(trace.title()), trace=trace, refines=refines, sizeless="")
 
 
 def _refine_by_operator(error: Fingerprint, trace: Trace) -> Fingerprint:
@@ -273,8 +276,13 @@ def _refine_by_trigger(silent: Fingerprint, trace: Trace) -> Fingerprint:
     """Identify a silent failure by its operator and trigger. Not by its symptom: one memory bug has many."""
     if trace.trigger is None or not silent.names_operator:
         return silent
-    identity = f"{family_of(trace.operator)} with {'; '.join(sorted(trace.trigger))}"
-    return _refined(silent, _make_id(silent.kind, identity), trace)
+
+    def id_with(features: Iterable[str]) -> str:
+        return _make_id(silent.kind, f"{family_of(trace.operator)} with {'; '.join(sorted(features))}")
+
+    refined = _refined(silent, id_with(trace.trigger), trace)
+    sizeless = id_with(feature for feature in trace.trigger if feature not in SPECIAL_SIZES)
+    return refined if sizeless == refined.id else replace(refined, sizeless=sizeless)
 
 
 def _refine_by_pass(fingerprint: Fingerprint, trace: Trace) -> Fingerprint:

@@ -23,6 +23,7 @@ _MOST_CANDIDATES = 20
 _SHORTEST_MISSPELT_WORD = 6
 _WORDS_PER_ADDED_WORD = 4  # a rewording may add one word for every four that the shorter message has
 _FEWEST_HEAD_WORDS = 3
+_LEAST_RESEMBLANCE = 80  # of 100
 
 _TOKEN = re.compile(r"`[^`]*`|<\w+>|\w+(?:::\w+)*|[<>=!]=|[<>]")
 _CLAUSE_BREAK = re.compile(r"[:;,.] | \(| - ")
@@ -297,3 +298,32 @@ def assign(
             new_founders.add(fingerprint, match.signature)
         matches[fingerprint.id] = match
     return matches
+
+
+class Resemblances:
+    """Finds the messages that a person's loose quote is like. That is enough for a link, and never for a match."""
+
+    def __init__(self, known: Iterable[tuple[Fingerprint, str]]) -> None:
+        telling = [(_wording(fingerprint.text), name) for fingerprint, name in known if not fingerprint.silent]
+        self._known = [(wording, name) for wording, name in telling if len(wording.words) >= _FEWEST_HEAD_WORDS]
+        self._texts = [wording.sorted_text for wording, _ in self._known]
+
+    def signatures_like(self, text: str) -> set[str]:
+        quote = _wording(text)
+        if len(quote.words) < _FEWEST_HEAD_WORDS:
+            return set()
+        candidates = process.extract(
+            quote.sorted_text,
+            self._texts,
+            scorer=fuzz.token_set_ratio,
+            score_cutoff=_LEAST_RESEMBLANCE,
+            limit=_MOST_CANDIDATES,
+        )
+        alike = (self._known[position] for _, _, position in candidates)
+        return {name for wording, name in alike if _names_agree(quote, wording)}
+
+
+def _names_agree(one: _Wording, other: _Wording) -> bool:
+    """Whether the two name no different operators or types. People leave some out, and add their model's."""
+    fewer, more = sorted(({name.lower() for name in side.identifiers} for side in (one, other)), key=len)
+    return fewer <= more

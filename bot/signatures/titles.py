@@ -1,10 +1,12 @@
 """Turning a normalized error message into the title of an issue."""
 
 import re
+from collections.abc import Collection, Sequence
 
 from bot.signatures.rules import PLACEHOLDER
 
 _LONGEST_TITLE = 140
+_OPERATORS_IN_A_GROUP_TITLE = 3
 _GENERAL_TAG = re.compile(r"^PARSE_(?:FROM|GRAPH): ")  # these parser tags name no operator
 _OPERATOR_TAG = re.compile(
     r"^(?:PARSE|Parse)_(?P<parser>\w+):?"
@@ -54,6 +56,23 @@ def _respell_tag(match: re.Match[str]) -> str:
     if is_camel_case:
         return f"{tag}:"
     return tag.title().replace("_", "") + ":"
+
+
+def group_title(subject: str, *, hows: Collection[str], operators: Collection[str]) -> str:
+    """Word the title of one regression across operators, as "Scalars: wrong shape or crash in Abs and Exp"."""
+    wrong = sorted(set(hows) - {"crash", "hang", "error"})
+    symptoms = wrong if len(wrong) <= 1 else ["wrong output"]
+    symptoms += [how for how in ("crash", "hang", "error") if how in hows]
+    named = sorted(operators)[:_OPERATORS_IN_A_GROUP_TITLE]
+    if len(operators) > len(named):
+        named.append(f"{len(operators) - len(named)} more")
+    places = f" in {listed(named)}" if named else ""
+    return shortened(f"{subject}: {listed(symptoms, 'or')}{places}")
+
+
+def listed(words: Sequence[str], conjunction: str = "and") -> str:
+    *others, last = words
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
 def shortened(title: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from bot.core.records.base import Record
 from bot.core.terms import OWN_LINE
 from bot.signatures.families import subject_of
+from bot.signatures.titles import listed
 
 OPERATOR_LINE = OWN_LINE + "operator at fault: "
 TRIGGER_LINE = OWN_LINE + "trigger: "
@@ -49,7 +50,7 @@ class Trace(Record, frozen=True):
         subject = subject_of({self.operator, *operators})
         if self.trigger is None:
             return f"{subject}: {self.how}"
-        features = f" with {_listed(self.trigger)}" if self.trigger else ""
+        features = f" with {listed(self.trigger)}" if self.trigger else ""
         return f"{subject}: {_summarize_symptoms(hows)}{features}"
 
 
@@ -70,11 +71,6 @@ def read_trace(log: str) -> Trace:
 
 def _safe(text: str) -> str:
     return _UNSAFE.sub("_", text)
-
-
-def _listed(features: tuple[str, ...]) -> str:
-    *others, last = features
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _summarize_symptoms(hows: set[str]) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from bot.core.backends import Backend
+from bot.core.settings.schema import RuntimeSettings
 from bot.core.terms import Precision, Stage
 from bot.sources.fetch import Fetched
 
@@ -23,6 +24,7 @@ class CaseOptions:
     until: Stage = "verify"
     diagnose: bool = True
     reduce: bool = True  # if not, only failures whose log names no cause are diagnosed
+    baseline: RuntimeSettings | None = None  # the prefix and the commit of an earlier build
     on_prepared: Callable[[Fetched, Path], None] | None = None  # called with each model and its prepared inputs
 
 

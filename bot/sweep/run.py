@@ -5,7 +5,7 @@ import re
 import signal
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from bot import __version__
 from bot.core.backends import ARCH_PATTERN, BACKENDS, Backend
+from bot.core.cases import Lane
 from bot.core.errors import (
     CancelledError,
     ModelError,
@@ -37,7 +38,7 @@ from bot.signatures.fingerprint import Signer
 from bot.sources.catalog import Catalog
 from bot.sources.fetch import Fetcher
 from bot.sweep import verdict as verdicts
-from bot.sweep.machine.runtimes import Runtime, open_runtimes
+from bot.sweep.machine.runtimes import Runtime, open_baseline, open_runtimes
 from bot.sweep.machine.slots import Slots
 from bot.sweep.options import Options
 from bot.sweep.plan.agenda import Agenda
@@ -46,6 +47,7 @@ from bot.sweep.plan.shards import runner_jobs
 from bot.sweep.progress import Progress
 from bot.sweep.recording import Recorder, ended
 from bot.sweep.testing.attempt import CaseRunner
+from bot.sweep.testing.baseline import BaselineTester
 from bot.sweep.testing.budget import Deadline, DiagnosisBudget
 from bot.sweep.testing.case import CaseTester
 from bot.sweep.testing.diagnoser import Diagnoser
@@ -67,6 +69,7 @@ def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Opti
         _check_archs(options, named)
         try:
             runtimes = _open_and_announce(workspace, named, options.archs or _requested_archs(cases), options.until)
+            baselines = _open_baselines(workspace, options, runtimes)
         except TriageError as error:
             writer.refuse(ended(run, "sick", str(error)))
             raise
@@ -79,7 +82,9 @@ def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Opti
         del done
         recorder = Recorder(workspace, writer, run, progress.add)
         slots = Slots(workspace.pool, runtimes, settings)
-        tester = _tester(workspace, catalog, cases, options, runtimes=runtimes, slots=slots, recorder=recorder)
+        tester = _tester(
+            workspace, catalog, cases, options, runtimes=runtimes, baselines=baselines, slots=slots, recorder=recorder
+        )
         _RunningSweep(agenda=agenda, tester=tester, slots=slots, recorder=recorder, progress=progress).work()
         return Folder.open(options.out)
 
@@ -149,6 +154,16 @@ def _open_and_announce(
     return runtimes
 
 
+def _open_baselines(workspace: Workspace, options: Options, runtimes: Sequence[Runtime]) -> dict[Lane, Runtime]:
+    if options.baseline is None:
+        return {}
+    with activity.doing("the baseline", "running the known-good model"):
+        baselines = open_baseline(workspace, options.baseline, runtimes)
+    for label in dict.fromkeys(runtime.build.label for runtime in baselines.values()):
+        say(f"The baseline is {label}, in {options.baseline.prefix}.")
+    return baselines
+
+
 def _work_digest(
     runtimes: Sequence[Runtime], jobs: Sequence[Job], cases: CaseList, settings: Settings, options: Options
 ) -> str:
@@ -168,6 +183,7 @@ def _tester(
     options: Options,
     *,
     runtimes: Sequence[Runtime],
+    baselines: Mapping[Lane, Runtime],
     slots: Slots,
     recorder: Recorder,
 ) -> ModelTester:
@@ -186,6 +202,7 @@ def _tester(
         runner=runner,
         prober=OperatorProber(workspace, runner),
         diagnoser=Diagnoser(workspace=workspace, runner=runner, signer=signer, budget=budget, deadline=deadline),
+        baseline=BaselineTester(workspace=workspace, options=options, runtimes=baselines, runner=runner, signer=signer),
         results=results,
         recorder=recorder,
         result_cache=workspace.result_cache,
@@ -197,7 +214,7 @@ def _tester(
         runtimes={runtime.lane: runtime for runtime in runtimes},
         deadline=deadline,
         fetcher=Fetcher(workspace, catalog),
-        reuse=Reuse(workspace, runtimes, options, allowed=not options.fresh and request is None),
+        reuse=Reuse(workspace, runtimes, baselines, options, allowed=not options.fresh and request is None),
         budget=budget,
         cases=case_tester,
         results=results,

@@ -8,10 +8,9 @@ from msgspec.structs import replace
 from bot.core.backends import BACKENDS, Backend
 from bot.core.records.case_list import CaseList, Job, Probe
 from bot.core.records.results import Result
-from bot.core.records.tried import Observation
 from bot.core.settings.schema import Settings
 from bot.core.system.files import Files
-from bot.core.terms import FORMAT, Precision
+from bot.core.terms import FORMAT, Observation, Precision
 from bot.process.workspace import Workspace, open_workspace
 from bot.results.showing import showing
 from bot.signatures.fingerprint import Signer
@@ -74,4 +73,4 @@ def backends_of(jobs: Sequence[Job]) -> list[Backend]:
 def moved_to(job: Job, backend: Backend | None, precision: Precision | None = None) -> Job:
     """Return the job with this backend and this precision, where they are given, in place of its own."""
     cases = (own.changed(backend=backend, precision=precision) for own in job.cases or ())
-    return replace(job, cases=tuple(dict.fromkeys(cases))) if job.cases else job
+    return replace(job, cases=tuple(dict.fromkeys(cases)), also=()) if job.cases else job

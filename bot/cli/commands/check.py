@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from bot.cli.shared.clients import settings_of
@@ -11,18 +11,29 @@ from bot.cli.shared.ledger_access import name_of, open_ledger
 from bot.core.backends import Backend
 from bot.core.errors import BackendUnusableError, TriageError
 from bot.core.records.case_list import Job, Probe
-from bot.core.records.tried import Observation
 from bot.core.settings.schema import Settings
 from bot.core.system.console import say, table, warn
+from bot.core.terms import Observation
+from bot.results.showing import other_variables
 from bot.select.probes import with_reproducers
 from bot.sweep.scratch_run import CaseOutput, ScratchRun, backends_of, moved_to
 
 _BRINGS_BACK = "brings back"
 _ELSEWHERE = "passes, on another backend or GPU"
+_STEERED = "passes, with other variables"
 _NO_VERDICT = "no verdict"
 _STILL_FAILS = "still fails"
 _STAYS_FIXED = "stays fixed"
-_WORST_FIRST = (_BRINGS_BACK, "fixes", "fails in another way", _ELSEWHERE, _NO_VERDICT, _STILL_FAILS, _STAYS_FIXED)
+_WORST_FIRST = (
+    _BRINGS_BACK,
+    "fixes",
+    "fails in another way",
+    _ELSEWHERE,
+    _STEERED,
+    _NO_VERDICT,
+    _STILL_FAILS,
+    _STAYS_FIXED,
+)
 
 
 class _CheckRow(NamedTuple):
@@ -55,6 +66,8 @@ def main(arguments: CheckArguments) -> int:
     rows.sort(key=lambda row: (_WORST_FIRST.index(row.change), len(row.issue), row.issue))
     if news := [row for row in rows if row.change not in (_STILL_FAILS, _STAYS_FIXED)]:
         say(f"\n{table(('this build', 'issue', 'title'), news)}")
+    if any(row.change == _STEERED for row in rows):
+        say("\nA pass is no fix while the steering variables differ from the sweep's. `repro` names them.")
     counts = Counter(row.change for row in rows)
     totals = [(change, str(counts[change])) for change in _WORST_FIRST if counts[change] or change == "fixes"]
     say(f"\n{table(('this build', 'reproducers'), totals)}")
@@ -71,13 +84,29 @@ def _run(
         archs = arguments.arch or sorted({probe.arch for probe, _ in own})
         scratch = ScratchRun(jobs=[job for _, job in own], backends=[backend], archs=archs, diagnose=False)
         try:
-            yield from scratch.run(settings)
+            outputs = scratch.run(settings)
+            yield from outputs
+            if reworded := _with_other_words(own, outputs, settings):
+                yield from replace(scratch, jobs=reworded, diagnose=True, reduce=False).run(settings)
         except BackendUnusableError as error:
             warn(str(error))
 
 
+def _with_other_words(own: Sequence[tuple[Probe, Job]], outputs: Sequence[CaseOutput], settings: Settings) -> list[Job]:
+    """The jobs whose reproducer fails in another way at its own stage. A diagnosis tells if the node is the same."""
+    by_name = {job.model.name: (probe, job) for probe, job in own}
+    jobs = {}
+    for output in outputs:
+        probe, job = by_name[output.result.model]
+        if output.result.stage == probe.stage and output.observe(probe, settings) == "fails otherwise":
+            jobs[job.model.name] = job
+    return list(jobs.values())
+
+
 def _change(probe: Probe, job: Job, output: CaseOutput | None, settings: Settings) -> str:
     observation: Observation = output.observe(probe, settings) if output else "not run"
+    if output and other_variables(probe, output.result):
+        return _STEERED if probe.is_open else _NO_VERDICT
     if output is None or observation == "not run":
         return _NO_VERDICT
     if observation == "fails":

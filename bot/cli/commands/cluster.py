@@ -107,7 +107,7 @@ def _cluster(errors: Iterable[_LogError], arguments: ClusterArguments, settings:
     with open_state(arguments, settings) as state:
         ledger = load_ledger(state, settings)
     titles |= {signature.id: signature.title for signature in ledger.live()}
-    return _Clusters(matches=match(ledger, distinct.values()), titles=titles)
+    return _Clusters(matches=match(ledger, distinct.values(), by_text=True), titles=titles)
 
 
 def _grammar(explanation: Explanation) -> str:

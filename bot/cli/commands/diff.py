@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bot.cli.shared.flag_groups import SettingsFlags
+from bot.core.backends import Backend
 from bot.core.cases import CaseKey
-from bot.core.records.results import Build, Result
+from bot.core.migraphx.variables import changed_variables
+from bot.core.records.base import digest
+from bot.core.records.results import Build, Diagnosis, Result
 from bot.core.settings.reader import load_settings
-from bot.core.system.console import json_line, say, table
+from bot.core.system.console import json_line, plural, say, table
 from bot.results.folder import find_folders
 from bot.results.growth import growth
 from bot.results.transition import CaseContent, Transition, content_of, has_changed, judges_compiler, transition
 from bot.results.wording import outcome
 from bot.signatures.fingerprint import Fingerprint, Signer
-from bot.signatures.matching import Match, assign
+from bot.signatures.sameness import FaultyNode, KnownFailure, Sameness, compare
 
 _NOT_RUN = "not run"
 _NEW = "new"
@@ -32,6 +35,7 @@ class _Side(NamedTuple):
 
     result: Result | None = None
     fingerprint: Fingerprint | None = None
+    reproducer: str = ""  # the digest of the one that was cut from it
 
     @property
     def is_generated_model(self) -> bool:
@@ -44,6 +48,14 @@ class _Side(NamedTuple):
     @property
     def build(self) -> Build:
         return self.result.build if self.result else Build()
+
+    @property
+    def reproducers(self) -> set[tuple[Backend, str]]:
+        """The digests of the reproducers that gave this very failure, each with its backend."""
+        if self.result is None:
+            return set()
+        stored = self.result.revision if self.result.kind == "reproducer" else ""
+        return {(self.result.backend, key) for key in (stored, self.reproducer) if key}
 
 
 class _Row(NamedTuple):
@@ -67,18 +79,22 @@ def main(arguments: DiffArguments) -> int:
     signer = Signer(load_settings(arguments.config).rules)
     before = _read(arguments.old, signer)
     after = _read(arguments.new, signer)
+    rewordings = _rewordings(before, after)
+    before, after = map(_without_reproducers, (before, after))
     if _has_one_gpu(before) and _has_one_gpu(after):  # so that one GPU can be compared with another
         before = _on_any_gpu(before)
         after = _on_any_gpu(after)
-    matches = assign(side.fingerprint for side in (*before.values(), *after.values()) if side.fingerprint)
     sides = before | after
     on_both_sides = before.keys() & after.keys()
     cases = sorted(case for case, side in sides.items() if case in on_both_sides or not side.is_generated_model)
     rows = []
+    reworded = 0
     for case in cases:
         old = before.get(case, _Side())
         new = after.get(case, _Side())
-        if change := _change(old, new, matches):
+        if old.fingerprint and new.fingerprint and (old.fingerprint.id, new.fingerprint.id) in rewordings:
+            reworded += 1
+        elif change := _change(old, new):
             rows.append(_row(change, case, old.result, new.result))
         elif old.result and new.result:
             for change, was, now in growth(old.result, new.result):
@@ -91,8 +107,12 @@ def main(arguments: DiffArguments) -> int:
         say(f"{_table(rows)}\n" if rows else "No case differs.")
         totals = ", ".join(f"{counts[change]} {change}" for change in _WORST_FIRST)
         say(f"{totals}, of {len(cases)} cases.")
+        if reworded:
+            say(f"{plural(reworded, 'case')} changed only in words: the reproducer fails in the same place.")
         if changed := sum(counts[change] for change in _CHANGED):
-            say(f"In {changed} more, the model or its inputs changed, so that says nothing about the compiler.")
+            say(
+                f"In {changed} more, the model, its inputs or the variables changed, so that says nothing about the compiler."
+            )
         if any(counts[change] for change in _GROWN):
             say(f"Of those that still pass, {' and '.join(f'{counts[change]} {change}' for change in _GROWN)}.")
     return 1 if counts[_REGRESSED] else 0
@@ -102,13 +122,30 @@ def _read(path: Path, signer: Signer) -> dict[CaseKey, _Side]:
     """Where a case ran twice, the result on the newer version stands, or else the later one."""
     sides: dict[CaseKey, _Side] = {}
     for folder in find_folders([path]):
-        for result in folder.model_results():
+        for result in folder.results():
             known = sides.get(result.case, _Side()).result
             if known and (known.build.release, known.time) > (result.build.release, result.time):
                 continue
             fingerprint = signer(folder.log(result)) if result.status == "fail" else None
-            sides[result.case] = _Side(result, fingerprint)
+            cut = folder.reproducer(result)
+            sides[result.case] = _Side(result, fingerprint, reproducer=digest(cut) if cut else "")
     return sides
+
+
+def _without_reproducers(sides: Mapping[CaseKey, _Side]) -> dict[CaseKey, _Side]:
+    return {case: side for case, side in sides.items() if side.result and side.result.kind != "reproducer"}
+
+
+def _rewordings(before: Mapping[CaseKey, _Side], after: Mapping[CaseKey, _Side]) -> set[tuple[str, str]]:
+    """The old and the new fingerprint of each reproducer that both sides ran or cut, and that only changed words."""
+    diagnosed_last = sorted(before.values(), key=lambda side: bool(side.reproducer))
+    old_sides = {key: side for side in diagnosed_last for key in side.reproducers}
+    pairs = set()
+    for new in after.values():
+        for old in filter(None, map(old_sides.get, new.reproducers)):
+            if old.fingerprint and new.fingerprint and _sameness(old, new, by_reproducer=True) is Sameness.REWORDED:
+                pairs.add((old.fingerprint.id, new.fingerprint.id))
+    return pairs
 
 
 def _has_one_gpu(sides: Mapping[CaseKey, _Side]) -> bool:
@@ -126,10 +163,12 @@ def _table(rows: list[_Row]) -> str:
     return table(columns, [[getattr(row, name) for name in columns] for row in rows])
 
 
-def _change(old: _Side, new: _Side, matches: Mapping[str, Match]) -> str:
+def _change(old: _Side, new: _Side) -> str:
     """The transition's word. With no evidence, which side is the one that says less. Empty if there is no change."""
-    same_failure = _same_failure(old, new, matches)
+    same_failure = _sameness(old, new) is not Sameness.OTHER
     changed = has_changed(old.content, new.content)
+    if old.result and new.result and new.result.status == "pass":
+        changed |= bool(changed_variables([old.result.environment], new.result.environment))
     change = transition(
         old.result, new.result, changed=changed, same_failure=same_failure, builds=(old.build, new.build)
     )
@@ -155,15 +194,17 @@ def _ran(side: _Side) -> bool:
     return side.result is not None and side.result.status != "skip" and side.result.blame != "infrastructure"
 
 
-def _same_failure(old: _Side, new: _Side, matches: Mapping[str, Match]) -> bool:
-    """A failure whose cause was not looked for is taken for the one on the other side."""
-    one = old.fingerprint
-    other = new.fingerprint
-    if one is None or other is None:
-        return False
-    undiagnosed = one.silent and other.silent and "unnamed" in (one.kind, other.kind)
-    undiagnosed |= one.id in other.refines or other.id in one.refines
-    return undiagnosed or matches[one.id].signature == matches[other.id].signature
+def _sameness(old: _Side, new: _Side, *, by_reproducer: bool = False) -> Sameness:
+    if old.result is None or old.fingerprint is None or new.result is None or new.fingerprint is None:
+        return Sameness.OTHER
+    diagnosis = old.result.diagnosis or Diagnosis()
+    known = KnownFailure(
+        fingerprints=[old.fingerprint],
+        stage=old.result.stage,
+        may_be_silent=old.fingerprint.silent,
+        node=FaultyNode(diagnosis.operator, diagnosis.nodes) if by_reproducer else None,
+    )
+    return compare(known, new.fingerprint, new.result)
 
 
 def _row(change: str, case: CaseKey, old: Result | None, new: Result | None) -> _Row:

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from bot.cli.shared.baseline import named_baseline
 from bot.cli.shared.clients import settings_of
 from bot.cli.shared.flag_groups import CaseFlags, LedgerFlags, LimitFlags
 from bot.cli.shared.ledger_access import is_signature, name_of, open_ledger
@@ -16,13 +19,14 @@ from bot.cli.shared.named_case import refuse_occupied, run_case
 from bot.core.errors import STOP_BISECTING, BackendUnusableError, ModelError, TriageError, UsageError
 from bot.core.jobs.graph_jobs import AsTest, WriteTestData
 from bot.core.records.case_list import Job, Probe
-from bot.core.records.tried import Observation
-from bot.core.settings.schema import Settings
+from bot.core.settings.schema import RuntimeSettings, Settings
 from bot.core.system.console import say, warn
 from bot.core.system.files import Files, write_tree
+from bot.core.terms import Observation
 from bot.fixes.repository import is_being_bisected
 from bot.process.workspace import Workspace, open_workspace
-from bot.results.wording import case_name, outcome
+from bot.results.showing import other_variables
+from bot.results.wording import case_name, on_baseline, outcome, variables
 from bot.select.probes import model_jobs, probe_of, signature_named
 from bot.sources.fetch import Fetched
 from bot.sweep.scratch_run import RUNS_IF_FLAKY, ScratchRun, backends_of, moved_to
@@ -50,14 +54,17 @@ def main(arguments: ReproArguments) -> int:
         return _reduce_to_a_test(arguments)
     if arguments.save:
         refuse_occupied(arguments.save, "--save")
-    result = run_case(
-        arguments,
-        settings_of(arguments),
-        until=arguments.until,
-        diagnose=not arguments.no_diagnose,
-        reduce=False,
-        on_prepared=partial(_save, arguments.save) if arguments.save else None,
-    ).result
+    settings = settings_of(arguments)
+    with named_baseline(settings) as baseline:
+        result = run_case(
+            arguments,
+            settings,
+            until=arguments.until,
+            diagnose=not arguments.no_diagnose,
+            reduce=False,
+            baseline=baseline,
+            on_prepared=partial(_save, arguments.save) if arguments.save else None,
+        ).result
     if result.status == "skip" and result.reason != "inconclusive":
         raise TriageError(f"The case did not run to its end ({result.reason}), so this proves nothing.")
     return 1 if result.status == "fail" else 0
@@ -122,7 +129,10 @@ def _run_issue(arguments: ReproArguments, settings: Settings) -> int:
     if not jobs:
         raise UsageError(f"The ledger has nothing to run for {name_of(probe)}. Wait for a sweep, or name a model.")
     say(f"{name_of(probe)}: {probe.title}")
-    return _exit_code(_observe(arguments, settings, probe, jobs))
+    if is_being_bisected(Path()):  # the bad end has failed under this machine's variables
+        probe = replace(probe, environments=())
+    with named_baseline(settings) as baseline:
+        return _exit_code(_observe(arguments, settings, probe, jobs, baseline))
 
 
 def _export_reproducer(arguments: ReproArguments, settings: Settings, probe: Probe, jobs: Sequence[Job]) -> None:
@@ -136,8 +146,10 @@ def _export_reproducer(arguments: ReproArguments, settings: Settings, probe: Pro
         _print_as_test(settings, jobs[0].files, probe.title)
 
 
-def _observe(arguments: ReproArguments, settings: Settings, probe: Probe, jobs: Sequence[Job]) -> list[Observation]:
-    jobs = [moved_to(job, arguments.backend, arguments.precision) for job in jobs]
+def _observe(
+    arguments: ReproArguments, settings: Settings, probe: Probe, jobs: Sequence[Job], baseline: RuntimeSettings | None
+) -> list[Observation]:
+    jobs = [replace(moved_to(job, arguments.backend, arguments.precision), baseline="") for job in jobs]
     backends = backends_of(jobs[:1])
     scratch = ScratchRun(
         jobs=[moved_to(job, backends[0]) for job in jobs],
@@ -145,6 +157,7 @@ def _observe(arguments: ReproArguments, settings: Settings, probe: Probe, jobs: 
         archs=arguments.arch[-1:] or [probe.arch],
         diagnose=not arguments.no_diagnose,
         reduce=False,
+        baseline=baseline,
     )
     for _ in range(RUNS_IF_FLAKY if probe.flaky else 1):
         results = scratch.run(settings)
@@ -155,6 +168,10 @@ def _observe(arguments: ReproArguments, settings: Settings, probe: Probe, jobs: 
         if output.result.status == "fail":
             say(f"\n{output.log.rstrip()}\n")
         say(f"{case_name(output.result)}: {outcome(output.result)}")
+        if output.result.baseline:
+            say(on_baseline(output.result.baseline))
+        if changed := other_variables(probe, output.result):
+            say(f"That is with other variables than it failed with, so it is no fix: {variables(changed)}")
     return observations
 
 

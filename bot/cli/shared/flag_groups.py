@@ -50,6 +50,11 @@ class TimeoutFlags(SettingsFlags):
 class LimitFlags(TimeoutFlags):
     until: Stage
     no_diagnose: bool
+    baseline: str | None
+
+    def override(self, settings: Settings) -> Settings:
+        baseline = settings.baseline if self.baseline is None else self.baseline
+        return replace(super().override(settings), baseline=baseline)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,12 +9,12 @@ from bot.core.errors import ModelError, TriageError, UsageError
 from bot.core.names import written_source
 from bot.core.records.case_list import Job
 from bot.core.records.results import Model, Result
-from bot.core.settings.schema import Settings
+from bot.core.settings.schema import RuntimeSettings, Settings
 from bot.core.system.console import say
 from bot.core.terms import Stage
 from bot.process.workspace import Workspace, open_workspace
 from bot.reports.views import shape_text
-from bot.results.wording import case_name, outcome
+from bot.results.wording import case_name, on_baseline, outcome
 from bot.signatures.fingerprint import Signer
 from bot.sources.catalog import Catalog
 from bot.sources.fetch import Fetched, Fetcher
@@ -28,6 +28,7 @@ def run_case(
     until: Stage = "verify",
     diagnose: bool = True,
     reduce: bool = True,
+    baseline: RuntimeSettings | None = None,
     on_prepared: Callable[[Workspace, Fetched, Path], None] | None = None,
 ) -> CaseOutput:
     """Run the case that the flags name, and print its result."""
@@ -43,6 +44,7 @@ def run_case(
             until=until,
             diagnose=diagnose,
             reduce=reduce,
+            baseline=baseline,
             on_prepared=partial(on_prepared, workspace) if on_prepared else None,
         )
         output, *_ = scratch.run_in(workspace, catalog)
@@ -99,3 +101,5 @@ def _show(result: Result, log: str, settings: Settings) -> None:
     say(f"{case_name(result)}: {outcome(result)}")
     if result.status == "fail":
         say(f"Fingerprint: {Signer(settings.rules)(log).id}")
+    if result.baseline:
+        say(on_baseline(result.baseline))

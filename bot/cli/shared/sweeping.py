@@ -1,5 +1,8 @@
 """The sweep that `run` and `sweep` share."""
 
+from dataclasses import replace
+
+from bot.cli.shared.baseline import named_baseline
 from bot.cli.shared.flag_groups import SweepFlags
 from bot.core.records.case_list import CaseList
 from bot.core.system.console import say
@@ -25,6 +28,7 @@ def run_sweep(flags: SweepFlags, workspace: Workspace, catalog: Catalog, cases: 
         fresh=flags.fresh,
     )
     workflow.set_outputs(results=flags.out.absolute())
-    folder = sweep(workspace, catalog, cases, options, Progress())
+    with named_baseline(workspace.settings) as baseline:
+        folder = sweep(workspace, catalog, cases, replace(options, baseline=baseline), Progress())
     say(f"\n{closing_table(folder)}\n\nResults: {folder.path / RESULTS_FILE}")
     return folder

@@ -57,6 +57,7 @@ class DiagnosisState(Record, frozen=True):
     excuse: str = ""
     gave_up: str = ""  # why there is no reproducer
     folder: str = ""  # the reproducer, if it is small enough to keep
+    finished: bool = False  # the search for the cause ran to its end
 
 
 class Overflow(Record, frozen=True):

@@ -19,6 +19,7 @@ class Job(Record, frozen=True):
     diagnosed: bool = False
     cost: float = 0
     files: Files = {}  # a stored reproducer travels inside the list
+    baseline: str = ""  # the id of a baseline on which that reproducer has run already
 
 
 class RequestedCase(Record, frozen=True):
@@ -65,6 +66,9 @@ class Probe(Record, frozen=True):
     coarser: tuple[str, ...] = ()  # the fingerprints that its failures have with less of a diagnosis
     may_be_silent: bool = False
     arch: Text = ""  # of its reproducer
+    operator: Text = ""  # at fault in its reproducer
+    nodes: int = 0  # in its reproducer
+    environments: tuple[dict[str, str], ...] = ()  # the steering variables under which it has failed
     flaky: bool = False
 
 

@@ -8,7 +8,7 @@ from bot.core.backends import Backend
 from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.names import ModelKind, kind_of_model, source_of
 from bot.core.records.base import LONG_AGO, Name, Record, Text, Time, digest
-from bot.core.terms import BUILDING_STAGES, Blame, Device, Part, Precision, Ranges, Stage, Status
+from bot.core.terms import BUILDING_STAGES, Blame, Device, Observation, Part, Precision, Ranges, Stage, Status
 
 _RELEASED_TYPE = re.compile(r"\w+(?=\[)|(?<=a )sequence")
 
@@ -141,6 +141,14 @@ class Diagnosis(Record, frozen=True):
         return tuple(_RELEASED_TYPE.findall(self.node)) if self.types is None else self.types
 
 
+class BaselineRun(Record, frozen=True):
+    """What a failure's reproducer did on the baseline."""
+
+    build: Build
+    observation: Observation
+    title: Text = ""  # of its failure there
+
+
 class Result(Record, frozen=True):
     """One line of results.jsonl. docs/formats.md describes the fields."""
 
@@ -178,7 +186,9 @@ class Result(Record, frozen=True):
     unproven: bool = False
     missing_operators: tuple[Text, ...] | None = None
     diagnosis: Diagnosis | None = None
+    cut_short: bool | None = None  # its diagnosis stopped before the cause was found; None if none was asked for
     reproducer: Text = ""
+    baseline: BaselineRun | None = None
     reason: Text = ""
     notes: tuple[Text, ...] = ()
 

@@ -10,12 +10,11 @@ from bot.core.records.base import Commit, Record, Text
 from bot.core.records.encoding import decode_stored
 from bot.core.system.files import MB
 from bot.core.system.text import read_text
+from bot.core.terms import Observation
 
 BUILD_OUTCOME_FILE = "tried.json"
 _LARGEST = 16 * MB
 
-# What a case says about one signature. `further`: it fails only at a later stage.
-Observation = Literal["fails", "passes", "further", "fails otherwise", "not run"]
 Number = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
 
 

@@ -199,6 +199,9 @@ class Settings(Section, frozen=True):
         Literal["auto", "small", "realistic"], about("Input sizes. `auto`: realistic for a GPU, else small.")
     ] = "auto"
     export_python: Annotated[str, about("A Python that has optimum-onnx. Empty: the bot installs one.")] = ""
+    baseline: Annotated[
+        str, about("An earlier build, on which each new reproducer also runs: its prefix, or a commit that was built.")
+    ] = ""
     runtimes: Annotated[dict[Backend, RuntimeSettings], about("By backend name.")] = {}
     build: BuildSettings = BuildSettings()
     hub: Hub = Hub()

@@ -45,17 +45,21 @@ def diagnose(
     checkpoint(DiagnosisState(gave_up=_CUT_SHORT))
     try:
         search.run()
+        search.finished = True
     except OutOfTimeError:
         search.give_up(
             f"The diagnosis used up its {job.seconds:.0f} s. Give it more, with --timeout or in the settings."
         )
     except ReferenceRefusedError as error:
         search.give_up(f"The reference cannot run the model, so its pieces have no inputs: {str(error)[:300]}")
+        search.finished = True
+    best = replace(search.best, finished=search.finished)
+    checkpoint(best)
     if search.failing is None or not job.second_opinion:
-        return search.best
+        return best
     if job.second_opinion == "evaluator":
-        return with_second_opinion(search.best, search.failing)
-    return unless_evaluator_errs(search.best, search.failing)
+        return with_second_opinion(best, search.failing)
+    return unless_evaluator_errs(best, search.failing)
 
 
 class _FaultSearch:
@@ -68,6 +72,7 @@ class _FaultSearch:
         self._reproducer_numbers = itertools.count()
         self._cause = Cause()
         self.best = DiagnosisState()
+        self.finished = False  # more time would find no more of the cause
         self.failing: Specimen | None = None  # the piece that `best` describes
 
     def run(self) -> None:
@@ -168,6 +173,7 @@ class _FaultSearch:
             else:
                 failing = found.specimen
                 self._record(failing)
+        self.finished = True
         if failing.size > LARGEST_REPRODUCER or self._trials.free_axes:  # free axes go by their tensors' names
             return
         readable = with_short_names(failing)

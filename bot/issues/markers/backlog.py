@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from bot.issues.markers import marker as markers
 from bot.issues.markers.marker import Marker
 from bot.issues.trackers.protocol import Issue
-from bot.ledger.records import Signature
+from bot.ledger.identity import link
+from bot.ledger.records import Ledger, Signature
 
 # The first release closed an issue that was this full without a word of that in its marker.
 _TOO_FULL_FOR_FORMAT_1 = 59_000
@@ -19,6 +20,16 @@ class Backlog:
     def issue_of(self, signature: Signature) -> Issue | None:
         """The issue whose body has the signature's block, or None. An adopted issue has no block."""
         return None if signature.adopted else self.issues.get(signature.issue or 0)
+
+    def note_states(self, ledger: Ledger) -> None:
+        """Note in the ledger which issues are open, for the commands that read no tracker."""
+        for signature in ledger.live():
+            if signature.adopted:
+                theirs = ledger.their_issues.get(signature.issue or 0)
+                link.note_state(signature, is_open=theirs.open if theirs else None)
+            else:
+                issue = self.issue_of(signature)
+                link.note_state(signature, is_open=issue.open and not issue.transferred if issue else None)
 
     def own_issue_of(self, signature: Signature) -> int | None:
         """The oldest issue that the bot filed for it."""

@@ -25,6 +25,7 @@ class Marker(Record, frozen=True):
     facts: str = ""  # a hash of what the block says, less what may change without being news
     older: str = ""  # a hash of what it says about older builds, which is kept up in a closed issue too
     moved: str = ""  # a hash of the signatures to which a comment has said that cases moved
+    identity: str = ""  # a hash of its fingerprints and joins, which is kept up in any closed issue
     title: str = ""  # a hash of the title that the bot last set; any other is a person's
     labels: tuple[str, ...] = ()  # that the bot has added once, and so never adds again
     assignees: tuple[str, ...] = ()  # likewise
@@ -58,6 +59,14 @@ def around(body: str, signature: str) -> tuple[str, str]:
     if not body.strip():
         return "", ""
     return f"{body}\n\n", ""
+
+
+def text_of(body: str, signature: str) -> str:
+    """Return the text of the signature's block, without its marker."""
+    for begin, marker in _markers(body):
+        if marker.signature == signature:
+            return body[begin.end() :].partition(END)[0].strip()
+    return ""
 
 
 def block(marker: Marker, text: str) -> str:

@@ -1,6 +1,6 @@
 """Bringing the ledger in line with the issues: forgetting deleted ones, and learning from markers what it lost."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from bot.core.settings.schema import Issues
 from bot.issues.markers.backlog import Backlog
@@ -8,7 +8,7 @@ from bot.issues.markers.marker import CHECKLIST, DASHBOARD, Marker
 from bot.issues.markers.snapshot import Snapshot, unpack
 from bot.issues.trackers.protocol import Issue
 from bot.ledger.builds import lanes
-from bot.ledger.identity import identity
+from bot.ledger.identity import link, signing
 from bot.ledger.records import Ledger, Sample, Signature
 from bot.signatures.fingerprint import Fingerprint, Signer
 
@@ -26,25 +26,28 @@ def recover(ledger: Ledger, backlog: Backlog, reports: Mapping[int, Marker], set
         if marker.signature in (DASHBOARD, CHECKLIST):
             continue
         if known := ledger.signatures.get(marker.signature):
-            known.issue = known.issue or issue.number
+            link.attach_unless_tracked(known, issue.number)
             continue
         signature = _restore(ledger, issue, marker, dashboard, settings)
         if not issue.open and not backlog.closed_by_bot(issue, marker):
             signature.sweeps_to_wait = settings.retire_sweeps  # its block has not been kept up since
+        elif not issue.open and signature.id not in ledger.ties | settings.ties:
+            _drop_stale_cases(signature)
         restored.append(signature)
     for number, marker in reports.items():
         known = ledger.signatures.get(marker.signature)
         if known is None:
             theirs = Issue(number, ledger.their_issues[number].title, body="", author="")
             known = _restore(ledger, theirs, marker, dashboard, settings)
-            known.adopted = True
+            link.attach(known, number, adopted=True)
             restored.append(known)
         elif _may_take_up_again(ledger, known, number):
-            known.issue = number
-            known.adopted = True
+            link.attach(known, number, adopted=True)
     for name, (number, title) in dashboard.transferred.items():
         _remember_transfer(ledger, backlog, name, Issue(number, title, body="", author="", transferred=True), settings)
-    identity.sign_again(ledger, restored, signer)
+    _end_broken_joins(ledger, restored)
+    backlog.note_states(ledger)
+    signing.sign_again(ledger, [signature for signature in restored if not signature.merged_into], signer)
     if restored:
         ledger.recovered = was_lost and not dashboard.builds
         ledger.order.give_rebuilds_one_place()
@@ -69,15 +72,14 @@ def _remember_transfer(ledger: Ledger, backlog: Backlog, name: str, issue: Issue
     if name not in ledger.signatures:
         ledger.signatures[name] = _restored(name, issue, Snapshot(), settings)
     signature = ledger.signatures[name]
-    signature.issue = signature.issue or issue.number
+    link.attach_unless_tracked(signature, issue.number)
     backlog.issues.setdefault(issue.number, issue)
 
 
 def _forget_deleted(ledger: Ledger, backlog: Backlog) -> None:
     for signature in ledger.live():
         if signature.issue not in backlog.issues and not signature.adopted:
-            signature.issue = None
-            signature.pending_marker = ""
+            link.attach(signature, None)
     if ledger.dashboard not in backlog.issues:
         ledger.dashboard = None
     if ledger.checklist not in backlog.issues:
@@ -110,18 +112,35 @@ def _recover_dashboard(ledger: Ledger, unknown: list[tuple[Issue, Marker]]) -> S
 
 def _restored(name: str, issue: Issue, snapshot: Snapshot, settings: Issues) -> Signature:
     signature = snapshot.signature
-    if signature is None or signature.id != name or not signature.samples:
-        # A signature's id is its founder's, so the same failure still finds it.
-        founder = Fingerprint(id=name, kind="error", text=issue.title, title=issue.title)
+    if signature is None or signature.id != name or not (signature.samples or signature.merged_into):
         signature = Signature(
             id=name,
             title=issue.title,
             blame="compiler",
-            samples={name: Sample(fingerprint=founder, log="")},
+            samples=_stand_in_samples(name, issue.title),
             sweeps_to_wait=settings.retire_sweeps,
         )
-    signature.issue = issue.number
+    link.attach(signature, issue.number)
     return signature
+
+
+def _stand_in_samples(name: str, title: str) -> dict[str, Sample]:
+    """Make up a lost founder. A signature's id is its founder's, so the same failure still finds it."""
+    return {name: Sample(fingerprint=Fingerprint(id=name, kind="error", text=title, title=title), log="")}
+
+
+def _drop_stale_cases(signature: Signature) -> None:
+    """Drop the failing cases from a marker that the bot closed. Earlier releases left them there after a join."""
+    signature.sightings = {case: seen for case, seen in signature.sightings.items() if not seen.is_failing}
+
+
+def _end_broken_joins(ledger: Ledger, restored: Sequence[Signature]) -> None:
+    """Let a restored signature stand by itself if the one that it was joined to is lost."""
+    for signature in restored:
+        home = ledger.resolve(signature.id)
+        if home is None or home.merged_into:
+            signature.merged_into = ""
+            signature.samples = signature.samples or _stand_in_samples(signature.id, signature.title)
 
 
 def _allow_for_later_sweeps(ledger: Ledger, signature: Signature, dashboard: Snapshot) -> None:

@@ -3,6 +3,7 @@
 import base64
 import zlib
 from collections.abc import Collection
+from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
@@ -113,12 +114,13 @@ def _pack_part(
         events=[],
         culprit=signature.culprit if signature.culprit and signature.culprit.commit else None,
         adopted=False,
+        issue_open=None,
         pending_marker="",
         reproducer=None,
         diagnosis=None,
     )
-    named = {signature.founder.build}
+    named = {sample.build for sample in islice(signature.samples.values(), 1)}
     for sighting in kept.values():
-        named.update((sighting.build, sighting.newest_failing_build, sighting.cleared_on), sighting.regression or ())
+        named.update(sighting.builds)
     builds = {key: ledger.builds[key] for key in sorted(named) if key in ledger.builds}
     return pack(Snapshot(builds=builds, signature=part))

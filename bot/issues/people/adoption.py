@@ -9,7 +9,8 @@ from bot.issues.people.likeness import tracks_many_things
 from bot.issues.people.reading import take_issue
 from bot.issues.plan import filing
 from bot.issues.trackers.protocol import Tracker
-from bot.ledger.queries import evidence
+from bot.ledger.identity import joins, link
+from bot.ledger.queries import evidence, recognition
 from bot.ledger.queries.impact import impact
 from bot.ledger.records import Ledger, Signature
 from bot.ledger.theirs import EXACT, Close, TheirIssue
@@ -32,35 +33,56 @@ class Adoption:
                 self._review(signature)
         if self.settings.adoption != "adopt" or self.ledger.reading.behind:
             return
+        coarser = recognition.all_coarser_fingerprints(self.ledger)
         for signature in self.ledger.live():
-            if signature.issue is None and filing.deserves_issue(self.ledger, signature, self.settings):
+            is_due = signature.issue is None and filing.deserves_issue(self.ledger, signature, self.settings)
+            if is_due and not evidence.awaits_cause(signature, coarser, self.settings):
                 self._adopt(signature, self._best_home(signature))
 
     def _check_some(self) -> None:
-        numbers = sorted(signature.issue for signature in self.ledger.live() if signature.adopted and signature.issue)
-        start = self.ledger.sweep_count * _CHECKED_A_RUN % max(len(numbers), 1)
-        for number in (numbers[start:] + numbers[:start])[:_CHECKED_A_RUN]:
+        """Read the next few adopted issues again, going on from the last run's."""
+        reading = self.ledger.reading
+        numbers = [signature.issue for signature in self.ledger.live() if signature.adopted and signature.issue]
+        in_turn = sorted(numbers, key=lambda number: (number <= reading.checked, number))
+        for number in in_turn[:_CHECKED_A_RUN]:
             self._read_again(number)
+            reading.checked = number
 
     def _review(self, signature: Signature) -> None:
         issue = self.ledger.their_issues.get(signature.issue or 0)
         is_wanted = self.settings.adoption == "adopt" and not signature.merged_into
         if issue is None or not is_wanted or not self._is_still_about(signature, issue.number):
-            signature.end_adoption()
+            link.end_adoption(signature)
         elif not issue.open and filing.unexpected(signature) and not self._close_holds(signature, issue):
-            signature.end_adoption()
-            self._adopt(signature, self._home(signature, issue.number))
+            link.end_adoption(signature)
+            if original := self._signature_of_original(issue):
+                joins.merge(self.ledger, signature, original)
+                signature.merged_by_person = True
+            else:
+                self._adopt(signature, self._home(signature, issue.number))
 
     def _close_holds(self, signature: Signature, issue: TheirIssue) -> bool:
-        if not self._close_of(issue).by_writer:
+        if not self._close_of(issue).by_writer or self._signature_of_original(issue):
             return False
         if issue.reason == "completed":
             return not evidence.fails_on_build_after(self.ledger, signature, issue.closed_at)
         return self._can_hold(signature, issue)
 
+    def _signature_of_original(self, issue: TheirIssue) -> Signature | None:
+        """The signature of the issue that a writer closed this one as a duplicate of, along the whole chain."""
+        for _ in range(_LONGEST_CHAIN):
+            number = None if issue.open else self._close_of(issue).duplicate_of
+            if number is None:
+                return None
+            signature = self.ledger.resolve_issue(number)
+            if signature or number not in self.ledger.their_issues:
+                return signature
+            issue = self.ledger.their_issues[number]
+        return None
+
     def _is_still_about(self, signature: Signature, number: int) -> bool:
         """Whether the issue still reports this error. Its author may have replaced the log."""
-        if self.ledger.reading.behind or dict(signature.related).get(number) in (*EXACT, "list"):
+        if self.ledger.reading.behind or dict(signature.related).get(number) in (*EXACT, "list", "generic"):
             return True
         closes = (issue.close for issue in self._exact_issues(signature) if not issue.open)
         return any(close and close.duplicate_of for close in closes)
@@ -71,8 +93,7 @@ class Adoption:
 
     def _adopt(self, signature: Signature, issue: TheirIssue | None) -> None:
         if issue:
-            signature.issue = issue.number
-            signature.adopted = True
+            link.attach(signature, issue.number, adopted=True)
 
     def _best_home(self, signature: Signature) -> TheirIssue | None:
         """Choose the oldest open issue about the signature, or else follow the one that people closed last."""

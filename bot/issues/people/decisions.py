@@ -1,4 +1,4 @@
-"""Following what people have decided: the settings' ties, and issues that they closed as duplicates."""
+"""Following what people have decided: their ties, and issues that they closed as duplicates or reopened."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,7 +10,7 @@ from bot.issues.markers import marker as markers
 from bot.issues.markers.backlog import Backlog
 from bot.issues.plan import filing
 from bot.issues.trackers.protocol import Issue, Tracker
-from bot.ledger.identity import identity
+from bot.ledger.identity import joins, link
 from bot.ledger.records import Ledger, Signature
 
 # Each picks its words in templates/tie.md.j2.
@@ -29,12 +29,24 @@ class People:
             self._follow_tie(name, number)
         for signature in list(self.ledger.live()):
             self._follow_duplicates(signature)
+        for signature in self.ledger.signatures.values():
+            if signature.merged_into and self._was_reopened(signature):
+                joins.undo(self.ledger, signature)
+        self.backlog.note_states(self.ledger)
 
     def issue(self, number: int) -> Issue | None:
         issue = self.backlog.issues.get(number) or self.tracker.get(number)
         if issue and not issue.is_pull_request:
             self.backlog.issues[number] = issue
         return issue
+
+    def _was_reopened(self, joined: Signature) -> bool:
+        """Whether a person has reopened the issue that a join closed, which says that the two are not one."""
+        issue = self.backlog.issue_of(joined)
+        marker = self.backlog.own_marker(issue) if issue and issue.open else None
+        is_tied = joined.id in filing.ties(self.ledger, self.settings)
+        was_closed_as_joined = marker is not None and marker.closed == "not_planned"
+        return was_closed_as_joined and not is_tied and joins.can_undo(joined)
 
     def _follow_tie(self, name: str, number: int) -> None:
         signature = self.ledger.resolve(name)
@@ -43,7 +55,7 @@ class People:
             return
         if issue and not issue.transferred:
             if signature and issue.reason != "duplicate":
-                signature.end_adoption()
+                link.end_adoption(signature)
                 self._move(signature, number)
         elif name in self.settings.ties:
             warn(f"issues.ties names issue {number} for {name}, and there is no such issue. Correct the number.")
@@ -81,11 +93,9 @@ class People:
         if target is signature:
             return False
         if target:
-            identity.merge(signature, target)
+            joins.merge(self.ledger, signature, target)
             return True
-        signature.former_issue = signature.former_issue or signature.issue
-        signature.issue = number
-        signature.pending_marker = ""
+        link.move(signature, number)
         if markers.read(issue.body, signature.id):  # the bot was here before, and has lost what it knew
             signature.sweeps_to_wait = self.settings.retire_sweeps
         return True
@@ -122,9 +132,7 @@ def untie(people: People, asked: Tie) -> TieOutcome:
     ledger.ties.pop(signature.id, None)
     _bar(ledger, signature, asked.issue)
     if signature.issue == asked.issue:
-        signature.end_adoption()
-        signature.issue = people.backlog.own_issue_of(signature)
-        signature.pending_marker = ""
+        link.attach(signature, people.backlog.own_issue_of(signature))
     return "untied"
 
 

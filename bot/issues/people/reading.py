@@ -10,6 +10,7 @@ from bot.issues.markers import marker as markers
 from bot.issues.markers.marker import Marker
 from bot.issues.people.quotes import quotes_in
 from bot.issues.trackers.protocol import Comment, Issue, Tracker, is_tagged
+from bot.ledger.identity import link
 from bot.ledger.records import Ledger
 from bot.ledger.theirs import Reading, Report, TheirComment, TheirIssue
 from bot.signatures import rules
@@ -92,4 +93,4 @@ def forget(ledger: Ledger) -> None:
     stop(ledger)
     for signature in ledger.signatures.values():
         signature.related = []
-        signature.end_adoption()
+        link.end_adoption(signature)

@@ -14,6 +14,7 @@ class Act(Enum):
     CLOSE = "close"
     REOPEN = "reopen"
     SUPERSEDE = "close as duplicate"
+    MARK = "note the join"  # in the marker of an issue that is closed already
     # These are done in people's issues.
     ADOPT = "adopt"
     REPORT = "update the comment"
@@ -31,6 +32,7 @@ class Change:
     facts: str = ""
     older: str = ""
     moved: str = ""
+    identity: str = ""
     labels: tuple[str, ...] = ()  # to be added, besides the bot's own
     assignees: tuple[str, ...] = ()  # to be added
     reason: str = ""  # for closing

@@ -38,7 +38,7 @@ def only_for_checklist(ledger: Ledger, settings: Issues) -> set[str]:
     for signature in ledger.live():
         if signature.issue or not is_about_coverage(signature):
             continue
-        is_needed = signature.founder.fingerprint.unknown_operator in needed
+        is_needed = signature.missing_operator in needed
         if not is_needed and not impact(signature, settings).harm.is_severe:
             names.add(signature.id)
     return names

@@ -28,7 +28,7 @@ def for_adopted(ledger: Ledger, signature: Signature, update: Change, settings: 
 
 
 def _why(signature: Signature, issue: TheirIssue) -> str:
-    why = "its one error has this signature's fingerprint"
+    why = "it is about this signature's error and no other"
     if dict(signature.related).get(issue.number) not in EXACT:
         why = "an issue with this very error was closed as a duplicate of it"
     if not issue.open:

@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from bot.core.cases import CaseKey
-from bot.ledger.identity import identity
+from bot.core.settings.schema import Issues
+from bot.ledger.identity import identity, joins
 from bot.ledger.incoming import Incoming
-from bot.ledger.records import Ledger, Sample, Signature
-from bot.signatures.fingerprint import Fingerprint, Signer
+from bot.ledger.queries import evidence, recognition
+from bot.ledger.records import Ledger, Signature
+from bot.signatures.fingerprint import Signer
+from bot.signatures.sameness import Sameness
 
 Sighted = Mapping[CaseKey, Sequence[Signature]]  # the signatures that each case has ever shown
 
@@ -20,79 +23,113 @@ def sighted_signatures(ledger: Ledger) -> dict[CaseKey, list[Signature]]:
     return dict(sighted)
 
 
-def place(ledger: Ledger, incoming: Sequence[Incoming], sighted: Sighted, signer: Signer) -> list[Signature | None]:
-    """One entry for each result: its signature, or None if it is no failure that is filed."""
-    kept = [_kept_signature(item, sighted) for item in incoming]
-    by_fingerprint: dict[str, list[Incoming]] = defaultdict(list)
-    for item, signature in zip(incoming, kept, strict=True):
-        if item.fingerprint and not signature:
-            by_fingerprint[item.fingerprint.id].append(item)
-    _take_in_fingerprints(ledger, by_fingerprint, sighted, signer)
+class Placement:
+    def __init__(self, ledger: Ledger, sighted: Sighted, settings: Issues, signer: Signer) -> None:
+        self._ledger = ledger
+        self._sighted = sighted
+        self._settings = settings
+        self._signer = signer
+        self._is_fixed: dict[str, bool] = {}  # by signature, since finding that out reads every sighting
+
+    def place(self, incoming: Sequence[Incoming]) -> list[Signature | None]:
+        """Return one entry for each result: its signature, or None if it is no failure that is filed."""
+        kept = list(map(self._kept_signature, incoming))
+        others = [item for item, signature in zip(incoming, kept, strict=True) if item.fingerprint and not signature]
+        self._take_in_fingerprints(others)
+        owners = self._ledger.owners()
+        coarser = recognition.all_coarser_fingerprints(self._ledger)
+        shown = []
+        for item, signature in zip(incoming, kept, strict=True):
+            if item.fingerprint and not signature:
+                signature = self._ledger.signatures[owners[item.fingerprint.id]]
+                if _may_lack_cause(item, coarser) and self._would_reopen(signature):
+                    signature = self._waiting_beside(signature, item)
+            shown.append(signature)
+        return shown
+
+    def _kept_signature(self, item: Incoming) -> Signature | None:
+        """The signature that the case has shown before, if this failure is that one or may be."""
+        case = item.result.case
+        alike = [signature for signature in self._sighted.get(case, ()) if self._keeps(signature, item)]
+        kept = max(alike, key=lambda signature: signature.sightings[case].time, default=None)
+        fingerprint = item.fingerprint
+        has_found_size = kept and fingerprint and fingerprint.sizeless and fingerprint.id not in kept.samples
+        if kept and fingerprint and has_found_size and fingerprint.id not in self._ledger.owners():
+            kept.samples[fingerprint.id] = item.sample(self._signer)
+        return kept
+
+    def _keeps(self, signature: Signature, item: Incoming) -> bool:
+        fingerprint = item.fingerprint
+        sighting = signature.sightings[item.result.case]
+        if fingerprint is None or sighting.outcome == "moved":
+            return False
+        if sighting.fingerprint in (fingerprint.id, fingerprint.sizeless) and sighting.fingerprint in signature.samples:
+            if not item.result.cut_short and not signature.has_refined(fingerprint.id):
+                return True
+        elif recognition.of_case(signature, item) is not Sameness.COARSER:
+            return False
+        return not evidence.settled(signature, sighting, self._settings)  # a guess never brings a case back
+
+    def _take_in_fingerprints(self, items: Sequence[Incoming]) -> None:
+        """Give each new fingerprint an owner: a signature of its own, or the one that it matches."""
+        smallest: dict[str, Incoming] = {}
+        for item in sorted(items, key=lambda item: (item.result.size, item.result.model)):
+            assert item.fingerprint
+            smallest.setdefault(item.fingerprint.id, item)
+        matches = identity.match(self._ledger, (item.fingerprint for item in smallest.values() if item.fingerprint))
+        new = sorted(matches.keys() - self._ledger.owners().keys())
+        created = {key: self._create(smallest[key]) for key in new if matches[key].score is None}
+        for key in new:
+            if key not in created:
+                matched = matches[key].signature
+                owner = created.get(matched) or self._ledger.signatures[matched]
+                owner.samples[key] = smallest[key].sample(self._signer)
+                if owner.has_refined(key):  # it matches the owner's wording, and says less than the owner knows
+                    self._create(smallest[key])
+
+    def _create(self, item: Incoming) -> Signature:
+        assert item.result.blame
+        return identity.create(self._ledger, item.sample(self._signer), item.result.blame)
+
+    def _would_reopen(self, signature: Signature) -> bool:
+        if signature.id not in self._is_fixed:
+            is_gone = evidence.gone(self._ledger, signature, self._settings)
+            self._is_fixed[signature.id] = signature.issue is not None and is_gone
+        return self._is_fixed[signature.id]
+
+    def _waiting_beside(self, fixed: Signature, item: Incoming) -> Signature:
+        """A signature with no issue, in which the failure waits for its cause in place of reopening a fixed one."""
+        assert item.fingerprint
+        for signature in self._ledger.live():
+            has_it = signature.issue is None and item.fingerprint.id in signature.finest_samples
+            if has_it and not joins.are_apart(signature, fixed):
+                return signature
+        return self._create(item)
+
+
+def _may_lack_cause(item: Incoming, coarser: set[str]) -> bool:
+    """Whether a longer diagnosis might give the failure another fingerprint."""
+    assert item.fingerprint
+    if item.fingerprint.kind == "unnamed" or item.result.cut_short:
+        return True
+    lacks_trigger = item.fingerprint.silent and item.fingerprint.trace is None
+    return item.result.cut_short is None and (lacks_trigger or item.fingerprint.id in coarser)
+
+
+def waits_beside(ledger: Ledger, signature: Signature, owners: Mapping[str, str]) -> Signature | None:
+    """The signature with an issue that owns this one's fingerprint, if this one only waits for its cause."""
+    owner = ledger.signatures[owners.get(signature.founder.fingerprint.id, signature.id)]
+    is_waiting = signature.issue is None and owner.issue is not None and not joins.are_apart(signature, owner)
+    return owner if is_waiting else None
+
+
+def end_waits(ledger: Ledger, settings: Issues) -> None:
+    """Take each failure that has waited long enough for what its fingerprint says."""
     owners = ledger.owners()
-    shown = []
-    for item, signature in zip(incoming, kept, strict=True):
-        if item.fingerprint and not signature:
-            signature = ledger.signatures[owners[item.fingerprint.id]]
-        shown.append(signature)
-    return shown
-
-
-def _kept_signature(item: Incoming, sighted: Sighted) -> Signature | None:
-    """A failure whose cause was not found is taken for the one with a cause that its case last had."""
-    fingerprint = item.fingerprint
-    if fingerprint is None:
-        return None
-    case = item.result.case
-    alike = [signature for signature in sighted.get(case, ()) if _may_be(signature, case, fingerprint)]
-    return max(alike, key=lambda signature: signature.sightings[case].time, default=None)
-
-
-def _may_be(signature: Signature, case: CaseKey, fingerprint: Fingerprint) -> bool:
-    sighting = signature.sightings[case]
-    if fingerprint.kind == "unnamed":
-        return signature.silent or sighting.is_silent
-    return fingerprint.id in sighting.refines and sighting.outcome != "moved"
-
-
-def _take_in_fingerprints(
-    ledger: Ledger,
-    by_fingerprint: Mapping[str, Sequence[Incoming]],
-    sighted: Sighted,
-    signer: Signer,
-) -> None:
-    """Give each new fingerprint an owner: a signature of its own, or the one that it matches."""
-    fingerprints = (item.fingerprint for items in by_fingerprint.values() for item in items if item.fingerprint)
-    matches = identity.match(ledger, fingerprints)
-    new = sorted(matches.keys() - ledger.owners().keys())
-    founders = [key for key in new if matches[key].score is None]
-    followers = [key for key in new if matches[key].score is not None]
-    created: dict[str, Signature] = {}
-    for key in founders:
-        smallest = _smallest(by_fingerprint[key])
-        assert smallest.result.blame
-        sample = smallest.sample(signer)
-        renamed = _name_unnamed(sample, by_fingerprint[key], sighted)
-        created[key] = renamed or identity.create(ledger, sample, smallest.result.blame)
-    for key in followers:
-        matched = matches[key].signature
-        owner = created.get(matched) or ledger.signatures[matched]
-        owner.samples[key] = _smallest(by_fingerprint[key]).sample(signer)
-
-
-def _smallest(items: Sequence[Incoming]) -> Incoming:
-    return min(items, key=lambda item: (item.result.size, item.result.model))
-
-
-def _name_unnamed(sample: Sample, items: Sequence[Incoming], sighted: Sighted) -> Signature | None:
-    """An unnamed signature whose cases have all been given this one operator takes its name."""
-    if not sample.fingerprint.names_operator:
-        return None
-    cases = {item.result.case for item in items}
-    earlier = {signature.id: signature for case in sorted(cases) for signature in sighted.get(case, ())}
-    for signature in earlier.values():
-        failing = {case for case, sighting in signature.sightings.items() if sighting.is_failing}
-        if signature.kind == "unnamed" and failing and failing <= cases:
-            signature.samples = {sample.fingerprint.id: sample}
-            signature.title = sample.fingerprint.title
-            return signature
-    return None
+    for signature in list(ledger.live()):
+        owner = waits_beside(ledger, signature, owners)
+        if owner is None or not evidence.showing(signature):
+            continue
+        if signature.sweeps >= settings.unnamed_sweeps or evidence.showing(owner):
+            joins.join(ledger, signature, owner, settings.ties)
+            signature.samples = {}  # it never had an issue to go back to

@@ -2,11 +2,14 @@
 
 from msgspec.structs import replace
 
+from bot.core.migraphx.variables import effective
+from bot.core.records.base import digest
 from bot.ledger.incoming import Incoming
 from bot.ledger.records import MOST_HISTORY, CaseRecord, CaseState, Signature
 from bot.results.transition import content_of, got_past, judges_compiler
 
 LONGEST_TITLE = 200
+_MOST_SECONDS = 1e9  # a sum of untrusted figures can be infinite, which JSON cannot hold
 
 
 def recorded(record: CaseRecord | None, item: Incoming, shown: Signature | None) -> CaseRecord:
@@ -17,7 +20,7 @@ def recorded(record: CaseRecord | None, item: Incoming, shown: Signature | None)
         record = CaseRecord(
             model=result.model, backend=result.backend, precision=result.precision, dynamic=result.dynamic, last=state
         )
-    seconds = round(sum(result.seconds.values()), 2)
+    seconds = round(min(max(sum(result.seconds.values()), 0), _MOST_SECONDS), 2)
     record = replace(record, last=state, run=item.run, seconds=seconds or record.seconds, held=None)
     stands = _replaces_verdict(verdict, state)
     if not stands:
@@ -43,6 +46,7 @@ def _replaces_verdict(verdict: CaseState | None, state: CaseState) -> bool:
 
 def state_of(item: Incoming, shown: Signature | None) -> CaseState:
     result = item.result
+    variables = effective(result.environment)
     return CaseState(
         status=result.status,
         stage=result.stage,
@@ -53,4 +57,5 @@ def state_of(item: Incoming, shown: Signature | None) -> CaseState:
         blame=result.blame,
         title=result.cause[:LONGEST_TITLE],
         signature=shown.id if shown else "",
+        steering=digest(variables) if variables else "",
     )

@@ -1,10 +1,9 @@
 """Holding back generated failures that look like a known defect of a pass, which many patterns can reach."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from bot.core.settings.schema import Issues
 from bot.ledger.incoming import Incoming
 from bot.ledger.queries import evidence
 from bot.ledger.records import Ledger, Sample
@@ -40,12 +39,14 @@ class _Resemblance(NamedTuple):
         return bool(self.site) or fewer == more or (bool(fewer) and fewer < more)
 
 
-def without_repeats(ledger: Ledger, items: Sequence[Incoming], settings: Issues, signer: Signer) -> Iterator[Incoming]:
-    """Drop each new generated failure that looks like an open defect, or like an earlier failure of this batch."""
+def without_repeats(
+    ledger: Ledger, items: Sequence[Incoming], on_older_build: Callable[[Incoming], bool], signer: Signer
+) -> Iterator[Incoming]:
+    """Drop each new generated failure that looks like an open issue's, or like an earlier failure of this batch."""
     if not any(item.result.kind == "generated" for item in items):
         yield from items
         return
-    known = [look for signature in evidence.alive(ledger, settings) if (look := _look(signature.founder))]
+    known = [look for signature in filter(evidence.is_open, ledger.live()) if (look := _look(signature.founder))]
     owned = ledger.owners()
     for item in items:
         trace = item.fingerprint.trace if item.fingerprint and item.fingerprint.id not in owned else None
@@ -53,7 +54,7 @@ def without_repeats(ledger: Ledger, items: Sequence[Incoming], settings: Issues,
         is_kept = item.result.case in ledger.cases
         if look and item.result.kind == "generated" and not is_kept and any(map(look.is_like, known)):
             continue
-        known += [look] if look else []
+        known += [look] if look and not on_older_build(item) else []
         yield item
 
 

@@ -2,29 +2,35 @@
 
 from msgspec.structs import replace
 
-from bot.core.cases import CaseKey
+from bot.core.migraphx.variables import changed_variables, other_environments
 from bot.core.records.base import digest
 from bot.core.records.results import Cause, Result
 from bot.core.system.files import Files
 from bot.core.terms import is_before
 from bot.ledger.builds import lanes
-from bot.ledger.identity import identity
 from bot.ledger.incoming import Incoming
-from bot.ledger.queries import evidence
+from bot.ledger.intake import baselines
+from bot.ledger.queries import evidence, recognition
 from bot.ledger.records import Ledger, Reproducer, Signature
+from bot.signatures.sameness import Sameness
 
 _MUCH_SMALLER = 10
 
 
-def after_run(ledger: Ledger, signature: Signature, item: Incoming, sweep: str) -> Reproducer | None:
-    """The signature's reproducer, after this result of running it."""
-    stored = signature.reproducer
+def after_run(ledger: Ledger, signature: Signature, stored: Reproducer, item: Incoming, sweep: str) -> Reproducer:
+    """The signature's reproducer, after a run of it for which `decides` holds."""
     result = item.result
-    if stored is None or not is_run_of(stored, result) or _is_on_older_build(ledger, signature, stored, item):
+    if result.lane != stored.lane:
         return stored
     ran = replace(stored, fails_on="", passes_on="", time=result.time, sweep=sweep, missed=0)
-    if result.blame == "compiler" and shows(ledger, signature, item):
-        return replace(ran, fails_on=item.build)
+    sameness = recognition.of_reproducer(signature, stored, item)
+    is_steered = changed_variables(recognition.failing_environments(signature), result.environment)
+    if is_steered and sameness in (Sameness.OTHER, Sameness.REWORDED):
+        return stored
+    if sameness is not Sameness.OTHER:
+        environments = other_environments((*stored.other_environments, result.environment), than=stored.environment)
+        baseline = baselines.after_run(ledger, stored.baseline, item)
+        return replace(ran, fails_on=item.build, other_environments=environments, baseline=baseline)
     if stored.fails_on and not result.build.sees_as_much_as(ledger.build(stored.fails_on)):
         return stored
     passes_there = result.stage == stored.stage and result.status == "pass" and not result.flaky
@@ -36,29 +42,22 @@ def after_run(ledger: Ledger, signature: Signature, item: Incoming, sweep: str) 
 
 
 def is_run_of(stored: Reproducer, result: Result) -> bool:
-    """Whether it is a new, fresh run of these very files, in the case that they were cut from."""
-    same_case = result.variant == stored.variant and result.build.arch == stored.arch
-    return same_case and result.revision == stored.digest and result.time > stored.time and not result.reused
+    """Whether it is a fresh run of these very files."""
+    return result.revision == stored.digest and not result.reused
 
 
-def _is_on_older_build(ledger: Ledger, signature: Signature, stored: Reproducer, item: Incoming) -> bool:
-    """Whether a newer build has already given a verdict in this lane."""
-    known = {stored.fails_on, stored.passes_on}
-    for sighting in evidence.in_lane(signature, stored.lane):
-        known.update((sighting.build, sighting.cleared_on))
-    return lanes.is_outranked(ledger, stored.lane, item.build, by=known)
-
-
-def shows(ledger: Ledger, signature: Signature, item: Incoming) -> bool:
-    fingerprint = item.fingerprint
-    if fingerprint is None:
+def decides(ledger: Ledger, signature: Signature, stored: Reproducer, item: Incoming) -> bool:
+    """Whether it is a new run of the stored reproducer, and no newer build has given a verdict in its lane."""
+    result = item.result
+    is_own_lane = result.lane == stored.lane
+    if not is_run_of(stored, result) or result.variant != stored.variant:
         return False
-    if fingerprint.id in signature.samples or (fingerprint.silent and signature.silent):
-        return True
-    is_less_diagnosed = any(fingerprint.id in sighting.refines for sighting in signature.sightings.values())
-    if is_less_diagnosed or not signature.samples.keys().isdisjoint(fingerprint.refines):
-        return True
-    return identity.signature_id_of(ledger, fingerprint) == signature.id
+    if is_own_lane and result.time <= stored.time:
+        return False
+    known = {stored.fails_on, stored.passes_on} if is_own_lane else set()
+    for sighting in evidence.in_lane(signature, result.lane):
+        known.update((sighting.build, sighting.cleared_on))
+    return not lanes.is_outranked(ledger, result.lane, item.build, by=known)
 
 
 def is_wanted(ledger: Ledger, stored: Reproducer | None, item: Incoming, *, linked: bool) -> bool:
@@ -85,17 +84,13 @@ def update_diagnosis(signature: Signature, result: Result) -> None:
         signature.diagnosis = known or found
         return
     stored = signature.reproducer
-    is_its_source = stored is not None and (result.kind == "reproducer" or is_cut_from(stored, result))
+    is_its_source = stored is not None and (result.kind == "reproducer" or stored.source == result.case)
     is_same_node = is_its_source or (stored is None and found.node == known.node)
-    if not is_same_node or found.operator != known.operator or found.cause == Cause():
+    if not is_same_node or found.operator != known.operator or found.cause == Cause() or result.cut_short:
         return
     signature.diagnosis = replace(known, cause=found.cause)
     if stored:
         stored.diagnosis = replace(stored.diagnosis, cause=found.cause)
-
-
-def is_cut_from(stored: Reproducer, result: Result) -> bool:
-    return CaseKey(stored.model, stored.variant, stored.arch) == result.case
 
 
 def of_result(result: Result, files: Files) -> Reproducer:

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Literal
 
 from bot.core.cases import CaseKey, Lane, Variant
+from bot.core.migraphx.variables import DISABLED_PASSES
 from bot.core.names import origin_of
 from bot.core.settings.schema import Issues, Settings
 from bot.core.terms import STAGES, Stage, is_before
@@ -35,6 +36,8 @@ def count_missed(ledger: Ledger, record: SweepRecord, lane: Lane, tested: Collec
             signature.sweeps_to_wait -= 1
         for sighting in evidence.in_lane(signature, lane):
             was_left_out = sighting.sweep != record.id and not evidence.settled(signature, sighting, settings)
+            if _never_retires(signature, sighting):
+                continue
             if was_left_out and reach.covers(sighting.newest_build, sighting.variant, sighting.stage):
                 _miss_case(sighting, _failed_fetch(ledger, record, sighting, lane), tested, settings)
         stored = signature.reproducer
@@ -42,6 +45,16 @@ def count_missed(ledger: Ledger, record: SweepRecord, lane: Lane, tested: Collec
             continue
         if stored.sweep != record.id and reach.covers(stored.fails_on, stored.variant, stored.stage):
             _miss_reproducer(stored, settings)
+
+
+def _never_retires(signature: Signature, sighting: Sighting) -> bool:
+    """Whether the case lacks evidence only because the workaround is in use, or its reproducer was lost."""
+    if sighting.model.kind == "generated" and signature.reproducer is None:
+        return True
+    workaround = signature.diagnosis.cause.workaround if signature.diagnosis else {}
+    if trace := signature.founder.fingerprint.trace:
+        workaround = workaround or {DISABLED_PASSES: trace.pass_at_fault}
+    return any(value and value in sighting.steered.get(name, "").split(",") for name, value in workaround.items())
 
 
 def _failed_fetch(ledger: Ledger, record: SweepRecord, sighting: Sighting, lane: Lane) -> str:

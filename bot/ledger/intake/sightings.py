@@ -2,8 +2,11 @@
 
 from msgspec.structs import replace
 
+from bot.core.migraphx.variables import other_environments
 from bot.core.settings.schema import Issues
+from bot.core.terms import is_before
 from bot.ledger.incoming import Incoming
+from bot.ledger.intake import baselines
 from bot.ledger.intake.case_records import LONGEST_TITLE
 from bot.ledger.queries import evidence
 from bot.ledger.queries.evidence import last_fair_pass
@@ -21,9 +24,12 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
     still_failing = previous if previous and previous.is_failing else None
     fingerprint = item.fingerprint.id
     refines = item.fingerprint.refines
+    cut_short = result.cut_short
     if previous and (fingerprint not in signature.samples or fingerprint in previous.refines):
         fingerprint = previous.fingerprint  # its cause was not found, and it kept its case's signature
         refines = previous.refines
+        cut_short = cut_short or not item.fingerprint.sizeless
+    earlier_environments = other_environments(previous.environments if previous else (), than=result.environment)
     return Sighting(
         model=ledger.models[result.model],
         backend=result.backend,
@@ -44,10 +50,16 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
         weights=result.weights,
         override=result.override,
         environment=result.environment,
+        earlier_environments=earlier_environments,
+        cut_short=cut_short,
         evidence=result.evidence,
         missing_operators=result.missing_operators or (),
         unproven=result.unproven,
         regression=_regression(ledger, record, still_failing),
+        uncovered=still_failing.uncovered if still_failing else None,
+        baseline=baselines.after_run(ledger, still_failing.baseline if still_failing else None, item),
+        reproducer=item.reproducer_digest or (previous.reproducer if previous else ""),
+        joined_from=previous.joined_from if previous else "",
         since=previous.since if previous else result.time,
         newest_failing_build=_newest_failing_build(ledger, item, still_failing),
         sweep=sweep,
@@ -96,6 +108,8 @@ def cleared(
         sighting,
         outcome=fate,
         detail=shown.id if shown else result.cause[:LONGEST_TITLE],
+        blocked=fate != "moved" and result.status == "fail" and is_before(result.stage, sighting.stage),
+        steered={},
         cleared_on=item.build,
         cleared_at=result.time,
         clean=clean,

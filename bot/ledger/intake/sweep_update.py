@@ -1,22 +1,25 @@
 """Taking one sweep's results into the ledger. What each means is decided by the pure steps that this calls."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from bot.core.cases import Lane
+from bot.core.migraphx.variables import changed_variables
 from bot.core.names import origin_of, public
 from bot.core.settings.schema import Settings
 from bot.ledger.build_order import OUT_OF_TURN
 from bot.ledger.builds import lanes, older_builds
-from bot.ledger.identity import identity, placement, refinement
+from bot.ledger.identity import groups, identity, placement
+from bot.ledger.identity.witnesses import Witnesses
 from bot.ledger.incoming import Ignored, Incoming, Intake
-from bot.ledger.intake import case_records, generated, reproducers, retirement, sightings
+from bot.ledger.intake import baselines, case_records, generated, reproducers, retirement, sightings
 from bot.ledger.intake.repeats import without_repeats
 from bot.ledger.queries import evidence, flakiness
 from bot.ledger.records import CaseRecord, Ledger, Sample, Signature, SweepRecord
 from bot.ledger.sweeps import sweeps
-from bot.results.transition import judges_compiler
+from bot.results.transition import got_past, judges_compiler
 from bot.signatures.fingerprint import Signer
 
 
@@ -34,6 +37,16 @@ def _tested_origins(items: Sequence[Incoming], lane: Lane) -> set[str]:
     results = (item.result for item in items if item.result.lane == lane)
     fresh = (result for result in results if judges_compiler(result) and not result.reused)
     return {origin_of(result.model, result.source) for result in fresh}
+
+
+def _note_return(signature: Signature) -> None:
+    """Forget what held only for the signature's last time, since another commit has brought it back."""
+    signature.came_back = True
+    signature.culprit = None
+    if signature.reproducer:
+        signature.reproducer.baseline = None
+    if not signature.flaky:
+        signature.sweeps = 0
 
 
 class SweepUpdate:
@@ -63,23 +76,49 @@ class SweepUpdate:
         timely = sorted(filter(self._is_timely, items), key=lambda item: item.result.time)
         for lane, build in dict.fromkeys((item.result.lane, item.build) for item in timely):
             self._record_build(lane, build)
-        refinement.refine(ledger, timely, self._sighted, self._signer)
-        self._sighted = placement.sighted_signatures(ledger)
-        for item in timely:
-            if item.result.kind == "reproducer":
-                self._take_reproducer_run(item)
-        cases = sorted((item for item in timely if item.result.kind != "reproducer"), key=generated.sort_key)
-        cases = list(without_repeats(ledger, cases, self._settings, self._signer))
-        shown = placement.place(ledger, cases, self._sighted, self._signer)
+        runs = [item for item in timely if item.result.kind == "reproducer"]
+        cases = [item for item in timely if item.result.kind != "reproducer"]
+        self._follow_witnesses(runs, cases)
+
+        cases += filter(self._is_timely, generated.runs_of_their_reproducers(ledger, runs))
+        cases.sort(key=generated.sort_key)
+        cases = list(without_repeats(ledger, cases, self._is_superseded, self._signer))
+        shown = placement.Placement(ledger, self._sighted, self._settings, self._signer).place(cases)
         for item, signature in zip(cases, shown, strict=True):
             if item.result.kind != "generated" or self._is_kept(item, signature):
                 self._take_case(item, signature)
+
+        placement.end_waits(ledger, self._settings)
+        for signature in ledger.live():
+            baselines.settle(ledger, signature)
+        groups.join_by_trigger(ledger, self._sweep, self._settings)
         if self._record:
             for lane in sorted({item.result.lane for item in cases if judges_compiler(item.result)}):
                 tested = _tested_origins(cases, lane)
                 retirement.count_missed(ledger, self._record, lane, tested, self._settings)
         if timely:
             ledger.recovered = False
+
+    def _follow_witnesses(self, runs: Sequence[Incoming], cases: Sequence[Incoming]) -> None:
+        """Record the runs of stored reproducers, and let them decide which fingerprints their signatures have."""
+        ledger = self._ledger
+        deciding: dict[str, list[Incoming]] = defaultdict(list)  # by signature, the latest first
+        for item in runs:
+            signature = ledger.signatures.get(item.result.as_model.signature)
+            stored = signature.reproducer if signature and not signature.merged_into else None
+            if signature and stored and reproducers.decides(ledger, signature, stored, item):
+                deciding[signature.id].insert(0, item)
+                signature.reproducer = reproducers.after_run(ledger, signature, stored, item, self._sweep)
+                if signature.reproducer.fails_on == item.build:
+                    reproducers.update_diagnosis(signature, item.result)
+        failures = [item for item in cases if item.fingerprint and not self._is_superseded(item)]
+        Witnesses(
+            ledger, runs=deciding, cases=failures, sighted=self._sighted, settings=self._settings, signer=self._signer
+        ).follow()
+        self._sighted = placement.sighted_signatures(ledger)
+
+    def _is_superseded(self, item: Incoming) -> bool:
+        return older_builds.is_superseded(self._ledger, item, self._earlier(item))
 
     def _earlier(self, item: Incoming) -> Sequence[Signature]:
         return self._sighted.get(item.result.case, ())
@@ -93,7 +132,7 @@ class SweepUpdate:
         predates_marker = sighted_later and result.case not in self._ledger.cases
         if not is_stale(self._ledger, item) and not predates_marker:
             return True
-        if older_builds.is_superseded(self._ledger, item, earlier):
+        if self._is_superseded(item):
             return True
         self._intake.ignored[Ignored.STALE] += 1
         return False
@@ -104,38 +143,56 @@ class SweepUpdate:
         if report is None or report.sweep != self._ledger.sweep_count:
             lanes.record_report(self._ledger, lane, build)
 
-    def _take_reproducer_run(self, item: Incoming) -> None:
-        if signature := self._ledger.signatures.get(item.result.as_model.signature):
-            signature.reproducer = reproducers.after_run(self._ledger, signature, item, self._sweep)
-            if signature.reproducer and signature.reproducer.fails_on == item.build:
-                reproducers.update_diagnosis(signature, item.result)
-
     def _is_kept(self, item: Incoming, shown: Signature | None) -> bool:
-        """Whether to keep a generated model. A signature keeps one, and only if it needs that model's reproducer."""
+        """Whether to keep a generated model: if the signature needs its reproducer, or has no case in its lane."""
         if shown is None or shown in self._earlier(item):
             return bool(self._earlier(item))
-        return generated.lacks_reproducer(self._ledger, shown, self._settings) and not self._predates_fix(shown, item)
+        shows_in_lane = any(sighting.is_failing for sighting in evidence.in_lane(shown, item.result.lane))
+        is_needed = not shows_in_lane or generated.lacks_reproducer(self._ledger, shown, self._settings)
+        return is_needed and not self._predates_fix(shown, item)
 
     def _take_case(self, item: Incoming, shown: Signature | None) -> None:
         ledger = self._ledger
         result = item.result
         earlier = self._earlier(item)
         model = replace(result.as_model, source=public(result.source))
-        if older_builds.is_superseded(ledger, item, earlier) or self._predates_fix(shown, item):
+        if self._is_superseded(item) or self._predates_fix(shown, item):
             ledger.models.setdefault(model.name, model)
             older_builds.note(ledger, item, shown=shown, noted=self._noted.get(result.case, ()), sweep=self._sweep)
             self._intake.ignored[Ignored.OLDER_BUILD] += 1
             return
         if ledger.models.get(model.name) != model:
             ledger.models[model.name] = model
-        record = self._record_case(item, shown)
         if shown:
-            shown.flaky |= flakiness.failure_is_flaky(ledger, shown, item, record)
-            self._sight(shown, item, record)
-            self._offer_reproducer(shown, item)
+            self._take_failure(shown, item)
+        elif not self._note_steering(item):
+            self._record_case(item, None)
         for signature in earlier:
             if signature is not shown:
                 signature.flaky |= self._weigh(signature, item, shown)
+
+    def _take_failure(self, signature: Signature, item: Incoming) -> None:
+        record = self._record_case(item, signature)
+        signature.flaky |= flakiness.failure_is_flaky(self._ledger, signature, item, record)
+        is_first_tonight = signature.sweep != self._sweep
+        was_gone = is_first_tonight and evidence.gone(self._ledger, signature, self._settings)
+        if was_gone:
+            _note_return(signature)
+        self._sight(signature, item, record)
+        self._offer_reproducer(signature, item, was_gone=was_gone)
+
+    def _note_steering(self, item: Incoming) -> bool:
+        """Note a pass under other steering variables than the case failed with. Returns whether this is one."""
+        if item.result.status != "pass":
+            return False
+        is_steered = False
+        for signature in self._earlier(item):
+            sighting = signature.sightings[item.result.case]
+            changed = changed_variables(sighting.environments, item.result.environment)
+            if changed and sighting.is_failing and got_past(item.result, sighting.stage):
+                sighting.steered = changed
+                is_steered = True
+        return is_steered
 
     def _predates_fix(self, signature: Signature | None, item: Incoming) -> bool:
         """Whether other cases of the lane have shown the signature to be fixed in a newer build."""
@@ -160,14 +217,12 @@ class SweepUpdate:
     def _sight(self, signature: Signature, item: Incoming, record: CaseRecord) -> None:
         assert item.fingerprint
         case = item.result.case
-        if signature.culprit and evidence.gone(self._ledger, signature, self._settings):
-            signature.culprit = None  # it was gone, so another commit has brought it back
         if case not in signature.sightings:  # another shard of this sweep may have a later result of the case
             self._sighted[case] = [*self._earlier(item), signature]
         signature.sightings[case] = sightings.sighted(self._ledger, signature, item, record, self._sweep)
         sample = signature.samples.get(item.fingerprint.id)
-        if sample and sample.build != item.build and self._may_take_sample(signature, sample, item):
-            signature.samples[item.fingerprint.id] = replace(item.sample(self._signer), anchor=sample.anchor)
+        if sample:
+            self._refresh_sample(signature, sample, item)
         identity.widen_title(signature, item.fingerprint)
         if item.result.blame == "compiler":
             signature.blame = "compiler"
@@ -175,25 +230,38 @@ class SweepUpdate:
             signature.sweep = self._sweep
             signature.sweeps += 1
 
-    def _may_take_sample(self, signature: Signature, sample: Sample, item: Incoming) -> bool:
-        """Whether to refresh the sample's log from this result: once a sweep, and never from an older build."""
+    def _refresh_sample(self, signature: Signature, sample: Sample, item: Incoming) -> None:
+        """Take the sample's log from this result: once a sweep, and never from an older build."""
         key = (signature.id, sample.fingerprint.id)
-        if key in self._sampled or self._ledger.order.is_older(item.build, than=sample.build):
-            return False
-        self._sampled.add(key)
-        return True
+        if self._ledger.order.is_older(item.build, than=sample.build):
+            return
+        sample.former = False
+        if key not in self._sampled and sample.build != item.build:
+            self._sampled.add(key)
+            fresh = item.sample(self._signer)
+            operator = sample.operator or fresh.operator
+            fresh = replace(fresh, anchor=sample.anchor, operator=operator, joined_from=sample.joined_from)
+            signature.samples[sample.fingerprint.id] = fresh
 
-    def _offer_reproducer(self, signature: Signature, item: Incoming) -> None:
+    def _offer_reproducer(self, signature: Signature, item: Incoming, *, was_gone: bool) -> None:
+        assert item.fingerprint
+        is_sure = item.fingerprint.id in signature.samples and not signature.has_refined(item.fingerprint.id)
+        if not is_sure and signature.diagnosis:  # this failure may yet prove to be another defect
+            return
         reproducers.update_diagnosis(signature, item.result)
         new_reproducers = self._intake.reproducers
         stored = signature.reproducer
-        if item.result.kind == "generated" and stored and not reproducers.is_cut_from(stored, item.result):
-            stored = None  # the model is kept through its own
+        if item.result.kind == "generated" and stored and stored.source != item.result.case:
+            if not was_gone and not stored.passes_on:
+                return
+            stored = None
         if not reproducers.is_wanted(self._ledger, stored, item, linked=signature.id not in new_reproducers):
             return
         if files := item.reproducer():
             new_reproducers[signature.id] = files
             signature.reproducer = reproducers.of_result(item.result, files)
+            signature.reproducer.shows = item.fingerprint.id
+            signature.reproducer.baseline = baselines.after_run(self._ledger, None, item)
             signature.diagnosis = item.result.diagnosis
 
     def _weigh(self, signature: Signature, item: Incoming, shown: Signature | None) -> bool:

@@ -130,7 +130,7 @@ def _mark_expected(ledger: Ledger, settings: Settings) -> None:
 
 def _is_too_new(sighting: Sighting, max_opset: int | None) -> bool:
     """Whether it is an operator test above `max-opset`. A regression never is, since that test used to pass."""
-    if max_opset is None or sighting.regression:
+    if max_opset is None or sighting.case_ends:
         return False
     return sighting.model.kind == "operator test" and sighting.opset > max_opset
 

@@ -1,33 +1,26 @@
 """When a result shows that a case no longer has a signature, and when a whole signature is gone. Pure."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 
 from bot.core.cases import Lane
+from bot.core.migraphx.variables import changed_variables
 from bot.core.records.results import Result
 from bot.core.settings.schema import Issues
 from bot.ledger.incoming import Incoming
+from bot.ledger.queries import recognition
 from bot.ledger.records import CaseRecord, CaseState, Ledger, Sighting, Signature
 from bot.results.transition import Transition, got_past, has_changed, transition
-from bot.signatures.fingerprint import Fingerprint
+from bot.signatures.sameness import Sameness
 
 
 def has_moved(signature: Signature, item: Incoming, shown: Signature | None) -> bool:
     """Whether a case of `signature` that now shows `shown` is the same failure, whose cause has been found."""
-    if shown is None or shown is signature or item.fingerprint is None:
+    if shown is None or shown is signature:
         return False
-    if signature.kind == "unnamed":
-        return item.fingerprint.names_operator or shown.names_operator
-    sighting = signature.sightings[item.result.case]
-    return sighting.fingerprint in item.fingerprint.refines or names_another_pass(signature, sighting, item.fingerprint)
-
-
-def names_another_pass(signature: Signature, sighting: Sighting, fingerprint: Fingerprint) -> bool:
-    """The very same failure is put down to another pass after the table of switches has changed."""
-    sample = signature.samples.get(sighting.fingerprint)
-    traces = (fingerprint.trace, sample.fingerprint.trace if sample else None)
-    are_both_by_pass = all(trace and trace.pass_at_fault for trace in traces)
-    return are_both_by_pass and fingerprint.id not in signature.samples and sighting.refines == fingerprint.refines
+    if signature.kind == "unnamed" and shown.names_operator:
+        return True
+    return recognition.of_case(signature, item) in (Sameness.SAME, Sameness.FINER)
 
 
 def clears(ledger: Ledger, signature: Signature, sighting: Sighting, item: Incoming, shown: Signature | None) -> bool:
@@ -37,25 +30,32 @@ def clears(ledger: Ledger, signature: Signature, sighting: Sighting, item: Incom
         return True
     if result.reused or (result.flaky and result.status != "fail"):
         return False
+    if changed_variables(sighting.environments, result.environment):
+        return False
     if ledger.order.may_be_older(item.build, than=sighting.newest_build):
         return False
     if not result.build.sees_as_much_as(ledger.build(sighting.build)):
         return False
     if got_past(result, sighting.stage):
         return True
-    fails_there = result.status == "fail" and result.stage == sighting.stage
-    if not fails_there or result.blame in ("infrastructure", "setup"):
+    # Another failure may only have come first, so something else must show that the old one is gone.
+    if result.status != "fail" or result.blame in ("infrastructure", "setup"):
         return False
-    # Another failure at the same stage may only have come first, so something else must show the old one gone.
-    reproducer_passes = signature.reproducer is not None and signature.reproducer.passes_on == item.build
-    return reproducer_passes or _has_the_operator_now(signature, sighting, result)
+    if result.stage != sighting.stage:
+        return result.blame == "compiler" and _reproducer_passes(signature, sighting, item.build)
+    return _reproducer_passes(signature, sighting, item.build) or _has_the_operator_now(signature, sighting, result)
+
+
+def _reproducer_passes(signature: Signature, sighting: Sighting, build: str) -> bool:
+    stored = signature.reproducer
+    return stored is not None and stored.passes_on == build and recognition.speaks_for(signature, sighting)
 
 
 def _has_the_operator_now(signature: Signature, sighting: Sighting, result: Result) -> bool:
     sample = signature.samples.get(sighting.fingerprint)
     if sample is None or result.missing_operators is None:
         return False
-    lacked = sample.fingerprint.unknown_operator
+    lacked = sample.fingerprint.unknown_operator or signature.missing_operator
     return bool(lacked) and lacked not in result.missing_operators
 
 
@@ -105,9 +105,11 @@ def only_reproducer_holds(ledger: Ledger, signature: Signature) -> bool:
 
 
 def fails_on_build_after(ledger: Ledger, signature: Signature, time: datetime) -> bool:
-    """Whether a case shows the signature on a build that is newer than every build known at that time."""
+    """Whether a case surely shows the signature on a build that is newer than every build known at that time."""
     from_before = {key for key, known in ledger.builds.items() if known.first_seen <= time}
-    since = {sighting.build for sighting in showing(signature)}.intersection(ledger.builds) - from_before
+    since = {sighting.build for sighting in showing(signature) if not sighting.cut_short}.intersection(
+        ledger.builds
+    ) - from_before
     return any(not ledger.order.is_behind(key, from_before) for key in since)
 
 
@@ -118,6 +120,27 @@ def gone(ledger: Ledger, signature: Signature, settings: Issues) -> bool:
 
 def alive(ledger: Ledger, settings: Issues) -> list[Signature]:
     return [signature for signature in ledger.live() if not gone(ledger, signature, settings)]
+
+
+def is_open(signature: Signature) -> bool:
+    """Whether a case shows the signature, and its issue is open or is yet to be filed."""
+    cases = showing(signature)
+    if signature.issue is None:
+        return any(not sighting.expected for sighting in cases)
+    return bool(cases) and signature.issue_open is not False
+
+
+def awaits_cause(signature: Signature, coarser: Collection[str], settings: Issues) -> bool:
+    """Whether the signature has shown only briefly, and only in failures whose cause is not known yet.
+
+    `coarser` has the fingerprints behind which a cause has been found. They tell where a result does not say.
+    """
+    if signature.sweeps >= settings.unnamed_sweeps:
+        return False
+    return signature.kind == "unnamed" or all(
+        sighting.fingerprint in coarser if sighting.cut_short is None else sighting.cut_short
+        for sighting in showing(signature)
+    )
 
 
 def fixed_in(ledger: Ledger, signature: Signature, lane: Lane) -> str | None:
@@ -132,10 +155,10 @@ def fixed_in(ledger: Ledger, signature: Signature, lane: Lane) -> str | None:
 
 
 def last_fair_pass(record: CaseRecord) -> CaseState | None:
-    """The last pass of a failing case, if that had the same model and inputs and ran as far."""
+    """The last pass of a failing case, if that had the same model and inputs, no other workaround, and ran as far."""
     good = record.last_good
     bad = record.first_bad or record.last
-    if good is None:
+    if good is None or good.steering not in ("", bad.steering):
         return None
     changed = has_changed(good.content, bad.content) or has_changed(good.content, record.last.content)
     return good if transition(good, record.last, changed=changed) is Transition.REGRESSED else None

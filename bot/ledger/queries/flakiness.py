@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+from bot.core.migraphx.variables import changed_variables
 from bot.core.records.results import Result
 from bot.ledger.incoming import Incoming
 from bot.ledger.queries.evidence import last_fair_pass
@@ -18,7 +19,8 @@ def failure_is_flaky(ledger: Ledger, signature: Signature, item: Incoming, recor
     if result.flaky:
         return True
     good = last_fair_pass(record)
-    passed_on_this_build = good is not None and good.build == (record.first_bad or record.last).build
+    bad = record.first_bad or record.last
+    passed_on_this_build = good is not None and (good.build, good.steering) == (bad.build, bad.steering)
     passed_on_this_build |= _returns_to_same_commit(ledger, signature.sightings.get(result.case), item)
     if item.fingerprint.silent:
         # On nightly builds no two runs share a build, so only its returning tells.
@@ -42,6 +44,8 @@ def _returns_to_same_commit(ledger: Ledger, sighting: Sighting | None, item: Inc
     """Whether the case fails again on the commit that had cleared it, as when runners differ in their ROCm."""
     if sighting is None or sighting.outcome not in ("passes", "further"):
         return False
+    if sighting.blocked or changed_variables([sighting.environment], item.result.environment):
+        return False
     same_commit = ledger.order.same_commit(item.build, sighting.cleared_on)
     return same_commit and not has_changed(sighting.content, content_of(item.result))
 
@@ -49,6 +53,7 @@ def _returns_to_same_commit(ledger: Ledger, sighting: Sighting | None, item: Inc
 def _returns(record: CaseRecord, signature: Signature) -> int:
     """How often the case, as it now is, has stopped showing the signature and then shown it again."""
     same_model = [state for state in record.history if not has_changed(state.content, record.last.content)]
-    shows = [state.signature == signature.id for state in same_model if state.status == "pass" or state.signature]
+    same_model = [state for state in same_model if state.steering == record.last.steering]
+    shows = [bool(state.signature) for state in same_model if state.status == "pass" or state.signature == signature.id]
     starts = sum(now and not before for before, now in pairwise([False, *shows]))
     return max(starts - 1, 0)

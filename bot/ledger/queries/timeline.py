@@ -16,7 +16,8 @@ def events_of(ledger: Ledger, signature: Signature, settings: Issues) -> list[Ev
     events = list(signature.events)
     if not events and signature.first_seen:
         events.append(Event("opened", signature.first_seen.time))
-    if events and events[-1].what != "closed" and evidence.gone(ledger, signature, settings):
+    seems_open = bool(events) and events[-1].what != "closed"
+    if seems_open and not signature.issue_open and evidence.gone(ledger, signature, settings):
         last_evidence = max(sighting.cleared_at for sighting in signature.sightings.values())
         events.append(Event("closed", last_evidence if last_evidence > events[-1].time else last_sweep(ledger)))
     return events
@@ -26,8 +27,8 @@ def last_sweep(ledger: Ledger) -> datetime:
     return max((run.until for record in ledger.sweeps for run in record.runs), default=LONG_AGO)
 
 
-def note(ledger: Ledger, settings: Issues, *, opened: Collection[str], silenced: Collection[str]) -> None:
-    """Record a publish's events. `opened` signatures got an issue, and people have closed those of the `silenced`."""
+def note(ledger: Ledger, settings: Issues, *, opened: Collection[str]) -> None:
+    """Record a publish's events. `opened` has the signatures that got an issue."""
     tonight = last_sweep(ledger)
     for signature in ledger.live():
         if not signature.issue:
@@ -35,7 +36,7 @@ def note(ledger: Ledger, settings: Issues, *, opened: Collection[str], silenced:
         if signature.id in opened and not signature.events:
             signature.events = [Event("opened", tonight)]
         events = events_of(ledger, signature, settings)
-        is_closed = signature.id in silenced or evidence.gone(ledger, signature, settings)
+        is_closed = not signature.issue_open
         if events and is_closed != (events[-1].what == "closed"):
             events.append(Event("closed" if is_closed else "reopened", max(tonight, events[-1].time)))
         signature.events = events[:1] + events[1:][-_MOST_EVENTS:]

@@ -34,7 +34,7 @@ class GitState:
         self._branch_ref = f"refs/heads/{branch}"
         self._may_force_push = True
         self._head = ""  # the branch's commit as last loaded or saved
-        self._files = FolderState(work)
+        self._files = FolderState(work, keeps_damage=False)  # the branch's history does
         self._git = Git(self._url, work, server=server, token=token, branch=branch, pace=pace)
 
         self._lease = Lease(self._git, f"refs/locks/{branch}", pace)

@@ -9,10 +9,11 @@ from typing import Protocol
 
 from bot.core.errors import UsageError
 from bot.core.settings.schema import Settings
+from bot.core.system.console import warn
 from bot.core.system.files import Files, locked, read_tree, write_tree
-from bot.ledger.identity import identity
+from bot.ledger.identity import signing
 from bot.ledger.records import Ledger
-from bot.ledger.store.storage import read_ledger, write_ledger
+from bot.ledger.store.storage import HEAD_FILE, PARTS_FOLDER, DamagedPartError, read_ledger, write_ledger
 from bot.signatures.fingerprint import Signer
 
 Reproducers = Mapping[str, Files]  # by signature
@@ -39,10 +40,14 @@ class State(Protocol):
 
 
 class FolderState:
-    def __init__(self, folder: Path) -> None:
+    """A ledger in a folder. `keeps_damage` says whether a damaged one is copied aside before it is replaced."""
+
+    def __init__(self, folder: Path, *, keeps_damage: bool = True) -> None:
         if folder.exists() and not folder.is_dir():
             raise UsageError(f"{folder} is a file. --state takes a folder or a git URL.")
         self.folder = folder
+        self._keeps_damage = keeps_damage
+        self._is_damaged = False
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -50,9 +55,20 @@ class FolderState:
             yield
 
     def load(self) -> Ledger:
-        return read_ledger(self.folder)
+        try:
+            return read_ledger(self.folder)
+        except DamagedPartError as error:
+            warn(
+                f"{error} It counts as lost, and `publish` rebuilds it from the issues. Restore the part to avoid that."
+            )
+            self._is_damaged = True
+            return Ledger(accounts=error.accounts)
 
     def save(self, ledger: Ledger, reproducers: Reproducers) -> None:
+        if self._is_damaged and self._keeps_damage:
+            shutil.copytree(self.folder / PARTS_FOLDER, self.folder / "damaged" / PARTS_FOLDER, dirs_exist_ok=True)
+            shutil.copy(self.folder / HEAD_FILE, self.folder / "damaged")
+        self._is_damaged = False
         for signature, files in reproducers.items():
             shutil.rmtree(self.folder / "reproducers" / signature, ignore_errors=True)
             write_tree(self.folder / "reproducers" / signature, files)
@@ -80,8 +96,8 @@ def is_git(location: str) -> bool:
 def load_ledger(state: State, settings: Settings) -> Ledger:
     """Load the ledger, and fingerprint its samples again if the rules have changed, so that new logs match them."""
     ledger = state.load()
-    rules = identity.rules_version(settings.rules)
+    rules = signing.rules_version(settings.rules)
     if ledger.rules != rules:
-        identity.sign_again(ledger, list(ledger.live()), Signer(settings.rules))
+        signing.sign_again(ledger, list(ledger.live()), Signer(settings.rules))
         ledger.rules = rules
     return ledger

@@ -38,6 +38,14 @@ _LINES: dict[str, Any] = {
 }
 
 
+class DamagedPartError(Exception):
+    """A part does not match its hash, so none of the ledger can be trusted to be whole."""
+
+    def __init__(self, message: str, accounts: list[str]) -> None:
+        super().__init__(message)
+        self.accounts = accounts  # of the bot, whose issues the ledger can be rebuilt from
+
+
 class _Parts(msgspec.Struct):
     parts: dict[str, list[str]] = {}  # the files of each section
 
@@ -87,10 +95,14 @@ def _sections(ledger: Ledger) -> dict[str, Iterable[object]]:
 def _write_parts(folder: Path, section: str, records: Iterable[object]) -> list[str]:
     names = []
     for number, data in enumerate(_chunks(records)):
-        name = f"{section}-{number:03}-{hashlib.sha256(data).hexdigest()[:12]}.jsonl"
+        name = f"{section}-{number:03}-{_hash_of(data)}.jsonl"
         write_atomically(folder / PARTS_FOLDER / name, data)
         names.append(name)
     return names
+
+
+def _hash_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12]
 
 
 def _chunks(records: Iterable[object]) -> Iterator[bytes]:
@@ -117,7 +129,10 @@ def _read(folder: Path, head: bytes, where: str) -> Ledger:
                 path = inside(folder / PARTS_FOLDER, name)
                 if path is None:
                     raise msgspec.ValidationError("that is not a file's name")
-                reader.add(section, decoder(line_type).decode_lines(path.read_bytes()))
+                data = path.read_bytes().replace(b"\r\n", b"\n")  # git may check it out so
+                if not name.endswith(f"-{_hash_of(data)}.jsonl"):
+                    raise DamagedPartError(f"{where} has a damaged part, {name}.", reader.ledger.accounts)
+                reader.add(section, decoder(line_type).decode_lines(data))
     return reader.ledger
 
 

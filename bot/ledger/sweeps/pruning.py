@@ -62,8 +62,7 @@ def _forget_builds(ledger: Ledger) -> None:
         if signature.reproducer:
             kept.update((signature.reproducer.fails_on, signature.reproducer.passes_on))
         for sighting in signature.sightings.values():
-            kept.update((sighting.build, sighting.newest_failing_build, sighting.cleared_on))
-            kept.update(sighting.regression or ())
+            kept.update(sighting.builds)
     for record in ledger.cases.values():
         states = (*record.history, record.last, record.held, record.last_good, record.first_bad)
         kept.update(state.build for state in states if state)

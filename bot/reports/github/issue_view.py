@@ -11,9 +11,10 @@ from bot.core.records.results import Build, Diagnosis, Input, Model
 from bot.core.settings.schema import Issues
 from bot.core.system.console import human_size
 from bot.core.terms import is_before
+from bot.ledger.identity import joins
 from bot.ledger.queries import classify, evidence
 from bot.ledger.queries.passes_elsewhere import passing_places
-from bot.ledger.records import FirstSeen, Ledger, Sighting, Signature
+from bot.ledger.records import FirstSeen, Ledger, OnBaseline, Sighting, Signature
 from bot.ledger.store.state import State
 from bot.ledger.theirs import Likeness
 from bot.reports import commands
@@ -39,7 +40,10 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
     return {
         "signature": summary(signature, settings),
         "error": founder.log,
-        "variants": _variants(signature),
+        "variants": _other_wordings(signature, former=False),
+        "former_wordings": _other_wordings(signature, former=True),
+        "group": signature.group,
+        "joined": sorted(item.issue for item in joins.joined_signatures(ledger, signature) if item.issue),
         "site": _site(ledger, signature, settings),
         "evidence": cases[0].evidence if cases else "",
         "builds": sorted({ledger.build(sighting.build).label for sighting in shown}),
@@ -48,7 +52,9 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
         "related": [{"issue": number, "why": likeness} for number, likeness in _shown_related(signature)],
         "needed_by": sorted(needing - {case.model for case in signature.sightings}),
         "cleared_on": sorted({ledger.build(sighting.cleared_on).label for sighting in cleared}),
-        "regression": _regression(ledger, shown, settings),
+        "regression": _ends(ledger, signature, [seen for seen in shown if seen.regression], settings),
+        "uncovered": _ends(ledger, signature, [seen for seen in shown if seen.uncovered], settings),
+        "baseline": _baseline(ledger, signature, shown),
         "cases": [_case(ledger, signature, sighting, passes.get(case, [])) for case, sighting in in_order],
         "older": older_builds(ledger, signature),
         "diagnosis": diagnosis_view(signature.diagnosis),
@@ -59,9 +65,10 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
     }
 
 
-def _variants(signature: Signature) -> list[str]:
-    others = [sample for sample in signature.samples.values() if sample is not signature.founder]
-    return [sample.fingerprint.title for sample in others if not signature.has_refined(sample.fingerprint.id)]
+def _other_wordings(signature: Signature, *, former: bool) -> list[str]:
+    others = [sample for sample in signature.finest_samples.values() if sample is not signature.founder]
+    titles = (sample.fingerprint.title for sample in others if sample.former == former)
+    return [title for title in dict.fromkeys(titles) if title != signature.founder.fingerprint.title]
 
 
 def _failing_and_smallest_first(case: CaseKey, sighting: Sighting) -> tuple[object, ...]:
@@ -69,6 +76,7 @@ def _failing_and_smallest_first(case: CaseKey, sighting: Sighting) -> tuple[obje
 
 
 def _case(ledger: Ledger, signature: Signature, sighting: Sighting, passes_on: list[str]) -> View:
+    sample = signature.samples.get(sighting.fingerprint)
     view = {
         "model": sighting.model.name,
         "url": _model_url(sighting.model),
@@ -81,6 +89,9 @@ def _case(ledger: Ledger, signature: Signature, sighting: Sighting, passes_on: l
         "outcome": sighting.outcome,
         "how": "" if sighting.how == signature.title else sighting.how,
         "trigger": list(sighting.trigger),
+        "operator": sample.operator_at_fault if sample and signature.group else "",
+        "blocked": sighting.blocked,
+        "steered": [f"{name}={value}" for name, value in sighting.steered.items()],
         "compiles_only": BACKENDS[sighting.backend].compiles_only,
         "expected": sighting.expected,
         "detail": sighting.detail,
@@ -143,15 +154,35 @@ def _first_seen(first: FirstSeen | None) -> View | None:
     return {"build": first.build, "date": f"{first.time:%Y-%m-%d}"} if first else None
 
 
-def _regression(ledger: Ledger, cases: Sequence[Sighting], settings: Issues) -> View | None:
-    builds = next((sighting.regression for sighting in cases if sighting.regression), None)
-    if not builds:
+def _ends(ledger: Ledger, signature: Signature, cases: Sequence[Sighting], settings: Issues) -> View | None:
+    """The two builds between which the first of these cases began to fail."""
+    case = next(iter(cases), None)
+    if case is None or case.case_ends is None:
         return None
-    good, bad = map(ledger.build, builds)
+    good, bad = map(ledger.build, case.case_ends)
     url = ""
     if _is_in_repository(good) and _is_in_repository(bad) and good.commit != bad.commit:
         url = f"{settings.source_url.rstrip('/')}/compare/{good.commit}...{bad.commit}"
-    return {"good": good.label, "bad": bad.label, "url": url}
+    first_seen_on = signature.first_seen.build if signature.first_seen else ""
+    showed_then = any(seen.since < case.since and not seen.case_ends for seen in evidence.showing(signature))
+    return {
+        "good": good.label,
+        "bad": bad.label,
+        "url": url,
+        "model": case.model.name,
+        "by_baseline": case.baseline == OnBaseline(case.case_ends[0], "passes"),
+        "seen_before": good.label in (first_seen_on, bad.label) or (showed_then and first_seen_on != bad.label),
+    }
+
+
+def _baseline(ledger: Ledger, signature: Signature, cases: Sequence[Sighting]) -> View | None:
+    """What a reproducer does on the baseline. A pass there counts most, and a failure only if no case regressed."""
+    runs = [sighting.baseline for sighting in cases if sighting.baseline]
+    run = next((run for run in runs if run.observation == "passes"), next(iter(runs), None))
+    is_regression = signature.came_back or any(sighting.regression for sighting in cases)
+    if run is None or (run.observation == "fails" and is_regression):
+        return None
+    return {"build": ledger.build(run.build).label, "outcome": run.observation}
 
 
 def diagnosis_view(diagnosis: Diagnosis | None) -> View | None:

@@ -116,7 +116,7 @@ class Texts:
         return models_by_missing_operator(self._ledger)
 
     def _view(self, signature: Signature) -> View:
-        needing = self._models_by_missing_operator.get(signature.founder.fingerprint.unknown_operator, set())
+        needing = self._models_by_missing_operator.get(signature.missing_operator, set())
         view = issue_view(self._ledger, signature, self._settings, self._state, needing)
         return view | {"culprit": culprit_view(signature.culprit, self._all_settings)}
 

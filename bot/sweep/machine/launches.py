@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from bot.backends import c_compiler, debian, no_card
 from bot.backends.machine import Gpu
-from bot.core.backends import Traits
-from bot.core.settings.schema import RuntimeSettings
+from bot.core.backends import BACKENDS, Traits
+from bot.core.settings.schema import RuntimeSettings, Settings
 from bot.process.fork_server import Launch
 from bot.process.workspace import Workspace
 
@@ -74,6 +76,22 @@ def named_prefix(workspace: Workspace, traits: Traits) -> Path | None:
     if not prefix and traits.is_migraphx:
         prefix = os.environ.get("MIGRAPHX_TRIAGE_PREFIX", "")
     return Path(prefix).expanduser().absolute() if prefix else None
+
+
+def with_build(settings: Settings, build: RuntimeSettings) -> Settings:
+    """Return the settings under which every backend that runs MIGraphX uses the build's prefix and commit."""
+    runtimes = dict(settings.runtimes)
+    for name, traits in BACKENDS.items():
+        if traits.part:
+            chosen = runtimes.get(name, RuntimeSettings())
+            env = {key: value for key, value in chosen.env.items() if not _leads_to(str(value), chosen.prefix)}
+            runtimes[name] = msgspec.structs.replace(chosen, prefix=build.prefix, commit=build.commit, env=env)
+    return msgspec.structs.replace(settings, runtimes=runtimes)
+
+
+def _leads_to(value: str, prefix: str) -> bool:
+    """Whether a variable names the usual build's folder, and so would load that in place of another."""
+    return bool(prefix) and any(Path(entry).is_relative_to(prefix) for entry in value.split(":"))
 
 
 def _environment(chosen: RuntimeSettings, prefix: Path | None) -> dict[str, str]:

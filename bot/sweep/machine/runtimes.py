@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -10,16 +10,18 @@ from bot.backends import no_card
 from bot.backends.machine import Gpu, find_gpus, identify
 from bot.core.backends import BACKENDS, BEST_FIRST, DEFAULT_ARCH, Backend, Traits
 from bot.core.cases import Lane
-from bot.core.errors import BackendUnusableError, SickRunnerError, TriageError
+from bot.core.errors import BackendUnusableError, SickRunnerError, TriageError, UsageError
 from bot.core.records.base import digest
 from bot.core.records.results import Build
+from bot.core.settings.schema import RuntimeSettings
+from bot.core.system.console import warn
 from bot.core.system.files import locked
 from bot.core.terms import Stage, is_before
 from bot.process.environment import worker_environment
 from bot.process.fork_server import ForkServer, Launch, StartError
 from bot.process.workspace import Workspace
 from bot.sweep.machine.health import check_health
-from bot.sweep.machine.launches import BuildLaunch, launches_for, named_prefix, on_gpu
+from bot.sweep.machine.launches import BuildLaunch, launches_for, named_prefix, on_gpu, with_build
 
 _WITHOUT_CARD = {"stand-in": ", over a stand-in for the card", "cross-compiled": ", cross-compiling"}
 _MOST_BUILDS = 4
@@ -86,6 +88,36 @@ def open_runtimes(
 def under_a_prefix(workspace: Workspace) -> list[Backend]:
     """The backends for which a build was named, best first."""
     return [backend for backend in BEST_FIRST if named_prefix(workspace, BACKENDS[backend])]
+
+
+def open_baseline(workspace: Workspace, build: RuntimeSettings, beside: Sequence[Runtime]) -> dict[Lane, Runtime]:
+    """Open the baseline in each lane that runs MIGraphX. It must work in one, and be no later version."""
+    on_baseline = replace(workspace, settings=with_build(workspace.settings, build))
+    opened = {}
+    problems = []
+    for runtime in beside:
+        if not runtime.traits.part:
+            problems.append(f"{runtime.backend} does not run MIGraphX.")
+            continue
+        try:
+            arch = runtime.build.arch if runtime.traits.compiles_only else ""
+            earlier = _open(on_baseline, runtime.traits, arch, runtime.checked_until)
+        except (BackendUnusableError, SickRunnerError) as error:
+            problems.append(error.problem)
+            continue
+        earlier.server.close()  # each slot starts its own when it first needs one
+        if earlier.build.release > runtime.build.release:
+            raise UsageError(
+                f"The baseline is {earlier.build.label}, which is newer than the build under test. Swap them."
+            )
+        opened[runtime.lane] = earlier
+    if not opened:
+        raise UsageError(
+            "\n".join([f"The baseline in {build.prefix} does not work. Name another, or none.", *problems])
+        )
+    for problem in problems:
+        warn(f"The baseline is left out for one backend. {problem}")
+    return opened
 
 
 def open_backend(

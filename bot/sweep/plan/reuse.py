@@ -1,13 +1,13 @@
 """Reusing the results of earlier sweeps on this machine."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 
 import msgspec
 from msgspec.structs import replace
 
-from bot.core.cases import CaseKey, Variant
+from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.records.base import Record, digest
 from bot.core.records.case_list import Job
 from bot.core.records.results import Override, Result
@@ -39,9 +39,18 @@ class CachedResult(Record, frozen=True):
 
 
 class Reuse:
-    def __init__(self, workspace: Workspace, runtimes: Sequence[Runtime], options: Options, *, allowed: bool) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        runtimes: Sequence[Runtime],
+        baselines: Mapping[Lane, Runtime],
+        options: Options,
+        *,
+        allowed: bool,
+    ) -> None:
         self._cache = workspace.result_cache
         self._allowed = allowed
+        self._baselines = baselines
         self._needs_diagnosis = options.diagnose
         self._conditions = _conditions(workspace.settings, options)
         self._runtimes = {runtime.lane: runtime.identity for runtime in runtimes}
@@ -58,11 +67,19 @@ class Reuse:
         cached = msgspec.msgpack.decode(data, type=CachedResult)
         if self._needs_diagnosis and cached.result.blame == "compiler" and not cached.diagnosed:
             return None
+        if not self._has_baseline_run(cached):
+            return None
         # An open issue can be closed only by a fresh run, so whatever might close one is run afresh.
         awaited = job.open_fingerprints.get(str(variant))
         if awaited is not None and cached.fingerprint not in awaited:
             return None
         return cached
+
+    def _has_baseline_run(self, cached: CachedResult) -> bool:
+        """Whether the result's reproducer, if it has one, ran on this sweep's baseline, or on none if there is none."""
+        baseline = self._baselines.get(cached.result.lane)
+        run = cached.result.baseline
+        return not cached.reproducer or (run.build if run else None) == (baseline.build if baseline else None)
 
 
 def keep_for_reuse(cache: ResultCache, folder: Folder, results: Iterable[tuple[Reusable, Result]]) -> None:

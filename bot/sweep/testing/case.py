@@ -14,6 +14,7 @@ from bot.sweep.options import Options
 from bot.sweep.plan.reuse import Reusable
 from bot.sweep.recording import Recorder
 from bot.sweep.testing.attempt import Attempt, CaseRunner
+from bot.sweep.testing.baseline import BaselineTester
 from bot.sweep.testing.diagnoser import Diagnosed, Diagnoser
 from bot.sweep.testing.missing_operators import OperatorProber, what_is_missing
 from bot.sweep.testing.ready_case import ReadyCase
@@ -28,22 +29,23 @@ class CaseTester:
     runner: CaseRunner
     prober: OperatorProber
     diagnoser: Diagnoser
+    baseline: BaselineTester
     results: ResultMaker
     recorder: Recorder
     result_cache: ResultCache
 
-    def test(self, case: ReadyCase, *, reuse_key: str, known: bool, seconds: dict[str, float]) -> None:
-        """Run, diagnose and record a case.
-
-        `known` says that the ledger has this model's operator at fault. `seconds` is what the case has taken so far.
-        """
+    def test(self, case: ReadyCase, *, reuse_key: str, seconds: dict[str, float]) -> None:
+        """Run, diagnose and record a case. `seconds` is what it has taken so far."""
         attempt = self._run(case)
-        diagnosed = self._diagnose(case, verdicts.unless_invalid(attempt.verdict, case.prepared), known=known)
+        diagnosed = self._diagnose(case, verdicts.unless_invalid(attempt.verdict, case.prepared))
         verdict = self._with_what_is_missing(case, diagnosed)
         result = self.results.of_case(case, verdict, seconds | attempt.seconds)
         result = replace(result, flaky=attempt.flaky, diagnosis=diagnosed.diagnosis)
         if verdict.blame == "compiler":
             result = self._with_evidence(result, case, attempt.verdict)
+            if self.options.diagnose or case.has_other_words(attempt.verdict):
+                result = replace(result, cut_short=diagnosed.cut_short or not self.options.diagnose)
+            result = replace(result, baseline=self.baseline.run(case, result, verdict.log, diagnosed.reproducer))
         reusable = None
         if attempt.flaky or verdict.blame == "infrastructure":
             self.result_cache.forget(reuse_key)
@@ -62,13 +64,13 @@ class CaseTester:
             return Attempt(verdict=verdicts.no_inputs(case.fetched.model.name, case.prepared))
         return Attempt(verdict=verdicts.passed("inputs"))
 
-    def _diagnose(self, case: ReadyCase, verdict: Verdict, *, known: bool) -> Diagnosed:
+    def _diagnose(self, case: ReadyCase, verdict: Verdict) -> Diagnosed:
         if verdict.blame != "compiler" or not self.options.diagnose:
             return Diagnosed(verdict=verdict)
         # A stored reproducer is small already, but its cause may have to be found again.
         wants_reproducer = self.options.reduce and case.kind != "reproducer"
         if wants_reproducer or self.diagnoser.lacks_cause(case, verdict):
-            return self.diagnoser.diagnose(case, verdict, known=known)
+            return self.diagnoser.diagnose(case, verdict)
         return Diagnosed(verdict=verdict)
 
     def _with_what_is_missing(self, case: ReadyCase, diagnosed: Diagnosed) -> Verdict:

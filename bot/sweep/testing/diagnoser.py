@@ -36,6 +36,7 @@ class Diagnosed:
     verdict: Verdict
     diagnosis: Diagnosis | None = None
     reproducer: Files = field(default_factory=dict)
+    cut_short: bool = False  # the log does not name the cause, and the diagnosis did not get as far as finding it
     postponed: bool = False  # the budget ran out, so a later sweep must not reuse this as final
 
 
@@ -64,7 +65,7 @@ class Diagnoser:
 
     def lacks_cause(self, case: ReadyCase, verdict: Verdict) -> bool:
         """Whether the log does not say enough to tell which defect this is."""
-        if verdict.symptom != "error":
+        if verdict.symptom != "error" or case.has_other_words(verdict):
             return True
         return bool(self._switches(case, verdict)) or self.signer.is_from_helper(verdict.log)
 
@@ -73,7 +74,7 @@ class Diagnoser:
             return []
         return switches_for(case.runtime.traits, self.workspace.settings.switches)
 
-    def diagnose(self, case: ReadyCase, verdict: Verdict, *, known: bool) -> Diagnosed:
+    def diagnose(self, case: ReadyCase, verdict: Verdict) -> Diagnosed:
         """Diagnose a failure within the budget. One whose log names its cause needs only one model's reproducer."""
         budget = self.budget
         fingerprint = verdict.fingerprint_id
@@ -87,10 +88,12 @@ class Diagnoser:
                 and verdict.symptom == "error"
                 and not budget.needs_first_reproducer(fingerprint)
             ):
-                return Diagnosed(verdict=verdict.with_note("This error has a reproducer already."))
-            seconds = budget.seconds_for(known=known, sweep_seconds=self.deadline.seconds_left)
+                return Diagnosed(
+                    verdict=verdict.with_note("This error has a reproducer already."), cut_short=lacks_cause
+                )
+            seconds = budget.seconds_for(known=case.job.diagnosed, sweep_seconds=self.deadline.seconds_left)
             if seconds is None:
-                return Diagnosed(verdict=verdict, postponed=True)
+                return Diagnosed(verdict=verdict, cut_short=lacks_cause, postponed=True)
             if case.kind == "operator test":  # no second reference can take its failure back
                 budget.count_try(fingerprint)
         activity.enter(f"diagnosing, for up to {seconds:.0f} s")
@@ -104,7 +107,7 @@ class Diagnoser:
         took = stopwatch.seconds
         budget.spend(took)
         if case.kind == "generated" and took >= seconds:  # half a diagnosis could file a known defect again
-            return Diagnosed(verdict=verdict.with_note("Its diagnosis ran out of time."))
+            return Diagnosed(verdict=verdict.with_note("Its diagnosis ran out of time."), cut_short=True)
         if case.kind != "operator test" and not state.false_alarm:
             budget.count_try(fingerprint)
         diagnosis = None
@@ -113,11 +116,13 @@ class Diagnoser:
         budget.note(fingerprint, size, diagnosis)
         if state.gave_up and not reproducer and not state.false_alarm:
             verdict = verdict.with_note(NO_REPRODUCER + state.gave_up)
+        lacks_trigger = verdict.symptom != "error" and diagnosis is not None and diagnosis.cause.trigger is None
         had_less_time = seconds < self.workspace.settings.limits.diagnose_seconds
         return Diagnosed(
             verdict=self._revise(verdict, state),
             diagnosis=diagnosis,
             reproducer=reproducer,
+            cut_short=lacks_cause and (lacks_trigger or not state.finished),
             postponed=(diagnosis is None or lacks_cause) and had_less_time and took >= seconds,
         )
 

@@ -10,6 +10,7 @@ from bot.core.migraphx.namesakes import PLAINEST, namesake_of, without_domain
 from bot.core.records.base import digest
 from bot.process.messages import Outcome
 from bot.process.workspace import Workspace
+from bot.signatures.extract import extract
 from bot.sweep.testing.attempt import CaseRunner
 from bot.sweep.testing.ready_case import ReadyCase
 from bot.sweep.verdict import Verdict
@@ -18,6 +19,7 @@ _MOST_OPERATORS = 500
 _UNKNOWN = b"unknown"
 _REFUSED = b"refused"
 _PARSED = b"parsed"
+_CONTROL = "NoSuchOperator"  # what the parser says of this is what it says of any that it lacks, whatever the words
 
 
 class OperatorProber:
@@ -61,6 +63,8 @@ class OperatorProber:
 
     def _probe(self, case: ReadyCase, operators: Sequence[str]) -> bool:
         """Parse one node of each operator, remember the answers, and return whether every probe gave one."""
+        operators = [_CONTROL, *operators]
+        refusal = ""
         with self._workspace.scratch.folder() as folder:
             try:
                 self._workspace.graphs.run(WriteProbes(folder=folder, operators=list(operators)))
@@ -72,7 +76,10 @@ class OperatorProber:
                 outcome = self._runner.submit(case, job)
                 if outcome.limit or not outcome.stage:
                     return False
-                self._remember(case.runtime.build.libraries, operator, _answer_in(outcome))
+                message = extract(outcome.log).message.replace(operator, "").replace(without_domain(operator), "")
+                refusal = message if operator == _CONTROL else refusal
+                is_unknown = bool(refusal) and message == refusal
+                self._remember(case.runtime.build.libraries, operator, _UNKNOWN if is_unknown else _answer_in(outcome))
         return True
 
 

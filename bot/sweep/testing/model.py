@@ -136,9 +136,10 @@ class ModelTester:
                     prepared=prepared,
                     data=data,
                     override=work.override,
+                    job=work.job,
                 )
                 with activity.doing(str(case), "waiting for its turn"):
-                    self.cases.test(ready, reuse_key=key, known=work.job.diagnosed, seconds=seconds)
+                    self.cases.test(ready, reuse_key=key, seconds=seconds)
                 seconds = {}  # the first case bears the shared time
 
     @contextmanager

@@ -7,6 +7,7 @@ from pathlib import Path
 from bot.core.cases import CaseKey, Variant
 from bot.core.jobs.prepared import Prepared
 from bot.core.names import ModelKind
+from bot.core.records.case_list import Job
 from bot.core.records.results import Override
 from bot.core.system.files import MB
 from bot.core.terms import CALIBRATED
@@ -29,6 +30,7 @@ class ReadyCase:
     prepared: Prepared
     data: Path  # the folder of its inputs and right outputs
     override: Override
+    job: Job
 
     @property
     def key(self) -> CaseKey:
@@ -58,6 +60,11 @@ class ReadyCase:
     def is_tiny(self) -> bool:
         """Whether it is a model of our own, which takes milliseconds."""
         return self.kind != "real"
+
+    def has_other_words(self, verdict: Verdict) -> bool:
+        """Whether it is a stored reproducer whose error is none of its signature's. Only its node can tell more."""
+        known = self.job.open_fingerprints.get(str(self.variant), ()) if self.kind == "reproducer" else ()
+        return bool(known) and verdict.fingerprint_id not in known
 
     def may_be_rounding(self, verdict: Verdict) -> bool:
         """Whether rounding could explain the failure. If so, it is the compiler's only once a node is shown wrong."""

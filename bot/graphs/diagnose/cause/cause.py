@@ -11,6 +11,7 @@ from bot.core.jobs.graph_jobs import Diagnose, Trial
 from bot.core.migraphx.switches import OF_EVERY_TARGET
 from bot.core.records.results import Cause
 from bot.graphs.diagnose.cause.pass_at_fault import PassSearch
+from bot.graphs.diagnose.cause.sizes import needed_sizes
 from bot.graphs.diagnose.cause.trigger import TriggerSearch
 from bot.graphs.diagnose.reduce.isolation import Isolation
 from bot.graphs.diagnose.trials import TrialRunner
@@ -39,8 +40,8 @@ def find_cause(job: Diagnose, specimen: Specimen, trials: TrialRunner, *, by_pad
         found, failure = _with_trigger(job, specimen, trials, failure, by_padding=by_padding)
         if len(specimen.nodes) == 1 or not job.switches:  # what a few nodes do together is most often a pass's doing
             yield found
-    elif modes := _needed_modes(job, specimen, trials, failure):
-        found = CauseFinding(specimen, Cause(trigger=modes))
+    elif needs := _needed_sizes_and_modes(job, specimen, trials, failure, features=()):
+        found = CauseFinding(specimen, Cause(trigger=needs))
         yield found
     if job.switches:
         yield found._replace(cause=_with_pass(job, found, trials, failure))
@@ -66,9 +67,18 @@ def _with_trigger(
             break
         outer.append(operator_name(specimen.nodes[0]))
         specimen, features, failure = TriggerSearch(part, trials, its_failure).run()
-    features += _needed_modes(job, specimen, trials, failure)
+    features += _needed_sizes_and_modes(job, specimen, trials, failure, features)
     cause = Cause(trigger=features, how=_how(failure, features), outer_operators=tuple(outer))
     return CauseFinding(specimen, cause), failure
+
+
+def _needed_sizes_and_modes(
+    job: Diagnose, specimen: Specimen, trials: TrialRunner, failure: Trial, features: tuple[str, ...]
+) -> tuple[str, ...]:
+    modes = _needed_modes(job, specimen, trials, failure)
+    if len(specimen.nodes) > 1 or trials.free_axes:  # free axes have their sizes in their ranges
+        return modes
+    return needed_sizes(specimen, trials, failure, has_other_trigger=bool(features or modes)) + modes
 
 
 def _needed_modes(job: Diagnose, specimen: Specimen, trials: TrialRunner, failure: Trial) -> tuple[str, ...]:

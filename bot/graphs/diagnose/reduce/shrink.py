@@ -49,6 +49,12 @@ def shrink(specimen: Specimen, trials: TrialRunner) -> Iterator[Specimen]:
         yield specimen
 
 
+def smaller_forms(specimen: Specimen) -> Iterator[Specimen]:
+    """Yield the smaller forms that the reference accepts, starting with the largest axis at its smallest."""
+    candidates = (_resized(specimen, resize) for resize in dict.fromkeys(_resizes(specimen)))
+    return (candidate for candidate in candidates if candidate and candidate.size < specimen.size)
+
+
 def _first_smaller_failure(specimen: Specimen, trials: TrialRunner, tried: set[_Resize]) -> Specimen | None:
     for resize in _resizes(specimen):
         if resize in tried:

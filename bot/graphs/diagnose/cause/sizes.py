@@ -1,0 +1,78 @@
+"""Finding the special size that a node needs in order to fail: an empty tensor, an axis of 1, a scalar, a huge one."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain
+
+import numpy as np
+
+from bot.core.findings import AXIS_OF_ONE, EMPTY_TENSOR, SCALAR, VERY_LARGE_TENSOR
+from bot.core.jobs.graph_jobs import Trial
+from bot.graphs.diagnose.reduce.shrink import smaller_forms
+from bot.graphs.diagnose.trials import TrialRunner
+from bot.graphs.references.agreement import TrustedReferences
+from bot.graphs.references.draft import Draft
+from bot.graphs.references.specimen import Specimen
+from bot.tensors.values import Array
+
+_VERY_LARGE = 2**15  # values in one tensor
+_PASSES = 2  # a memory bug passes now and then
+Shape = tuple[int, ...]
+
+
+def needed_sizes(
+    specimen: Specimen, trials: TrialRunner, failure: Trial, *, has_other_trigger: bool
+) -> tuple[str, ...]:
+    """Name the special size without which the one node passes, if there is one.
+
+    Many defects show only at some sizes. So all but an empty tensor count only where nothing else is needed.
+    """
+    name, ordinary_forms = _special_size(specimen)
+    if has_other_trigger and name != EMPTY_TENSOR:
+        return ()
+    form = next(map(trials.with_rounded_inputs, ordinary_forms), None)
+    passes = form is not None and all(trials.run(form, like=failure).passed for _ in range(_PASSES))
+    return (name,) if passes else ()
+
+
+def _special_size(specimen: Specimen) -> tuple[str, Iterator[Specimen]]:
+    """The name of the node's most special size, and forms of the node that do without it."""
+    draft = Draft.of(specimen)
+    tensors = draft.tensors()
+    first = tensors.get(draft.node.input[0]) if draft.node.input else None
+    if first is None:
+        return "", iter(())
+    if any(data.size == 0 for data in tensors.values()):
+        return EMPTY_TENSOR, chain(_reshaped(specimen, _resize(0, to=2)), _reshaped(specimen, _resize(0, to=1)))
+    if first.ndim == 0:
+        return SCALAR, _reshaped(specimen, lambda shape: shape or (2,))
+    if max(data.size for data in tensors.values()) >= _VERY_LARGE:
+        return VERY_LARGE_TENSOR, smaller_forms(specimen)
+    if 1 in first.shape:
+        return AXIS_OF_ONE, _reshaped(specimen, _resize(1, to=2))
+    return "", iter(())
+
+
+def _resize(old: int, *, to: int) -> Callable[[Shape], Shape]:
+    return lambda shape: tuple(to if size == old else size for size in shape)
+
+
+def _reshaped(specimen: Specimen, reshape: Callable[[Shape], Shape]) -> Iterator[Specimen]:
+    """Yield the node with all its inputs reshaped, and then only those like the first, if the references accept it."""
+    references = TrustedReferences(specimen)
+    for only_like_first in (False, True):
+        draft = Draft.of(specimen)
+        first = draft.values[draft.node.input[0]]
+        for name, data in draft.tensors().items():
+            if not only_like_first or (data.dtype, data.ndim) == (first.dtype, first.ndim):
+                draft.values[name] = _filled(data, reshape(data.shape))
+        if form := references.evaluate(draft.model(), draft.feeds()):
+            yield form
+
+
+def _filled(data: Array, shape: Shape) -> Array:
+    """Repeat the values to fill the shape. An empty tensor gets ordinary numbers, or zeros if they may be indices."""
+    if data.size:
+        return np.resize(data, shape)
+    if data.dtype.kind in "iub":
+        return np.zeros(shape, data.dtype)
+    return np.random.default_rng(0).uniform(0.5, 2, shape).astype(data.dtype)
