@@ -57,7 +57,7 @@ def test_a_clone_without_files_is_built_too(history, tmp_path):
 
 
 def test_the_compiler_s_error_is_quoted_before_make_s():
-    assert BuildError("It failed.\na.cpp:1: error: no\nmake: *** [all] Error 2").telling_line == "a.cpp:1: error: no"
+    assert BuildError("It failed.\na.cpp:1: error: no\nmake: *** [all] Error 2").error_line == "a.cpp:1: error: no"
 
 
 def test_a_build_gets_no_secret_and_cannot_write_to_the_workflow(history, build, monkeypatch):

@@ -54,7 +54,7 @@ class Scene:
 
     def plan(self, most_new=None):
         backlog = Backlog(issues=self.issues, accounts={BOT})
-        return make_plan(self.ledger, backlog, self.settings, most_new=most_new, style="")
+        return make_plan(self.ledger, backlog, self.settings, most_new=most_new, facts=lambda signature: signature.title)
 
     def acts(self, most_new=None):
         return [change.act for change in self.plan(most_new).changes]
