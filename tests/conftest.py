@@ -121,7 +121,7 @@ def ask(story):
     def comment(issue, *words, **more):
         Path("cases.json").unlink(missing_ok=True)
         Path("event.json").write_text(json.dumps(story.github.event(issue, *words, **more)))
-        assert story.command("comment", "--event", "event.json", "--out", "cases.json") == 0
+        assert story.command("comment", "--event", "event.json", "--out", "cases.json", "--may-build") == 0
         return json.loads(Path("cases.json").read_text()) if Path("cases.json").exists() else None
 
     return comment

@@ -55,6 +55,7 @@ class TheirIssue(msgspec.Struct, omit_defaults=True):
     closed_at: Time = LONG_AGO
     close: Close | None = None
     report: Report | None = None
+    is_copy: bool = False  # it holds the marker of one of the bot's issues, so its title is the bot's too
     told: bool = False  # that the bot already tracks its error
 
 

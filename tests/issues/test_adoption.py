@@ -8,6 +8,7 @@ import pytest
 from tests.rigs.story import PASS, build, crash, lacks, reduced, said, throw
 
 RANGE = "PARSE_RANGE: limit arg dynamic shape is not supported"
+BRANCHES = "PARSE_IF: If_1 then and else sub_graphs must have same output shapes!"
 RESHAPE = "Reshape: Wrong number of elements for reshape: reshape has 4 elements whereas the input has 6"
 
 
@@ -54,19 +55,47 @@ def test_an_issue_about_exactly_this_error_is_adopted(story, body):
 
 
 @pytest.mark.parametrize(
+    ("title", "body", "ours"),
+    [
+        (FOO, "", FOO),
+        (f"[Issue]: {PYTHON}", "See the title.", FOO),
+        (f"`{RANGE}`", "", RANGE),
+        ("Range: limit arg dynamic shape is not supported", "", RANGE),
+        ("Support FooBar", "It would be good to have.", FOO),
+        ("add foobar op", "", FOO),
+        ("[Feature]: Add support for the ONNX operator FooBar (opset 19)", "", FOO),
+        ("FooBar operator is not supported", "", FOO),
+        ("Implement FooBar for Kokoro", "", FOO),
+        ("meta-llama/Llama-3.2-1B does not load", fenced(FOO), FOO),
+        ("Object tracking model fails to parse", fenced(FOO), FOO),
+        ("Meta Llama 3 fails", fenced(FOO), FOO),
+    ],
+)
+def test_a_title_that_is_the_error_or_a_plain_request_is_adopted(story, title, body, ours):
+    theirs = story.github.file(title, body, "stranger")
+    story.sweep({"a": throw(ours)})
+    assert story.issues == []
+    assert "| `a` |" in said(theirs)[0]
+
+
+@pytest.mark.parametrize(
     ("title", "body", "words"),
     [
         ("Failures", fenced(FOO, RANGE), "among other things"),
         ("Failures", f"- a: {FOO}\n- b: Unknown operator: Other", "among other things"),
         ("Failures", f"{fenced(FOO)}\n\nAnother model:\n```\nSegmentation fault\n```", "among other things"),
         ("Tracking: enable the zoo", fenced(FOO), "among other things"),
-        ("Support FooBar", "It would be good to have.", "names this operator"),
-        ("add foobar op", "", "names this operator"),
+        ("Support FooBar and Det", "It would be good to have.", "names this operator"),
+        ("Add a fusion of FooBar with Relu", "", "names this operator"),
+        ("Drop support for FooBar", "", "names this operator"),
+        ("[Meta] Support FooBar", "", "names this operator"),
+        ("Operator support tracker", fenced(FOO), "among other things"),
+        (FOO, fenced(RANGE), "among other things"),
         ("Missing ops", fenced(FOO), "among other things"),
         ("Fails", f"```\n{FOO}, Det, STFT\n```", "mentions this error"),
         ("Slow", f"Unrelated, but another model gives\n{fenced(FOO)}", "mentions this error"),
         ("Fails", fenced(FOO).replace("onnx/onnx_", "tf/tf_"), "mentions this error"),
-        (FOO, "", "mentions this error"),
+        (f"Slow after the fix for {FOO}", "", "mentions this error"),
         ("Slow matmul", f"Unlike `{FOO}`, this one is about speed.", "mentions this error"),
     ],
 )
@@ -81,7 +110,13 @@ def test_a_weaker_match_is_only_linked(story, title, body, words):
 
 @pytest.mark.parametrize(
     ("ours", "theirs", "words"),
-    [(RESHAPE, RESHAPE, "many defects share"), (RANGE, RANGE.replace("supported", "suported"), "a similar error")],
+    [
+        (RESHAPE, RESHAPE, "many defects share"),
+        (BRANCHES, BRANCHES, "many defects share"),
+        (RANGE, RANGE.replace("supported", "suported"), "a similar error"),
+        (RANGE, "PARSE_RANGE: the limit with a dynamic shape is not yet possible", "a similar error"),
+        (RANGE, "limit arg dynamic shape is not supported", "a similar error"),
+    ],
 )
 def test_a_generic_or_fuzzy_match_is_only_linked(story, ours, theirs, words):
     issue = story.github.file("Broken", fenced(theirs))
@@ -317,7 +352,7 @@ def test_a_tracker_of_two_thousand_issues_gets_no_duplicate_and_no_wrong_adoptio
     github = story.github
     operators = [f"Op{index}X" for index in range(60)]
     look_alikes = [
-        lambda name: (f"Support {name}", "Please."),
+        lambda name: (f"Support a fused {name} kernel", "Please."),
         lambda name: ("Fails", fenced(f"Unknown operator: {name}y")),
         lambda name: ("Fails", fenced(f"PARSE_{name.upper()}: axis must be constant")),
         lambda name: ("Zoo", fenced(f"Unknown operator: {name}", "Unknown operator: Another")),
@@ -348,3 +383,36 @@ def test_a_tracker_of_two_thousand_issues_gets_no_duplicate_and_no_wrong_adoptio
     assert all(
         before[issue.number] == (issue.title, issue.body, issue.state) for issue in map(github.issues.get, before)
     )
+
+
+@pytest.mark.parametrize("lose_ledger", [False, True])
+def test_an_adopted_issue_that_is_closed_as_a_duplicate_of_ours_gets_no_third(story, theirs, lose_ledger):
+    night = {"a": lacks("FooBar"), "b": throw(RANGE)}
+    story.sweep(night)
+    (ours,) = story.issues
+    story.github.close_issue(theirs, "duplicate", duplicate_of=ours.number)
+    story.sweep(night, build(15))
+    if lose_ledger:
+        story.lose_ledger()
+    story.sweep(night, build(16))
+    assert story.issues == [ours]
+    assert "| `a` |" in ours.body
+
+
+def test_every_adopted_issue_is_checked_in_turn_however_many_sweeps_a_night_has(story):
+    night = {f"m{index}": lacks(f"Op{index}X") for index in range(6)}
+    theirs = [story.github.file("Fails", fenced(f"Unknown operator: Op{index}X")) for index in range(6)]
+    story.sweep(night)
+    for issue in theirs:
+        issue.fate = "deleted"
+    for _ in range(2):
+        story.publish(story.results(night), story.results(night, build(arch="gfx1100")))
+    assert len(story.issues) == 6
+
+
+def test_the_status_counts_the_issues_that_are_open_whatever_their_cases_do(story, theirs, triage):
+    story.sweep({"a": lacks("FooBar"), "b": lacks("Bar")})
+    story.sweep({"a": PASS, "b": PASS}, build(15))
+    story.github.reopen(story.issue("Bar"))
+    story.sweep({"a": PASS, "b": PASS}, build(16))
+    assert "Open now: 2" in triage("report", "--since", "7d", "--state", story.state)

@@ -54,7 +54,9 @@ class Scene:
 
     def plan(self, most_new=None):
         backlog = Backlog(issues=self.issues, accounts={BOT})
-        return make_plan(self.ledger, backlog, self.settings, most_new=most_new, facts=lambda signature: signature.title)
+        return make_plan(
+            self.ledger, backlog, self.settings, most_new=most_new, facts=lambda signature: signature.title
+        )
 
     def acts(self, most_new=None):
         return [change.act for change in self.plan(most_new).changes]
@@ -141,7 +143,8 @@ def test_a_signature_without_an_issue(defect, settings, fate):
     ("defect", "waits"),
     {
         "not diagnosed": ({}, True),
-        "diagnosed": ({"diagnosis": Diagnosis()}, False),
+        "diagnosed to the end": ({"diagnosis": Diagnosis(), "case": {"cut_short": False}}, False),
+        "diagnosed, and not said how far": ({"diagnosis": Diagnosis()}, True),
         "diagnosed, but silent": ({"diagnosis": Diagnosis(), "log": crash("Conv")["text"]}, True),
         "it has waited long enough": ({"sweeps": 3}, False),
     },
@@ -259,7 +262,6 @@ def test_an_adopted_issue(case, is_open, reported, acts, is_silenced):
         "the rules merged it": ({}, {}, True, True),
         "a person merged it": ({"merged_by_person": True}, {}, True, False),
         "the other has no issue yet": ({}, {}, False, False),
-        "it is closed already": ({}, CLOSED_AS_FIXED, True, False),
         "it was moved away": ({}, {"transferred": True}, True, False),
         "a person reopened it": ({}, {"marker": {"closed": "not_planned"}}, True, False),
         "a person pasted its marker": ({}, {"author": "stranger"}, True, False),
@@ -275,6 +277,13 @@ def test_an_issue_whose_signature_was_merged_into_another(defect, issue, has_hom
     merged.merged_into = home.id
     changes = [(change.act, change.issue, change.reason) for change in scene.plan(most_new=0).changes]
     assert changes == ([(Act.SUPERSEDE, merged.issue, "not_planned")] if is_superseded else [])
+
+
+def test_a_closed_issue_whose_signature_was_merged_has_only_its_marker_changed():
+    scene = Scene()
+    merged = scene.file(scene.defect(), **CLOSED_AS_FIXED)
+    merged.merged_into = scene.file(scene.defect()).id
+    assert [(change.act, change.issue) for change in scene.plan().changes] == [(Act.MARK, merged.issue)]
 
 
 def test_new_issues_come_first_and_what_can_wait_comes_last():

@@ -1,11 +1,12 @@
 """What the ledger keeps of generated models."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
-from tests.rigs.story import PASS, build, reduced, said, skip, throw, wrong
+from tests.rigs.story import PASS, build, reduced, said, skip, throw, with_trigger, wrong
 
 BROKEN = throw("Shapes do not match", "compile")
 
@@ -103,3 +104,55 @@ def test_patterns_that_look_like_a_known_defect_of_a_pass_wait_for_its_fix(story
     story.sweep({f"reproducer/{first.id}": {**PASS, "revision": first.reproducer.digest}}, build(15))
     story.sweep(generated(s7=later), build(15))
     assert story.issue("Reshape → Relu → Gemm").state == "open"
+
+
+CUBIC = with_trigger("Resize", "mode=cubic")
+
+
+def on_two_gpus(story, first, second, minor):
+    story.publish(story.results(first, build(minor)), story.results(second, build(minor, arch="gfx1100")))
+
+
+@pytest.mark.parametrize("second_gpu", [generated(s1=CUBIC), generated(s2=CUBIC), {"real": PASS}])
+def test_a_fix_on_one_gpu_leaves_it_open_while_its_reproducer_fails_on_another(story, second_gpu):
+    on_two_gpus(story, generated(s1=CUBIC), second_gpu, 14)
+    (issue,) = story.issues
+    on_two_gpus(story, story.stored(issue, PASS), story.stored(issue, CUBIC), 15)
+    assert issue.state == "open"
+    assert re.search(r"gfx1100 .*fails", issue.body)
+    on_two_gpus(story, story.stored(issue, PASS), story.stored(issue, PASS), 16)
+    assert issue.state == "closed"
+
+
+def test_a_second_seed_leaves_the_first_one_s_history_true(story):
+    story.sweep(generated(s1=CUBIC))
+    (issue,) = story.issues
+    story.sweep(story.stored(issue, PASS), build(15))
+    story.sweep(generated(s2=CUBIC), build(16))
+    story.sweep(story.stored(issue, CUBIC), build(17))
+    assert "**Blocks 1 generated model**" in issue.body
+    assert issue.flags == ["migraphx-triage"]
+
+
+def test_after_a_lost_ledger_its_seed_is_run_and_counts_only_as_the_same_model(story):
+    story.configure({"retire-sweeps": 1})
+    story.sweep(generated(s1=CUBIC))
+    story.lose_ledger()
+    for minor in (15, 16, 17):
+        story.sweep({"real": PASS} | generated(s1=PASS | {"digest": "from another generator"}), build(minor))
+    assert story.states == ["open"]
+    assert story.command("select", "fuzz:1@50", "--out", "night.json") == 0
+    assert "fuzz:1@1" in [job["model"]["source"] for job in json.loads(Path("night.json").read_text())["jobs"]]
+    story.sweep(generated(s1=PASS), build(18))
+    assert story.states == ["closed"]
+
+
+@pytest.mark.parametrize("known", ["not planned", "on an older build"])
+def test_only_an_open_issue_holds_back_what_looks_like_it(story, known):
+    story.sweep({"real": PASS}, build(15))
+    first = by_pass(wrong("Relu"), "simplify_reshapes", "Transpose Relu")
+    story.sweep({"real": first}, build(14 if known == "on an older build" else 16))
+    for issue in story.issues:
+        story.github.close_issue(issue, "not_planned")
+    story.sweep(generated(s1=by_pass(wrong("Concat"), "simplify_reshapes", "Transpose Concat")), build(17))
+    assert story.issue("Concat").state == "open"

@@ -52,13 +52,38 @@ def test_a_kill_before_the_head_is_written_leaves_the_old_ledger_whole(story, mo
     assert story.ledger == before
 
 
-@pytest.mark.parametrize(("damage", "words"), [(None, "lacks its part cases-"), (b'["a"', "cases-.* is damaged")])
-def test_a_missing_or_damaged_part_is_named(story, damage, words):
+def test_a_missing_part_is_named(story):
     story.sweep({"a": lacks("Foo")})
     (part,) = story.state.glob("ledger/cases-*")
-    part.write_bytes(damage) if damage else part.unlink()
-    with pytest.raises(UsageError, match=words):
+    part.unlink()
+    with pytest.raises(UsageError, match="lacks its part cases-"):
         storage.read_ledger(story.state)
+
+
+@pytest.mark.parametrize("damage", [b"", b'["a"'])
+def test_a_part_that_does_not_match_its_hash_is_a_lost_ledger_and_is_kept(story, capsys, damage):
+    story.sweep({"a": lacks("Foo"), "b": lacks("Foo")})
+    (part,) = story.state.glob("ledger/sightings-*")
+    part.write_bytes(damage)
+    story.sweep({"a": PASS}, build(15))
+    assert f"has a damaged part, {part.name}" in capsys.readouterr().err
+    assert story.issue("Foo").state == "open"
+    assert (story.state / "damaged/ledger" / part.name).read_bytes() == damage
+    story.sweep({"b": PASS}, build(15))
+    assert story.issue("Foo").state == "closed"
+
+
+def test_a_part_with_other_line_endings_is_sound(story):
+    story.sweep({"a": lacks("Foo")})
+    before = story.ledger
+    for part in story.state.glob("ledger/*"):
+        part.write_bytes(part.read_bytes().replace(b"\n", b"\r\n"))
+    assert story.ledger == before
+
+
+def test_seconds_too_large_to_add_leave_a_ledger_that_opens(story):
+    story.sweep({"a": PASS | {"seconds": {"compile": 1e308, "run": 1e308}}})
+    assert [record.seconds for record in story.ledger.cases.values()] == [1e9]
 
 
 def test_the_branch_s_history_is_bounded_and_the_links_to_reproducers_hold(story):

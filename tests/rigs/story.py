@@ -45,6 +45,29 @@ def reduced(outcome):
     return {**outcome, "diagnosis": diagnosis, "files": {"model.onnx": "onnx", "test_data_set_0/input_0.pb": "pb"}}
 
 
+def diagnosed(outcome, operator, *lines, nodes=2, **cause):
+    """The failure as a sweep writes it once its diagnosis has ended, with a reproducer of its own."""
+    text = outcome["text"].rstrip() + "".join(f"\nmigraphx-triage: {line}" for line in lines) + "\n"
+    diagnosis = {"operator": operator, "nodes": nodes, "size": 300, "evaluator_agrees": True, "cause": cause}
+    return {**outcome, "text": text, "diagnosis": diagnosis, "cut_short": False, "files": {"model.onnx": text}}
+
+
+def with_trigger(operator, *trigger, how="wrong values"):
+    failure = crash(operator) if how == "crash" else wrong(operator)
+    line = f"trigger: {how}, with {'; '.join(trigger)}" if trigger else f"trigger: {how}"
+    return diagnosed(failure, operator, line, nodes=1, trigger=trigger, how=how) | {"how": how}
+
+
+def with_pass(outcome, name, pattern):
+    operators = pattern.split()
+    cause = {"pass_at_fault": name, "pattern": operators, "workaround": {"MIGRAPHX_DISABLE_PASSES": name}}
+    return diagnosed(outcome, operators[-1], f"pass at fault: {name}, in {pattern}", **cause)
+
+
+def cut_short(outcome):
+    return {**outcome, "cut_short": True}
+
+
 def build(minor=14, commit=None, **more):
     commit = commit or f"{minor:02}" * 5
     return {"version": f"2.{minor}.0", "commit": commit, "arch": "gfx942", "libraries": commit, **more}
@@ -145,6 +168,15 @@ class Story:
 
     def signature(self, issue):
         return next(item for item in self.ledger.signatures.values() if item.issue == issue.number)
+
+    def stored(self, issue, outcome):
+        """Tonight's run of the stored reproducer of an issue."""
+        signature = self.signature(issue)
+        return {f"reproducer/{signature.id}": {**outcome, "revision": signature.reproducer.digest}}
+
+    @property
+    def states(self):
+        return [issue.state for issue in self.issues]
 
     def written(self):
         """The numbers of the issues that were written to, since this was last asked."""

@@ -110,9 +110,8 @@ def main(arguments: DiffArguments) -> int:
         if reworded:
             say(f"{plural(reworded, 'case')} changed only in words: the reproducer fails in the same place.")
         if changed := sum(counts[change] for change in _CHANGED):
-            say(
-                f"In {changed} more, the model, its inputs or the variables changed, so that says nothing about the compiler."
-            )
+            what = "the model, its inputs or the variables"
+            say(f"In {changed} more, {what} changed, so that says nothing about the compiler.")
         if any(counts[change] for change in _GROWN):
             say(f"Of those that still pass, {' and '.join(f'{counts[change]} {change}' for change in _GROWN)}.")
     return 1 if counts[_REGRESSED] else 0

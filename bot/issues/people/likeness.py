@@ -113,7 +113,7 @@ class _Judge:
         report = _report(issue, comments)
         title = _TITLE_TAGS.sub("", issue.title).strip(" `'\".!")
         in_title = self._in_title(issue.title)
-        title_error = self._error_that_is(title)
+        title_error = None if issue.is_copy else self._error_that_is(title)
         pasted = {line for quotes in report for line in quotes.errors}
         defects = {self._defect(line) for line in pasted}
         defects |= {name for line in _lines(report) if (name := self._owner(line))} | in_title
@@ -130,7 +130,7 @@ class _Judge:
         for name in self._resemblances.signatures_like(title):
             yield name, "similar"
         for name in in_title:
-            yield name, whole if not is_list and self._is_plain_request(title) else "title"
+            yield name, whole if not (is_list or issue.is_copy) and self._is_plain_request(title) else "title"
 
     def _error_that_is(self, title: str) -> Fingerprint | None:
         """The known error that the title is, with no word of its author's, as printed or as our titles put it."""

@@ -49,6 +49,7 @@ def take_issue(ledger: Ledger, issue: Issue, accounts: Collection[str]) -> None:
         title=issue.title,
         author=issue.author,
         quotes=quotes_in(issue.body, issue.title),
+        is_copy=markers.read(issue.body) is not None,
         open=issue.open,
         locked=issue.locked,
         reason="" if issue.open else issue.reason or "completed",

@@ -112,7 +112,7 @@ def _may_lack_cause(item: Incoming, coarser: set[str]) -> bool:
     assert item.fingerprint
     if item.fingerprint.kind == "unnamed" or item.result.cut_short:
         return True
-    lacks_trigger = item.fingerprint.silent and item.fingerprint.trace is None
+    lacks_trigger = item.fingerprint.silent and item.fingerprint.trace is None and item.result.diagnosis is not None
     return item.result.cut_short is None and (lacks_trigger or item.fingerprint.id in coarser)
 
 

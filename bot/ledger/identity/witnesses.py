@@ -128,9 +128,8 @@ class Witnesses:
         if testimony.sameness is Sameness.SAME:
             is_run = result.kind == "reproducer"
             return is_run and _last_words(signature) not in ("", testimony.fingerprint.id)
-        is_steered = changed_variables(recognition.failing_environments(signature), result.environment)
         varies_by_chance = signature.flaky and testimony.fingerprint.silent
-        return not is_steered and not varies_by_chance and not self._is_another_defect(signature, testimony.fingerprint)
+        return not varies_by_chance and not self._is_another_defect(signature, testimony.fingerprint)
 
     def _is_another_defect(self, signature: Signature, fingerprint: Fingerprint) -> bool:
         """Whether a case shows this that got past it while the signature was there. No rewording does that."""
@@ -240,10 +239,9 @@ class Witnesses:
 
 
 def _is_unchanged(signature: Signature, item: Incoming) -> bool:
-    """Whether the result is of the very model, inputs and variables that showed the signature."""
+    """Whether the result is of the very model and inputs that showed the signature."""
     sighting = signature.sightings[item.result.case]
-    is_steered = changed_variables(sighting.environments, item.result.environment)
-    return sighting.outcome != "moved" and not is_steered and not has_changed(sighting.content, content_of(item.result))
+    return sighting.outcome != "moved" and not has_changed(sighting.content, content_of(item.result))
 
 
 def _of_case(signature: Signature, item: Incoming) -> _Testimony:
@@ -252,6 +250,8 @@ def _of_case(signature: Signature, item: Incoming) -> _Testimony:
     sighting = signature.sightings[item.result.case]
     if sameness is Sameness.FINER and signature.has_refined(sighting.fingerprint):
         sameness = Sameness.OTHER  # the signature has found its cause already
+    if sameness is Sameness.REWORDED and changed_variables(sighting.environments, item.result.environment):
+        sameness = Sameness.OTHER  # with one pass turned off, another may be at fault
     is_proof = sameness in (Sameness.SAME, Sameness.FINER) and sighting.is_failing
     return _Testimony(item, item.fingerprint, sameness, is_proof)
 

@@ -63,8 +63,9 @@ def stands_in_for(signature: Signature, sighting: Sighting) -> bool:
 
 
 def failing_environments(signature: Signature) -> list[dict[str, str]]:
-    """The steering variables under which the stored reproducer has failed, or with none, the cases."""
+    """The steering variables under which the stored reproducer or its source has failed, or with none, any case."""
     if stored := signature.reproducer:
-        return [*stored.other_environments, stored.environment]
+        source = signature.sightings.get(stored.source)
+        return [*(source.environments if source else ()), *stored.other_environments, stored.environment]
     known = [variables for sighting in signature.sightings.values() for variables in sighting.environments]
     return [*other_environments(known, than=known[-1]), known[-1]] if known else []
