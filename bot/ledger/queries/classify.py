@@ -12,7 +12,7 @@ DefectKind = Literal["wrong answer", "crash", "hang", "unsupported", "error"]
 
 _SUBJECT = re.compile(r"(\w+): ")
 _CHECKOUT = re.compile(r".*AMDMIGraphX[^/]*/")
-_PLACE_IN_SOURCE = re.compile(r"(?:^|/)(?P<file>src/(?!.*/src/)(?!.*\.\.)[\w./-]+):(?P<line>\d+)$")
+_PLACE_IN_SOURCE = re.compile(r"(?:^|/)(?P<file>src/(?!(?:.*/)?src/)(?!.*\.\.)[\w./-]+):(?P<line>\d+)$")
 
 
 def is_wrong_answer(signature: Signature, sighting: Sighting) -> bool:

@@ -76,9 +76,10 @@ def _needed_sizes_and_modes(
     job: Diagnose, specimen: Specimen, trials: TrialRunner, failure: Trial, features: tuple[str, ...]
 ) -> tuple[str, ...]:
     modes = _needed_modes(job, specimen, trials, failure)
-    if len(specimen.nodes) > 1 or trials.free_axes:  # free axes have their sizes in their ranges
+    if trials.free_axes:  # their sizes are in their ranges
         return modes
-    return needed_sizes(specimen, trials, failure, has_other_trigger=bool(features or modes)) + modes
+    has_other_trigger = bool(features or modes) or len(specimen.nodes) > 1
+    return needed_sizes(specimen, trials, failure, has_other_trigger=has_other_trigger) + modes
 
 
 def _needed_modes(job: Diagnose, specimen: Specimen, trials: TrialRunner, failure: Trial) -> tuple[str, ...]:

@@ -1,17 +1,17 @@
-"""Finding the special size that a node needs in order to fail: an empty tensor, an axis of 1, a scalar, a huge one."""
+"""Finding the special size that a reproducer needs: an empty tensor, an axis of 1, a scalar, or a very large tensor."""
 
 from collections.abc import Callable, Iterator
 from itertools import chain
 
 import numpy as np
+from onnx import numpy_helper
 
 from bot.core.findings import AXIS_OF_ONE, EMPTY_TENSOR, SCALAR, VERY_LARGE_TENSOR
 from bot.core.jobs.graph_jobs import Trial
 from bot.graphs.diagnose.reduce.shrink import smaller_forms
 from bot.graphs.diagnose.trials import TrialRunner
-from bot.graphs.references.agreement import TrustedReferences
-from bot.graphs.references.draft import Draft
-from bot.graphs.references.specimen import Specimen
+from bot.graphs.model.graph import all_reads
+from bot.graphs.references.specimen import Specimen, reevaluate
 from bot.tensors.values import Array
 
 _VERY_LARGE = 2**15  # values in one tensor
@@ -22,7 +22,7 @@ Shape = tuple[int, ...]
 def needed_sizes(
     specimen: Specimen, trials: TrialRunner, failure: Trial, *, has_other_trigger: bool
 ) -> tuple[str, ...]:
-    """Name the special size without which the one node passes, if there is one.
+    """Name the special size without which the specimen passes, if there is one.
 
     Many defects show only at some sizes. So all but an empty tensor count only where nothing else is needed.
     """
@@ -35,10 +35,9 @@ def needed_sizes(
 
 
 def _special_size(specimen: Specimen) -> tuple[str, Iterator[Specimen]]:
-    """The name of the node's most special size, and forms of the node that do without it."""
-    draft = Draft.of(specimen)
-    tensors = draft.tensors()
-    first = tensors.get(draft.node.input[0]) if draft.node.input else None
+    """The name of the specimen's most special size, and forms of the specimen that do without it."""
+    tensors = _given_tensors(specimen)
+    first = next(iter(tensors.values()), None)
     if first is None:
         return "", iter(())
     if any(data.size == 0 for data in tensors.values()):
@@ -52,20 +51,29 @@ def _special_size(specimen: Specimen) -> tuple[str, Iterator[Specimen]]:
     return "", iter(())
 
 
+def _given_tensors(specimen: Specimen) -> dict[str, Array]:
+    """The inputs and weights that are tensors, in the order in which the nodes read them."""
+    given = {*specimen.data.inputs, *specimen.weights}
+    values = {name: specimen.value(name) for name in all_reads(specimen.nodes) if name in given}
+    return {name: data for name, data in values.items() if isinstance(data, np.ndarray)}
+
+
 def _resize(old: int, *, to: int) -> Callable[[Shape], Shape]:
     return lambda shape: tuple(to if size == old else size for size in shape)
 
 
 def _reshaped(specimen: Specimen, reshape: Callable[[Shape], Shape]) -> Iterator[Specimen]:
-    """Yield the node with all its inputs reshaped, and then only those like the first, if the references accept it."""
-    references = TrustedReferences(specimen)
-    for only_like_first in (False, True):
-        draft = Draft.of(specimen)
-        first = draft.values[draft.node.input[0]]
-        for name, data in draft.tensors().items():
-            if not only_like_first or (data.dtype, data.ndim) == (first.dtype, first.ndim):
-                draft.values[name] = _filled(data, reshape(data.shape))
-        if form := references.evaluate(draft.model(), draft.feeds()):
+    """Yield the specimen with all its tensors reshaped, and then only those like the first, if that can be run."""
+    tensors = _given_tensors(specimen)
+    first = next(iter(tensors.values()))
+    like_first = {name: data for name, data in tensors.items() if (data.dtype, data.ndim) == (first.dtype, first.ndim)}
+    for chosen in (tensors, like_first):
+        changed = {name: _filled(data, reshape(data.shape)) for name, data in chosen.items()}
+        model = specimen.self_contained()
+        for tensor in model.graph.initializer:
+            if tensor.name in changed:
+                tensor.CopyFrom(numpy_helper.from_array(changed[tensor.name], tensor.name))
+        if form := reevaluate(model, {**specimen.data.inputs, **changed}, specimen.folder):
             yield form
 
 
