@@ -37,7 +37,7 @@ _PASSES = (
 )  # fmt: skip
 _LOOP = b"\xa4name\xa4loop"  # how a saved program names that operator
 _UNKNOWN_PASS = re.compile(r"Unknown pass: (\w+)")
-_DRIVER_CHATTER = re.compile(r"Running \[|Reading: |\[[\d :-]+\]$")
+_DRIVER_CHATTER = re.compile(r"(?:\[[\d :.-]+\] ?)?(?:\[INFO\].*|Running \[|Reading: |$)")
 _FOLDERS_SEARCHED = 3  # how far above the C library its build's `bin` may be
 
 

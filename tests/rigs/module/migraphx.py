@@ -1,11 +1,13 @@
 """A stand-in for ROCm's Python module, over the real C library, with only the calls that every release has.
 
 Its `gpu` target is `ref`. A word in a model's file name injects the fault of that name. MIGRAPHX_STANDIN names a
-folder in which a file `sick` loses the GPU, and where faults count their turns.
+folder in which a file `sick` loses the GPU, and where faults count their turns. There, a file `reworded` holds
+a pattern and what errors say in its place, and a file `size` names the inputs' size for which every output is wrong.
 """
 
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -19,6 +21,12 @@ from bot.tensors.values import Tensor
 
 __version__ = "2.14.0.dev+20260101-7-g0123abcd"
 _STATE = Path(os.environ["MIGRAPHX_STANDIN"])
+_SIZES = {
+    "an empty tensor": lambda array: array.size == 0,
+    "an axis of 1": lambda array: array.shape[1:2] == (1,),
+    "a scalar": lambda array: array.size == 1,
+    "a very large tensor": lambda array: array.size > 40_000,
+}
 try:
     _library = CLibrary("", "ref")
 except UnavailableError as error:
@@ -35,7 +43,10 @@ def _raising():
             yield
         except BackendError:
             printed.seek(0)
-            raise RuntimeError(printed.read().decode().rpartition("Error: ")[2].strip()) from None
+            message = printed.read().decode().rpartition("Error: ")[2].strip()
+            if (_STATE / "reworded").exists():
+                message = re.sub(*(_STATE / "reworded").read_text().splitlines(), message)
+            raise RuntimeError(message) from None
         finally:
             os.dup2(saved, 2)
 
@@ -102,7 +113,10 @@ class _Program:
     def run(self, arrays):
         _inject(self.name)
         with _raising():
-            return [output.array for output in self.inner.run({name: Tensor.of(a) for name, a in arrays.items()})]
+            outputs = [output.array for output in self.inner.run({name: Tensor.of(a) for name, a in arrays.items()})]
+        if (_STATE / "size").exists() and any(map(_SIZES[(_STATE / "size").read_text()], arrays.values())):
+            return [output.repeat(2)[:, None, None] for output in outputs]
+        return outputs
 
 
 def parse_onnx(path, *, map_input_dims):
