@@ -89,6 +89,7 @@ class OnBaseline(NamedTuple):
 
     build: str
     observation: Observation
+    is_late: bool = False  # the reproducer was stored before it first ran there
 
 
 class Sighting(Entry):
@@ -124,6 +125,7 @@ class Sighting(Entry):
     uncovered: tuple[str, str] | None = None  # the same two, if the baseline shows that the defect is older
     baseline: OnBaseline | None = None  # of the reproducer that was cut from this case
     reproducer: str = ""  # for a generated model: the digest of a stored reproducer that has failed in its lane
+    cut: str = ""  # the digest of the stored reproducer, if it came from this case; it outlasts a lost ledger
     joined_from: str = ""  # the signature that brought it here, and that takes it back if the join is undone
     since: Time = LONG_AGO  # when the case first showed it
     # A newer build than that, on which it was or may have been seen.
@@ -194,6 +196,7 @@ class Sample(Entry):
     anchor: bool = False  # others may join it by fuzzy match
     operator: str = ""  # at fault, if a diagnosis named one
     former: bool = False  # the reproducer has failed in other words since a case last showed these
+    reworded_on: str = ""  # the build on which the reproducer first gave it in place of other words
     joined_from: str = ""  # as in a sighting
 
     @property

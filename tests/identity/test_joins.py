@@ -153,3 +153,24 @@ def test_one_module_owns_the_link_to_an_issue():
             if is_write and node.attr in ("issue", "issue_open", "adopted", "former_issue"):
                 writers.add(path.name)
     assert writers == {"link.py"}
+
+
+def test_a_workaround_that_leads_to_the_other_defect_joins_nothing(story, two):
+    before = titles(story)
+    steered = BY_ALGEBRA | {"environment": {"MIGRAPHX_DISABLE_PASSES": "simplify_reshapes"}}
+    runs = story.stored(two[0], steered) | story.stored(two[1], steered)
+    story.sweep(runs | dict.fromkeys(("a", "also", "b"), steered), build(16))
+    assert titles(story) == before
+
+
+def test_a_gpu_that_tells_the_two_apart_refutes_a_join(story, two):
+    agreeing = story.results(story.stored(two[0], BY_ALGEBRA) | story.stored(two[1], BY_ALGEBRA), build(16), sweep="s")
+    runs = story.stored(two[0], BY_RESHAPES) | story.stored(two[1], BY_ALGEBRA)
+    story.publish(agreeing, story.results(runs, build(16, arch="gfx1100"), sweep="s"))
+    assert story.states == ["open", "open"]
+
+
+def test_one_new_message_with_no_pass_found_joins_nothing(story, two):
+    bare = throw("Reshape: the sizes disagree", "compile")
+    story.sweep(story.stored(two[0], bare) | story.stored(two[1], bare), build(16))
+    assert story.states == ["open", "open"]

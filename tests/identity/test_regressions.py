@@ -145,3 +145,17 @@ def test_no_issue_says_that_it_passed_on_the_build_on_which_it_was_first_seen(st
     assert "First seen on `MIGraphX 2.14.0" in issue.body
     assert "passed on" not in issue.body
     assert "`b` newly fails on `MIGraphX 2.15.0" in issue.body
+
+
+def test_an_issue_from_before_the_baseline_was_named_is_not_called_uncovered(story):
+    story.sweep({"a": CUBIC})
+    (issue,) = story.issues
+    story.sweep(story.stored(issue, on_baseline(CUBIC, "fails", 14)) | {"a": CUBIC}, build(15))
+    assert "The reproducer fails on the baseline" in issue.body
+    assert "uncovered" not in issue.body
+
+
+def test_a_regression_says_if_the_variables_changed_with_the_build(story):
+    story.sweep({"a": PASS})
+    story.sweep({"a": CUBIC | {"environment": {"MIGRAPHX_ENABLE_NHWC": "1"}}}, build(15))
+    assert "the build may not be the reason" in story.issues[0].body

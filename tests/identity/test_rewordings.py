@@ -123,3 +123,34 @@ def test_diff_takes_the_reproducer_s_word(story, triage):
     rows = [json.loads(line) for line in triage("diff", old, new, "--json").splitlines()]
     assert [(row["model"], row["change"]) for row in rows] == [("c", "fails differently")]
     assert "2 cases changed only in words" in triage("diff", old, new)
+
+
+def test_a_later_shard_that_shows_another_defect_takes_the_rewording_back(story, issue):
+    story.github.close_issue(issue, "not_planned")
+    story.sweep(story.stored(issue, EMPTY) | {"a": EMPTY}, build(15))
+    story.sweep({"good": EMPTY}, build(15))
+    assert story.states == ["closed", "open"]
+    assert "keep_aspect_ratio_policy" in issue.title
+    assert "regression" in story.issues[1].labels
+
+
+def test_a_gpu_that_stays_on_the_old_build_does_not_bring_the_old_words_back(story, issue):
+    for minor in (15, 16):
+        story.sweep(story.stored(issue, LARGER) | {"a": LARGER}, build(minor))
+        story.sweep(story.stored(issue, POLICY) | {"a": POLICY}, build(14, arch="gfx1100"))
+        assert "not_larger" in issue.title
+
+
+def test_a_decision_holds_if_a_model_gave_the_new_words_before_the_reproducer(story, issue):
+    story.github.close_issue(issue, "not_planned")
+    story.sweep({"a": diagnosed(LARGER, "Resize")}, build(15))
+    story.sweep(story.stored(issue, LARGER) | story.stored(story.issues[1], LARGER) | {"a": LARGER}, build(15))
+    assert story.states == ["closed", "closed"]
+
+
+@pytest.mark.parametrize(("is_same_reproducer", "states"), [(True, ["open"]), (False, ["open", "open"])])
+def test_after_a_lost_ledger_the_same_reproducer_cut_anew_decides(story, issue, is_same_reproducer, states):
+    story.lose_ledger()
+    files = diagnosed(POLICY if is_same_reproducer else LARGER, "Resize")["files"]
+    story.sweep({"a": diagnosed(LARGER, "Resize") | {"files": files}}, build(15))
+    assert story.states == states

@@ -1,23 +1,16 @@
-"""Letting experiments decide which fingerprints a signature has.
-
-A signature's witness is its stored reproducer, or where that says no more, the unchanged cases that it came from.
-The signature takes the fingerprint that its witness shows, and keeps its id and its issue.
-"""
+"""Giving each signature the fingerprint that its witness shows. It keeps its id and its issue."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from rapidfuzz import fuzz
 
-from bot.core.migraphx.variables import changed_variables
 from bot.core.settings.schema import Issues
 from bot.ledger.identity import identity, joins
-from bot.ledger.identity.placement import Sighted
+from bot.ledger.identity.testimony import Hearing, Testimony, last_words, of_case
 from bot.ledger.incoming import Incoming
-from bot.ledger.queries import evidence, recognition
-from bot.ledger.records import Ledger, Reproducer, Signature
-from bot.results.transition import content_of, got_past, has_changed
+from bot.ledger.queries import evidence
+from bot.ledger.records import Ledger, Signature
 from bot.signatures.families import family_of
 from bot.signatures.fingerprint import Fingerprint, Signer
 from bot.signatures.sameness import Sameness
@@ -25,124 +18,65 @@ from bot.signatures.sameness import Sameness
 _LEAST_LIKENESS = 70  # of 100, between a case's new words and the reproducer's
 
 
-class _Testimony(NamedTuple):
-    """A failure of one of a signature's witnesses."""
-
-    item: Incoming
-    fingerprint: Fingerprint
-    sameness: Sameness
-    is_proof: bool  # it is the reproducer's, or a finer form of its source's, and so can join two issues
-
-
 class Witnesses:
-    """One sweep's results on the builds that decide. `runs` has those of stored reproducers, by signature."""
-
-    def __init__(
-        self,
-        ledger: Ledger,
-        *,
-        runs: Mapping[str, Sequence[Incoming]],
-        cases: Sequence[Incoming],
-        sighted: Sighted,
-        settings: Issues,
-        signer: Signer,
-    ) -> None:
+    def __init__(self, ledger: Ledger, hearing: Hearing, settings: Issues, signer: Signer) -> None:
         self._ledger = ledger
-        self._runs = runs
+        self._hearing = hearing
         self._settings = settings
         self._signer = signer
         self._owners = ledger.owners()
-        self._showing: dict[str, list[Incoming]] = defaultdict(list)  # by fingerprint
-        self._own_cases: dict[str, list[Incoming]] = defaultdict(list)  # by signature
-        for item in cases:
-            if item.fingerprint:
-                self._showing[item.fingerprint.id].append(item)
-                for signature in sighted.get(item.result.case, ()):
-                    if _is_unchanged(signature, item):
-                        self._own_cases[signature.id].append(item)
 
     def follow(self) -> None:
         ledger = self._ledger
-        concerned = [ledger.signatures[name] for name in {*self._runs, *self._own_cases}]
+        hearing = self._hearing
+        for key in sorted(hearing.showing.keys() & self._owners.keys()):
+            self._review_rewording(ledger.signatures[self._owners[key]], key)
+        concerned = [ledger.signatures[name] for name in {*hearing.runs, *hearing.own_cases}]
         concerned.sort(key=lambda signature: joins.precedence(ledger, signature, self._settings.ties))
-        testimonies = {signature.id: self._testimony(signature) for signature in concerned}
+        testimonies = {signature.id: hearing.testimony(signature) for signature in concerned}
         for signature in concerned:
             testimony = testimonies[signature.id]
-            if not signature.merged_into and testimony:
+            if signature.merged_into:
+                continue
+            if testimony:
                 self._take(signature, testimony, testimonies)
-            if not signature.merged_into and not testimony and not self._runs.get(signature.id):
+            elif not hearing.runs.get(signature.id):
                 self._follow_most_cases(signature)
         for signature in concerned:
-            self._take_other_wordings(ledger.resolve(signature.id) or signature, self._own_cases[signature.id])
+            self._take_other_wordings(ledger.resolve(signature.id) or signature, hearing.own_cases[signature.id])
 
-    def _testimony(self, signature: Signature) -> _Testimony | None:
-        stored = signature.reproducer
-        if stored is None:
-            return None
-        source = next((item for item in self._own_cases[signature.id] if item.result.case == stored.source), None)
-        of_source = _of_case(signature, source) if source else None
-        run = self._run_of(signature, stored)
-        if run is None:
-            return None if source and stored.passes_on == source.build else of_source
-        sameness = recognition.of_reproducer(signature, stored, run)
-        if sameness is Sameness.OTHER or run.fingerprint is None:
-            return None
-        says_no_more = sameness in (Sameness.SAME, Sameness.COARSER)
-        if says_no_more and of_source and of_source.sameness is Sameness.FINER:
-            return of_source
-        return _Testimony(run, run.fingerprint, sameness, is_proof=run.result.lane == stored.lane)
+    def _review_rewording(self, signature: Signature, key: str) -> None:
+        """Take a rewording back if a later result of the same commit shows it to be another defect."""
+        reworded_on = signature.samples[key].reworded_on
+        former = [other for other, sample in signature.finest_samples.items() if sample.former]
+        if not reworded_on or not former or not self._hearing.is_another_defect(signature, key):
+            return
+        if not any(self._ledger.order.same_commit(item.build, reworded_on) for item in self._hearing.showing[key]):
+            return
+        del signature.samples[key]
+        del self._owners[key]
+        signature.samples[former[0]].former = False
+        identity.found_on(signature, former[0])
+        for sighting in signature.sightings.values():
+            if sighting.fingerprint == key:
+                sighting.fingerprint = former[0]
+        if signature.reproducer:
+            signature.reproducer.shows = former[0]
 
-    def _run_of(self, signature: Signature, stored: Reproducer) -> Incoming | None:
-        """The reproducer's run in its own lane, or else one in a lane where the signature's cases fail alike."""
-        runs = self._runs.get(signature.id, ())
-        failures = {(item.result.lane, item.fingerprint) for item in self._own_cases[signature.id]}
-        own = (run for run in runs if run.result.lane == stored.lane)
-        others = (run for run in runs if (run.result.lane, run.fingerprint) in failures)
-        return next(own, None) or next(others, None)
-
-    def _take(self, signature: Signature, testimony: _Testimony, testimonies: Mapping[str, _Testimony | None]) -> None:
+    def _take(self, signature: Signature, testimony: Testimony, testimonies: Mapping[str, Testimony | None]) -> None:
         """Give the signature its witness's fingerprint. If another has that, join the two where both agree."""
         key = testimony.fingerprint.id
-        if not self._is_news(signature, testimony):
+        if not self._hearing.is_news(signature, testimony):
             return
         other = self._owner(key)
         if other is None or key in signature.finest_samples:
             self._found(signature, testimony)
         elif signature.issue is None and testimony.sameness is Sameness.FINER:
             signature.reproducer = None  # it only waited for this cause, and its cases now move
-        elif self._is_free(signature, other) or self._both_agree(
+        elif self._is_free(signature, other) or self._hearing.both_agree(
             signature, testimony, other, testimonies.get(other.id)
         ):
             self._found(signature, testimony, other)
-
-    def _is_news(self, signature: Signature, testimony: _Testimony) -> bool:
-        if testimony.sameness is Sameness.FINER:
-            return True
-        result = testimony.item.result
-        if (
-            testimony.sameness in (Sameness.COARSER, Sameness.OTHER)
-            or result.cut_short
-            or testimony.fingerprint.kind == "unnamed"
-        ):
-            return False
-        if testimony.sameness is Sameness.SAME:
-            is_run = result.kind == "reproducer"
-            return is_run and _last_words(signature) not in ("", testimony.fingerprint.id)
-        varies_by_chance = signature.flaky and testimony.fingerprint.silent
-        return not varies_by_chance and not self._is_another_defect(signature, testimony.fingerprint)
-
-    def _is_another_defect(self, signature: Signature, fingerprint: Fingerprint) -> bool:
-        """Whether a case shows this that got past it while the signature was there. No rewording does that."""
-        if signature.first_seen is None:
-            return False
-        for item in self._showing[fingerprint.id]:
-            record = self._ledger.cases.get(item.result.case)
-            good = record.last_good if record and item.result.case not in signature.sightings else None
-            if good is None or has_changed(good.content, content_of(item.result)):
-                continue
-            if good.time >= signature.first_seen.time and got_past(good, item.result.stage):
-                return True
-        return False
 
     def _owner(self, fingerprint: str) -> Signature | None:
         return self._ledger.resolve(self._owners.get(fingerprint, ""))
@@ -153,24 +87,13 @@ class Witnesses:
             return False
         return other.issue is None or evidence.gone(self._ledger, other, self._settings)
 
-    def _both_agree(self, one: Signature, its: _Testimony, other: Signature, others: _Testimony | None) -> bool:
-        """Whether both reproducers show one fingerprint, on one commit of the newest release that shows either."""
-        if others is None or not its.is_proof or not others.is_proof or joins.are_apart(one, other):
-            return False
-        release = its.item.result.build.release
-        failing = (sighting for signature in (one, other) for sighting in evidence.showing(signature))
-        if any(self._ledger.build(sighting.build).release > release for sighting in failing):
-            return False
-        same_commit = self._ledger.order.same_commit(its.item.build, others.item.build)
-        return same_commit and its.fingerprint.id == others.fingerprint.id
-
-    def _found(self, signature: Signature, testimony: _Testimony, other: Signature | None = None) -> None:
+    def _found(self, signature: Signature, testimony: Testimony, other: Signature | None = None) -> None:
         """Add the fingerprint to the signature, joined with `other`, and make it the one that the issue shows."""
         key = testimony.fingerprint.id
         is_finer = testimony.sameness is Sameness.FINER
-        last_words = _last_words(signature)
+        old_words = last_words(signature)
         for earlier_key, sample in signature.samples.items():
-            sample.former |= not is_finer and (not signature.group or earlier_key == last_words)
+            sample.former |= not is_finer and (not signature.group or earlier_key == old_words)
         if signature.kind == "unnamed":  # other failures with no known operator are not this one
             signature.samples = {}
         is_founder = not signature.samples or not is_finer or not signature.founder.fingerprint.refines
@@ -178,8 +101,12 @@ class Witnesses:
         signature.samples[key] = testimony.item.sample(self._signer)
         if signature.reproducer:
             signature.reproducer.shows = key
-        if other:
+        if other and not is_finer and self._is_only_new_words(other, of=signature):
+            joins.merge(self._ledger, other, signature)
+        elif other:
             signature = joins.join(self._ledger, signature, other, self._settings.ties)
+        elif testimony.sameness is Sameness.REWORDED:
+            signature.samples[key].reworded_on = testimony.item.build
         signature.samples[key].anchor = True
         signature.samples[key].former = False
         signature.samples[key].joined_from = ""
@@ -189,18 +116,25 @@ class Witnesses:
         if is_founder and is_finer:
             signature.diagnosis = testimony.item.result.diagnosis or signature.diagnosis
 
+    def _is_only_new_words(self, other: Signature, *, of: Signature) -> bool:
+        """Whether the other's issue was filed for this one's own cases, before the reproducer had run."""
+        is_tied = other.adopted or other.id in self._ledger.ties | self._settings.ties
+        if is_tied or of.issue is None or other.first_seen is None or other.sightings.keys().isdisjoint(of.sightings):
+            return False
+        return all(sighting.time <= other.first_seen.time for sighting in of.sightings.values())
+
     def _follow_most_cases(self, signature: Signature) -> None:
         """With no word from the reproducer, take the commonest cause, once every failing case has one."""
-        by_fingerprint: dict[str, list[_Testimony]] = defaultdict(list)
-        for item in self._own_cases[signature.id]:
+        by_fingerprint: dict[str, list[Testimony]] = defaultdict(list)
+        for item in self._hearing.own_cases[signature.id]:
             key = signature.sightings[item.result.case].fingerprint
             if item.fingerprint and item.fingerprint.id != key and key in signature.finest_samples:
-                by_fingerprint[key].append(_of_case(signature, item))
+                by_fingerprint[key].append(of_case(signature, item))
         for key, testimonies in sorted(by_fingerprint.items()):
             if not signature.merged_into and not signature.samples[key].former:
                 self._take_commonest(signature, key, testimonies)
 
-    def _take_commonest(self, signature: Signature, key: str, testimonies: Sequence[_Testimony]) -> None:
+    def _take_commonest(self, signature: Signature, key: str, testimonies: Sequence[Testimony]) -> None:
         telling = [item for item in testimonies if item.sameness in (Sameness.FINER, Sameness.REWORDED)]
         failing = {case for case, seen in signature.sightings.items() if seen.is_failing and seen.fingerprint == key}
         counts = Counter(testimony.fingerprint.id for testimony in telling)
@@ -226,41 +160,16 @@ class Witnesses:
             assert item.fingerprint
             key = item.fingerprint.id
             is_alike = key not in self._owners and self._is_like_reproducer(signature, item.fingerprint)
-            if is_alike and not self._is_another_defect(signature, item.fingerprint):
+            if is_alike and not self._hearing.is_another_defect(signature, key):
                 signature.samples[key] = item.sample(self._signer)
                 self._owners[key] = signature.id
 
     def _is_like_reproducer(self, signature: Signature, fingerprint: Fingerprint) -> bool:
         assert signature.reproducer
-        diagnoses = filter(None, (item.result.diagnosis for item in self._showing[fingerprint.id]))
+        diagnoses = filter(None, (item.result.diagnosis for item in self._hearing.showing[fingerprint.id]))
         if families := {family_of(diagnosis.operator) for diagnosis in diagnoses}:
             return families == {family_of(signature.reproducer.diagnosis.operator)}
         return fuzz.ratio(fingerprint.text, signature.founder.fingerprint.text) >= _LEAST_LIKENESS
-
-
-def _is_unchanged(signature: Signature, item: Incoming) -> bool:
-    """Whether the result is of the very model and inputs that showed the signature."""
-    sighting = signature.sightings[item.result.case]
-    return sighting.outcome != "moved" and not has_changed(sighting.content, content_of(item.result))
-
-
-def _of_case(signature: Signature, item: Incoming) -> _Testimony:
-    assert item.fingerprint
-    sameness = recognition.of_case(signature, item)
-    sighting = signature.sightings[item.result.case]
-    if sameness is Sameness.FINER and signature.has_refined(sighting.fingerprint):
-        sameness = Sameness.OTHER  # the signature has found its cause already
-    if sameness is Sameness.REWORDED and changed_variables(sighting.environments, item.result.environment):
-        sameness = Sameness.OTHER  # with one pass turned off, another may be at fault
-    is_proof = sameness in (Sameness.SAME, Sameness.FINER) and sighting.is_failing
-    return _Testimony(item, item.fingerprint, sameness, is_proof)
-
-
-def _last_words(signature: Signature) -> str:
-    """The fingerprint that the stored reproducer last showed. Earlier releases kept only that of its source."""
-    stored = signature.reproducer
-    source = signature.sightings.get(stored.source) if stored else None
-    return (stored.shows if stored else "") or (source.fingerprint if source else "")
 
 
 def _in_former_words(signature: Signature, own_cases: Sequence[Incoming]) -> Iterator[Incoming]:

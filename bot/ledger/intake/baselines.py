@@ -13,7 +13,7 @@ def after_run(ledger: Ledger, known: OnBaseline | None, item: Incoming) -> OnBas
     if known and known.observation == "fails" and run.observation != "passes":
         return known
     ledger.order.learn(run.build, item.result.time, trust_time=False, may_be_forgotten=False)
-    return OnBaseline(run.build.id, run.observation)
+    return OnBaseline(run.build.id, run.observation, is_late=item.result.kind == "reproducer")
 
 
 def settle(ledger: Ledger, signature: Signature) -> None:

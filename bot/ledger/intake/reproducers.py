@@ -24,12 +24,13 @@ def after_run(ledger: Ledger, signature: Signature, stored: Reproducer, item: In
         return stored
     ran = replace(stored, fails_on="", passes_on="", time=result.time, sweep=sweep, missed=0)
     sameness = recognition.of_reproducer(signature, stored, item)
+    is_steered = changed_variables(recognition.failing_environments(signature), result.environment)
+    if is_steered and sameness in (Sameness.OTHER, Sameness.REWORDED):
+        return stored
     if sameness is not Sameness.OTHER:
         environments = other_environments((*stored.other_environments, result.environment), than=stored.environment)
         baseline = baselines.after_run(ledger, stored.baseline, item)
         return replace(ran, fails_on=item.build, other_environments=environments, baseline=baseline)
-    if changed_variables(recognition.failing_environments(signature), result.environment):
-        return stored
     if stored.fails_on and not result.build.sees_as_much_as(ledger.build(stored.fails_on)):
         return stored
     passes_there = result.stage == stored.stage and result.status == "pass" and not result.flaky

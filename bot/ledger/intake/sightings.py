@@ -59,6 +59,7 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
         uncovered=still_failing.uncovered if still_failing else None,
         baseline=baselines.after_run(ledger, still_failing.baseline if still_failing else None, item),
         reproducer=item.reproducer_digest or (previous.reproducer if previous else ""),
+        cut=previous.cut if previous else "",
         joined_from=previous.joined_from if previous else "",
         since=previous.since if previous else result.time,
         newest_failing_build=_newest_failing_build(ledger, item, still_failing),

@@ -12,6 +12,7 @@ from bot.core.settings.schema import Settings
 from bot.ledger.build_order import OUT_OF_TURN
 from bot.ledger.builds import lanes, older_builds
 from bot.ledger.identity import groups, identity, placement
+from bot.ledger.identity.testimony import Hearing
 from bot.ledger.identity.witnesses import Witnesses
 from bot.ledger.incoming import Ignored, Incoming, Intake
 from bot.ledger.intake import baselines, case_records, generated, reproducers, retirement, sightings
@@ -112,9 +113,8 @@ class SweepUpdate:
                 if signature.reproducer.fails_on == item.build:
                     reproducers.update_diagnosis(signature, item.result)
         failures = [item for item in cases if item.fingerprint and not self._is_superseded(item)]
-        Witnesses(
-            ledger, runs=deciding, cases=failures, sighted=self._sighted, settings=self._settings, signer=self._signer
-        ).follow()
+        hearing = Hearing(ledger, runs=deciding, cases=failures, sighted=self._sighted)
+        Witnesses(ledger, hearing, self._settings, self._signer).follow()
         self._sighted = placement.sighted_signatures(ledger)
 
     def _is_superseded(self, item: Incoming) -> bool:
@@ -240,8 +240,14 @@ class SweepUpdate:
             self._sampled.add(key)
             fresh = item.sample(self._signer)
             operator = sample.operator or fresh.operator
-            fresh = replace(fresh, anchor=sample.anchor, operator=operator, joined_from=sample.joined_from)
-            signature.samples[sample.fingerprint.id] = fresh
+            signature.samples[sample.fingerprint.id] = replace(
+                sample,
+                fingerprint=fresh.fingerprint,
+                log=fresh.log,
+                site=fresh.site,
+                build=fresh.build,
+                operator=operator,
+            )
 
     def _offer_reproducer(self, signature: Signature, item: Incoming, *, was_gone: bool) -> None:
         assert item.fingerprint
@@ -260,6 +266,7 @@ class SweepUpdate:
         if files := item.reproducer():
             new_reproducers[signature.id] = files
             signature.reproducer = reproducers.of_result(item.result, files)
+            signature.sightings[item.result.case].cut = signature.reproducer.digest
             signature.reproducer.shows = item.fingerprint.id
             signature.reproducer.baseline = baselines.after_run(self._ledger, None, item)
             signature.diagnosis = item.result.diagnosis

@@ -1,6 +1,7 @@
 """Comparing a failure with what the ledger knows of a signature, or of one of its cases. Pure."""
 
 from bot.core.migraphx.variables import other_environments
+from bot.core.records.base import digest
 from bot.ledger.incoming import Incoming
 from bot.ledger.records import Ledger, Reproducer, Sighting, Signature
 from bot.signatures.sameness import FaultyNode, KnownFailure, Sameness, compare
@@ -30,6 +31,23 @@ def of_reproducer(signature: Signature, stored: Reproducer, item: Incoming) -> S
         coarser=coarser_fingerprints(signature),
         may_be_silent=may_be_silent(signature),
         node=FaultyNode(stored.diagnosis.operator, stored.diagnosis.nodes),
+    )
+    return compare(known, item.fingerprint, item.result)
+
+
+def of_lost_reproducer(signature: Signature, item: Incoming) -> Sameness:
+    """Compare a case with its signature, if it gives anew the very reproducer that was lost with a ledger."""
+    sighting = signature.sightings[item.result.case]
+    sample = signature.samples.get(sighting.fingerprint)
+    if not (item.fingerprint and sample and sighting.is_failing and sighting.cut and item.result.diagnosis):
+        return Sameness.OTHER
+    if digest(item.reproducer()) != sighting.cut:
+        return Sameness.OTHER
+    known = KnownFailure(
+        fingerprints=[sample.fingerprint],
+        stage=sighting.stage,
+        may_be_silent=sighting.is_silent,
+        node=FaultyNode(sample.operator, item.result.diagnosis.nodes),
     )
     return compare(known, item.fingerprint, item.result)
 

@@ -14,7 +14,7 @@ from bot.core.terms import is_before
 from bot.ledger.identity import joins
 from bot.ledger.queries import classify, evidence
 from bot.ledger.queries.passes_elsewhere import passing_places
-from bot.ledger.records import FirstSeen, Ledger, OnBaseline, Sighting, Signature
+from bot.ledger.records import FirstSeen, Ledger, Sighting, Signature
 from bot.ledger.store.state import State
 from bot.ledger.theirs import Likeness
 from bot.reports import commands
@@ -163,6 +163,7 @@ def _ends(ledger: Ledger, signature: Signature, cases: Sequence[Sighting], setti
     url = ""
     if _is_in_repository(good) and _is_in_repository(bad) and good.commit != bad.commit:
         url = f"{settings.source_url.rstrip('/')}/compare/{good.commit}...{bad.commit}"
+    record = ledger.cases.get(CaseKey(case.model.name, case.variant, bad.arch))
     first_seen_on = signature.first_seen.build if signature.first_seen else ""
     showed_then = any(seen.since < case.since and not seen.case_ends for seen in evidence.showing(signature))
     return {
@@ -170,7 +171,8 @@ def _ends(ledger: Ledger, signature: Signature, cases: Sequence[Sighting], setti
         "bad": bad.label,
         "url": url,
         "model": case.model.name,
-        "by_baseline": case.baseline == OnBaseline(case.case_ends[0], "passes"),
+        "by_baseline": case.baseline is not None and case.baseline[:2] == (case.case_ends[0], "passes"),
+        "steered": bool(record and record.last_good and record.last_good.steering != record.last.steering),
         "seen_before": good.label in (first_seen_on, bad.label) or (showed_then and first_seen_on != bad.label),
     }
 
@@ -182,7 +184,7 @@ def _baseline(ledger: Ledger, signature: Signature, cases: Sequence[Sighting]) -
     is_regression = signature.came_back or any(sighting.regression for sighting in cases)
     if run is None or (run.observation == "fails" and is_regression):
         return None
-    return {"build": ledger.build(run.build).label, "outcome": run.observation}
+    return {"build": ledger.build(run.build).label, "outcome": run.observation, "late": run.is_late}
 
 
 def diagnosis_view(diagnosis: Diagnosis | None) -> View | None:
