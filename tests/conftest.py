@@ -118,10 +118,11 @@ def story(tmp_path, github):
 def ask(story):
     """The list of cases that a comment gives, if any."""
 
-    def comment(issue, *words, **more):
+    def comment(issue, *words, may_build=False, **more):
         Path("cases.json").unlink(missing_ok=True)
         Path("event.json").write_text(json.dumps(story.github.event(issue, *words, **more)))
-        assert story.command("comment", "--event", "event.json", "--out", "cases.json", "--may-build") == 0
+        flags = ["--may-build"] if may_build else []
+        assert story.command("comment", "--event", "event.json", "--out", "cases.json", *flags) == 0
         return json.loads(Path("cases.json").read_text()) if Path("cases.json").exists() else None
 
     return comment

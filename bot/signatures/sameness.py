@@ -1,5 +1,6 @@
 """Is this failure the defect that we know? The ledger, `check`, `repro`, `diff` and `bisect` all ask here. Pure."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -10,6 +11,8 @@ from bot.core.terms import Stage
 from bot.signatures.families import family_of
 from bot.signatures.fingerprint import Fingerprint
 from bot.signatures.matching import assign
+
+_SENTENCE_AND_NAME = re.compile(r"(\w+ [\w ]+): ([\w:]+)")  # as in "Not computable: rnn"
 
 
 class Sameness(Enum):
@@ -58,6 +61,8 @@ def compare(known: KnownFailure, fingerprint: Fingerprint, result: Result) -> Sa
 def _fails_in_same_place(known: KnownFailure, fingerprint: Fingerprint, result: Result) -> bool:
     if known.node is None or _lacks_other_operators(known, fingerprint, result):
         return False
+    if any(_names_another_instruction(other, fingerprint) for other in known.fingerprints):
+        return False
     both_silent = known.may_be_silent and fingerprint.silent  # one memory bug may crash, or give wrong values
     if result.stage != known.stage and not both_silent:
         return False
@@ -74,6 +79,13 @@ def _lacks_other_operators(known: KnownFailure, fingerprint: Fingerprint, result
     if fingerprint.unknown_operator:
         return fingerprint.unknown_operator not in lacked
     return bool(lacked) and result.missing_operators is not None and lacked.isdisjoint(result.missing_operators)
+
+
+def _names_another_instruction(known: Fingerprint, fingerprint: Fingerprint) -> bool:
+    """Whether the sentence is the same, and is about another of the instructions that the node is compiled to."""
+    before = _SENTENCE_AND_NAME.fullmatch(known.text)
+    after = _SENTENCE_AND_NAME.fullmatch(fingerprint.text)
+    return before is not None and after is not None and before[1] == after[1] and before[2] != after[2]
 
 
 def _renames_pass(known: Fingerprint, fingerprint: Fingerprint) -> bool:

@@ -58,6 +58,7 @@ def test_the_action_needs_a_named_backend():
     assert "set the input 'backend'" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_action_runs_the_whole_job_in_one_step(story, migraphx):
     models.save("my models/det.onnx", models.UNKNOWN_OPERATOR)
     done = step(backend="migraphx-ref", sources=f"my models\n\n{models.save('good', models.GOOD)}\n")

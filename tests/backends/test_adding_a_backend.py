@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.rigs import models
 from tests.rigs.tools import ROOT
 
@@ -35,6 +37,7 @@ def load(target, prefix):
 ROW = '    Traits(name="toy", module="bot.backends.toy", install_hint="Buy a toy."),\n'
 
 
+@pytest.mark.slow
 def test_a_new_backend_is_one_module_and_one_row():
     for folder in ("bot", "templates"):
         shutil.copytree(ROOT / folder, folder)

@@ -17,6 +17,7 @@ from tests.rigs.models import save
 C_LIBRARY = LibraryInfo(name="MIGraphX", binding="C library")
 
 
+@pytest.mark.slow
 def test_the_module_and_the_c_library_give_the_same_verdicts_and_fingerprints(sweep, migraphx, standin):
     save("good", "(float x, float[2,3] z) => (float[3,2] y) { t = Add(x, z)\n y = Transpose(t) }")
     save("unknown", models.UNKNOWN_OPERATOR)
@@ -45,6 +46,7 @@ def test_with_none_named_the_best_that_works_is_used_and_a_named_one_never_falls
         assert f"{backend} is not available" in triage("sweep", "models", "--backend", backend, "--out", "out", code=3)
 
 
+@pytest.mark.slow
 def test_install_ref_verifies_and_records_what_is_there(triage, migraphx):
     assert "passes the known-good model" in triage("install-ref")
     assert debian.installed(Path("cache/migraphx")).tag.startswith("rocm-")

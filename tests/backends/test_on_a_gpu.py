@@ -39,6 +39,7 @@ def test_what_the_module_cannot_pass_goes_through_the_c_library(sweep, standin):
     assert {result["status"] for result in results.values()} == {"pass"}
 
 
+@pytest.mark.slow
 def test_a_full_card_is_too_large_only_for_a_large_model(sweep, standin):
     save("full-small", models.GOOD)
     big = np.zeros(27_000_000, np.float32)
@@ -118,6 +119,7 @@ def test_a_child_that_has_not_started_its_program_is_not_counted_twice():
     assert abs(with_child - alone) < len(hoard) / 2 < alone
 
 
+@pytest.mark.slow
 def test_the_provider_s_successful_path(sweep, tmp_path):
     Path("site").mkdir()
     shutil.copy(ROOT / "tests/rigs/provider.py", "site/sitecustomize.py")

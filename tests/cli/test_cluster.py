@@ -41,6 +41,7 @@ def test_logs_that_name_no_cause_never_join(triage):
     assert len({row["signature"] for row in rows(triage("cluster", "--json", "rows.jsonl")).values()}) == 2
 
 
+@pytest.mark.slow
 def test_logs_signed_on_several_cores_keep_their_names(triage):
     lines = (json.dumps({"id": n, "log": f"{'.' * 9000}\n{CAUSE}{n % 7}"}) for n in range(3000))
     Path("rows.jsonl").write_text("\n".join(lines))

@@ -21,6 +21,7 @@ def bisect(history, what, good, *more, code=0):
     return json.loads(done.stdout or "null"), done.stderr
 
 
+@pytest.mark.slow
 def test_the_commit_is_found_past_commits_that_do_not_build_and_a_second_defect(history):
     good = history.commit()
     history.commit(builds=False)

@@ -79,6 +79,7 @@ def test_a_bare_number_is_told_how_to_name_an_issue(triage):
     assert "as '#12', in quotes" in triage("repro", "12", code=2)
 
 
+@pytest.mark.slow
 def test_check_says_what_a_build_fixes_and_what_it_brings_back(on):
     models.save("conv", PADDED_CONV)
     models.save("softmax", SOFTMAX)
@@ -113,6 +114,7 @@ def generated(text, name, folder):
     return path
 
 
+@pytest.mark.slow
 def test_the_printed_test_fails_as_the_issue_does(migraphx, triage, sweep):
     models.save("conv", PADDED_CONV)
     triage(*RUN, *LEDGER)

@@ -14,6 +14,7 @@ def issues():
     return [text for path in sorted(Path("out/issues").glob("*.md")) if "### Reproduce" in (text := path.read_text())]
 
 
+@pytest.mark.slow
 def test_each_operator_test_gets_the_trigger_of_its_own_defect(sweep, operator_tests):
     expected = {
         "maxpool_2d_ceil_output_size_reduce_by_one": "MaxPool: wrong shape with ceil_mode=1",
@@ -36,6 +37,7 @@ def test_each_operator_test_gets_the_trigger_of_its_own_defect(sweep, operator_t
     assert results["test_castlike_DOUBLE_to_FLOAT"]["how"] == "NaN or infinity"
 
 
+@pytest.mark.slow
 def test_a_defect_has_one_issue_whatever_the_model_and_its_reproducer_keeps_the_trigger(triage):
     scales = np.random.default_rng(0).integers(-9, 9, (8, 4)).astype(np.int8)
     product = "q, step, point = DynamicQuantizeLinear(a)\n p = MatMulInteger(q, w, point)\n b = Cast<to = 1>(p)"
@@ -60,6 +62,7 @@ def padded_conv(pads, shape, kernel):
     return parse(graph, pads=np.array(pads), w=kernel)
 
 
+@pytest.mark.slow
 def test_one_pass_and_one_pattern_are_one_issue_whatever_the_message(triage):
     save("channels", padded_conv([0, 1, 0, 0, 0, 0, 0, 0], "1,2,5,5", (3, 3, 2, 2)))
     save("batch", padded_conv([1, 0, 1, 1, 0, 0, 1, 1], "2,2,4,4", (3, 2, 2, 2)))
@@ -91,6 +94,7 @@ def test_users_extend_the_table_of_switches(sweep):
     assert cause["workaround"] == switches[2]["env"]
 
 
+@pytest.mark.slow
 def test_a_helper_s_error_is_named_after_the_operator_that_called_it(triage, operator_tests):
     save("scan", parse(SCAN))
     save("loop", parse(LOOP))
@@ -111,6 +115,7 @@ LOOP = """(float[2] x) => (float[2] y) <int64 most = {3}, bool go = {1}> { y = L
                                                                                    next = Neg(s) }> }"""
 
 
+@pytest.mark.slow
 def test_a_standard_operator_that_is_parsed_as_microsoft_s_is_said_to_be_missing(sweep, operator_tests):
     save("masked", parse(
         "(float[2,4,8] x, int32[2] n) => (float[] y) { y = com.microsoft.Attention<num_heads = 2>(x, w, b, n) }",

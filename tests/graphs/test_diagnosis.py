@@ -47,6 +47,7 @@ DEFECTS = {
 }
 
 
+@pytest.mark.slow
 def test_each_defect_comes_down_to_a_few_nodes_that_fail_the_same_way(sweep, triage):
     for name, model in DEFECTS.items():
         save(name, model)
@@ -69,6 +70,7 @@ def test_each_defect_comes_down_to_a_few_nodes_that_fail_the_same_way(sweep, tri
         assert result["title"] in triage("repro", folder, "--backend", "migraphx-ref", code=1)
 
 
+@pytest.mark.slow
 def test_operator_tests_fall_under_the_primitive_at_fault(sweep, operator_tests):
     results = sweep("onnx-ops:reduce_l[12]_negative_axes*", "onnx-ops:reduce_max_negative*")
     # It is a memory bug, so now and then one case spins or gets through, but never all four that are expanded.
@@ -117,6 +119,7 @@ def test_waiting_behind_another_case_is_not_a_diagnosis_s_time(sweep, standin):
     assert results["a"]["diagnosis"]["nodes"] == 1
 
 
+@pytest.mark.slow
 def test_reduce_is_a_command(triage):
     assert "Wrote 1 node" in triage("reduce", save("cubic", DEFECTS["cubic"]), "--backend", "migraphx-ref")
     assert [node.op_type for node in onnx.load("reproducer/model.onnx").graph.node] == ["Resize"]

@@ -30,6 +30,7 @@ def operators(seed):
     return [node.op_type for node in generate(seed).model.graph.node]
 
 
+@pytest.mark.slow
 def test_the_models_are_valid_and_varied():
     made = [generate(seed).model for seed in range(1500)]
     for model in made:
@@ -43,6 +44,7 @@ def test_the_models_are_valid_and_varied():
     assert len({item.type.tensor_type.elem_type for model in made for item in model.graph.input}) == 8
 
 
+@pytest.mark.slow
 def test_both_references_agree_on_nearly_all():
     refused = []
     for seed in range(300):
@@ -84,6 +86,7 @@ def test_a_known_defect_is_told_by_its_linked_operators_or_its_trigger(defect, s
     assert Contents(models.parse(graph).graph).may_show(defect) is shows
 
 
+@pytest.mark.slow
 def test_seeds_with_a_known_defect_become_rare_and_do_not_vanish():
     picked = pick_seeds(PickSeeds(first=0, count=300, known=[KnownDefect(("Transpose",))]))
     assert len(set(picked)) == 300

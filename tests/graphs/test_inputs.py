@@ -19,6 +19,7 @@ def shapes(result):
 
 
 @pytest.mark.parametrize("disguise", [lambda model: model, anonymous], ids=["named", "meaningless names"])
+@pytest.mark.slow
 def test_every_family_passes(sweep, disguise):
     for name, model in families().items():
         save(name, disguise(model))
@@ -42,6 +43,7 @@ def test_sizes_behind_a_flatten_boxes_and_shapes_as_inputs(sweep):
 
 
 @pytest.mark.parametrize("flag", ["--shape=z=2", "--value=z=1", "--dim=z=2"])
+@pytest.mark.slow
 def test_a_misspelt_name_is_refused_and_never_looks_like_a_fix(triage, flag):
     model = save("free", "(float[N] x) => (float[N] y) { y = Neg(x) }")
     assert "The model has no" in triage("repro", model, "--backend", "ort-cpu", flag, code=2)
@@ -76,6 +78,7 @@ def test_shipped_data_is_the_reference_and_stale_data_is_not_the_compiler_s_faul
     assert [results[name]["blame"] for name in ("stale", "unfit")] == ["model", "model"]
 
 
+@pytest.mark.slow
 def test_no_accepted_inputs_is_setup_and_its_override_can_be_pasted(sweep):
     graph = """(float[N] x) => (float[N] y) <int64[1] spare = {9973}> {
         size = Shape(x)
@@ -113,6 +116,7 @@ def test_a_shape_with_more_axes_than_the_test_data_is_a_matter_of_setup(triage, 
     assert "Found no inputs that the reference accepts" in said
 
 
+@pytest.mark.slow
 def test_inputs_that_depend_on_each_other_are_found(sweep):
     graphs = {
         "states": """(float[N,2,H,W] x, float[N,C,H,W] state) => (float[] y) { c = Conv<strides = [2, 2]>(x, w)

@@ -19,6 +19,7 @@ CACHES = "float[1,1,{rows},16] k, float[1,1,{rows},16] v"
 TWICE = np.array([1, 1, 2, 2], np.float32)
 
 
+@pytest.mark.slow
 def test_an_attention_s_lengths_masks_and_caches_agree(sweep, migraphx):
     attend = f'y, new_k, new_v = {ATTENTION}(x, "", "", k, v, last, total, cos, sin)'
     from_mask = """count = ReduceSum(m, one)
@@ -108,10 +109,11 @@ def test_an_issue_says_which_references_agreed(triage, migraphx):
     save("softmax", parse("(float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis = 1>(x) }", 11))
     triage("run", "models", "--backend", "migraphx-ref", "--out", "out")
     issue = Path("out/issues/1.md").read_text()
-    assert "ONNX Runtime on the CPU accepted" in issue
+    assert "ONNX Runtime runs this model with the same inputs" in issue
     assert "onnx's own evaluator, agrees" in issue
 
 
+@pytest.mark.slow
 def test_the_evaluator_stands_in_where_onnx_runtime_cannot_run_a_model(sweep, migraphx):
     save("kernel", "(double[2,3] x) => (double[2,3] y) { y = Atan(x) }")
     save("bf16", "(bfloat16[2,3] x) => (bfloat16[2,3] y) { a = Abs(x)\n y = Neg(a) }")

@@ -26,6 +26,7 @@ CONSTANTS = """<float tiny = {1e-9}, float large = {40}, float huge = {1e5}, flo
     int64[3] one_class = {1, 1, 48}, int64 rate = {16000}, int64 one = {1}, int64 three = {3}>"""
 
 
+@pytest.mark.slow
 def test_a_defect_shows_before_an_output_that_hides_it(sweep):
     boxes = np.arange(48 * 4, dtype=np.float32).reshape(1, 48, 4)
     for name, ending in ENDINGS.items():
@@ -37,6 +38,7 @@ def test_a_defect_shows_before_an_output_that_hides_it(sweep):
     assert [name for name in ENDINGS if "Softmax" not in found[f"wrong-{name}"]] == []
 
 
+@pytest.mark.slow
 def test_each_side_of_an_if_that_an_input_chooses_is_reached(sweep):
     switches = {
         "flag": ("bool[1] k", "c = Identity(k)"),
@@ -93,6 +95,7 @@ def test_a_loop_makes_enough_trips_and_integers_that_are_data_vary(sweep):
     assert results["counts"]["inputs"][0]["values"] == "varied"
 
 
+@pytest.mark.slow
 def test_padding_is_a_fault_only_where_it_changes_a_value(sweep):
     found = "r = Relu(x)\n at = NonZero(r)\n kept = Gather(x, at)"
     save("rows", f"(float[9] x) => (float[] y) {{ {found}\n y = Neg(kept) }}")

@@ -39,6 +39,7 @@ def history(tmp_path, warm_cache):
     ],
     ids=["an attribute", "a missing operator"],
 )
+@pytest.mark.slow
 def test_a_reworded_error_is_the_same_defect_to_every_command(triage, standin, model, old, new):
     models.save("model", model)
     triage(*RUN, settings=standin)
@@ -77,6 +78,7 @@ def test_a_size_that_breaks_several_operators_is_one_issue(triage, standin, size
     assert f"trigger: `{size}`" in only
 
 
+@pytest.mark.slow
 def test_the_baseline_tells_a_regression_from_an_old_defect(triage, history):
     models.save("softmax", SOFTMAX)
     models.save("conv", PADDED_CONV)
@@ -111,6 +113,7 @@ def test_a_baseline_that_is_no_build_stops_the_sweep_at_once(triage, migraphx, b
     assert words in triage(*RUN, "--baseline", baseline, code=2)
 
 
+@pytest.mark.slow
 def test_the_workaround_is_no_fix_to_check_or_repro(triage, migraphx, monkeypatch):
     models.save("conv", PADDED_CONV)
     triage(*RUN)
@@ -119,6 +122,7 @@ def test_the_workaround_is_no_fix_to_check_or_repro(triage, migraphx, monkeypatc
     assert "no fix: MIGRAPHX_DISABLE_PASSES=eliminate_pad" in triage("repro", "#1", *LEDGER, code=125)
 
 
+@pytest.mark.slow
 def test_a_result_says_whether_its_diagnosis_was_cut_short(sweep, migraphx):
     models.save("conv", PADDED_CONV)
     assert sweep("models")["conv"]["cut_short"] is False

@@ -90,7 +90,7 @@ def test_regressions_that_bisect_to_one_commit_are_one_issue(story, ask, tmp_pat
     first, second = sorted(ledger.live(), key=lambda signature: signature.issue)
     first.culprit = Culprit(good="a", bad="b", commit="c" * 40)
     story.store(ledger)
-    comment = ask(story.issues[1], "/bisect")["request"]["comment"]
+    comment = ask(story.issues[1], "/bisect", may_build=True)["request"]["comment"]
     culprit = f'{{"good": "a", "bad": "b", "commit": "{"c" * 40}"}}'
     (tmp_path / "built").mkdir()
     (tmp_path / "built/tried.json").write_text(
@@ -108,7 +108,7 @@ def test_a_generated_model_that_passes_on_the_baseline_is_a_regression_that_can_
     story.sweep(story.stored(issue, CUBIC), build(15))
     assert "regression" in issue.labels
     assert "The reproducer passes on the baseline, `MIGraphX 2.13.0" in issue.body
-    (search,) = ask(issue, "/bisect")["request"]["searches"]
+    (search,) = ask(issue, "/bisect", may_build=True)["request"]["searches"]
     assert (search["good"], search["bad"]) == (build(13)["commit"], build(14)["commit"])
 
 

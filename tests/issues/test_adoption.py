@@ -347,6 +347,7 @@ def test_a_folder_of_issues_works_the_same(story, triage):
     assert "this signature is gone" in Path("issues/1.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_tracker_of_two_thousand_issues_gets_no_duplicate_and_no_wrong_adoption(story):
     chance = random.Random(0)
     github = story.github

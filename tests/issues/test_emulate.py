@@ -51,6 +51,7 @@ def api(monkeypatch):
         server.kill()
 
 
+@pytest.mark.slow
 def test_open_keep_close_and_reopen(api, triage, own_process, tmp_path):
     def night(name, outcome, minor):
         folder = write_results(tmp_path / name, {"a": outcome}, datetime.now(timezone.utc), build(minor))

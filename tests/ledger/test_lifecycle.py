@@ -266,6 +266,7 @@ def test_a_case_s_history_is_bounded(story):
     assert versions == ["2.32.0", "2.33.0"]
 
 
+@pytest.mark.slow
 def test_a_quiet_night_among_thousands_of_issues_costs_few_requests(story):
     for number in range(5000):
         story.github.file(f"A person's issue {number}", pull_request=number % 2 == 0)

@@ -146,6 +146,7 @@ def test_what_would_stop_publishing_stops_the_run_before_its_sweep(github, triag
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_a_refused_hub_token_fails_doctor_and_stops_no_sweep(github, triage, tls_hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_expired")
     assert "no   The Hub refuses HF_TOKEN" in triage("doctor", "--backend", "ort-cpu", "--repo", REPO, code=3)

@@ -33,6 +33,7 @@ def alive(pid):
     return stat.exists() and stat.read_text().split()[2] != "Z"
 
 
+@pytest.mark.slow
 def test_crashes_hangs_and_hunger_become_results(sweep, standin):
     make("segfault", "once", "hang", "greedy", "killed", "fine")
     # A case that fails only while it shares the GPU is not flaky, so none shares it here.
@@ -60,6 +61,7 @@ def test_a_time_out_while_running_on_ref_is_a_skip(sweep, standin):
     assert sweep("models", "--timeout", "2", settings=standin)["hang"]["reason"] == "too-slow"
 
 
+@pytest.mark.slow
 def test_an_operator_test_has_a_short_time_limit_of_its_own(sweep, standin, operator_tests):
     Path("standin/test_relu.hangs").touch()
     settings = {**standin, "limits": {"tiny-timeout": 1, "timeout": 10**6}}
@@ -90,6 +92,7 @@ def test_a_lost_gpu_stops_the_sweep_and_voids_what_followed_the_last_check(sweep
 
 
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+@pytest.mark.slow
 def test_a_killed_or_cancelled_sweep_leaves_no_child_and_goes_on_where_it_stopped(sweep, standin, triage, how, code):
     make("a", "hang")
     triage("doctor", settings=standin)

@@ -22,6 +22,7 @@ CUBIC = parse(
 )
 
 
+@pytest.mark.slow
 def test_a_sweep_opens_issues_the_same_again_writes_to_none_and_passing_closes_them(story, triage, migraphx):
     story.github.real_time = True
     broken = {"a": models.UNKNOWN_OPERATOR, "b": models.DYNAMIC_RANGE, "good": models.GOOD}
@@ -65,6 +66,7 @@ def filed(story, triage, hub, migraphx, operator_tests):
     assert len(story.issues) == 5
 
 
+@pytest.mark.slow
 def test_pasted_repro_commands_give_the_same_fingerprint(story, filed):
     runs = list(pasted(story, "migraphx-triage"))
     assert len(runs) == 6  # each model, and the wrong answer's reproducer

@@ -83,6 +83,7 @@ def test_the_ledger_and_reproducers_live_on_a_branch(story, triage):
     assert f"/{REPO}/tree/triage-state/reproducers/{name})" in story.issue("Foo").body
 
 
+@pytest.mark.slow
 def test_publishers_at_once_take_turns(story):
     folders = [story.results({f"m{index}": lacks("Foo"), f"n{index}": lacks(f"Op{index}")}) for index in range(3)]
     assert [process.wait(120) for process in list(map(_publisher, folders))] == [0, 0, 0]

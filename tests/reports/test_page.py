@@ -112,6 +112,7 @@ FIRST = {"m/a": PASS, "m/b": lacks("Old"), "m/c": lacks("Old"), "m/d": lacks("St
 SECOND = FIRST | {"m/a": with_reproducer(lacks("New")), "m/b": PASS, "m/c": PASS, "fuzz/1": PASS}
 
 
+@pytest.mark.slow
 def test_it_opens_with_what_changed_and_its_rates_are_the_dashboard_s(page, story):
     on_cpu = ("m/a", {**PASS, "backend": "ort-cpu", "build": {"name": "ONNX Runtime", "version": "1.32"}})
     page.publish(FIRST, [*SECOND.items(), on_cpu])
@@ -162,6 +163,7 @@ def test_a_defect_lists_as_many_models_as_it_is_said_to_block(page, story):
     assert len(page.texts("#blocked li")) == 4
 
 
+@pytest.mark.slow
 def test_a_link_a_reload_and_back_keep_the_filters_and_the_open_failure(page):
     page.publish(FIRST)
     names = "#models tbody td:first-child"
@@ -324,6 +326,7 @@ def test_a_failure_opens_by_keyboard_and_hostile_names_stay_text(page):
     assert page.browser.switch_to.active_element == opener
 
 
+@pytest.mark.slow
 def test_ten_thousand_rows_are_paged_and_filtered_in_light_and_dark(page):
     cases = [
         (f"acme/net-{index}", {**(lacks(f"Op{index % 7}") if index % 5 == 0 else PASS), "precision": precision})

@@ -22,6 +22,7 @@ def rows(name):
         return {row["model"]: row for row in csv.DictReader(stream)}
 
 
+@pytest.mark.slow
 def test_a_real_sweep_gives_each_model_s_type_verdict_error_seconds_and_issue(triage, migraphx):
     models.save("plain", models.parse("(float[2,8] x) => (float[2,8] y) { y = MatMul(x, w) }", w=(8, 8)))
     models.save("half", "(float16[2,3] x) => (float16[2,3] y) { y = Tanh(x) }")

@@ -47,6 +47,7 @@ def test_a_run_records_each_notice_once(triage, hub):
     assert output.count(notice) == 1
 
 
+@pytest.mark.slow
 def test_a_run_records_what_its_runner_could_not_list(triage, tmp_path):
     share = tmp_path / "share"
     triage("select", share, models.save("good", models.GOOD), "--out", "cases.json")

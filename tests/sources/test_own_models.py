@@ -32,6 +32,7 @@ def test_a_bad_count_or_seed_is_refused_with_the_right_form(triage, source):
     assert "Write fuzz:N or fuzz:N@SEED" in triage("select", source, "--out", "cases.json", code=2)
 
 
+@pytest.mark.slow
 def test_generated_models_come_last_and_are_new_each_time_unless_a_seed_is_given(triage, own_process):
     models.save("fuzz/7.onnx", models.GOOD)
     assert selected(triage, "FUZZ:2@7", "fuzz") == ["fuzz/7.onnx", "fuzz/7", "fuzz/8"]
@@ -40,17 +41,20 @@ def test_generated_models_come_last_and_are_new_each_time_unless_a_seed_is_given
     assert first & second == set()
 
 
+@pytest.mark.slow
 def test_the_sweep_s_minutes_bound_the_work(sweep):
     results = sweep("fuzz:3000", backend="ort-cpu", settings={"limits": {"sweep-minutes": 0.03}})
     assert {"pass", "not-run"} <= set(models.verdicts(results).values())
 
 
+@pytest.mark.slow
 def test_diff_passes_over_the_generated_models_that_only_one_side_has(triage):
     for out, source in (("old", "fuzz:2@0"), ("new", "fuzz:2@1")):
         triage("sweep", source, "--backend", "ort-cpu", "--out", out)
     assert "0 not run, 0 new, of 1 cases" in triage("diff", "old", "new")
 
 
+@pytest.mark.slow
 def test_a_generated_failure_is_filed_kept_by_its_reproducer_and_avoided(triage, migraphx):
     seed = next(filter(shows_the_uint8_defect, itertools.count(FIRST_SEED)))
     run = ("--backend", "migraphx-ref", "--issues-dir", "issues")

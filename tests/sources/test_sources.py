@@ -36,6 +36,7 @@ def archive(members):
     return data.getvalue()
 
 
+@pytest.mark.slow
 def test_a_repository_is_pinned_and_only_what_its_models_name_is_downloaded(sweep, hub):
     path = models.with_external_weights("made/model.onnx")
     files = {f"onnx/{file.name}": file.read_bytes() for file in path.parent.iterdir()}
@@ -48,6 +49,7 @@ def test_a_repository_is_pinned_and_only_what_its_models_name_is_downloaded(swee
     assert sorted(Path(path).name for path in hub.downloads) == ["model.onnx", "second.ONNX", "weights.bin"]
 
 
+@pytest.mark.slow
 def test_gated_removed_and_oversized_models_are_skips_and_an_outage_is_not_the_model_s(sweep, hub):
     hub.add("acme/gated", {"model.onnx": GOOD}, gated=True)
     hub.add("acme/large", {"model.onnx": bytes(2_000_000)})
@@ -72,6 +74,7 @@ def test_the_top_models_by_task_size_and_name(select, hub):
     assert hub.downloads == []
 
 
+@pytest.mark.slow
 def test_the_zoo_and_its_archives(sweep, select, hub):
     x = np.ones((2, 3), np.float32)
     models.ship(path := models.save("made/model.onnx", models.GOOD), [x], [x])
@@ -130,6 +133,7 @@ def test_an_archive_cannot_write_outside_its_folder(sweep, tmp_path):
     assert not (tmp_path / "escaped").exists()
 
 
+@pytest.mark.slow
 def test_a_url_is_named_without_its_query_and_brings_its_weights(sweep, hub):
     path = models.with_external_weights("made/net.onnx")
     hub.files = {file.name: file.read_bytes() for file in path.parent.iterdir()}
@@ -163,6 +167,7 @@ def test_a_bad_source_says_what_to_write(triage, source, words):
     assert words in triage("select", source, "--out", "cases.json", code=2)
 
 
+@pytest.mark.slow
 def test_an_export_never_gets_a_repository_s_code_or_pickles_and_is_cached(sweep, hub):
     hub.add(
         "acme/net",

@@ -12,6 +12,7 @@ from tests.rigs.models import parse, save
 pytestmark = pytest.mark.usefixtures("migraphx")
 
 
+@pytest.mark.slow
 def test_each_broken_kind_is_named_and_is_the_model_s(sweep):
     whole = save("whole", parse("(float[2,99] x) => (float[2,99] y) { y = MatMul(x, w) }", w=(99, 99))).read_bytes()
     Path("models/pointer.onnx").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n")
@@ -45,6 +46,7 @@ def test_each_broken_kind_is_named_and_is_the_model_s(sweep):
     }
 
 
+@pytest.mark.slow
 def test_the_compiler_s_blame_comes_with_its_evidence(sweep):
     save("unknown", models.UNKNOWN_OPERATOR)
     save("range", models.DYNAMIC_RANGE)
@@ -61,6 +63,7 @@ def test_the_compiler_s_blame_comes_with_its_evidence(sweep):
     assert results["unchecked"]["reason"] == "inconclusive"
 
 
+@pytest.mark.slow
 def test_right_answers_that_differ_are_not_accused(sweep):
     save("random", "(float[4,4] x) => (float[4,4] y) { y = RandomUniformLike(x) }")
     save("zeros", "(float[4,4] x) => (float[4,4] y) { y = Sub(x, x) }")
@@ -71,6 +74,7 @@ def test_right_answers_that_differ_are_not_accused(sweep):
     assert outcomes == {"random": "inconclusive", "zeros": "inconclusive", "padded": "pass", "tie": "pass"}
 
 
+@pytest.mark.slow
 def test_what_onnx_leaves_open_and_amplified_rounding_are_not_accused(sweep):
     graphs = {
         "cancelled": "m = ReduceMean<axes = [1]>(x)\n c = Sub(x, m)\n y = ReduceSum(c, last)",
@@ -114,6 +118,7 @@ def test_sixteen_bit_sweeps_and_overflow(sweep, precision, blame, title):
     assert results["norm"].get("title") == title
 
 
+@pytest.mark.slow
 def test_drift_in_which_no_node_is_wrong_is_rounding(sweep):
     graph = "(float[4,8] x) => (float[4,8] y) { up = Add(x, large)\n down = Abs(up)\n y = Sub(down, large) }"
     save("cancelling", parse(graph, large=np.array(2000, np.float32)))

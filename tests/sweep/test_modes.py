@@ -25,6 +25,7 @@ def results():
 
 
 @pytest.mark.parametrize("precision", ["int8", "fp8"])
+@pytest.mark.slow
 def test_8_bits_are_calibrated_so_that_faint_and_loud_weights_pass_and_really_round(sweep, migraphx, precision):
     weights = np.random.default_rng(0).standard_normal((16, 4)).astype(np.float32)
     save("faint", parse(LAYER, w=weights / 1000))
@@ -100,6 +101,7 @@ def test_an_input_that_is_not_read_or_has_fixed_values_gives_no_second_size(swee
     assert sweep.output.count("dynamic: skip: inconclusive: None of the inputs that it reads") == 2
 
 
+@pytest.mark.slow
 def test_a_dynamic_defect_gets_a_dynamic_reproducer_that_later_sweeps_run(triage, migraphx):
     save("normalized", parse(NORMALIZED, w=(8,)))
     triage("run", "models", *REF, "--dynamic", "--out", "out")

@@ -8,6 +8,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
 from onnx import helper
 
 from bot.cli.main import main
@@ -19,6 +20,7 @@ HANGING = ("models", "--backend", "migraphx-ref", "--timeout", "3", "--out", "ou
 REF = ("--backend", "migraphx-ref")
 
 
+@pytest.mark.slow
 def test_a_log_gets_a_line_that_names_the_running_case_and_its_stage(standin, monkeypatch, capsys):
     save("hang", models.GOOD)
     Path("settings.yml").write_text(json.dumps(standin))
@@ -28,6 +30,7 @@ def test_a_log_gets_a_line_that_names_the_running_case_and_its_stage(standin, mo
     assert re.search(line, capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_the_running_cases_under_its_bar(standin):
     save("[red]hang", models.GOOD)
     Path("settings.yml").write_text(json.dumps(standin))
@@ -43,6 +46,7 @@ def test_a_terminal_shows_the_running_cases_under_its_bar(standin):
     assert b"models/[red]hang.onnx migraphx-ref fp32: running" in shown
 
 
+@pytest.mark.slow
 def test_reduce_says_which_cause_left_it_with_nothing(triage, standin):
     def last_line(model, *flags):
         return triage("reduce", model, *REF, *flags, code=1, settings=standin).splitlines()[-1]

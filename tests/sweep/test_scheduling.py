@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,6 +20,7 @@ def reused(results):
     return sorted(name for name, result in results.items() if result["reused"])
 
 
+@pytest.mark.slow
 def test_an_unchanged_case_is_reused_with_its_diagnosis_and_nothing_is_downloaded(sweep, migraphx, hub):
     hub.add("acme/range", {"model.onnx": models.serialized(models.DYNAMIC_RANGE)})
     save("local", models.GOOD)
@@ -48,6 +50,7 @@ def test_a_flaky_case_always_runs(sweep, standin):
     assert reused(sweep("models")) == []
 
 
+@pytest.mark.slow
 def test_downloads_stay_under_the_disk_budget_and_only_ours_are_evicted(sweep, hub):
     model = parse("(float[2,400] x) => (float[2,400] y) { y = MatMul(x, w) }", w=(400, 400)).SerializeToString()
     for index in range(6):
@@ -75,6 +78,7 @@ def test_shards_are_disjoint_complete_and_balanced(costs, count):
     assert max(loads) - min(loads) <= max(costs, default=0) + 0.1
 
 
+@pytest.mark.slow
 def test_shards_work_from_one_list_though_the_ranking_moves(sweep, triage, hub):
     for index in range(4):
         hub.add(f"acme/m{index}", {"model.onnx": models.serialized(models.GOOD)}, downloads=index)
