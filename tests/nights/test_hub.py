@@ -117,6 +117,6 @@ def test_the_weights_at_a_url_are_fetched_again_when_they_come_back_or_change(sw
 
 def test_asking_for_the_token_first_still_leaves_downloads_to_the_client_that_has_a_deadline(monkeypatch):
     monkeypatch.delenv("HF_HUB_DISABLE_XET", raising=False)
-    script = "from bot.sources.hub import has_token; has_token()\n"
+    script = "from bot.sources.hub.api import has_token; has_token()\n"
     script += "from huggingface_hub import constants; print(constants.HF_HUB_DISABLE_XET)"
     assert tools.succeeds(sys.executable, "-c", script).strip() == "True"

@@ -124,7 +124,8 @@ def test_a_write_that_the_disk_cuts_short_leaves_no_half_line(tmp_path):
     script = """
 import resource, sys
 from pathlib import Path
-from bot.core.records import Result, Run
+from bot.core.records.results import Result
+from bot.core.records.run import Run
 from bot.results.writer import ResultsWriter
 writer = ResultsWriter(Path("out"))
 writer.begin(Run())
