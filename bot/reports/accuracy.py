@@ -45,7 +45,9 @@ class _Cell(NamedTuple):
 
     @property
     def seconds(self) -> str:
-        return f"{self.result.backend_seconds:.2f}" if self.result.backend_seconds else ""
+        seconds = self.result.backend_seconds
+        decimals = 2 if seconds >= 0.01 else 3  # so that a tiny model's time is not shown as zero
+        return f"{seconds:.{decimals}f}" if seconds else ""
 
 
 class AccuracyTable:

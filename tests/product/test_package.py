@@ -1,5 +1,6 @@
 """The package, installed outside the checkout, runs the main job."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def test_an_installed_copy_files_an_issue_and_sets_up_a_repository(origin, tmp_p
     clone.rename("moved")
     models.save("det", models.UNKNOWN_OPERATOR)
     succeeds("env/bin/migraphx-triage", "run", "models", "--backend", "migraphx-ref", "--out", "out")
-    assert "A reproducer of 1 node" in Path("out/issues/1.md").read_text()
+    assert re.search(r"\[A reproducer\]\(/.+\) of 1 node", Path("out/issues/1.md").read_text())
     assert "Unknown operator: Det" in Path("out/report.html").read_text()
     succeeds("env/bin/migraphx-triage", "init", "repository", "--action", "acme/bot@v1")
     assert "uses: acme/bot@v1" in Path("repository/.github/workflows/sweep.yml").read_text()

@@ -60,6 +60,7 @@ class ChangingCompiler(RuleBasedStateMachine):
         self.state = FolderState(self.folder / "state")
         self.broken = set(STAGES)
         self.wordings = dict.fromkeys(STAGES, 0)
+        self.came_back = set()
         self.minor = 10
         self.nights = 0
         self.was_open = {}  # by issue
@@ -162,7 +163,11 @@ class ChangingCompiler(RuleBasedStateMachine):
 
     @rule(operator=OPERATORS, night=NIGHTS)
     def a_defect_is_fixed_or_comes_back(self, operator, night):
-        self.broken ^= {operator}
+        if operator in self.broken:
+            self.broken.remove(operator)
+        elif operator not in self.came_back or STAGES[operator] != "verify":  # a second silent return is flakiness
+            self.came_back.add(operator)
+            self.broken.add(operator)
         self.minor += 1
         self.sweep(night)
 
