@@ -16,6 +16,7 @@ NAMES = (
     "families",
     "no_card",
     "planted",
+    "rounding",
     "tracker",
     "generated",
 )

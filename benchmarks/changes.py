@@ -13,7 +13,7 @@ from bot.graphs.model.graph import all_initializers, attribute, walk
 Kind = Literal["weight", "attribute", "operator"]
 _KINDS: tuple[Kind, ...] = ("weight", "attribute", "operator")
 _WEIGHT_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.INT8, TensorProto.UINT8)
-_OTHER_OPERATOR = {
+OTHER_OPERATOR = {
     "Add": "Sub", "Sub": "Add", "Mul": "Add", "Div": "Mul", "Relu": "Abs", "Sigmoid": "Tanh", "Tanh": "Sigmoid",
     "Erf": "Tanh", "Sqrt": "Abs", "Exp": "Softplus", "Sin": "Cos", "Cos": "Sin", "Max": "Min", "Softmax": "LogSoftmax",
     "ReduceMean": "ReduceMax", "ReduceMax": "ReduceMean", "GlobalAveragePool": "GlobalMaxPool", "HardSwish": "Relu",
@@ -40,7 +40,7 @@ class Change(NamedTuple):
         elif self.kind == "attribute":
             _alter(next(item for item in node.attribute if item.name == self.name))
         else:
-            node.op_type = _OTHER_OPERATOR[node.op_type]
+            node.op_type = OTHER_OPERATOR[node.op_type]
 
 
 def some_changes(model: ModelProto) -> Iterator[Change]:
@@ -61,7 +61,7 @@ def _all_changes(model: ModelProto) -> Iterator[Change]:
         for item in node.attribute:
             if _may_alter(node, item):
                 yield Change("attribute", position, node.op_type, item.name)
-        if node.op_type in _OTHER_OPERATOR:
+        if node.op_type in OTHER_OPERATOR:
             yield Change("operator", position, node.op_type)
 
 

@@ -16,6 +16,7 @@ from bot.backends.jobs import LibraryInfo
 from bot.backends.loaded import loaded_file
 from bot.backends.migraphx_c import CLibrary, CProgram
 from bot.backends.protocol import BackendError, HarnessError, Shapes, UnavailableError
+from bot.core.migraphx.variables import RULE_FIRED
 from bot.core.system.files import file_holds
 
 _CLEAN_UP = "dead_code_elimination"
@@ -77,6 +78,9 @@ class Optimizer(CLibrary):
             done = self._run_driver(saved, self._passes)
             if done.returncode and self._run_driver(saved, [_CLEAN_UP]).returncode:
                 raise HarnessError("MIGraphX cannot read this program back from a file, so no pass was run")
+            for line in done.stdout.splitlines() if not done.returncode else ():
+                if line.startswith(RULE_FIRED):
+                    print(line, file=sys.stderr)
             _repeat_failure(done)
             if file_holds(_output_of(saved), _LOOP):
                 raise HarnessError("The passes ran, but a loop's inputs lose their order in MIGraphX's files")

@@ -196,6 +196,7 @@ class Worker:
             leeway,
             padded=output.facts.padded if self._traits.pads_outputs else "",
             any_rank=job.any_rank,
+            same_type=job.same_type,
             scores=None if output.scores is None else bundle.tensor(output.scores).numbers(),
         )
 

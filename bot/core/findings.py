@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-FindingKind = Literal["match", "inconclusive", "count", "shape", "non-finite", "zeros", "drift"]
+FindingKind = Literal["match", "inconclusive", "count", "type", "shape", "non-finite", "zeros", "drift"]
 
 WAYS_TO_BE_WRONG: dict[FindingKind, str] = {
     "count": "wrong number of outputs",
+    "type": "wrong type",
     "shape": "wrong shape",
     "non-finite": "NaN or infinity",
     "zeros": "all zeros",

@@ -9,13 +9,14 @@ import msgspec
 from msgspec.structs import replace
 
 from bot.core.findings import SPECIAL_SIZES
+from bot.core.migraphx.source_files import is_helper
 from bot.core.records.base import Record, digest
 from bot.core.settings.schema import UserRule
 from bot.core.terms import OWN_LINE, Blame
 from bot.signatures.extract import ErrorLine, clean, extract
 from bot.signatures.families import family_in_a_pattern, family_of
 from bot.signatures.rules import PLACEHOLDER, RULES, Rule
-from bot.signatures.titles import shortened, title_of
+from bot.signatures.titles import shortened, title_of, with_meaningful_words_kept
 from bot.signatures.traces import CAUSE_LINE, Trace, read_trace
 
 FingerprintKind = Literal[
@@ -49,10 +50,6 @@ _ADDRESS = re.compile(r"0x(?<!\w..)[0-9a-fA-F]+\b")
 _MASK_NUMBER = "99"  # every rule that keeps a number keeps this one as it is
 _MASK_ADDRESS = "0x" + _MASK_NUMBER
 
-# MIGraphX's operators and core types serve the parsers and passes of many ONNX operators.
-_HELPER_SITE = re.compile(
-    r"(?:^|/)src/(?:include/migraphx/|(?:shape|argument|program|module|instruction|common\w*|normalize_attributes)\.cpp)"
-)
 _MISTAKEN_OPERATOR = re.compile(r"`([\w.]+)`[\w ]* is not implemented, and is parsed as")
 _INPUT_FREE = re.compile(rf"Unknown operator: |Prototensor data type |{_MISTAKEN_OPERATOR.pattern}")
 _UNSUPPORTED = re.compile(
@@ -97,7 +94,7 @@ class Fingerprint(Record, frozen=True):
     refines: tuple[str, ...] = ()  # the ids that this failure has with less of a diagnosis
     group_id: str = msgspec.field(default="", name="kin")  # fingerprints that share this are one signature
     timed_out: bool = False
-    sizeless: str = ""  # its id in the releases that took no size for a trigger, if that is another
+    earlier_id: str = ""  # its id without the special size or the rewrite rule, which earlier releases did not find
 
     @property
     def silent(self) -> bool:
@@ -170,12 +167,14 @@ class Signer:
         if cause.symptom:
             return _refine_by_pass(_refine_by_trigger(_of_symptom(cause, log, trace), trace), trace)
         plain = self._of_message(cause)
+        if trace.noticed_by and trace.operator:
+            return _of_misshapen_output(plain, trace)
         trace = replace(trace, how=plain.title, trigger=None)
         return _refine_by_pass(_refine_by_operator(plain, trace), trace)
 
     def is_from_helper(self, log: str) -> bool:
         """Whether the error came from code that many operators share, so that it does not say whose defect it is."""
-        return bool(_HELPER_SITE.search(extract(log).site))
+        return is_helper(extract(log).site)
 
     def _of_message(self, cause: ErrorLine) -> Fingerprint:
         message = _with_subject(cause)
@@ -187,7 +186,7 @@ class Signer:
             masked = _ADDRESS.sub(_MASK_ADDRESS, message)
             masked = _FREE_NUMBER.sub(_MASK_NUMBER, masked)
             fingerprint = self._sign_cached(masked, blame)
-            if _MASK_NUMBER not in fingerprint.text:
+            if _MASK_NUMBER not in fingerprint.text + fingerprint.title:
                 return fingerprint
         return self._sign_cached(message, blame)
 
@@ -199,7 +198,11 @@ class Signer:
         return Explanation(cause=cause, rules=applied)
 
     def _sign_message(self, message: str, blame: Blame) -> Fingerprint:
-        return _of_error(self._normalize(message, applied=[]), blame)
+        fingerprint = _of_error(self._normalize(message, applied=[]), blame)
+        readable = with_meaningful_words_kept(message)
+        if readable == message or fingerprint.is_assertion:
+            return fingerprint
+        return replace(fingerprint, title=_of_error(self._normalize(readable, applied=[]), blame).title)
 
     def _normalize(self, text: str, applied: list[Rule]) -> str:
         """Rewrite `text` by each rule in turn, and append the rules that changed it to `applied`."""
@@ -263,7 +266,7 @@ def _of_error(normalized: str, grammar_blame: Blame) -> Fingerprint:
 
 def _refined(coarse: Fingerprint, identity: str, trace: Trace) -> Fingerprint:
     refines = (coarse.id, *coarse.refines)
-    return replace(coarse, id=identity, title=shortened(trace.title()), trace=trace, refines=refines, sizeless="")
+    return replace(coarse, id=identity, title=shortened(trace.title()), trace=trace, refines=refines, earlier_id="")
 
 
 def _refine_by_operator(error: Fingerprint, trace: Trace) -> Fingerprint:
@@ -281,18 +284,28 @@ def _refine_by_trigger(silent: Fingerprint, trace: Trace) -> Fingerprint:
         return _make_id(silent.kind, f"{family_of(trace.operator)} with {'; '.join(sorted(features))}")
 
     refined = _refined(silent, id_with(trace.trigger), trace)
-    sizeless = id_with(feature for feature in trace.trigger if feature not in SPECIAL_SIZES)
-    return refined if sizeless == refined.id else replace(refined, sizeless=sizeless)
+    earlier_id = id_with(feature for feature in trace.trigger if feature not in SPECIAL_SIZES)
+    return refined if earlier_id == refined.id else replace(refined, earlier_id=earlier_id)
+
+
+def _of_misshapen_output(error: Fingerprint, trace: Trace) -> Fingerprint:
+    """Identify an error by the earlier node whose wrong type or shape it noticed, as if that had shown by itself."""
+    as_noticed = _refine_by_operator(error, Trace(operators=(trace.noticed_by,), how=error.title))
+    silent = _refine_by_trigger(_of_operator(trace.operator, hangs=False), trace)
+    return replace(silent, refines=(*silent.refines, as_noticed.id, *as_noticed.refines))
 
 
 def _refine_by_pass(fingerprint: Fingerprint, trace: Trace) -> Fingerprint:
-    """Identify a failure by its pass and pattern. Patterns that give one message of the pass's own share a group."""
+    """Identify a failure by its pass, and its rule or else its pattern. One message of the pass's own is a group."""
     if not trace.pass_at_fault or fingerprint.kind == "unnamed":
         return fingerprint
     identity = " ".join([trace.pass_at_fault, *map(family_in_a_pattern, trace.pattern)])
     names_the_defect = not trace.operator and not fingerprint.is_generic
     group_id = _make_id(trace.pass_at_fault, fingerprint.id) if names_the_defect else ""
-    return replace(_refined(fingerprint, _make_id("pass", identity), trace), group_id=group_id)
+    by_pattern = replace(_refined(fingerprint, _make_id("pass", identity), trace), group_id=group_id)
+    if not trace.rule:
+        return by_pattern
+    return replace(by_pattern, id=_make_id("rule", f"{trace.pass_at_fault} {trace.rule}"), earlier_id=by_pattern.id)
 
 
 def _of_symptom(cause: ErrorLine, log: str, trace: Trace) -> Fingerprint:

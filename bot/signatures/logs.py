@@ -17,14 +17,14 @@ from bot.core.terms import OWN_LINE
 from bot.signatures.extract import clean, lines_with
 from bot.signatures.fingerprint import Signer
 from bot.signatures.grammars import GRAMMARS
-from bot.signatures.traces import CAUSE_LINE, OPERATOR_LINE, PASS_LINE, TRIGGER_LINE
+from bot.signatures.traces import CAUSE_LINE, NOTICED_LINE, OPERATOR_LINE, PASS_LINE, RULE_LINE, TRIGGER_LINE
 
 _CHUNK_BYTES = 2 * MB
 _OVERLAP = 4000  # Each chunk is searched with this many characters of the one before, so that no line is missed.
 _LINES_PER_NEEDLE = 20
 _LONGEST_ROW = 64 * MB
 _GRAMMAR_NEEDLES = [text for grammar in GRAMMARS for text in (grammar.needle, grammar.beside) if text]
-_NEEDLES = tuple(dict.fromkeys([*_GRAMMAR_NEEDLES, OPERATOR_LINE, TRIGGER_LINE, PASS_LINE]))
+_NEEDLES = tuple(dict.fromkeys([*_GRAMMAR_NEEDLES, OPERATOR_LINE, TRIGGER_LINE, PASS_LINE, RULE_LINE, NOTICED_LINE]))
 
 _EXCERPT_LINES = 6  # from the line that names the cause
 _MOST_OWN_LINES = 8

@@ -209,8 +209,11 @@ def _forms(fingerprint: Fingerprint) -> list[_Form]:
     """List the wordings by which a fingerprint can match. A silent failure has none, so it matches only itself."""
     trace = fingerprint.trace
     if trace and trace.pass_at_fault:
-        as_group = _Wording(identifiers=(fingerprint.group_id,), words=("kin",))
-        return [_Form(wording=as_group, is_whole=True)] if fingerprint.group_id else []
+        # One pattern is one defect, unless both sides know their rule, as two that are not whole never match.
+        pattern = _Wording(identifiers=(fingerprint.earlier_id or fingerprint.id,), words=("pattern",))
+        group = _Wording(identifiers=(fingerprint.group_id,), words=("kin",))
+        by_group = [_Form(wording=group, is_whole=True)] if fingerprint.group_id else []
+        return [*by_group, _Form(wording=pattern, is_whole=not trace.rule)]
     if fingerprint.silent:
         return []
     forms = [_Form(wording=_wording(fingerprint.text), is_whole=True)]

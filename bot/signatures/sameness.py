@@ -44,8 +44,10 @@ def compare(known: KnownFailure, fingerprint: Fingerprint, result: Result) -> Sa
     coarser = {key for other in known.fingerprints for key in other.refines}.union(known.coarser)
     finest = [other for other in known.fingerprints if other.id not in coarser]
     ids = {other.id for other in finest}
-    if fingerprint.id in ids or fingerprint.sizeless in ids:
+    if fingerprint.id in ids or fingerprint.earlier_id in ids:
         return Sameness.SAME
+    if known.node and result.cut_short is False and any(_was_blamed_on_a_pass(other, fingerprint) for other in finest):
+        return Sameness.REWORDED
     if fingerprint.id in coarser or (fingerprint.kind == "unnamed" and known.may_be_silent):
         return Sameness.COARSER
     names_the_unnamed = fingerprint.names_operator and any(other.kind == "unnamed" for other in finest)
@@ -58,6 +60,11 @@ def compare(known: KnownFailure, fingerprint: Fingerprint, result: Result) -> Sa
     return Sameness.OTHER
 
 
+def _was_blamed_on_a_pass(known: Fingerprint, fingerprint: Fingerprint) -> bool:
+    """Whether an earlier release identified this throw of one place by a pass that leads there."""
+    return bool(known.group_id) and known.refines[:1] == (fingerprint.id,) and not fingerprint.silent
+
+
 def _fails_in_same_place(known: KnownFailure, fingerprint: Fingerprint, result: Result) -> bool:
     if known.node is None or _lacks_other_operators(known, fingerprint, result):
         return False
@@ -68,7 +75,9 @@ def _fails_in_same_place(known: KnownFailure, fingerprint: Fingerprint, result: 
         return False
     found = result.diagnosis
     if found and found.operator and known.node.operator:
-        return family_of(known.node.operator) in map(family_of, (found.operator, *found.cause.outer_operators))
+        return family_of(known.node.operator) in map(
+            family_of, (found.operator, found.cause.noticed_by, *found.cause.outer_operators)
+        )
     # A sweep looks for the node whenever a reproducer's words change, and says so. Other writers name only the stage.
     return known.node.nodes == 1 or result.cut_short is None
 
@@ -94,4 +103,5 @@ def _renames_pass(known: Fingerprint, fingerprint: Fingerprint) -> bool:
     after = fingerprint.trace
     if before is None or after is None or not before.pass_at_fault or not after.pass_at_fault:
         return False
-    return before.pattern == after.pattern and known.refines == fingerprint.refines
+    is_renamed = before.pass_at_fault != after.pass_at_fault
+    return is_renamed and before.pattern == after.pattern and known.refines == fingerprint.refines

@@ -7,6 +7,12 @@ from bot.signatures.rules import PLACEHOLDER
 
 _LONGEST_TITLE = 140
 _OPERATORS_IN_A_GROUP_TITLE = 3
+# These are part of the source, so a title keeps them: quoted words in a list or before a noun, and terms of a formula.
+_QUOTED = r"""['"][a-z][a-z_]{1,29}['"]"""
+_MEANINGFUL_QUOTES = re.compile(
+    rf"(?:{_QUOTED},? )+(?:and|or) {_QUOTED}|{_QUOTED}(?= (?:inputs?|outputs?|attributes?|param\w*|arg\w*)\b)"
+)
+_MEANINGFUL_NUMBER = re.compile(r"(?<![\w.`])\d\d?(?= ?\* ?[a-z])|(?<=[a-z] [*+-] )\d\d?(?![\w.])")
 _GENERAL_TAG = re.compile(r"^PARSE_(?:FROM|GRAPH): ")  # these parser tags name no operator
 _OPERATOR_TAG = re.compile(
     r"^(?:PARSE|Parse)_(?P<parser>\w+):?"
@@ -45,6 +51,12 @@ def title_of(text: str) -> str:
     title = _UNSUPPORTED_TYPE.sub(r"Data type \1 is not supported", title)
     title = title.replace("UNDEFINED is not supported", "UNDEFINED, as of a sequence or an optional, is not supported")
     return shortened(title)
+
+
+def with_meaningful_words_kept(message: str) -> str:
+    """Put backticks around the words of a message that the rules would take for a name or a size."""
+    message = _MEANINGFUL_QUOTES.sub(lambda found: re.sub(r"['\"]", "`", found[0]), message)
+    return _MEANINGFUL_NUMBER.sub(r"`\g<0>`", message)
 
 
 def _respell_tag(match: re.Match[str]) -> str:

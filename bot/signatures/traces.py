@@ -11,12 +11,17 @@ from bot.signatures.titles import listed
 OPERATOR_LINE = OWN_LINE + "operator at fault: "
 TRIGGER_LINE = OWN_LINE + "trigger: "
 PASS_LINE = OWN_LINE + "pass at fault: "
+RULE_LINE = OWN_LINE + "rewrite rule: "
+NOTICED_LINE = OWN_LINE + "noticed by: "
 CAUSE_LINE = OWN_LINE + "cause: "
 
 _NAME = r"[\w.:-]{1,100}"
 _OPERATOR = re.compile(rf"{OPERATOR_LINE}({_NAME})")
 _TRIGGER = re.compile(rf"{TRIGGER_LINE}(?P<how>[A-Za-z ]{{1,40}})(?:, with (?P<features>.{{1,400}}))?$", re.MULTILINE)
 _PASS = re.compile(rf"{PASS_LINE}(?P<name>{_NAME}), in (?P<pattern>{_NAME}(?: {_NAME}){{0,20}})")
+_RULE = re.compile(rf"{RULE_LINE}({_NAME})")
+_NOTICED = re.compile(rf"{NOTICED_LINE}({_NAME})")
+_BEFORE_IT = " before it"
 _UNSAFE = re.compile(r"[^\w .:=+-]")
 _MOST_OPERATORS = 3
 
@@ -27,6 +32,8 @@ class Trace(Record, frozen=True):
     how: str = ""  # in a few words, how the reproducer fails
     pass_at_fault: str = ""
     pattern: tuple[str, ...] = ()  # the reproducer's operators, if there is a pass at fault
+    rule: str = ""  # of that pass
+    noticed_by: str = ""  # the operator that threw, on a wrong type or shape from the one at fault
 
     @property
     def operator(self) -> str:
@@ -39,6 +46,10 @@ class Trace(Record, frozen=True):
             lines.append(TRIGGER_LINE + self.how + features)
         if self.pass_at_fault:
             lines.append(f"{PASS_LINE}{_safe(self.pass_at_fault)}, in {' '.join(map(_safe, self.pattern))}")
+        if self.rule:
+            lines.append(RULE_LINE + _safe(self.rule))
+        if self.noticed_by:
+            lines.append(NOTICED_LINE + _safe(self.noticed_by))
         return lines
 
     def title(self, *, operators: Collection[str] = (), hows: Collection[str] = ()) -> str:
@@ -50,8 +61,11 @@ class Trace(Record, frozen=True):
         subject = subject_of({self.operator, *operators})
         if self.trigger is None:
             return f"{subject}: {self.how}"
-        features = f" with {listed(self.trigger)}" if self.trigger else ""
-        return f"{subject}: {_summarize_symptoms(hows)}{features}"
+        earlier = [name.removesuffix(_BEFORE_IT) for name in self.trigger if name.endswith(_BEFORE_IT)]
+        others = [name for name in self.trigger if not name.endswith(_BEFORE_IT)]
+        after = f" after {listed(earlier)}" if earlier else ""
+        features = f" with {listed(others)}" if others else ""
+        return f"{subject}{after}: {_summarize_symptoms(hows)}{features}"
 
 
 def read_trace(log: str) -> Trace:
@@ -66,6 +80,8 @@ def read_trace(log: str) -> Trace:
         how=trigger["how"] if trigger else "",
         pass_at_fault=at_fault["name"] if at_fault else "",
         pattern=tuple(at_fault["pattern"].split()) if at_fault else (),
+        rule=next(iter(_RULE.findall(log)), ""),
+        noticed_by=next(iter(_NOTICED.findall(log)), ""),
     )
 
 

@@ -36,6 +36,7 @@ class Leeway:
     may_be_empty: bool = False  # It follows from an input that the model itself declares to be empty.
     padded: Padding = ""
     any_rank: bool = False  # Axes of length 1 do not count, as they are not what made some values wrong.
+    same_type: bool = False  # Its floats must have the reference's type, as a later node would notice.
     steps: bool = False  # It holds integers rounded from floats, so a difference of one is only rounding.
     inexact: bool = False  # It follows from floats of less precision than the reference's.
     margin: float | None = None  # This is the narrowest lead by which an ArgMax, ArgMin or TopK before it chose.
@@ -49,6 +50,8 @@ def compare(expected: Value, actual: Value, leeway: Leeway) -> Finding:
     if leeway.random:
         return Finding("inconclusive", "it follows from a random operator")
     if isinstance(expected, Tensor) and isinstance(actual, Tensor):
+        if leeway.same_type and expected.type != actual.type and "float" in expected.type + actual.type:
+            return Finding("type", f"expected {expected.type}, got {actual.type}")
         with np.errstate(all="ignore"):
             finding = _compare_unpadded(expected.numbers(), actual.numbers(), leeway)
         return _apply_excuses(finding, leeway)
@@ -168,9 +171,10 @@ def _compare_integers(expected: Array, actual: Array, leeway: Leeway) -> Finding
         few = max(1, leeway.tolerance * error.size)
         if (error > 0).sum() <= few:
             return Finding("inconclusive", "a few integers differ, and they follow from rounded floats")
+    rms = float(np.sqrt(np.mean(np.square(error / (np.abs(expected.astype(np.float64)).max() or 1)))))
     if not actual.any():
-        return Finding("zeros", f"all zeros; {finding.detail}")
-    return finding
+        return Finding("zeros", f"all zeros; {finding.detail}", error=rms)
+    return replace(finding, error=rms)
 
 
 def _rounded_the_other_way(error: Array, leeway: Leeway) -> bool:
@@ -214,7 +218,7 @@ def _compare_floats(expected: Array, actual: Array, leeway: Leeway) -> Finding:
 
     exempt = _masked_on_both_sides(expected, actual, leeway)
     if leeway.made_up:
-        exempt |= ~finite
+        exempt |= ~finite & ~_stands_for_infinity(expected, actual, leeway)
     else:
         both_nan = np.isnan(expected) & np.isnan(actual)
         exempt |= ~finite & ((expected == actual) | both_nan)
@@ -230,10 +234,17 @@ def _compare_floats(expected: Array, actual: Array, leeway: Leeway) -> Finding:
     return finding
 
 
+def _stands_for_infinity(expected: Array, actual: Array, leeway: Leeway) -> Array:
+    """Mark the elements at which the backend gives a huge finite value for an infinity. Rounding never does that."""
+    huge = _MASK_MAGNITUDE_IN_16_BITS if leeway.inexact else _MASK_MAGNITUDE
+    clamped: Array = np.isinf(expected) & np.isfinite(actual) & (np.abs(actual) >= huge)
+    return clamped
+
+
 def _masked_on_both_sides(expected: Array, actual: Array, leeway: Leeway) -> Array:
     """Mark the elements at which both sides hold a mask value that stands for the same infinity."""
     least_actual = _MASK_MAGNITUDE_IN_16_BITS if leeway.inexact else np.inf
-    masked: Array = np.abs(expected) >= _MASK_MAGNITUDE
+    masked: Array = np.isfinite(expected) & (np.abs(expected) >= _MASK_MAGNITUDE)
     masked &= np.abs(actual) >= least_actual
     masked &= np.sign(expected) == np.sign(actual)
     return masked

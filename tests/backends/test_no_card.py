@@ -130,11 +130,12 @@ def test_the_optimizer_s_defects_go_from_a_sweep_to_issues_whose_commands_fail_a
         check_pasted_commands(text)
 
 
-def test_a_parser_s_defect_that_the_optimizer_shows_is_the_parser_s(triage):
+def test_a_defect_that_the_reference_target_shows_too_is_not_the_optimizer_s(triage):
     save("product", "(uint8[2,3] x, uint8[3,5] w) => (int32[2,5] y) { y = MatMulInteger(x, w) }")
     triage("run", "models", "--backend", "migraphx-opt", "--out", "out")
-    for words in ("with uint8 input", "part: parser", "fails on MIGraphX's reference target too"):
+    for words in ("with uint8 input", "parse_matmul.cpp", "fails on MIGraphX's reference target too"):
         assert words in issues()[0]
+    assert "part: " not in issues()[0]
 
 
 def test_a_kernel_is_compiled_once_on_a_build(sweep):

@@ -40,7 +40,7 @@ def test_each_operator_test_gets_the_trigger_of_its_own_defect(sweep, operator_t
 @pytest.mark.slow
 def test_a_defect_has_one_issue_whatever_the_model_and_its_reproducer_keeps_the_trigger(triage):
     scales = np.random.default_rng(0).integers(-9, 9, (8, 4)).astype(np.int8)
-    product = "q, step, point = DynamicQuantizeLinear(a)\n p = MatMulInteger(q, w, point)\n b = Cast<to = 1>(p)"
+    product = "q, step, point = DynamicQuantizeLinear(a)\n p = MatMulInteger(q, w)\n b = Cast<to = 1>(p)"
     save("deep", buried(product, shape="3,8", w=scales))
     save("bare", "(uint8[2,3] x, uint8[3,5] w) => (int32[2,5] y) { y = MatMulInteger(x, w) }")
     save("old", parse("(float[2,3,4] x) => (float[2,3,4] y) { y = Softmax(x) }", 9))

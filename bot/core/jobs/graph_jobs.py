@@ -110,13 +110,21 @@ class Diagnose(GraphJob[DiagnosisState], frozen=True):
     symptom: Symptom
     fingerprint: str
     message: str  # the normalized error
-    outputs: list[str]  # those that were wrong
+    findings: tuple[Finding, ...]  # of the outputs that were wrong
+    needs_values: bool  # it fails only once it runs, so a reproducer needs its test data
+    is_from_helper: bool  # the error comes from code that many operators share
+    wants_trigger: bool  # for an error, whose message identifies it without one
     may_be_rounding: bool
     made_up: bool  # the inputs are ours
     second_opinion: SecondOpinion  # the reference to ask about the reproducer
     specification: bool  # it is an operator test or a stored reproducer, whose outputs outrank any reference's
     switches: list[Switch]  # to turn off in the search for the pass at fault
     tries_ref: bool  # the backend is MIGraphX with another target than its reference one
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the outputs that were wrong."""
+        return [finding.output for finding in self.findings if finding.output]
 
 
 AnyGraphJob = (
@@ -143,6 +151,7 @@ class TrialRequest(msgspec.Struct, frozen=True):
     on_ref: bool = False  # on the reference target of the same build
     in_fp32: bool = False
     to_the_end: bool = False  # and not only as far as the failure that is being diagnosed
+    exact_form: bool = False  # each output must have the very type and shape of the reference's
 
 
 class Trial(msgspec.Struct, frozen=True):
@@ -155,6 +164,8 @@ class Trial(msgspec.Struct, frozen=True):
     passed: bool  # and it proved right
     seconds: float
     waited: float  # seconds spent behind other cases, which the diagnosis gets back
+    error: float = 0  # the largest RMS error of an output
+    rules: tuple[str, ...] = ()  # the rewrite rules that fired, in order, if they were traced
 
 
 class Done(msgspec.Struct, frozen=True, tag=True):

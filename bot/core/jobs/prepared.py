@@ -57,6 +57,8 @@ class DiagnosisState(Record, frozen=True):
     excuse: str = ""
     gave_up: str = ""  # why there is no reproducer
     folder: str = ""  # the reproducer, if it is small enough to keep
+    drift: str = ""  # how large the error is beside what rounding explains, if that was measured
+    is_beyond_rounding: bool = False  # both controls show that the drift is the compiler's
     finished: bool = False  # the search for the cause ran to its end
 
 

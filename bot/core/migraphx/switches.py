@@ -43,7 +43,10 @@ _OPTIMIZER_SWITCHES = _passes(
     "rewrite_quantization simplify_qdq eliminate_identity simplify_dyn_ops",
     "optimizer",
 )
+# Its variable leaves the pass's first half on. Turning all of it off hides much else, so that is tried last.
+_WHOLE_GPU_PASSES = _passes("fuse_pointwise", "GPU")
 OF_EVERY_TARGET = _passes("eliminate_pad", "optimizer")
+OPTIMIZER_PASSES = {switch.name for switch in (*_OPTIMIZER_SWITCHES, *OF_EVERY_TARGET)}
 
 
 def switches_for(traits: Traits, own: Iterable[UserSwitch]) -> list[Switch]:
@@ -61,4 +64,5 @@ def switches_for(traits: Traits, own: Iterable[UserSwitch]) -> list[Switch]:
         switches += _GPU_TARGET_SWITCHES
     if traits.part != "parser":
         switches += _OPTIMIZER_SWITCHES
-    return switches + OF_EVERY_TARGET
+    switches += OF_EVERY_TARGET
+    return switches + _WHOLE_GPU_PASSES if traits.compiles_for_gpu else switches

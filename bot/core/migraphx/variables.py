@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 DISABLED_PASSES = "MIGRAPHX_DISABLE_PASSES"
+TRACE_MATCHES = "MIGRAPHX_TRACE_MATCHES"
+RULE_FIRED = "Matched by: "  # starts the line that this variable prints for each rewrite rule
 LIBRARY_VARIABLE = (
     r"(?:ROCM|ROCR|ROCBLAS|HIP|HIPBLASLT|HSA|AMD|GPU|MIGRAPHX|MIOPEN|ORT|OMP|OPENBLAS|MALLOC|ASAN|UBSAN)_\w+"
 )

@@ -116,6 +116,11 @@ class Cause(Record, frozen=True):
     workaround: dict[Text, Text] = {}  # the variables that turn it off
     on_ref: Literal["", "passes", "fails"] = ""  # the reproducer, on MIGraphX's reference target
     part: Part | None = None
+    also_needs: tuple[Text, ...] = ()  # further features that must stay, and that differ between models
+    noticed_by: Text = ""  # the operator that threw, on a wrong type or shape from the one at fault
+    rule: Text = ""  # the rewrite rule of the pass at fault
+    fails_in: tuple[int, int] | None = None  # so many of so many runs, if it does not fail every time
+    runs_for_a_pass: int = 0  # that each of these findings then rests on
 
 
 class Diagnosis(Record, frozen=True):

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from onnx import NodeProto
 
 from bot.core.jobs.graph_jobs import Diagnose, Trial, TrialRequest
-from bot.core.jobs.prepared import DiagnosisState
+from bot.core.jobs.prepared import DiagnosisState, FalseAlarm
 from bot.core.records.results import Cause, Diagnosis
 from bot.core.system.console import human_size
-from bot.graphs.diagnose.cause.cause import find_cause
+from bot.graphs.diagnose.cause.cause import CauseFinding, find_cause
+from bot.graphs.diagnose.cause.steadiness import measure_steadiness, set_hang_limit
 from bot.graphs.diagnose.excuses.false_alarms import amplifies_rounding, first_excuse
 from bot.graphs.diagnose.excuses.second_opinion import unless_evaluator_errs, with_second_opinion
 from bot.graphs.diagnose.free_axes import FreeAxes
@@ -19,6 +20,7 @@ from bot.graphs.diagnose.output.describe import describe_node, types_of_node
 from bot.graphs.diagnose.output.reproducer import LARGEST_REPRODUCER, with_short_names, write_reproducer
 from bot.graphs.diagnose.reduce.bypass import bypass
 from bot.graphs.diagnose.reduce.control_flow import bodies, simplify_control_flow
+from bot.graphs.diagnose.reduce.drift import first_drifting_window, measure_drift
 from bot.graphs.diagnose.reduce.isolation import Isolation
 from bot.graphs.diagnose.reduce.narrow import narrow
 from bot.graphs.diagnose.reduce.shrink import shrink
@@ -31,9 +33,9 @@ from bot.graphs.references.specimen import Specimen, evaluate
 from bot.graphs.references.tolerances import padded_outputs
 
 _MOST_NODES = 10  # If more nodes than this are needed to go wrong together, no one of them is at fault.
-_NODES_PER_UNJUDGED = 10  # Rounding is blamed only if at most one node in this many could not be run on its own.
 _LONGEST_DESCRIPTION = 2000
 _CUT_SHORT = "The diagnosis crashed, or went past the limit on time or memory."
+_AMPLIFIED = "The reference itself gives another answer once a value is nudged by a millionth."
 _NOT_REPRODUCED = "The failure does not come again once nodes are cut out of the model, not even with all of them."
 
 
@@ -71,6 +73,7 @@ class _FaultSearch:
         self._checkpoint = checkpoint
         self._reproducer_numbers = itertools.count()
         self._cause = Cause()
+        self._at_fault: int | None = None  # the position of the node at fault, where a later one only notices
         self.best = DiagnosisState()
         self.finished = False  # more time would find no more of the cause
         self.failing: Specimen | None = None  # the piece that `best` describes
@@ -82,6 +85,8 @@ class _FaultSearch:
         if self._shipped_outputs_are_stale(whole):
             self.best = DiagnosisState(false_alarm="stale data")
             return
+        if self._job.symptom == "hang":
+            set_hang_limit(self._job, whole, self._trials)
         failing = self._locate(whole)
         if failing is None:
             self.give_up(self.best.gave_up or _NOT_REPRODUCED)
@@ -111,18 +116,24 @@ class _FaultSearch:
             return narrow(whole, self._trials, job.message) or self._uncut(whole)
         if len(whole.nodes) == 1 and not job.may_be_rounding:
             return whole
-        isolation = Isolation(whole, self._trials, job.outputs)
-        alone = isolation.first_failing_node()
+        alone = Isolation(whole, self._trials, job.outputs).first_failing_node()
         if alone is not None:
             return alone
-        if not job.may_be_rounding:
-            return self._locate_group(whole)
-        if isolation.unjudged * _NODES_PER_UNJUDGED <= len(_computing_nodes(whole)):
-            self.best = DiagnosisState(false_alarm="rounding")
-        self.give_up(
-            f"No node is wrong by itself, but {isolation.unjudged} could not be run alone. It may be rounding."
-        )
-        return None
+        return self._locate_drift(whole) if job.may_be_rounding else self._locate_group(whole)
+
+    def _locate_drift(self, whole: Specimen) -> Specimen | None:
+        """Find a few nodes that drift far beyond their rounding. If there are none, `best` says what is known."""
+        drift = measure_drift(self._job, whole, self._trials)
+        false_alarm: FalseAlarm | None = "rounding" if drift.is_rounding else None
+        as_measured = DiagnosisState(false_alarm=false_alarm, drift=str(drift), is_beyond_rounding=drift.is_beyond_both)
+        self._report(as_measured)
+        if drift.is_surely_rounding:
+            return None
+        piece = first_drifting_window(whole, self._trials) or (None if drift.is_explained else whole)
+        if piece is None:
+            return None
+        self._report(replace(as_measured, false_alarm=None))
+        return self._locate_group(piece)
 
     def _uncut(self, whole: Specimen) -> Specimen | None:
         """The uncut model, if it is small and fails. Any cut drops unread inputs, and the failure may need one."""
@@ -143,7 +154,7 @@ class _FaultSearch:
             self.give_up(f"It takes {len(group.nodes)} nodes together to fail, and no node fails by itself.")
             return None
         if is_wrong_output and amplifies_rounding(group):
-            self.best = DiagnosisState(false_alarm="rounding")
+            self.best = DiagnosisState(false_alarm="rounding", drift=_AMPLIFIED)
             return None
         return group
 
@@ -154,31 +165,71 @@ class _FaultSearch:
         return next((node for node in group.nodes if padded_outputs(node)), None)
 
     def _reduce(self, failing: Specimen) -> None:
-        """Make the failing piece smaller and easier to read, and record each step."""
+        """Make the failing piece smaller and easier to read, find its cause, and record each step."""
+        steadiness = measure_steadiness(failing, self._trials)
+        if steadiness.is_flaky:
+            self._cause = Cause(
+                fails_in=(steadiness.failures, steadiness.runs), runs_for_a_pass=steadiness.runs_for_a_pass
+            )
+            self._record(failing)
+        if not steadiness.runs_for_a_pass:  # it fails too seldom for any pass to mean something
+            return
+        self._trials.runs_for_a_pass = steadiness.runs_for_a_pass
+        if not steadiness.is_flaky:  # a smaller form of a race hardly ever fails
+            failing = self._make_smaller(failing)
+        failing = self._find_cause(failing, may_shrink=not steadiness.is_flaky)
+        if self._size_to_keep(failing) > LARGEST_REPRODUCER or self._trials.free_axes:  # those go by tensors' names
+            return
+        readable = with_short_names(failing)
+        if readable is not None and self._trials.fails(readable):
+            self._record(readable)
+
+    def _make_smaller(self, failing: Specimen) -> Specimen:
         while inner := self._locate_in_subgraphs(failing):
             failing = inner
             self._record(failing)
-        if any(map(subgraphs, failing.nodes)):
+        if any(map(subgraphs, failing.nodes)) and self._job.symptom != "hang":  # all hangs look alike
             failing = simplify_control_flow(failing, self._trials)
             self._record(failing)
         for reduction in (shrink, bypass):
             for smaller in reduction(failing, self._trials):
                 failing = smaller
                 self._record(failing)
-        by_padding = len(failing.nodes) > 1 and self._padding_node(failing) is not None
-        for found in find_cause(self._job, failing, self._trials, by_padding=by_padding):
-            self._cause = found.cause
-            if found.specimen is failing:
-                self._report(replace(self.best, diagnosis=replace(self.best.diagnosis, cause=found.cause)))
+        return failing
+
+    def _find_cause(self, as_cut: Specimen, *, may_shrink: bool) -> Specimen:
+        """Record ever better findings of the cause, and return the piece that is to be kept."""
+        by_padding = len(as_cut.nodes) > 1 and self._padding_node(as_cut) is not None
+        last = CauseFinding(as_cut, self._cause)
+        for found in find_cause(self._job, as_cut, self._trials, by_padding=by_padding):
+            self._cause = replace(
+                found.cause, fails_in=self._cause.fails_in, runs_for_a_pass=self._cause.runs_for_a_pass
+            )
+            self._at_fault = found.at_fault
+            if found.specimen is last.specimen and found.at_fault is None:
+                self._report(replace(self.best, diagnosis=replace(self.best.diagnosis, cause=self._cause)))
             else:
-                failing = found.specimen
-                self._record(failing)
+                self._record(found.specimen)
+            last = found
         self.finished = True
-        if failing.size > LARGEST_REPRODUCER or self._trials.free_axes:  # free axes go by their tensors' names
-            return
-        readable = with_short_names(failing)
-        if readable is not None and self._trials.fails(readable):
-            self._record(readable)
+        failing = last.specimen
+        for smaller in shrink(failing, self._trials) if may_shrink and failing is not as_cut else ():
+            failing = smaller
+            self._record(failing)
+        if (
+            last.is_in_doubt
+            and _can_stand_beside(failing, as_cut)
+            and self._trials.fails(both := failing.beside(as_cut))
+        ):
+            self._at_fault = 0
+            failing = both
+            self._record(failing)
+        return failing
+
+    def _size_to_keep(self, failing: Specimen) -> int:
+        """The size of its reproducer. One that fails before it runs can do without its test data."""
+        is_too_large = failing.size > LARGEST_REPRODUCER
+        return failing.model_size if is_too_large and not self._job.needs_values else failing.size
 
     def _locate_in_subgraphs(self, specimen: Specimen) -> Specimen | None:
         """Find the failure again in a subgraph's nodes, with no If or Loop around them."""
@@ -196,7 +247,7 @@ class _FaultSearch:
     def _record(self, failing: Specimen) -> None:
         """Make this the best finding. It is reported before the trial for its values, which may run out of time."""
         self.failing = failing
-        node = self._padding_node(failing) or _node_at_fault(failing)
+        node = self._padding_node(failing) or _node_at_fault(failing, self._at_fault)
         diagnosis = Diagnosis(
             operator=operator_name(node),
             node=describe_node(failing, node)[:_LONGEST_DESCRIPTION],
@@ -204,10 +255,10 @@ class _FaultSearch:
             cause=self._cause,
         )
         folder = ""
-        if failing.size <= LARGEST_REPRODUCER:
+        if self._size_to_keep(failing) <= LARGEST_REPRODUCER:
             path = self._job.scratch / f"reproducer-{next(self._reproducer_numbers)}"
             ranges = self._trials.free_axes.of_inputs(failing)
-            reproducer = write_reproducer(failing, path, ranges)
+            reproducer = write_reproducer(failing, path, ranges, with_data=failing.size <= LARGEST_REPRODUCER)
             diagnosis = replace(
                 diagnosis,
                 nodes=reproducer.nodes,
@@ -218,7 +269,7 @@ class _FaultSearch:
                 outline=reproducer.outline,
             )
             folder = str(path)
-        too_large = f"The smallest failing piece has {human_size(failing.size)}, and the limit is 1 MB."
+        too_large = f"The smallest failing piece has {human_size(self._size_to_keep(failing))}, and the limit is 1 MB."
         self._report(DiagnosisState(diagnosis=diagnosis, folder=folder, gave_up="" if folder else too_large))
         if self._job.symptom != "wrong":
             return
@@ -256,8 +307,13 @@ def _computing_nodes(specimen: Specimen) -> list[NodeProto]:
     return [node for node in specimen.nodes if node.op_type != "Constant"]
 
 
-def _node_at_fault(failing: Specimen) -> NodeProto:
-    """The only node, or else the last that is no Constant."""
-    if len(failing.nodes) == 1:
-        return failing.nodes[0]
+def _node_at_fault(failing: Specimen, position: int | None) -> NodeProto:
+    """The node at that position, or else the only one, or else the last that is no Constant."""
+    if position is not None or len(failing.nodes) == 1:
+        return failing.nodes[position or 0]
     return _computing_nodes(failing)[-1]
+
+
+def _can_stand_beside(plainest: Specimen, as_cut: Specimen) -> bool:
+    same_opsets = plainest.model.opset_import == as_cut.model.opset_import
+    return same_opsets and plainest.size + as_cut.size <= LARGEST_REPRODUCER and not subgraphs(as_cut.nodes[0])

@@ -1,13 +1,18 @@
 """Trying pieces of a model on the backend under test, within a time budget."""
 
+import copy
+import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 from onnx import numpy_helper
 
 from bot.core.jobs.graph_jobs import Diagnose, Trial, TrialRequest
 from bot.core.terms import Ranges
+from bot.graphs.diagnose.excuses.noise import FAR_BEYOND, explained_errors, times_explained
 from bot.graphs.diagnose.excuses.rounding import rounded
 from bot.graphs.diagnose.free_axes import FreeAxes
 from bot.graphs.model.opening import link_weights
@@ -25,43 +30,76 @@ class OutOfTimeError(Exception):
     """The time budget is spent. The diagnosis ends with what it has."""
 
 
+@dataclass
+class _Clock:
+    deadline: float
+
+
 class TrialRunner:
     def __init__(self, job: Diagnose, ask: Callable[[TrialRequest], Trial]) -> None:
         self._job = job
         self._ask = ask
         self._folder = job.scratch / "trial"
-        self._deadline = time.monotonic() + job.seconds
+        self._clock = _Clock(deadline=time.monotonic() + job.seconds)
+        self._checks_forms = False
         self.symptom = job.symptom
         self.free_axes = FreeAxes()
+        self.runs_for_a_pass = 1  # more for a failure that comes and goes
+        self.hang_seconds = job.seconds / _HANGS_PER_BUDGET  # a trial that takes longer counts as a hang
+
+    def checking_forms(self) -> "TrialRunner":
+        """Return a runner on the same clock that looks for wrong types and shapes, on a target that gives outputs."""
+        runner = copy.copy(self)
+        runner.symptom = "wrong"
+        runner._checks_forms = True
+        return runner
 
     def run(
         self,
         specimen: Specimen,
         *,
         like: Trial | None = None,
+        most_seconds: float | None = None,
         environment: dict[str, str] | None = None,
         on_ref: bool = False,
         in_fp32: bool = False,
         static: bool = False,
         to_the_end: bool = False,
     ) -> Trial:
-        """Try a specimen on the backend. It is stopped if it takes far longer than `like`, a trial of similar work."""
-        seconds = self._deadline - time.monotonic()
-        if seconds <= 0:
-            raise OutOfTimeError
-        if self.symptom == "hang":
-            seconds = min(seconds, self._job.seconds / _HANGS_PER_BUDGET)
-        elif like:
-            seconds = min(seconds, self._job.least_seconds + _TIMES_AS_LONG * like.seconds)
-        elif specimen.size <= _TINY_BYTES:
-            seconds = min(seconds, _TIMES_THE_LEAST * self._job.least_seconds)
+        """Try a specimen on the backend, until it fails or has passed often enough to be believed.
+
+        It is stopped after `most_seconds`, or if it takes far longer than `like`, a trial of similar work.
+        """
         self._write(specimen, {} if static else self.free_axes.of_inputs(specimen))
         request = TrialRequest(
-            self._folder, seconds, environment or {}, on_ref=on_ref, in_fp32=in_fp32, to_the_end=to_the_end
+            folder=self._folder,
+            seconds=most_seconds or self._time_limit(specimen, like),
+            environment=environment or {},
+            on_ref=on_ref or (self._checks_forms and self._job.tries_ref),
+            in_fp32=in_fp32 or self._checks_forms,
+            to_the_end=to_the_end or self._checks_forms,
+            exact_form=self._checks_forms,
         )
-        trial = self._ask(request)
-        self._deadline += trial.waited
-        if like and time.monotonic() > self._deadline:  # it was cut short, and so says nothing
+        trials = (self._run_once(request) for _ in range(self.runs_for_a_pass))
+        for trial in trials:
+            if not trial.passed:
+                break
+        return trial
+
+    def _time_limit(self, specimen: Specimen, like: Trial | None) -> float:
+        if self.symptom == "hang":
+            return self.hang_seconds
+        if like:
+            return self._job.least_seconds + _TIMES_AS_LONG * like.seconds
+        return _TIMES_THE_LEAST * self._job.least_seconds if specimen.size <= _TINY_BYTES else math.inf
+
+    def _run_once(self, request: TrialRequest) -> Trial:
+        seconds_left = self._clock.deadline - time.monotonic()
+        if seconds_left <= 0:
+            raise OutOfTimeError
+        trial = self._ask(replace(request, seconds=min(request.seconds, seconds_left)))
+        self._clock.deadline += trial.waited
+        if time.monotonic() > self._clock.deadline and not trial.judged:  # it was cut short, and so says nothing
             raise OutOfTimeError
         return trial
 
@@ -78,18 +116,30 @@ class TrialRunner:
             return trial.fingerprint == self._job.fingerprint
         if self.symptom == "hang":
             return trial.symptom == "hang"
+        if self._checks_forms:
+            return any(finding.kind in ("type", "shape") for finding in trial.wrong)
         # One memory bug may crash in one run and give a wrong output in the next.
         return trial.symptom in ("crash", "wrong")
 
     def fails(self, specimen: Specimen) -> bool:
         if not specimen.model.graph.output:
             return False
-        return self.shows_failure(self.run(specimen))
+        trial = self.run(specimen)
+        return self.shows_failure(trial) and not self.is_rounding(specimen, trial)
+
+    def is_rounding(self, specimen: Specimen, trial: Trial) -> bool:
+        """Whether the rounding between the specimen's nodes may explain how the trial's outputs are wrong."""
+        if not self._job.may_be_rounding or len(specimen.nodes) == 1 or not trial.wrong:
+            return False
+        if any(finding.kind in ("count", "shape") for finding in trial.wrong):
+            return False
+        explained = explained_errors(specimen, self._job.precision, [finding.output for finding in trial.wrong])
+        return explained is None or times_explained(trial.wrong, explained) <= FAR_BEYOND
 
     def with_rounded_inputs(self, specimen: Specimen) -> Specimen:
         """Round inputs and weights as the backend does, so that the reference starts from what it sees."""
         precision = self._job.precision
-        if precision == "fp32" or self.symptom != "wrong":
+        if precision == "fp32" or self.symptom != "wrong" or self._checks_forms:
             return specimen
         model = specimen.self_contained()
         for tensor in model.graph.initializer:

@@ -13,6 +13,7 @@ from onnx import helper
 
 from bot.backends.ort import CPU, run_session
 from bot.graphs.model.graph import from_value, is_small, to_value, walk
+from bot.graphs.references.exact_products import with_exact_products
 
 _MOST_SECONDS = 300
 _LOG_ONLY_FATAL_ERRORS = 4
@@ -155,9 +156,8 @@ def _open(model: onnx.ModelProto, folder: Path) -> ort.InferenceSession:
     options.enable_cpu_mem_arena = False
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # Without this, int8 sums saturate on some CPUs.
-    options.add_session_config_entry("session.x64quantprecision", "1")
     try:
-        return ort.InferenceSession(model.SerializeToString(), options, providers=[CPU], enable_fallback=False)
+        serialized = with_exact_products(model).SerializeToString()
+        return ort.InferenceSession(serialized, options, providers=[CPU], enable_fallback=False)
     except Exception as error:
         raise ReferenceRefusedError(str(error)) from error

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, compose, numpy_helper
 
 from bot.graphs.model.editing import copy_of, fixed_value_info, names_of, outputs_of, rename, with_graph
 from bot.graphs.model.graph import RANDOM, all_reads, all_tensors, fed_inputs, reads, with_own_weights
@@ -16,6 +16,7 @@ from bot.graphs.references.evaluator import Evaluator
 from bot.graphs.references.onnx_runtime import Reference, ReferenceRefusedError, is_runtime_limit
 
 GIVEN = "/given"  # ends the name of a result that is also fed as an input
+_BESIDE = "as_cut_"
 _EXTERNAL_ELEMENT_BYTES = 4  # External weights are counted as if they were float32.
 _RUN_SECONDS = 30
 
@@ -58,16 +59,16 @@ class Specimen:
         return set(all_reads(self.nodes))
 
     @property
+    def model_size(self) -> int:
+        """The size in bytes, with weights."""
+        external = (tensor for tensor in all_tensors(self.model) if tensor.external_data)
+        return self.model.ByteSize() + sum(int(np.prod(tensor.dims)) * _EXTERNAL_ELEMENT_BYTES for tensor in external)
+
+    @property
     def size(self) -> int:
         """The size in bytes, with weights and test data."""
         graph = self.model.graph
-        total = self.model.ByteSize()
-        for tensor in all_tensors(self.model):
-            if tensor.external_data:
-                total += int(np.prod(tensor.dims)) * _EXTERNAL_ELEMENT_BYTES
-        for item in (*fed_inputs(graph), *graph.output):
-            total += _nbytes(self.values[item.name])
-        return total
+        return self.model_size + sum(_nbytes(self.values[item.name]) for item in (*fed_inputs(graph), *graph.output))
 
     def node_size(self, position: int) -> int:
         """The size in bytes of all that one node reads and produces."""
@@ -123,6 +124,15 @@ class Specimen:
                     outputs.append(name)
         return self._assemble(nodes, sources, outputs)
 
+    def beside(self, other: "Specimen") -> "Specimen":
+        """Put another specimen's nodes after these, sharing nothing. Both must have the same opsets."""
+        model = self.self_contained()
+        added = compose.add_prefix_graph(other.self_contained().graph, _BESIDE)
+        for field in ("node", "input", "output", "initializer"):
+            getattr(model.graph, field).extend(getattr(added, field))
+        values = {_BESIDE + name: data for name, data in other.values.items()}
+        return replace(self, model=model, values=self.values | values)
+
     def _name_when_given(self, name: str) -> str:
         if name in self.weights:
             return name
@@ -160,9 +170,9 @@ def _nbytes(data: Any) -> int:
     return int(getattr(data, "nbytes", 0))
 
 
-def evaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path) -> Specimen:
-    """Run the reference, keeping every tensor. Raises ReferenceRefusedError if it will not run the model."""
-    names = outputs_of(model.graph.node)
+def evaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path, *, only: Sequence[str] = ()) -> Specimen:
+    """Run the reference, keeping every tensor or `only` these. Raises ReferenceRefusedError if it will not run."""
+    names = only or outputs_of(model.graph.node)
     try:
         values = Reference(model, folder, names).run(feeds, _RUN_SECONDS)
     except ReferenceRefusedError as error:

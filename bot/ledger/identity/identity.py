@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from bot.core.records.base import digest
 from bot.core.terms import Blame
 from bot.ledger.records import Ledger, Sample, Signature
+from bot.signatures.causes import title_with_cause
 from bot.signatures.families import family_of
 from bot.signatures.fingerprint import Fingerprint
 from bot.signatures.matching import Match, assign
@@ -41,11 +42,23 @@ def create(ledger: Ledger, sample: Sample, blame: Blame) -> Signature:
 
 def found_on(signature: Signature, fingerprint: str) -> None:
     """Make one of its samples its founder, which gives it its title."""
-    founder = signature.samples[fingerprint]
-    signature.samples = {fingerprint: founder} | signature.samples
-    signature.title = _title_of_group(signature) if signature.group else founder.fingerprint.title
+    signature.samples = {fingerprint: signature.samples[fingerprint]} | signature.samples
     signature.operators = []
     signature.hows = []
+    retitle(signature)
+
+
+def retitle(signature: Signature) -> None:
+    """Word the title from the founder, the operators and symptoms seen so far, and the diagnosis."""
+    fingerprint = signature.founder.fingerprint
+    title = fingerprint.title
+    if signature.group:
+        title = _title_of_group(signature)
+    elif fingerprint.trace:
+        title = shortened(fingerprint.trace.title(operators=signature.operators, hows=signature.hows))
+    if signature.diagnosis and not signature.group:
+        title = title_with_cause(title, fingerprint, signature.diagnosis)
+    signature.title = title
 
 
 def widen_title(signature: Signature, fingerprint: Fingerprint) -> None:
@@ -57,7 +70,7 @@ def widen_title(signature: Signature, fingerprint: Fingerprint) -> None:
     if seen.operator and family_of(seen.operator) == family_of(trace.operator):
         signature.operators = sorted({*signature.operators, seen.operator})
     signature.hows = sorted({*signature.hows, seen.how})[:_MOST_HOWS]
-    signature.title = shortened(trace.title(operators=signature.operators, hows=signature.hows))
+    retitle(signature)
 
 
 def _title_of_group(signature: Signature) -> str:

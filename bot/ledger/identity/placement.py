@@ -53,7 +53,7 @@ class Placement:
         alike = [signature for signature in self._sighted.get(case, ()) if self._keeps(signature, item)]
         kept = max(alike, key=lambda signature: signature.sightings[case].time, default=None)
         fingerprint = item.fingerprint
-        has_found_size = kept and fingerprint and fingerprint.sizeless and fingerprint.id not in kept.samples
+        has_found_size = kept and fingerprint and fingerprint.earlier_id and fingerprint.id not in kept.samples
         if kept and fingerprint and has_found_size and fingerprint.id not in self._ledger.owners():
             kept.samples[fingerprint.id] = item.sample(self._signer)
         return kept
@@ -63,7 +63,10 @@ class Placement:
         sighting = signature.sightings[item.result.case]
         if fingerprint is None or sighting.outcome == "moved":
             return False
-        if sighting.fingerprint in (fingerprint.id, fingerprint.sizeless) and sighting.fingerprint in signature.samples:
+        if (
+            sighting.fingerprint in (fingerprint.id, fingerprint.earlier_id)
+            and sighting.fingerprint in signature.samples
+        ):
             if not item.result.cut_short and not signature.has_refined(fingerprint.id):
                 return True
         elif recognition.of_case(signature, item) is not Sameness.COARSER:

@@ -96,6 +96,7 @@ class Witnesses:
             sample.former |= not is_finer and (not signature.group or earlier_key == old_words)
         if signature.kind == "unnamed":  # other failures with no known operator are not this one
             signature.samples = {}
+        _drop_finer_forms(signature, key)
         is_founder = not signature.samples or not is_finer or not signature.founder.fingerprint.refines
         is_founder = is_founder or signature.founder.fingerprint.id in testimony.fingerprint.refines
         signature.samples[key] = testimony.item.sample(self._signer)
@@ -182,3 +183,13 @@ def _in_former_words(signature: Signature, own_cases: Sequence[Incoming]) -> Ite
         assert item.fingerprint
         if not (item.fingerprint.silent or item.fingerprint.unknown_operator or item.result.cut_short):
             yield item
+
+
+def _drop_finer_forms(signature: Signature, key: str) -> None:
+    """Let this fingerprint identify the signature again, in place of the finer ones that it had."""
+    finer = {other for other, sample in signature.samples.items() if key in sample.fingerprint.refines}
+    signature.samples = {other: sample for other, sample in signature.samples.items() if other not in finer}
+    for sighting in signature.sightings.values():
+        if sighting.fingerprint in finer:
+            sighting.fingerprint = key
+            sighting.refines = ()

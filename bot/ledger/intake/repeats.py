@@ -31,10 +31,13 @@ class _Resemblance(NamedTuple):
     pass_at_fault: str
     site: str  # of the throw; empty for a failure with no message
     families: frozenset[str]
+    rule: str  # empty if it is not known
 
     def is_like(self, other: "_Resemblance") -> bool:
         if (self.pass_at_fault, self.site) != (other.pass_at_fault, other.site):
             return False
+        if self.rule and other.rule:
+            return self.rule == other.rule
         fewer, more = sorted((self.families, other.families), key=len)
         return bool(self.site) or fewer == more or (bool(fewer) and fewer < more)
 
@@ -64,4 +67,4 @@ def _look(sample: Sample) -> _Resemblance | None:
         return None
     operators = [family_in_a_pattern(operator) for operator in trace.pattern]
     families = (name for name, form in _FAMILIES.items() if any(re.fullmatch(form, item) for item in operators))
-    return _Resemblance(trace.pass_at_fault, sample.site, frozenset(families))
+    return _Resemblance(trace.pass_at_fault, sample.site, frozenset(families), trace.rule)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from bot.core.migraphx.variables import changed_variables, other_environments
 from bot.core.records.base import digest
-from bot.core.records.results import Cause, Result
+from bot.core.records.results import Cause, Diagnosis, Result
 from bot.core.system.files import Files
 from bot.core.terms import is_before
 from bot.ledger.builds import lanes
@@ -72,6 +72,9 @@ def is_wanted(ledger: Ledger, stored: Reproducer | None, item: Incoming, *, link
         return True
     if ledger.kind_of(stored.model) == "generated":  # nothing else can speak for that model
         return False
+    has_trigger, had_trigger = (found.cause.trigger is not None for found in (diagnosis, stored.diagnosis))
+    if has_trigger != had_trigger and not (linked and has_trigger):
+        return has_trigger
     margin = _MUCH_SMALLER if linked else 1
     return diagnosis.size * margin < stored.diagnosis.size
 
@@ -86,11 +89,22 @@ def update_diagnosis(signature: Signature, result: Result) -> None:
     stored = signature.reproducer
     is_its_source = stored is not None and (result.kind == "reproducer" or stored.source == result.case)
     is_same_node = is_its_source or (stored is None and found.node == known.node)
-    if not is_same_node or found.operator != known.operator or found.cause == Cause() or result.cut_short:
+    if (
+        not is_same_node
+        or found.operator != known.operator
+        or found.cause == Cause()
+        or _knows_less(found, known)
+        or result.cut_short
+    ):
         return
     signature.diagnosis = replace(known, cause=found.cause)
     if stored:
         stored.diagnosis = replace(stored.diagnosis, cause=found.cause)
+
+
+def _knows_less(found: Diagnosis, known: Diagnosis) -> bool:
+    """Whether the later diagnosis did not look for the trigger that the earlier one found."""
+    return found.cause.trigger is None and known.cause.trigger is not None and not found.cause.pass_at_fault
 
 
 def of_result(result: Result, files: Files) -> Reproducer:

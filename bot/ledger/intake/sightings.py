@@ -28,7 +28,7 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
     if previous and (fingerprint not in signature.samples or fingerprint in previous.refines):
         fingerprint = previous.fingerprint  # its cause was not found, and it kept its case's signature
         refines = previous.refines
-        cut_short = cut_short or not item.fingerprint.sizeless
+        cut_short = cut_short or not item.fingerprint.earlier_id
     earlier_environments = other_environments(previous.environments if previous else (), than=result.environment)
     return Sighting(
         model=ledger.models[result.model],

@@ -180,6 +180,8 @@ class SweepUpdate:
             _note_return(signature)
         self._sight(signature, item, record)
         self._offer_reproducer(signature, item, was_gone=was_gone)
+        if item.result.diagnosis:
+            identity.retitle(signature)
 
     def _note_steering(self, item: Incoming) -> bool:
         """Note a pass under other steering variables than the case failed with. Returns whether this is one."""
@@ -236,7 +238,9 @@ class SweepUpdate:
         if self._ledger.order.is_older(item.build, than=sample.build):
             return
         sample.former = False
-        if key not in self._sampled and sample.build != item.build:
+        assert item.fingerprint
+        has_same_pattern = item.fingerprint.earlier_id == sample.fingerprint.earlier_id  # one rule breaks several
+        if key not in self._sampled and sample.build != item.build and has_same_pattern:
             self._sampled.add(key)
             fresh = item.sample(self._signer)
             operator = sample.operator or fresh.operator

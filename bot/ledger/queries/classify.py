@@ -3,7 +3,8 @@
 import re
 from typing import Literal
 
-from bot.core.backends import BACKENDS
+from bot.core.backends import BACKENDS, REFERENCE_TARGET
+from bot.core.records.results import Cause
 from bot.core.terms import PARTS, Part
 from bot.ledger.queries import evidence
 from bot.ledger.records import Sighting, Signature
@@ -25,6 +26,8 @@ def kind_of(signature: Signature) -> DefectKind:
         return "wrong answer"
     if fingerprint.kind == "hang" or fingerprint.timed_out:
         return "hang"
+    if fingerprint.trace and fingerprint.trace.noticed_by:
+        return "error"
     if fingerprint.silent or fingerprint.is_assertion:
         return "crash"
     return "unsupported" if fingerprint.is_unsupported else "error"
@@ -35,11 +38,14 @@ def part_of(signature: Signature) -> Part | None:
     if signature.blame != "compiler":
         return None
     file, _ = place_of(signature) or ("", 0)
-    if signature.diagnosis and signature.diagnosis.cause.part:
-        return signature.diagnosis.cause.part
+    cause = signature.diagnosis.cause if signature.diagnosis else Cause()
+    if cause.part and cause.pass_at_fault:
+        return cause.part
     if signature.founder.fingerprint.is_from_gpu_operator:  # it may be thrown by a check that all targets share
         return "GPU"
     suspects = {_suspect(sighting, file) for sighting in cases_of(signature)}
+    if "parser" not in suspects and (None in suspects or cause.on_ref == "fails"):
+        return None  # the parser and the operators' own code both serve every target, and nothing says which it is
     return next((part for part in PARTS if part in suspects), None)
 
 
@@ -52,7 +58,7 @@ def _suspect(sighting: Sighting, file: str) -> Part | None:
     runs_passes = sighting.stage in ("quantize", "compile") and traits.is_migraphx
     if runs_passes and (file or not traits.compiles_for_gpu):
         return "optimizer"
-    return traits.part
+    return None if traits is REFERENCE_TARGET else traits.part
 
 
 def place_of(signature: Signature) -> tuple[str, int] | None:

@@ -8,7 +8,7 @@ from bot.ledger.records import Sighting, Signature
 from bot.reports.views import View
 
 # Builds, and the log, whose numbers and paths vary. The marker has a hash of its own for older builds.
-_NIGHTLY = ("builds", "cleared_on", "regression", "uncovered", "older", "error", "site")
+_NIGHTLY = ("builds", "cleared_on", "regression", "uncovered", "older", "error", "site", "code")
 _NIGHTLY_IN_SUMMARY = ("downloads", "sole_downloads", "issue")  # a new issue has no number until it is filed
 
 
@@ -22,6 +22,9 @@ def steadied(signature: Signature, settings: Issues) -> Signature:
             sighting = replace(sighting, outcome="", detail="")
         return sighting
 
+    if signature.diagnosis and signature.diagnosis.cause.fails_in:
+        cause = replace(signature.diagnosis.cause, fails_in=(0, 0), runs_for_a_pass=0)
+        signature = replace(signature, diagnosis=replace(signature.diagnosis, cause=cause))
     return replace(signature, sightings={case: steady(item) for case, item in signature.sightings.items()})
 
 

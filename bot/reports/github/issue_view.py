@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from bot.core.backends import BACKENDS
 from bot.core.cases import CaseKey
+from bot.core.migraphx.source_files import file_of_parser, file_of_pass, is_helper
 from bot.core.records.results import Build, Diagnosis, Input, Model
 from bot.core.settings.schema import Issues
 from bot.core.system.console import human_size
@@ -45,6 +46,7 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
         "group": signature.group,
         "joined": sorted(item.issue for item in joins.joined_signatures(ledger, signature) if item.issue),
         "site": _site(ledger, signature, settings),
+        "code": _code(ledger, signature, settings),
         "evidence": cases[0].evidence if cases else "",
         "builds": sorted({ledger.build(sighting.build).label for sighting in shown}),
         "methods": _methods({ledger.build(seen.build) for seen in shown if not is_before(seen.stage, "compile")}),
@@ -87,7 +89,7 @@ def _case(ledger: Ledger, signature: Signature, sighting: Sighting, passes_on: l
         "arch": ledger.build(sighting.build).arch,
         "shapes": _shapes(sighting.inputs),
         "outcome": sighting.outcome,
-        "how": "" if sighting.how == signature.title else sighting.how,
+        "how": "" if sighting.how in (signature.title, signature.founder.fingerprint.title) else sighting.how,
         "trigger": list(sighting.trigger),
         "operator": sample.operator_at_fault if sample and signature.group else "",
         "blocked": sighting.blocked,
@@ -127,15 +129,31 @@ def _is_in_repository(build: Build) -> bool:
 
 
 def _site(ledger: Ledger, signature: Signature, settings: Issues) -> View | None:
+    """The place of the throw. A shared helper's is linked only if there is no better code to link."""
     place = classify.place_of(signature)
     if not place:
         return None
     file, line = place
+    url = _source_url(ledger, signature, settings, f"{file}#L{line}")
+    return {"place": f"{file}:{line}", "url": "" if _code(ledger, signature, settings) else url}
+
+
+def _code(ledger: Ledger, signature: Signature, settings: Issues) -> View | None:
+    """The file of the pass or the operator at fault, for a failure that no throw in that file points to."""
+    diagnosis = signature.diagnosis
+    place = classify.place_of(signature)
+    if diagnosis is None or signature.blame != "compiler" or (place and not is_helper(place[0])):
+        return None
+    if diagnosis.cause.pass_at_fault:
+        file = file_of_pass(diagnosis.cause.pass_at_fault)
+    else:
+        file = file_of_parser(diagnosis.operator) if classify.part_of(signature) in (None, "parser") else ""
+    return {"place": file, "url": _source_url(ledger, signature, settings, file)} if file else None
+
+
+def _source_url(ledger: Ledger, signature: Signature, settings: Issues, place: str) -> str:
     build = ledger.build(signature.founder.build)
-    url = ""
-    if _is_in_repository(build):
-        url = f"{settings.source_url.rstrip('/')}/blob/{build.commit}/{file}#L{line}"
-    return {"place": f"{file}:{line}", "url": url}
+    return f"{settings.source_url.rstrip('/')}/blob/{build.commit}/{place}" if _is_in_repository(build) else ""
 
 
 def _methods(builds: set[Build]) -> View:
@@ -201,6 +219,11 @@ def diagnosis_view(diagnosis: Diagnosis | None) -> View | None:
         "pass_at_fault": cause.pass_at_fault,
         "workaround": " ".join(f"{name}={value}" for name, value in cause.workaround.items()),
         "on_ref": cause.on_ref,
+        "also_needs": list(cause.also_needs),
+        "noticed_by": cause.noticed_by,
+        "rule": cause.rule,
+        "fails_in": list(cause.fails_in or ()),
+        "runs_for_a_pass": cause.runs_for_a_pass,
     }
 
 

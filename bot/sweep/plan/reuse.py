@@ -65,7 +65,8 @@ class Reuse:
         if data is None:
             return None
         cached = msgspec.msgpack.decode(data, type=CachedResult)
-        if self._needs_diagnosis and cached.result.blame == "compiler" and not cached.diagnosed:
+        may_be_compilers = cached.result.blame == "compiler" or cached.result.reason == "inconclusive"
+        if self._needs_diagnosis and may_be_compilers and not cached.diagnosed:
             return None
         if not self._has_baseline_run(cached):
             return None

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from bot.core.records.results import Result
 from bot.core.result_cache import ResultCache
+from bot.signatures.causes import title_with_cause
 from bot.signatures.fingerprint import Signer
 from bot.signatures.traces import CAUSE_LINE
 from bot.sweep import verdict as verdicts
@@ -40,14 +41,18 @@ class CaseTester:
         diagnosed = self._diagnose(case, verdicts.unless_invalid(attempt.verdict, case.prepared))
         verdict = self._with_what_is_missing(case, diagnosed)
         result = self.results.of_case(case, verdict, seconds | attempt.seconds)
-        result = replace(result, flaky=attempt.flaky, diagnosis=diagnosed.diagnosis)
+        diagnosis = diagnosed.diagnosis
+        is_flaky = attempt.flaky or bool(diagnosis and diagnosis.cause.fails_in)
+        result = replace(result, flaky=is_flaky, diagnosis=diagnosis)
+        if diagnosis and verdict.fingerprint:
+            result = replace(result, title=title_with_cause(result.title, verdict.fingerprint, diagnosis))
         if verdict.blame == "compiler":
             result = self._with_evidence(result, case, attempt.verdict)
             if self.options.diagnose or case.has_other_words(attempt.verdict):
                 result = replace(result, cut_short=diagnosed.cut_short or not self.options.diagnose)
             result = replace(result, baseline=self.baseline.run(case, result, verdict.log, diagnosed.reproducer))
         reusable = None
-        if attempt.flaky or verdict.blame == "infrastructure":
+        if is_flaky or verdict.blame == "infrastructure":
             self.result_cache.forget(reuse_key)
         elif verdict.reason != "not-run" and case.kind != "generated":
             had_its_turn = self.options.diagnose and self.options.reduce and not diagnosed.postponed
@@ -90,5 +95,5 @@ class CaseTester:
             result,
             how=verdict.how,
             evidence="input-independent" if verdict.fingerprint.input_free else case.prepared.basis,
-            unproven=case.may_be_rounding(verdict) and result.diagnosis is None,
+            unproven=case.may_be_rounding(verdict) and not self.options.diagnose,
         )

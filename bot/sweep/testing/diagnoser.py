@@ -1,9 +1,10 @@
 """Having a failure diagnosed, serving the diagnosis its trials, and revising the verdict by what it found."""
 
+import re
 import time
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import msgspec
 
@@ -12,10 +13,11 @@ from bot.core.errors import ModelError
 from bot.core.jobs.graph_jobs import Diagnose, SecondOpinion, Trial, TrialRequest
 from bot.core.jobs.prepared import DiagnosisState
 from bot.core.migraphx.switches import Switch, switches_for
-from bot.core.records.results import Diagnosis
+from bot.core.migraphx.variables import RULE_FIRED
+from bot.core.records.results import Cause, Diagnosis
 from bot.core.system import activity
 from bot.core.system.files import Files, read_tree
-from bot.core.terms import BUILDING_STAGES, NO_REPRODUCER, Stage
+from bot.core.terms import BUILDING_STAGES, CALIBRATED, NO_REPRODUCER, Stage
 from bot.process.workspace import Workspace
 from bot.signatures.fingerprint import Signer
 from bot.signatures.traces import Trace
@@ -25,6 +27,7 @@ from bot.sweep.testing.budget import Deadline, DiagnosisBudget, Stopwatch
 from bot.sweep.testing.ready_case import ReadyCase
 from bot.sweep.verdict import Verdict
 
+_RULE = re.compile(rf"(?m)^{RULE_FIRED}(?:[^<\n]*::)?(\w{{1,100}})")
 _GRACE_SECONDS = 10
 _LEAST_CPU_SECONDS = 2
 _LEAST_GPU_SECONDS = 60
@@ -48,6 +51,16 @@ def _second_opinion(case: ReadyCase, verdict: Verdict) -> SecondOpinion:
     return "ONNX Runtime" if case.prepared.basis == "evaluated" else "evaluator"
 
 
+def _unless_unexplained(case: ReadyCase, verdict: Verdict, state: DiagnosisState) -> Verdict:
+    """Make drift inconclusive that was neither shown to be rounding nor to be more."""
+    is_decided = state.false_alarm or state.diagnosis.operator or state.is_beyond_rounding
+    if is_decided or not case.may_be_rounding(verdict):
+        return verdict
+    why = f"It drifts, and that may or may not be rounding. {state.drift or 'There was no time to measure that.'}"
+    figures = "; ".join(finding.description for finding in verdict.wrong)
+    return replace(verdicts.skipped("verify", "inconclusive", why, figures), error=verdict.error)
+
+
 def _least_seconds(case: ReadyCase) -> float:
     """The time that a trial of a tiny model may need. With a pass turned off, some spin for ever."""
     if case.runtime.build.kernels_skipped:
@@ -67,7 +80,14 @@ class Diagnoser:
         """Whether the log does not say enough to tell which defect this is."""
         if verdict.symptom != "error" or case.has_other_words(verdict):
             return True
+        if self._names_its_place(verdict):
+            return False
         return bool(self._switches(case, verdict)) or self.signer.is_from_helper(verdict.log)
+
+    def _names_its_place(self, verdict: Verdict) -> bool:
+        """Whether it is a throw or an assert of one place, which is one defect however many passes lead there."""
+        is_telling = verdict.symptom == "error" and verdict.fingerprint and not verdict.fingerprint.is_generic
+        return bool(is_telling) and not self.signer.is_from_helper(verdict.log)
 
     def _switches(self, case: ReadyCase, verdict: Verdict) -> list[Switch]:
         if verdict.stage == "parse" or (verdict.fingerprint and verdict.fingerprint.input_free):
@@ -93,13 +113,15 @@ class Diagnoser:
                 )
             seconds = budget.seconds_for(known=case.job.diagnosed, sweep_seconds=self.deadline.seconds_left)
             if seconds is None:
+                verdict = _unless_unexplained(case, verdict, DiagnosisState())
                 return Diagnosed(verdict=verdict, cut_short=lacks_cause, postponed=True)
+            wants_trigger = not lacks_cause or budget.needs_first_reproducer(fingerprint)
             if case.kind == "operator test":  # no second reference can take its failure back
                 budget.count_try(fingerprint)
         activity.enter(f"diagnosing, for up to {seconds:.0f} s")
         stopwatch = Stopwatch(spare=self.deadline.seconds_left - seconds)
         try:
-            state, reproducer = self._run_diagnosis(case, verdict, seconds, stopwatch)
+            state, reproducer = self._run_diagnosis(case, verdict, seconds, stopwatch, wants_trigger=wants_trigger)
         except ModelError as error:
             state = DiagnosisState()
             reproducer = {}
@@ -112,14 +134,15 @@ class Diagnoser:
             budget.count_try(fingerprint)
         diagnosis = None
         if state.diagnosis.operator:
-            diagnosis = msgspec.structs.replace(state.diagnosis, seconds=round(took, 2))
+            cause = self._true_cause(verdict, state.diagnosis.cause)
+            diagnosis = msgspec.structs.replace(state.diagnosis, cause=cause, seconds=round(took, 2))
         budget.note(fingerprint, size, diagnosis)
         if state.gave_up and not reproducer and not state.false_alarm:
             verdict = verdict.with_note(NO_REPRODUCER + state.gave_up)
         lacks_trigger = verdict.symptom != "error" and diagnosis is not None and diagnosis.cause.trigger is None
         had_less_time = seconds < self.workspace.settings.limits.diagnose_seconds
         return Diagnosed(
-            verdict=self._revise(verdict, state),
+            verdict=self._revise(_unless_unexplained(case, verdict, state), state),
             diagnosis=diagnosis,
             reproducer=reproducer,
             cut_short=lacks_cause and (lacks_trigger or not state.finished),
@@ -127,7 +150,7 @@ class Diagnoser:
         )
 
     def _run_diagnosis(
-        self, case: ReadyCase, verdict: Verdict, seconds: float, stopwatch: Stopwatch
+        self, case: ReadyCase, verdict: Verdict, seconds: float, stopwatch: Stopwatch, *, wants_trigger: bool
     ) -> tuple[DiagnosisState, Files]:
         assert verdict.fingerprint
         shipped = case.prepared.basis == "shipped"
@@ -144,7 +167,10 @@ class Diagnoser:
                 symptom=verdict.symptom,
                 fingerprint=verdict.fingerprint.id,
                 message=verdict.fingerprint.text,
-                outputs=[finding.output for finding in verdict.wrong if finding.output],
+                findings=verdict.wrong,
+                needs_values=verdict.stage not in BUILDING_STAGES or case.variant.precision in CALIBRATED,
+                is_from_helper=verdict.symptom == "error" and self.signer.is_from_helper(verdict.log),
+                wants_trigger=wants_trigger and not verdict.fingerprint.input_free,
                 may_be_rounding=case.may_be_rounding(verdict),
                 made_up=not shipped,
                 second_opinion=_second_opinion(case, verdict),
@@ -168,7 +194,8 @@ class Diagnoser:
         about_shapes = any(finding.kind == "shape" for finding in failure.wrong)
         job = replace(
             job,
-            any_rank=not about_shapes,
+            any_rank=not about_shapes and not request.exact_form,
+            same_type=request.exact_form,
             precision="fp32" if request.in_fp32 else job.precision,
             environment=request.environment,
             on_ref=request.on_ref,
@@ -186,13 +213,15 @@ class Diagnoser:
             passed=verdict.status == "pass",
             seconds=seconds,
             waited=stopwatch.leave_out(waited),
+            error=verdict.error or 0,
+            rules=tuple(_RULE.findall(outcome.log)),
         )
 
     def _revise(self, verdict: Verdict, state: DiagnosisState) -> Verdict:
         figures = "; ".join(finding.description for finding in verdict.wrong)[:800]
         match state.false_alarm:
             case "rounding":
-                note = f"Rounding: each node is right given right inputs. Overall: {figures}"
+                note = f"Rounding: each node is right given right inputs. {state.drift} Overall: {figures}"
                 return replace(verdicts.passed("verify", note), error=verdict.error)
             case "excused":
                 why = f"No node is wrong by itself. {state.excuse}"
@@ -206,16 +235,30 @@ class Diagnoser:
                 title = "The shipped outputs differ from ONNX Runtime's, which the backend matches"
                 return verdicts.own_failure("verify", "model", title, figures)
         lines = self._trace_of(verdict, state.diagnosis).lines()
+        if state.is_beyond_rounding:
+            verdict = verdict.with_note(state.drift)
         return verdict.with_line("\n".join(lines), self.signer) if lines else verdict
+
+    def _true_cause(self, verdict: Verdict, cause: Cause) -> Cause:
+        """Clear a pass that only leads to the code that throws. Turning it off stays a workaround."""
+        file = PurePosixPath(self.signer.explain(verdict.log).cause.site).stem if cause.pass_at_fault else ""
+        if not self._names_its_place(verdict) or cause.pass_at_fault.rpartition(":")[2].lower() in file:
+            return cause
+        return msgspec.structs.replace(cause, pass_at_fault="", rule="", part=None)
 
     def _trace_of(self, verdict: Verdict, diagnosis: Diagnosis) -> Trace:
         cause = diagnosis.cause
+        if self._names_its_place(verdict):
+            return Trace()
         is_named = verdict.title.lower().startswith(f"{diagnosis.operator.lower()}:")
-        needs_operator = verdict.symptom != "error" or (self.signer.is_from_helper(verdict.log) and not is_named)
+        is_silent = verdict.symptom != "error" or bool(cause.noticed_by)
+        needs_operator = is_silent or (self.signer.is_from_helper(verdict.log) and not is_named)
         return Trace(
             operators=(*cause.outer_operators, diagnosis.operator) if needs_operator and diagnosis.operator else (),
-            trigger=None if verdict.symptom == "error" else cause.trigger,
+            trigger=cause.trigger if is_silent else None,
             how=cause.how,
             pass_at_fault=cause.pass_at_fault,
             pattern=cause.pattern,
+            rule=cause.rule,
+            noticed_by=cause.noticed_by,
         )

@@ -44,6 +44,7 @@ _SPECIAL_VALUES: dict[str, Callable[[Array], Array]] = {
     "large values": lambda data: np.isfinite(data) & (np.abs(data) > _LARGE),
     "zeros": lambda data: data == 0,
 }
+_INT8_MAX = 127
 _UINT8_MIDDLE = 128
 _LONGEST_WORD = 30
 
@@ -52,6 +53,8 @@ def features_of(draft: Draft, result: Any) -> Iterator[Feature]:
     """Yield the node's features, in the order in which to remove them. `result` is its first output."""
     yield from _optional_outputs(draft)
     yield from _special_values(draft)  # before the types, as another type may have another defect with these values
+    yield from _far_from_zero_points(draft)
+    yield from _negative_pads(draft)
     yield from _optional_inputs(draft)
     yield from _attributes(draft)
     yield from _input_types(draft)
@@ -199,6 +202,36 @@ def _negative_numbers(draft: Draft, result: Any) -> Iterator[Feature]:
             yield Feature("-1 in the shape", partial(_set_value, name, np.array(result.shape)))
         elif role == "indices":
             yield Feature("negative indices", partial(_set_value, name, np.maximum(data, 0)))
+
+
+def _far_from_zero_points(draft: Draft) -> Iterator[Feature]:
+    """Quantized values whose distance from their zero point does not fit in int8."""
+    tensors = draft.tensors()
+    by_role = {_input_name(draft, position).lower(): name for position, name in enumerate(draft.node.input)}
+    nearer = {}
+    for role, name in by_role.items():
+        data = tensors.get(name)
+        zero_point = tensors.get(by_role.get(f"{role}_zero_point", ""))
+        if data is None or zero_point is None or not zero_point.size or data.dtype not in (np.uint8, np.int8):
+            continue
+        lowest = int(zero_point.max()) - _INT8_MAX
+        highest = int(zero_point.min()) + _INT8_MAX
+        clipped = np.clip(data.astype(np.int16), lowest, highest).astype(data.dtype)
+        if (clipped != data).any():
+            nearer[name] = clipped
+    if nearer:
+        yield Feature("an input far from its zero point", lambda changed: changed.values.update(nearer))
+
+
+def _negative_pads(draft: Draft) -> Iterator[Feature]:
+    """Pads that crop."""
+    pads = np.array(attribute(draft.node, "pads", 0))
+    if (pads < 0).any():
+        yield Feature("negative pads", partial(_set_attribute, "pads", np.abs(pads).tolist()))
+    for position, name in enumerate(draft.node.input):
+        data = draft.tensors().get(name)
+        if data is not None and _input_name(draft, position) == "pads" and (data < 0).any():
+            yield Feature("negative pads", partial(_set_value, name, np.abs(data)))
 
 
 def _set_value(name: str, data: Array, draft: Draft) -> None:

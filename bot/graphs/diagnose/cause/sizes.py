@@ -19,19 +19,12 @@ _PASSES = 2  # a memory bug passes now and then
 Shape = tuple[int, ...]
 
 
-def needed_sizes(
-    specimen: Specimen, trials: TrialRunner, failure: Trial, *, has_other_trigger: bool
-) -> tuple[str, ...]:
-    """Name the special size without which the specimen passes, if there is one.
-
-    Many defects show only at some sizes. So all but an empty tensor count only where nothing else is needed.
-    """
+def needed_size(specimen: Specimen, trials: TrialRunner, failure: Trial) -> str:
+    """Name the special size without which the specimen passes, or return "" if there is none."""
     name, ordinary_forms = _special_size(specimen)
-    if has_other_trigger and name != EMPTY_TENSOR:
-        return ()
     form = next(map(trials.with_rounded_inputs, ordinary_forms), None)
     passes = form is not None and all(trials.run(form, like=failure).passed for _ in range(_PASSES))
-    return (name,) if passes else ()
+    return name if passes else ""
 
 
 def _special_size(specimen: Specimen) -> tuple[str, Iterator[Specimen]]:

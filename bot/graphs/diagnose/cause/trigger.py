@@ -13,12 +13,15 @@ from bot.graphs.references.draft import Draft
 from bot.graphs.references.specimen import Specimen
 
 _MOST_ROUNDS = 3
+_MOST_RETRIES = 2
 
 
 class TriggerFinding(NamedTuple):
     specimen: Specimen  # with no other feature that could be taken away
     features: tuple[str, ...]
     failure: Trial
+    also_needs: tuple[str, ...] = ()  # features that must stay too, and that differ between models
+    is_in_doubt: bool = False  # nothing shows that this is still the defect of the node as it was
 
 
 class TriggerSearch:
@@ -31,7 +34,22 @@ class TriggerSearch:
         self._references = TrustedReferences(specimen)
         self._needed: set[str] = set()
 
-    def run(self) -> TriggerFinding:
+    def run(self, retries: int = _MOST_RETRIES) -> TriggerFinding:
+        """Find the trigger, and check it: what cures the plainest form must cure the node as it was."""
+        original = self._specimen
+        found = self._plainest()
+        if found.specimen is original or self._trials.symptom == "error":  # the message is the control
+            return found
+        present = [name for name in found.features if name in _features(original)]
+        cured = [(form, self._run(form)) for name in present if (form := self._without(original, name))]
+        if any(trial.passed for _, trial in cured):
+            return found
+        for form, trial in cured if retries else ():
+            if self._trials.shows_failure(trial):  # the plainest form has another defect, which this form is free of
+                return TriggerSearch(form, self._trials, trial).run(retries - 1)
+        return found._replace(is_in_doubt=True)
+
+    def _plainest(self) -> TriggerFinding:
         """Remove features in several rounds, since one that must stay at first may go once others have."""
         for _ in range(_MOST_ROUNDS):
             before = self._specimen
@@ -43,7 +61,8 @@ class TriggerSearch:
                 break
         present = [name for name in _features(self._specimen) if name in self._needed]
         features = [name for name in present if name not in GEOMETRY] or present
-        return TriggerFinding(self._specimen, _without_implied(features), self._failure)
+        also_needs = tuple(name for name in _without_implied(present) if name not in features)
+        return TriggerFinding(self._specimen, _without_implied(features), self._failure, also_needs)
 
     def _try_without(self, name: str) -> None:
         """Remove a feature, or note that it is needed. A refusal or another kind of failure shows neither."""
@@ -70,6 +89,8 @@ class TriggerSearch:
 
     def _has_another_defect(self, plainer: Specimen) -> bool:
         """Whether the plainer node fails even without a feature that the defect needs."""
+        if not self._needed.intersection(_features(self._specimen)).issubset(_features(plainer)):
+            return True
         for name in sorted(self._needed.intersection(_features(plainer))):
             cured = self._without(plainer, name)
             if cured is not None and self._trials.shows_failure(self._run(cured)):

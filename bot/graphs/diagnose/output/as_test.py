@@ -28,9 +28,9 @@ def as_test(folder: Path, name: str) -> str:
     model = onnx.load(folder / "model.onnx", format="protobuf", load_external_data=False)
     if model.functions:
         raise ModelError("gen_onnx.py cannot write a model that defines functions of its own")
-    (data,) = read_sets(model.graph, folder)
+    data = next(iter(read_sets(model.graph, folder)), DataSet(inputs={}, outputs={}))  # a compile error needs none
     graph = model.graph
-    opset = "" if _is_same_in_any_opset(model, data, folder) else f"opset_version={main_opset(model)}"
+    opset = "" if data.outputs and _is_same_in_any_opset(model, data, folder) else f"opset_version={main_opset(model)}"
     parts = {
         "nodes": map(_node, graph.node),
         "inputs": map(_value_info, fed_inputs(graph)),

@@ -29,13 +29,17 @@ class ReproducerSummary(NamedTuple):
     empty_inputs: dict[str, tuple[int, ...]]  # the shapes that have a dimension of 0
 
 
-def write_reproducer(specimen: Specimen, folder: Path, ranges: dict[str, Ranges]) -> ReproducerSummary:
+def write_reproducer(
+    specimen: Specimen, folder: Path, ranges: dict[str, Ranges], *, with_data: bool
+) -> ReproducerSummary:
     model = with_declared_ranges(specimen.self_contained(), ranges)
     nodes = list(walk(model.graph.node))
     for node in nodes:
         for field in ("name", "doc_string", "metadata_props"):
             node.ClearField(field)
-    write_set(model.graph, folder, specimen.data)
+    folder.mkdir(parents=True, exist_ok=True)
+    if with_data:
+        write_set(model.graph, folder, specimen.data)
     onnx.save(model, folder / "model.onnx")
     text = _text_if_short(model)
     return ReproducerSummary(

@@ -24,7 +24,6 @@ class Isolation:
         if outputs:
             positions = sorted(ancestors(nodes, outputs))
         self._suspects = [position for position in positions if nodes[position].op_type != "Constant"]
-        self.unjudged = 0  # how many nodes could not be run on their own
 
     def first_failing_node(self) -> Specimen | None:
         """The first node that fails alone. If the symptom is a crash, a node that crashes outranks a wrong one."""
@@ -73,5 +72,3 @@ class Isolation:
             yield from self._failing_in(batch[middle:])
         elif self._trials.shows_failure(trial):
             yield batch[0]
-        else:
-            self.unjudged += 1

@@ -27,9 +27,10 @@ class _Resize:
     new_sizes: dict[int, int]  # by the old size of a dimension
     # If set, integers are taken for indices into a table that shrinks. If not, short lists of them are shapes.
     wraps_indices: bool
+    keeps_outliers: bool = False  # each tensor keeps the part around its most extreme value, and not its first values
 
     def __hash__(self) -> int:
-        return hash((frozenset(self.new_sizes.items()), self.wraps_indices))
+        return hash((frozenset(self.new_sizes.items()), self.wraps_indices, self.keeps_outliers))
 
     def size(self, old: int) -> int:
         return self.new_sizes.get(old, old)
@@ -71,6 +72,7 @@ def _first_smaller_failure(specimen: Specimen, trials: TrialRunner, tried: set[_
 def _resizes(specimen: Specimen) -> Iterator[_Resize]:
     """Yield ways to shrink all dimensions of one size, alone or with its multiples, such as an LSTM's four gates."""
     sizes = _sizes_largest_first(specimen)
+    is_quantized = any(isinstance(data, np.ndarray) and data.dtype.itemsize == 1 for data in specimen.values.values())
     for size in sizes:
         multiples = [other for other in sizes if other % size == 0]
         for target in _targets(size):
@@ -79,6 +81,8 @@ def _resizes(specimen: Specimen) -> Iterator[_Resize]:
             for new_sizes in (alone, with_multiples):
                 yield _Resize(new_sizes=new_sizes, wraps_indices=False)
                 yield _Resize(new_sizes=new_sizes, wraps_indices=True)
+                if is_quantized:  # what wraps or saturates in 8 bits is often one value in thousands
+                    yield _Resize(new_sizes=new_sizes, wraps_indices=False, keeps_outliers=True)
 
 
 def _sizes_largest_first(specimen: Specimen) -> list[int]:
@@ -118,8 +122,9 @@ def _resized(specimen: Specimen, resize: _Resize) -> Specimen | None:
 
 
 def _resized_array(array: Array, resize: _Resize) -> Array:
-    corner = tuple(slice(size) for size in resize.sizes(array.shape))
-    smaller = np.array(array[corner])
+    sizes = resize.sizes(array.shape)
+    starts = _starts_around_outlier(array, sizes) if resize.keeps_outliers else [0] * array.ndim
+    smaller = np.array(array[tuple(slice(start, start + size) for start, size in zip(starts, sizes, strict=True))])
     if smaller.dtype not in (np.int32, np.int64):
         return smaller
     if resize.wraps_indices:
@@ -131,6 +136,15 @@ def _resized_array(array: Array, resize: _Resize) -> Array:
         sizes = resize.sizes(array.ravel().tolist())
         return np.array(sizes, array.dtype).reshape(array.shape)
     return smaller
+
+
+def _starts_around_outlier(array: Array, sizes: list[int]) -> list[int]:
+    """Where a part of these sizes starts that holds the value furthest from the median."""
+    if not array.size or array.dtype.kind not in "iuf":
+        return [0] * array.ndim
+    wide = array.astype(np.float64)
+    outlier = np.unravel_index(np.argmax(np.abs(wide - np.median(wide))), array.shape)
+    return [min(int(index), whole - size) for index, whole, size in zip(outlier, array.shape, sizes, strict=True)]
 
 
 def _resize_attributes(model: ModelProto, resize: _Resize) -> None:

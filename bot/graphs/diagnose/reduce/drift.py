@@ -1,0 +1,86 @@
+"""Telling rounding from a defect of several nodes, where a model drifts and no node is wrong by itself."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bot.core.jobs.graph_jobs import Diagnose
+from bot.graphs.diagnose.excuses.noise import FAR_BEYOND, explained_errors, times_explained
+from bot.graphs.diagnose.trials import TrialRunner
+from bot.graphs.references.specimen import Specimen
+
+_WELL_WITHIN = 1.5  # times what rounding explains
+_ABSURD_ERROR = 10  # times the output's largest magnitude. Even if rounding can do that, a pass would prove nothing.
+_SHARE_FOR_REFERENCE_TARGET = 1 / 4  # of the time, since that target is slow
+_LEAST_WINDOW = 24  # nodes
+_MOST_WINDOWS = 32
+
+
+class Drift(NamedTuple):
+    """A model's drift, beside its two controls."""
+
+    error: float
+    explained: float | None  # by rounding the reference; None if that could not be measured
+    times: float  # how many times as large as that it is, in the output in which it is furthest beyond
+    on_ref: float | None  # the error on the same build's reference target; None if that was not run
+
+    @property
+    def is_explained(self) -> bool:
+        return self.times <= FAR_BEYOND
+
+    @property
+    def is_rounding(self) -> bool:
+        return self.is_explained and self.error < _ABSURD_ERROR
+
+    @property
+    def is_surely_rounding(self) -> bool:
+        """Whether both controls give as much, so that no piece of the model needs a closer look."""
+        stays_on_ref = self.on_ref is not None and self.on_ref * _WELL_WITHIN >= self.error
+        return self.is_rounding and self.times <= _WELL_WITHIN and stays_on_ref
+
+    @property
+    def is_beyond_both(self) -> bool:
+        is_beyond_ref = self.on_ref is not None and self.error > FAR_BEYOND * self.on_ref
+        return self.explained is not None and not self.is_explained and is_beyond_ref
+
+    def __str__(self) -> str:
+        text = f"The RMS error is {self.error:.3g}, and "
+        text += (
+            "rounding could not be measured" if self.explained is None else f"rounding explains {self.explained:.3g}"
+        )
+        return text + ("." if self.on_ref is None else f". On the reference target it is {self.on_ref:.3g}.")
+
+
+def measure_drift(job: Diagnose, whole: Specimen, trials: TrialRunner) -> Drift:
+    explained = explained_errors(whole, job.precision, job.outputs)
+    worst = max(job.findings, key=lambda finding: times_explained([finding], explained or {}))
+    on_ref = None
+    if job.tries_ref:
+        trial = trials.run(whole, on_ref=True, most_seconds=job.seconds * _SHARE_FOR_REFERENCE_TARGET)
+        on_ref = trial.error if trial.judged else None
+    return Drift(
+        error=worst.error or 0,
+        explained=None if explained is None else explained.get(worst.output, 0),
+        times=times_explained(job.findings, explained or {}),
+        on_ref=on_ref,
+    )
+
+
+def first_drifting_window(whole: Specimen, trials: TrialRunner) -> Specimen | None:
+    """The first short run of nodes that drifts far beyond its own rounding. A whole model's rounding can hide it."""
+    return next(filter(trials.fails, map(whole.cut, _windows(whole))), None)
+
+
+def _windows(whole: Specimen) -> Iterator[list[int]]:
+    """Yield runs of nodes that overlap by half, each with the nodes that dequantize its weights."""
+    nodes = whole.nodes
+    at_run_time = [position for position, node in enumerate(nodes) if not whole.constants.issuperset(node.output)]
+    dequantizers = {
+        node.output[0]: position for position, node in enumerate(nodes) if node.op_type == "DequantizeLinear"
+    }
+    step = max(_LEAST_WINDOW // 2, len(at_run_time) // _MOST_WINDOWS)
+    if len(at_run_time) <= 2 * step:
+        return
+    for start in range(0, len(at_run_time) - step, step):
+        window = at_run_time[start : start + 2 * step]
+        weights = {name for position in window for name in nodes[position].input if name in whole.constants}
+        yield [*window, *(dequantizers[name] for name in weights & dequantizers.keys())]
