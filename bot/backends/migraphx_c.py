@@ -1,6 +1,7 @@
 """MIGraphX through its C library. Handles are rarely freed: a worker runs one case and exits."""
 
 import ctypes
+import math
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from bot.backends.protocol import BackendError, Feeds, HarnessError, Shapes, Una
 from bot.core.terms import CALIBRATED
 from bot.tensors.values import BITS, Array, Tensor, Value
 
+_LARGEST_OUTPUT = 2**48  # bytes. No machine has more addresses, so only a memory bug gives such a shape.
 _SONAME = "libmigraphx_c.so.3"
 _LIBRARY_FOLDERS = ("lib", "lib64", "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu")
 # All other functions only build arguments and read results, so their errors are about how we call them.
@@ -229,7 +231,10 @@ class CProgram:
         if not address:
             return Tensor(type=layout.type, array=np.zeros([0], dtype))
 
-        buffer_type = ctypes.c_char * (_elements_spanned(layout) * dtype.itemsize)
+        size = _elements_spanned(layout) * dtype.itemsize
+        if max(size, math.prod(layout.lengths) * dtype.itemsize, *layout.strides) > _LARGEST_OUTPUT:
+            raise MemoryError(f"An output's shape is corrupt: {list(layout.lengths)}")
+        buffer_type = ctypes.c_char * size
         buffer = memoryview(buffer_type.from_address(address))
         byte_strides = [stride * dtype.itemsize for stride in layout.strides]
         view: Array = np.ndarray(layout.lengths, dtype, buffer, strides=byte_strides)

@@ -50,8 +50,9 @@ _ADDRESS = re.compile(r"0x(?<!\w..)[0-9a-fA-F]+\b")
 _MASK_NUMBER = "99"  # every rule that keeps a number keeps this one as it is
 _MASK_ADDRESS = "0x" + _MASK_NUMBER
 
+LOCAL_FUNCTIONS = "Model-local functions are not supported"
 _MISTAKEN_OPERATOR = re.compile(r"`([\w.]+)`[\w ]* is not implemented, and is parsed as")
-_INPUT_FREE = re.compile(rf"Unknown operator: |Prototensor data type |{_MISTAKEN_OPERATOR.pattern}")
+_INPUT_FREE = re.compile(rf"Unknown operator: |Prototensor data type |{LOCAL_FUNCTIONS}|{_MISTAKEN_OPERATOR.pattern}")
 _UNSUPPORTED = re.compile(
     r"(?i)Unknown operator|unsupported|unimplemented|not (?:\w+ )?(?:support|implement|handle)|n't support"
     r"|only (?:\S+ ){0,8}support|supports only|can(?:not|'t) handle|must be (?:a )?constant|find an implementation"

@@ -29,12 +29,19 @@ def test_each_operator_test_gets_the_trigger_of_its_own_defect(sweep, operator_t
         "sce_NCd1d2d3_none_no_weight_negative_ii_log_prob": (
             "SoftmaxCrossEntropyLoss: wrong shape with the log_prob output"
         ),
-        "reduce_max_negative_axes_keepdims_random": "ReduceMax: wrong shape with negative axes and run-time axes",
         "batchnorm_epsilon_training_mode": "BatchNormalization: wrong number of outputs with training_mode=1",
     }
     results = sweep(*(f"onnx-ops:{name}" for name in expected))
     assert verdicts(results) == {f"test_{name}": title for name, title in expected.items()}
     assert results["test_castlike_DOUBLE_to_FLOAT"]["how"] == "NaN or infinity"
+
+
+def test_a_memory_bug_gets_its_trigger_whichever_way_it_shows(sweep, operator_tests):
+    """It reads past a list's end, so what the heap holds decides between a wrong shape and a crash."""
+    (result,) = sweep("onnx-ops:reduce_max_negative_axes_keepdims_random").values()
+    cause = result["diagnosis"]["cause"]
+    assert result["diagnosis"]["operator"] == "ReduceMax"
+    assert cause["trigger"] == ["negative axes", "run-time axes"]
 
 
 @pytest.mark.slow

@@ -134,7 +134,7 @@ def test_drift_in_which_no_node_is_wrong_is_rounding(sweep):
 
 def test_operator_tests_of_odd_types_pass_with_no_slip_of_ours(sweep, operator_tests):
     """Scalars, booleans, strided and broadcast outputs, bf16 and fp8, and inputs that nothing uses."""
-    names = ["clip_example", "and2d", "transpose_default", "expand_dim_changed", "castlike_FLOAT_to_BFLOAT16"]
+    names = ["clip_example", "and2d", "transpose_default", "expand_dim_changed", "einsum_transpose_bfloat16"]
     names += ["cast_FLOAT8E4M3FNUZ_to_FLOAT", "shape_example", "size"]
     results = sweep(*(f"onnx-ops:{name}" for name in names), "onnx-ops:col2im")
     assert results.pop("test_col2im")["title"] == "Unknown operator: Col2Im"

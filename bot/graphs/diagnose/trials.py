@@ -44,6 +44,7 @@ class TrialRunner:
         self._checks_forms = False
         self.symptom = job.symptom
         self.free_axes = FreeAxes()
+        self.other_errors: set[str] = set()  # fingerprints that the silent failure has shown in some runs
         self.runs_for_a_pass = 1  # more for a failure that comes and goes
         self.hang_seconds = job.seconds / _HANGS_PER_BUDGET  # a trial that takes longer counts as a hang
 
@@ -118,8 +119,8 @@ class TrialRunner:
             return trial.symptom == "hang"
         if self._checks_forms:
             return any(finding.kind in ("type", "shape") for finding in trial.wrong)
-        # One memory bug may crash in one run and give a wrong output in the next.
-        return trial.symptom in ("crash", "wrong")
+        # One memory bug may crash in one run, give a wrong output in the next, and trip an assert in a third.
+        return trial.symptom in ("crash", "wrong") or trial.fingerprint in self.other_errors
 
     def fails(self, specimen: Specimen) -> bool:
         if not specimen.model.graph.output:

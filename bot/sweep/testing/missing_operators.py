@@ -11,6 +11,7 @@ from bot.core.records.base import digest
 from bot.process.messages import Outcome
 from bot.process.workspace import Workspace
 from bot.signatures.extract import extract
+from bot.signatures.fingerprint import LOCAL_FUNCTIONS
 from bot.sweep.testing.attempt import CaseRunner
 from bot.sweep.testing.ready_case import ReadyCase
 from bot.sweep.verdict import Verdict
@@ -101,7 +102,7 @@ def what_is_missing(
     assert verdict.fingerprint
     unknown = verdict.fingerprint.unknown_operator
     if unknown in prepared.functions:  # they have any names, and not knowing them is one defect
-        return "Model-local functions are not supported"
+        return LOCAL_FUNCTIONS
     if unknown:
         meant = [name for name in prepared.operators if without_domain(name) == unknown]
         return f"Unknown operator: {meant[0]}" if meant and unknown not in meant else ""

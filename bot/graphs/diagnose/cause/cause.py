@@ -110,7 +110,7 @@ def _needed_modes(job: Diagnose, specimen: Specimen, trials: TrialRunner, failur
 
 def _how(failure: Trial, features: tuple[str, ...]) -> str:
     if not failure.wrong:
-        return failure.symptom
+        return "hang" if failure.symptom == "hang" else "crash"
     is_only_passed_on = failure.wrong[0].kind == "non-finite" and not {"NaN", "infinity"}.isdisjoint(features)
     return WAYS_TO_BE_WRONG["drift"] if is_only_passed_on else failure.wrong[0].headline
 

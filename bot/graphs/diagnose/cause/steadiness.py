@@ -46,6 +46,7 @@ def measure_steadiness(specimen: Specimen, trials: TrialRunner) -> Steadiness:
         if are_alike and trials.shows_failure(first) and len(runs) >= _ALIKE[trials.symptom]:
             break
         runs.append(trials.run(specimen, like=first))
+    trials.other_errors = {trial.fingerprint for trial in runs if trial.symptom == "error"}
     return Steadiness(failures=sum(not trial.passed for trial in runs), runs=len(runs))
 
 

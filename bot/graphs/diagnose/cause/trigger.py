@@ -13,7 +13,6 @@ from bot.graphs.references.draft import Draft
 from bot.graphs.references.specimen import Specimen
 
 _MOST_ROUNDS = 3
-_MOST_RETRIES = 2
 
 
 class TriggerFinding(NamedTuple):
@@ -34,20 +33,16 @@ class TriggerSearch:
         self._references = TrustedReferences(specimen)
         self._needed: set[str] = set()
 
-    def run(self, retries: int = _MOST_RETRIES) -> TriggerFinding:
+    def run(self) -> TriggerFinding:
         """Find the trigger, and check it: what cures the plainest form must cure the node as it was."""
         original = self._specimen
         found = self._plainest()
         if found.specimen is original or self._trials.symptom == "error":  # the message is the control
             return found
         present = [name for name in found.features if name in _features(original)]
-        cured = [(form, self._run(form)) for name in present if (form := self._without(original, name))]
-        if any(trial.passed for _, trial in cured):
-            return found
-        for form, trial in cured if retries else ():
-            if self._trials.shows_failure(trial):  # the plainest form has another defect, which this form is free of
-                return TriggerSearch(form, self._trials, trial).run(retries - 1)
-        return found._replace(is_in_doubt=True)
+        forms = filter(None, (self._without(original, name) for name in present))
+        is_cured = any(self._run(form).passed for form in forms)
+        return found._replace(is_in_doubt=not is_cured)
 
     def _plainest(self) -> TriggerFinding:
         """Remove features in several rounds, since one that must stay at first may go once others have."""
