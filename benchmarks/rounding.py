@@ -23,10 +23,11 @@ from bot.core.jobs.graph_jobs import Prepare
 from bot.core.records.results import Override
 from bot.graphs.fuzz.models import generate
 from bot.graphs.inputs.prepare import prepare
+from bot.graphs.model.editing import sort_nodes
 from bot.graphs.references.bundles import read_bundle
 
 ORT = ("--backend", "ort-cpu")
-PAIRS_IN_A_FORM = 3
+PAIRS_IN_A_FORM = 6
 GENERATED = 1000  # in each form
 _SKIPPABLE = ("Relu", "Clip", "Sigmoid", "HardSigmoid", "Softmax", "Erf", "Tanh", "BatchNormalization", "Sqrt")
 
@@ -45,7 +46,9 @@ class _Calibration(quantization.CalibrationDataReader):
 
 
 def in_fp16(source: Path, target: Path) -> None:
-    onnx.save(convert_float_to_float16(onnx.load(source), keep_io_types=True), target)
+    model = convert_float_to_float16(onnx.load(source), keep_io_types=True)
+    sort_nodes(model.graph)
+    onnx.save(model, target)
 
 
 def in_qdq(source: Path, target: Path) -> None:

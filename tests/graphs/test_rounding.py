@@ -88,3 +88,27 @@ def test_the_reference_multiplies_in_uint8_alone_and_exactly(zero_points):
     (product,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": left})
     assert model.graph.node[-1].input[1] != "w"
     assert np.array_equal(product, (left.astype(int) - shifts[0]) @ (right.astype(int) - shifts[1]))
+
+
+def test_a_model_whose_casts_come_last_is_still_known_to_be_in_fp16(sweep):
+    graph = "(float[4,8] x) => (float[4,8] y) { b = Exp(a)\n y = Cast<to = 1>(b)\n a = Cast<to = 10>(x) }"
+    save("converted", graph)
+    result = sweep("models", backend="ort-cpu")["converted"]
+    assert result["status"] == "pass"
+    assert result["model_type"] == "fp16"
+
+
+@pytest.mark.driver
+def test_a_defect_that_later_layers_dilute_is_found_in_fp16(sweep, optimizer):
+    """The padded convolution is far beyond the tolerance, and what it adds to the output is within it."""
+    graph = """(float16[1,1,6,6] x, float16[1,2,8,8] other) => (float16[] y) { p = Pad(x, pads, value)
+        c = Conv(p, w)
+        t = Tanh(c)
+        small = Mul(t, share)
+        y = Add(small, other) }"""
+    half = {"value": np.array(3, np.float16), "share": np.array(0.2, np.float16)}
+    weights = np.linspace(-1, 2, 18).reshape(2, 1, 3, 3).astype(np.float16)
+    save("diluted", parse(graph, pads=np.array([0, 0, 2, 2, 0, 0, 2, 2]), w=weights, **half))
+    assert sweep("models", "--no-diagnose", backend="migraphx-opt")["diluted"]["status"] == "pass"
+    result = sweep("models", backend="migraphx-opt")["diluted"]
+    assert result["diagnosis"]["cause"]["pass_at_fault"] == "eliminate_pad"

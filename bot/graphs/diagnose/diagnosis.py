@@ -20,7 +20,7 @@ from bot.graphs.diagnose.output.describe import describe_node, types_of_node
 from bot.graphs.diagnose.output.reproducer import LARGEST_REPRODUCER, with_short_names, write_reproducer
 from bot.graphs.diagnose.reduce.bypass import bypass
 from bot.graphs.diagnose.reduce.control_flow import bodies, simplify_control_flow
-from bot.graphs.diagnose.reduce.drift import first_drifting_window, measure_drift
+from bot.graphs.diagnose.reduce.drift import first_drifting_piece, measure_drift
 from bot.graphs.diagnose.reduce.isolation import Isolation
 from bot.graphs.diagnose.reduce.narrow import narrow
 from bot.graphs.diagnose.reduce.shrink import shrink
@@ -129,7 +129,7 @@ class _FaultSearch:
         self._report(as_measured)
         if drift.is_surely_rounding:
             return None
-        piece = first_drifting_window(whole, self._trials) or (None if drift.is_explained else whole)
+        piece = first_drifting_piece(whole, self._trials) or (None if drift.is_explained else whole)
         if piece is None:
             return None
         self._report(replace(as_measured, false_alarm=None))
@@ -153,7 +153,7 @@ class _FaultSearch:
         if len(group.nodes) > _MOST_NODES and not self._padding_node(group):
             self.give_up(f"It takes {len(group.nodes)} nodes together to fail, and no node fails by itself.")
             return None
-        if is_wrong_output and amplifies_rounding(group):
+        if is_wrong_output and not self._job.may_be_rounding and amplifies_rounding(group):
             self.best = DiagnosisState(false_alarm="rounding", drift=_AMPLIFIED)
             return None
         return group

@@ -3,13 +3,14 @@
 import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
 from onnx import numpy_helper
 
+from bot.core.findings import Finding
 from bot.core.jobs.graph_jobs import Diagnose, Trial, TrialRequest
 from bot.core.terms import Ranges
 from bot.graphs.diagnose.excuses.noise import FAR_BEYOND, explained_errors, times_explained
@@ -132,10 +133,19 @@ class TrialRunner:
         """Whether the rounding between the specimen's nodes may explain how the trial's outputs are wrong."""
         if not self._job.may_be_rounding or len(specimen.nodes) == 1 or not trial.wrong:
             return False
-        if any(finding.kind in ("count", "shape") for finding in trial.wrong):
-            return False
-        explained = explained_errors(specimen, self._job.precision, [finding.output for finding in trial.wrong])
-        return explained is None or times_explained(trial.wrong, explained) <= FAR_BEYOND
+        return not self.beyond_rounding(specimen, trial.wrong)
+
+    def beyond_rounding(self, specimen: Specimen, wrong: Sequence[Finding]) -> list[Finding]:
+        """Return the findings that rounding is shown not to explain, the furthest beyond it first."""
+        if misshapen := [finding for finding in wrong if finding.kind in ("count", "shape")]:
+            return misshapen
+        explained = explained_errors(specimen, self._job.precision, [finding.output for finding in wrong])
+        if explained is None:
+            return []
+        times = {finding: times_explained([finding], explained) for finding in wrong}
+        return sorted(
+            (finding for finding in wrong if times[finding] > FAR_BEYOND), key=times.__getitem__, reverse=True
+        )
 
     def with_rounded_inputs(self, specimen: Specimen) -> Specimen:
         """Round inputs and weights as the backend does, so that the reference starts from what it sees."""

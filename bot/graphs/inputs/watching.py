@@ -25,7 +25,7 @@ _NEAR_TIE = 0.02
 _MOVING = {"Identity", "Cast", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten"}
 _MOST_CANDIDATES = 64
 _MOST_WATCHED = 16
-# A quantized model's tolerance is wide enough to hide a wrong layer, so what these operators read is compared too.
+# The tolerance of a quantized or 16-bit model can hide a wrong layer, so what these operators read is compared too.
 _LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "MatMulNBits", "DynamicQuantizeLinear", "QuantizeLinear"}
 _MOST_LAYER_INPUTS = 128
 _MOST_LAYER_BYTES = 128 * MB
@@ -66,7 +66,7 @@ class Watcher:
         self._layer_inputs = self._find_layer_inputs()
 
     def candidates(self) -> list[str]:
-        """The tensors that may be worth comparing: the nearest before weak outputs, and quantized layers' inputs."""
+        """The tensors that may be worth comparing: the nearest before weak outputs, and the inputs of layers."""
         names = [name for name in self._weak if self._is_comparable(name)]
         for position in ancestors(self._graph.node, self._weak):
             names += [name for name in reads(self._graph.node[position]) if self._is_comparable(name)]
@@ -82,7 +82,7 @@ class Watcher:
         return [name for name in dict.fromkeys(names) if name not in outputs]
 
     def _find_layer_inputs(self) -> list[str]:
-        if not any("quantized" in self._facts.of_output(item).grades for item in self._graph.output):
+        if not any(self._facts.of_output(item).grades for item in self._graph.output):
             return []
         read = [name for node in self._graph.node if node.op_type in _LAYERS for name in node.input[:2]]
         names = [name for name in dict.fromkeys(read) if self._is_comparable(name)]

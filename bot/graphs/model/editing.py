@@ -1,11 +1,13 @@
 """Small edits to ONNX's protobuf messages, for cutting and shrinking models."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from bot.graphs.model.graph import STANDARD_DOMAINS, subgraphs, walk
+from bot.graphs.model.graph import STANDARD_DOMAINS, reads, subgraphs, walk
 
 Message = TypeVar("Message", ModelProto, NodeProto, TensorProto)
 
@@ -70,3 +72,18 @@ def with_graph(model: ModelProto, graph: GraphProto) -> ModelProto:
         graph=graph,
         functions=used_functions,
     )
+
+
+def sort_nodes(graph: GraphProto) -> None:
+    """Put each node after those that it reads from. A graph that is in order, or that has a cycle, stays as it is."""
+    producers = {name: position for position, node in enumerate(graph.node) for name in node.output if name}
+    sources = {
+        position: [producers[name] for name in reads(node) if name in producers]
+        for position, node in enumerate(graph.node)
+    }
+    if all(source < position for position, earlier in sources.items() for source in earlier):
+        return
+    with suppress(CycleError):
+        nodes = [graph.node[position] for position in TopologicalSorter(sources).static_order()]
+        del graph.node[:]
+        graph.node.extend(nodes)

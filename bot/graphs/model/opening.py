@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 
 from bot.core.errors import ModelError
 from bot.core.system.files import inside, is_relative
+from bot.graphs.model.editing import sort_nodes
 from bot.graphs.model.graph import all_tensors, tensor_type
 
 _PROTOBUF_LIMIT = 2**31
@@ -55,6 +56,7 @@ def open_model(path: Path) -> onnx.ModelProto:
         has_known_type = tensor_type(item).elem_type in onnx.TensorProto.DataType.values()
         if not has_good_name or not has_known_type:
             raise _broken("The model is not valid ONNX", f"The input {item.name!r} has a bad name or an unknown type.")
+    sort_nodes(model.graph)  # ONNX Runtime's own fp16 converter appends the casts of the inputs last.
     return model
 
 

@@ -23,6 +23,7 @@ from bot.sweep.verdict import Verdict
 
 _TINY_CPU_SECONDS = 10
 _TINY_GPU_SECONDS = 180
+_USUAL_SHARE_OF_FP16_TOLERANCE = 1 / 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +48,13 @@ class CaseRunner:
     deadline: Deadline
     after_attempt: Callable[[Runtime, Slot, Verdict], None]
 
-    def run(self, case: ReadyCase, until: Stage) -> Attempt:
+    def run(self, case: ReadyCase, until: Stage, *, fp16_tolerance: float | None = None) -> Attempt:
         until = min(until, case.runtime.traits.last_stage, key=STAGES.index)
         checked = case.prepared.checked
         stops_early = not checked and is_before("compile", until)  # running with unchecked inputs would prove nothing
         job = self.job(case, case.fetched.path, case.data, "compile" if stops_early else until)
+        if fp16_tolerance:
+            job = replace(job, tolerances=job.tolerances | {"fp16": fp16_tolerance})
         with self.slots.borrow(case.urgency, whole_gpu=case.needs_whole_gpu) as slot:
             if self.deadline.passed:
                 return Attempt(verdict=verdicts.skipped("fetch", "not-run"))
@@ -67,6 +70,16 @@ class CaseRunner:
         if attempt.verdict.died and not died_twice:
             attempt = self._confirm(case, job, attempt)
         return replace(attempt, verdict=self._blame_overflow(case, attempt.verdict))
+
+    def run_more_strictly(self, case: ReadyCase, passed: Verdict) -> Attempt | None:
+        """Run an fp16 model again with less tolerance, if it passed with more drift than fp16 usually gives."""
+        tolerance = self.workspace.settings.tolerances.fp16 * _USUAL_SHARE_OF_FP16_TOLERANCE
+        is_unusual = passed.status == "pass" and (passed.error or 0) > tolerance
+        may_look_closer = case.kind in ("real", "generated") and not case.override.tolerance
+        is_only_fp16 = {case.variant.precision, *case.prepared.grades} - {"fp32"} == {"fp16"}
+        if is_unusual and may_look_closer and is_only_fp16:
+            return self.run(case, passed.stage, fp16_tolerance=tolerance)
+        return None
 
     def job(self, case: ReadyCase, model: Path, data: Path, until: Stage) -> CaseJob:
         """Make a worker's job under the case's conditions, for its own model or for a piece of it."""

@@ -39,6 +39,7 @@ class CaseTester:
         """Run, diagnose and record a case. `seconds` is what it has taken so far."""
         attempt = self._run(case)
         diagnosed = self._diagnose(case, verdicts.unless_invalid(attempt.verdict, case.prepared))
+        attempt, diagnosed = self._look_closer(case, attempt) or (attempt, diagnosed)
         verdict = self._with_what_is_missing(case, diagnosed)
         result = self.results.of_case(case, verdict, seconds | attempt.seconds)
         diagnosis = diagnosed.diagnosis
@@ -77,6 +78,15 @@ class CaseTester:
         if wants_reproducer or self.diagnoser.lacks_cause(case, verdict):
             return self.diagnoser.diagnose(case, verdict)
         return Diagnosed(verdict=verdict)
+
+    def _look_closer(self, case: ReadyCase, passed: Attempt) -> tuple[Attempt, Diagnosed] | None:
+        """Look for a piece that is beyond the tolerance, in a model whose later layers dilute the error."""
+        strict = self.runner.run_more_strictly(case, passed.verdict) if self.options.diagnose else None
+        if strict is None or not case.may_be_rounding(strict.verdict):
+            return None
+        diagnosed = self.diagnoser.diagnose(case, strict.verdict)
+        has_no_such_piece = diagnosed.diagnosis is None and not diagnosed.cut_short
+        return None if has_no_such_piece else (strict, diagnosed)
 
     def _with_what_is_missing(self, case: ReadyCase, diagnosed: Diagnosed) -> Verdict:
         verdict = diagnosed.verdict

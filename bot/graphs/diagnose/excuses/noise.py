@@ -34,7 +34,7 @@ _REQUANTIZES = re.compile(r"QLinear\w+|QGemm")
 def explained_errors(specimen: Specimen, precision: Precision, names: Sequence[str]) -> dict[str, float] | None:
     """The largest RMS error that rounding gave each of these tensors, or None if that cannot be measured."""
     errors = dict.fromkeys(names, 0.0)
-    for seed in range(_RUNS):
+    for seed in range(_RUNS) if names else ():
         model = _Nudger(specimen, precision, seed).model()
         try:
             nudged = evaluate(model, specimen.data.inputs, specimen.folder, only=names)

@@ -6,13 +6,15 @@ from typing import NamedTuple
 from bot.core.jobs.graph_jobs import Diagnose
 from bot.graphs.diagnose.excuses.noise import FAR_BEYOND, explained_errors, times_explained
 from bot.graphs.diagnose.trials import TrialRunner
+from bot.graphs.model.graph import all_reads, ancestors, reads
 from bot.graphs.references.specimen import Specimen
 
 _WELL_WITHIN = 1.5  # times what rounding explains
 _ABSURD_ERROR = 10  # times the output's largest magnitude. Even if rounding can do that, a pass would prove nothing.
 _SHARE_FOR_REFERENCE_TARGET = 1 / 4  # of the time, since that target is slow
-_LEAST_WINDOW = 24  # nodes
-_MOST_WINDOWS = 32
+# Which layers to leave out, by their period. Each chain of three nodes ends a band, and each of eight lies in one.
+_BANDS = {4: (0, 1, 2, 3), 16: (0, 8)}
+_PIECES_TO_CONFIRM = 3
 
 
 class Drift(NamedTuple):
@@ -65,22 +67,38 @@ def measure_drift(job: Diagnose, whole: Specimen, trials: TrialRunner) -> Drift:
     )
 
 
-def first_drifting_window(whole: Specimen, trials: TrialRunner) -> Specimen | None:
-    """The first short run of nodes that drifts far beyond its own rounding. A whole model's rounding can hide it."""
-    return next(filter(trials.fails, map(whole.cut, _windows(whole))), None)
+def first_drifting_piece(whole: Specimen, trials: TrialRunner) -> Specimen | None:
+    """Find a short chain of nodes that drifts far beyond its own rounding. A whole model's rounding can hide it."""
+    for positions in _bands(whole):
+        bands = whole.cut(positions)
+        trial = trials.run(bands)
+        for finding in trials.beyond_rounding(bands, trial.wrong)[:_PIECES_TO_CONFIRM]:
+            piece = bands.cut(ancestors(bands.nodes, [finding.output]))
+            if piece.nodes and trials.fails(piece):
+                return piece
+    return None
 
 
-def _windows(whole: Specimen) -> Iterator[list[int]]:
-    """Yield runs of nodes that overlap by half, each with the nodes that dequantize its weights."""
-    nodes = whole.nodes
-    at_run_time = [position for position, node in enumerate(nodes) if not whole.constants.issuperset(node.output)]
+def _bands(whole: Specimen) -> Iterator[list[int]]:
+    """Yield the model without every so many layers of nodes, so that each band in between gets the right inputs."""
+    depths = _depths(whole)
     dequantizers = {
-        node.output[0]: position for position, node in enumerate(nodes) if node.op_type == "DequantizeLinear"
+        node.output[0]: position for position, node in enumerate(whole.nodes) if node.op_type == "DequantizeLinear"
     }
-    step = max(_LEAST_WINDOW // 2, len(at_run_time) // _MOST_WINDOWS)
-    if len(at_run_time) <= 2 * step:
-        return
-    for start in range(0, len(at_run_time) - step, step):
-        window = at_run_time[start : start + 2 * step]
-        weights = {name for position in window for name in nodes[position].input if name in whole.constants}
-        yield [*window, *(dequantizers[name] for name in weights & dequantizers.keys())]
+    deepest = max(depths.values(), default=0)
+    for period, offsets in _BANDS.items():
+        for offset in offsets if deepest >= period else ():
+            kept = [position for position, depth in depths.items() if depth % period != offset]
+            weights = whole.constants.intersection(all_reads([whole.nodes[position] for position in kept]))
+            yield [*kept, *(dequantizers[name] for name in weights & dequantizers.keys())]
+
+
+def _depths(whole: Specimen) -> dict[int, int]:
+    """By position, the longest chain of nodes that ends in each node that works at run time."""
+    of_tensors: dict[str, int] = {}
+    depths = {}
+    for position, node in enumerate(whole.nodes):
+        if not whole.constants.issuperset(node.output):
+            depths[position] = 1 + max((of_tensors.get(name, 0) for name in reads(node)), default=0)
+            of_tensors.update(dict.fromkeys(node.output, depths[position]))
+    return depths
