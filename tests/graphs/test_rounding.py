@@ -101,11 +101,11 @@ def test_a_model_whose_casts_come_last_is_still_known_to_be_in_fp16(sweep):
 @pytest.mark.driver
 def test_a_defect_that_later_layers_dilute_is_found_in_fp16(sweep, optimizer):
     """The padded convolution is far beyond the tolerance, and what it adds to the output is within it."""
-    graph = """(float16[1,1,6,6] x, float16[1,2,8,8] other) => (float16[] y) { p = Pad(x, pads, value)
+    graph = """(float16[1,1,6,6] x) => (float16[] y) { p = Pad(x, pads, value)
         c = Conv(p, w)
         t = Tanh(c)
         small = Mul(t, share)
-        y = Add(small, other) }"""
+        y = Add(small, value) }"""
     half = {"value": np.array(3, np.float16), "share": np.array(0.2, np.float16)}
     weights = np.linspace(-1, 2, 18).reshape(2, 1, 3, 3).astype(np.float16)
     save("diluted", parse(graph, pads=np.array([0, 0, 2, 2, 0, 0, 2, 2]), w=weights, **half))

@@ -143,9 +143,8 @@ class TrialRunner:
         if explained is None:
             return []
         times = {finding: times_explained([finding], explained) for finding in wrong}
-        return sorted(
-            (finding for finding in wrong if times[finding] > FAR_BEYOND), key=times.__getitem__, reverse=True
-        )
+        beyond = [finding for finding in wrong if times[finding] > FAR_BEYOND]
+        return sorted(beyond, key=times.__getitem__, reverse=True)
 
     def with_rounded_inputs(self, specimen: Specimen) -> Specimen:
         """Round inputs and weights as the backend does, so that the reference starts from what it sees."""
