@@ -71,15 +71,13 @@ class CaseRunner:
             attempt = self._confirm(case, job, attempt)
         return replace(attempt, verdict=self._blame_overflow(case, attempt.verdict))
 
-    def run_more_strictly(self, case: ReadyCase, passed: Verdict) -> Attempt | None:
-        """Run an fp16 model again with less tolerance, if it passed with more drift than fp16 usually gives."""
+    def stricter_tolerance(self, case: ReadyCase, verdict: Verdict) -> float | None:
+        """Return the drift that fp16 usually stays within, if an fp16 model has passed with more."""
         tolerance = self.workspace.settings.tolerances.fp16 * _USUAL_SHARE_OF_FP16_TOLERANCE
-        is_unusual = passed.status == "pass" and (passed.error or 0) > tolerance
+        is_unusual = verdict.status == "pass" and (verdict.error or 0) > tolerance
         may_look_closer = case.kind in ("real", "generated") and not case.override.tolerance
         is_only_fp16 = {case.variant.precision, *case.prepared.grades} - {"fp32"} == {"fp16"}
-        if is_unusual and may_look_closer and is_only_fp16:
-            return self.run(case, passed.stage, fp16_tolerance=tolerance)
-        return None
+        return tolerance if is_unusual and may_look_closer and is_only_fp16 else None
 
     def job(self, case: ReadyCase, model: Path, data: Path, until: Stage) -> CaseJob:
         """Make a worker's job under the case's conditions, for its own model or for a piece of it."""

@@ -39,7 +39,9 @@ class CaseTester:
         """Run, diagnose and record a case. `seconds` is what it has taken so far."""
         attempt = self._run(case)
         diagnosed = self._diagnose(case, verdicts.unless_invalid(attempt.verdict, case.prepared))
-        attempt, diagnosed = self._look_closer(case, attempt) or (attempt, diagnosed)
+        stricter = self.runner.stricter_tolerance(case, attempt.verdict)
+        if stricter and self.options.diagnose:
+            attempt, diagnosed = self._look_closer(case, stricter) or (attempt, diagnosed)
         verdict = self._with_what_is_missing(case, diagnosed)
         result = self.results.of_case(case, verdict, seconds | attempt.seconds)
         diagnosis = diagnosed.diagnosis
@@ -53,7 +55,8 @@ class CaseTester:
                 result = replace(result, cut_short=diagnosed.cut_short or not self.options.diagnose)
             result = replace(result, baseline=self.baseline.run(case, result, verdict.log, diagnosed.reproducer))
         reusable = None
-        if is_flaky or verdict.blame == "infrastructure":
+        needs_closer_look = stricter and (diagnosed.postponed or not self.options.diagnose)
+        if is_flaky or needs_closer_look or verdict.blame == "infrastructure":
             self.result_cache.forget(reuse_key)
         elif verdict.reason != "not-run" and case.kind != "generated":
             had_its_turn = self.options.diagnose and self.options.reduce and not diagnosed.postponed
@@ -79,10 +82,10 @@ class CaseTester:
             return self.diagnoser.diagnose(case, verdict)
         return Diagnosed(verdict=verdict)
 
-    def _look_closer(self, case: ReadyCase, passed: Attempt) -> tuple[Attempt, Diagnosed] | None:
+    def _look_closer(self, case: ReadyCase, tolerance: float) -> tuple[Attempt, Diagnosed] | None:
         """Look for a piece that is beyond the tolerance, in a model whose later layers dilute the error."""
-        strict = self.runner.run_more_strictly(case, passed.verdict) if self.options.diagnose else None
-        if strict is None or not case.may_be_rounding(strict.verdict):
+        strict = self.runner.run(case, self.options.until, fp16_tolerance=tolerance)
+        if not case.may_be_rounding(strict.verdict):
             return None
         diagnosed = self.diagnoser.diagnose(case, strict.verdict)
         has_no_such_piece = diagnosed.diagnosis is None and not diagnosed.cut_short
