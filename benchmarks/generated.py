@@ -59,10 +59,15 @@ def speed() -> None:
     print(f"{SEEDS / (time.process_time() - started):.0f} models a second")
 
 
-def false_alarms() -> None:
-    Path("site").mkdir()
+def unoptimized() -> dict[str, object]:
+    """The `runtimes` setting under which ONNX Runtime rewrites nothing."""
+    Path("site").mkdir(exist_ok=True)
     Path("site/sitecustomize.py").write_text(UNOPTIMIZED)
-    runtimes = {"ort-cpu": {"env": {"PYTHONPATH": str(Path("site").absolute())}}}
+    return {"ort-cpu": {"env": {"PYTHONPATH": str(Path("site").absolute())}}}
+
+
+def false_alarms() -> None:
+    runtimes = unoptimized()
     triage("run", f"fuzz:{SEEDS}@0", "--backend", "ort-cpu", *settings(runtimes=runtimes), "--out", "ort")
     print(f"ONNX Runtime, unoptimized: {with_a_verdict('ort')}, {len(issues('ort'))} issues")
 

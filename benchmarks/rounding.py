@@ -16,7 +16,7 @@ from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from benchmarks.changes import OTHER_OPERATOR
-from benchmarks.generated import issues, settings, with_a_verdict
+from benchmarks.generated import issues, settings, unoptimized, with_a_verdict
 from benchmarks.harness import REF, results, triage
 from benchmarks.planted import packaged
 from bot.core.jobs.graph_jobs import Prepare
@@ -107,16 +107,18 @@ def planted() -> None:
 
 
 def false_blame() -> None:
-    """Sweep generated models on backends that round in another way than the reference, and list what is filed."""
-    for form, backend in ((in_fp16, REF), (in_qdq, ORT)):
+    """List what is filed on a sound backend, and on one that rounds after each node and has real defects."""
+    for form in (in_fp16, in_qdq):
         name = form.__name__
         Path(name).mkdir()
         for seed in range(GENERATED):
             onnx.save(generate(seed).model, "generated.onnx")
             convert(form, Path("generated.onnx"), Path(name, f"{seed}.onnx"))
-        triage("run", name, *backend, *settings(limits={"diagnose-minutes": 60}), "--out", f"{name}_out")
-        print(f"{name} on {backend[1]}: {with_a_verdict(f'{name}_out')}")
-        print("\n".join(f"  {title}" for title in issues(f"{name}_out").values()))
+        for backend in (ORT, REF):
+            out = f"{name}_{backend[1]}"
+            triage("run", name, *backend, *settings(runtimes=unoptimized()), "--out", out)
+            print(f"{name} on {backend[1]}: {with_a_verdict(out)}")
+            print("\n".join(f"  {title}" for title in issues(out).values()))
 
 
 def main() -> None:

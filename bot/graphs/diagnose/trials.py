@@ -22,6 +22,7 @@ from bot.graphs.references.bundles import write_bundle
 from bot.graphs.references.specimen import Specimen, reevaluate
 
 _TIMES_AS_LONG = 20  # A trial that takes this much longer than a similar one is spinning.
+_ONE_STEP_IN_8_BITS = 1 / 255
 _TINY_BYTES = 10_000
 _TIMES_THE_LEAST = 3  # A tiny piece gets this many times `least_seconds`, since it too can make a pass spin.
 _HANGS_PER_BUDGET = 16  # A hang uses up whatever time it is given, so each trial gets only a share of the budget.
@@ -142,6 +143,8 @@ class TrialRunner:
         explained = explained_errors(specimen, self._job.precision, [finding.output for finding in wrong])
         if explained is None:
             return []
+        if self._job.is_quantized:  # a piece may have lost its quantizer, or sit at the very end of a range
+            explained = {name: max(error, _ONE_STEP_IN_8_BITS) for name, error in explained.items()}
         times = {finding: times_explained([finding], explained) for finding in wrong}
         beyond = [finding for finding in wrong if times[finding] > FAR_BEYOND]
         return sorted(beyond, key=times.__getitem__, reverse=True)

@@ -172,6 +172,7 @@ class Diagnoser:
                 is_from_helper=verdict.symptom == "error" and self.signer.is_from_helper(verdict.log),
                 wants_trigger=wants_trigger and not verdict.fingerprint.input_free,
                 may_be_rounding=case.may_be_rounding(verdict),
+                is_quantized="quantized" in case.prepared.grades or case.variant.precision in CALIBRATED,
                 made_up=not shipped,
                 second_opinion=_second_opinion(case, verdict),
                 specification=shipped and (case.kind in ("operator test", "reproducer")),
