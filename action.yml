@@ -64,6 +64,9 @@ outputs:
   builds:
     description: From comment and select --bisections, true if the list is for build, and not for sweep.
     value: ${{ steps.triage.outputs.builds }}
+  contributed:
+    description: From comment, true if build is to run a pull request's code. Answer that from a job that cannot push.
+    value: ${{ steps.triage.outputs.contributed }}
   models:
     description: From select and comment, the number of models to run.
     value: ${{ steps.triage.outputs.models }}

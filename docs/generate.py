@@ -121,7 +121,7 @@ def commands() -> str:
 
 
 def action() -> str:
-    described = yaml.safe_load((DOCS.parent / "action.yml").read_text())
+    described = yaml.safe_load((DOCS.parent / "action.yml").read_text(encoding="utf-8"))
     inputs = [
         (f"`{name}`", item["default"] and f"`{item['default']}`", item["description"])
         for name, item in described["inputs"].items()

@@ -26,7 +26,10 @@ jobs:
     outputs:
       accepted: ${{ steps.comment.outputs.accepted }}
       builds: ${{ steps.comment.outputs.builds }}
+      contributed: ${{ steps.comment.outputs.contributed }}
       models: ${{ steps.comment.outputs.models }}
+      # Later jobs fetch the list by its id. Any job can replace an artifact, and the new one has another id.
+      cases: ${{ steps.cases.outputs.artifact-id }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -38,7 +41,8 @@ jobs:
           args: --may-build
         env:
           HF_TOKEN: ${{ secrets.HF_TOKEN }} # optional
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      - id: cases
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         if: steps.comment.outputs.accepted == 'true'
         with:
           name: cases
@@ -59,7 +63,7 @@ jobs:
           persist-credentials: false
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: cases
+          artifact-ids: ${{ needs.check.outputs.cases }}
           path: triage-cases
       - uses: ./
         with:
@@ -75,6 +79,7 @@ jobs:
           overwrite: true
 
   # With build.pull-requests set, this runs a contributor's code. So it has no secret, and no token that writes.
+  # Give it a machine that is thrown away after the job. A job container is not enough.
   build:
     name: Build
     needs: check
@@ -89,7 +94,7 @@ jobs:
           persist-credentials: false
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: cases
+          artifact-ids: ${{ needs.check.outputs.cases }}
           path: triage-cases
       - uses: ./
         with:
@@ -105,25 +110,52 @@ jobs:
   answer:
     name: Answer
     needs: [check, sweep, build]
-    if: always() && needs.check.outputs.accepted == 'true'
+    if: always() && needs.check.outputs.accepted == 'true' && needs.check.outputs.contributed != 'true'
     runs-on: ubuntu-latest
     timeout-minutes: 60
     permissions:
       contents: write # the ledger's branch
       issues: write # the answer, and what follows from it
-      pull-requests: write # the answer on a pull request
+      pull-requests: read # they share their numbers with issues
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: cases
+          artifact-ids: ${{ needs.check.outputs.cases }}
           path: triage-cases
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         continue-on-error: true # a sweep job that died left none, and the answer says so
         with:
           pattern: results-*
+          path: triage-results
+      - uses: ./
+        with:
+          command: publish
+
+  # All that `build` left is the contributor's. So this job can only comment on the pull request.
+  answer-pull-request:
+    name: Answer the pull request
+    needs: [check, build]
+    if: always() && needs.check.outputs.contributed == 'true'
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    permissions:
+      contents: read
+      pull-requests: write # the answer
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          artifact-ids: ${{ needs.check.outputs.cases }}
+          path: triage-cases
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        continue-on-error: true # a job that died left none, and the answer says so
+        with:
+          name: results-build
           path: triage-results
       - uses: ./
         with:

@@ -15,6 +15,9 @@ jobs:
     permissions:
       contents: write # to prove, before the GPU is used, that publishing will work
       issues: write # the same
+    outputs:
+      # Later jobs fetch the list by its id. Any job can replace an artifact, and the new one has another id.
+      cases: ${{ steps.cases.outputs.artifact-id }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -25,7 +28,8 @@ jobs:
           args: --check
         env:
           HF_TOKEN: ${{ secrets.HF_TOKEN }} # optional
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      - id: cases
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: cases
           path: triage-cases
@@ -48,7 +52,7 @@ jobs:
           persist-credentials: false
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: cases
+          artifact-ids: ${{ needs.select.outputs.cases }}
           path: triage-cases
       - uses: ./
         with:
@@ -76,6 +80,7 @@ jobs:
       pull-requests: read # they share their numbers with issues
     outputs:
       builds: ${{ steps.bisections.outputs.builds }}
+      bisections: ${{ steps.list.outputs.artifact-id }}
     # Publishers take turns through the ledger's own lease. A concurrency group would drop waiting runs.
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -101,7 +106,8 @@ jobs:
           command: select
           args: --bisections
           cases: triage-bisections/cases.json
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      - id: list
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         if: steps.bisections.outputs.builds == 'true'
         with:
           name: bisections
@@ -112,7 +118,7 @@ jobs:
   bisect:
     name: Bisect the regressions
     needs: publish
-    if: always() && needs.publish.outputs.builds == 'true'
+    if: ${{ !cancelled() && needs.publish.outputs.bisections != '' }} # with always(), a cancel would not stop it
     runs-on: [self-hosted, rocm]
     timeout-minutes: 480
     permissions:
@@ -123,7 +129,7 @@ jobs:
           persist-credentials: false
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: bisections
+          artifact-ids: ${{ needs.publish.outputs.bisections }}
           path: triage-cases
       - uses: ./
         with:
@@ -139,7 +145,7 @@ jobs:
   name-commits:
     name: Name the commits
     needs: [publish, bisect]
-    if: always() && needs.publish.outputs.builds == 'true'
+    if: always() && needs.publish.outputs.bisections != '' && needs.bisect.result != 'skipped'
     runs-on: ubuntu-latest
     timeout-minutes: 60
     permissions:
@@ -152,7 +158,7 @@ jobs:
           persist-credentials: false
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: bisections
+          artifact-ids: ${{ needs.publish.outputs.bisections }}
           path: triage-cases
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         continue-on-error: true # a job that died left none, and the next night tries again

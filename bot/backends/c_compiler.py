@@ -66,11 +66,11 @@ def _write_empty_library(library: Path, versions: dict[str, str]) -> None:
     """Compile a library of stubs. `versions` maps each function to its symbol version, which may be empty."""
     with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
         source = Path(scratch, "empty.c")
-        source.write_text("#include <stdio.h>\n" + "".join(map(_empty_function, versions)))
+        source.write_text("#include <stdio.h>\n" + "".join(map(_empty_function, versions)), encoding="utf-8")
         flags = [f"-Wl,-soname,{library.name}"]
         if version := max(versions.values(), default=""):
             script = Path(scratch, "versions")
-            script.write_text(f"{version} {{ global: *; }};\n")
+            script.write_text(f"{version} {{ global: *; }};\n", encoding="utf-8")
             flags += ["-Xlinker", f"--version-script={script}"]
         _compile([source], library, flags)
 
@@ -92,7 +92,7 @@ def _compile(sources: Sequence[Path], library: Path, flags: Sequence[str]) -> No
 
 def _run(command: Sequence[str]) -> str:
     try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
     except OSError as error:
         raise TriageError(f"{command[0]} does not start: {error.strerror}. {COMPILER_HINT}") from error
     if done.returncode != 0:

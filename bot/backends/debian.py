@@ -104,7 +104,7 @@ def _set_up_apt(scratch: Path, apt_folder: Path) -> list[str]:
     (scratch / "status").touch()
     keyring = _keyring(scratch)
     mirror = _mirror(apt_folder, scratch)
-    (scratch / "sid.list").write_text(f"deb [arch=amd64 signed-by={keyring}] {mirror} sid main\n")
+    (scratch / "sid.list").write_text(f"deb [arch=amd64 signed-by={keyring}] {mirror} sid main\n", encoding="utf-8")
     options = {
         "Dir::Etc::SourceList": scratch / "sid.list",
         "Dir::Etc::SourceParts": os.devnull,
@@ -147,12 +147,12 @@ def _library_version(archives: Path) -> str:
 
 def _write_script(path: Path, script: str) -> None:
     path.parent.mkdir(exist_ok=True)
-    path.write_text(script)
+    path.write_text(script, encoding="utf-8")
     path.chmod(0o755)
 
 
 def _run(command: Sequence[str], cwd: Path | None = None) -> str:
-    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, errors="replace", check=False)
+    result = subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", errors="replace", check=False)
     if result.returncode != 0:
         output = result.stderr.strip()[-_QUOTED_CHARACTERS:]
         raise TriageError(
@@ -191,11 +191,11 @@ def _mirror(apt_folder: Path, scratch: Path) -> str:
 
     source_lists = [apt_folder / "sources.list", *sorted(apt_folder.glob("sources.list.d/*"))]
     for path in filter(Path.is_file, source_lists):
-        if mirror := _MIRROR_IN_SOURCES.search(path.read_text(errors="replace")):
+        if mirror := _MIRROR_IN_SOURCES.search(path.read_text(encoding="utf-8", errors="replace")):
             return mirror[1]
 
     mmdebstrap = shutil.which("mmdebstrap") or _unpack_host_package("mmdebstrap", scratch) / "usr/bin/mmdebstrap"
-    script = Path(mmdebstrap).read_text(errors="replace")
+    script = Path(mmdebstrap).read_text(encoding="utf-8", errors="replace")
     if mirror := _MIRROR_IN_MMDEBSTRAP.search(script):
         return mirror[1]
     raise TriageError("Found no Debian mirror. Set DEBIAN_MIRROR to one.")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 def loaded_files() -> tuple[str, ...]:
-    mappings = Path("/proc/self/maps").read_text(errors="replace").splitlines()
+    mappings = Path("/proc/self/maps").read_text(encoding="utf-8", errors="replace").splitlines()
     files = {line[line.index("/") :] for line in mappings if "/" in line and ".so" in line}
     return tuple(sorted(files))
 

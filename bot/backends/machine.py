@@ -56,14 +56,14 @@ def find_gpus(topology: Path = _TOPOLOGY, environ: Mapping[str, str] = os.enviro
 def _node_properties(topology: Path) -> Iterator[tuple[Path, dict[str, str]]]:
     for node in sorted(topology.glob("[0-9]*"), key=lambda path: int(path.name)):
         try:
-            text = (node / "properties").read_text()
+            text = (node / "properties").read_text(encoding="utf-8")
         except OSError:  # A container may not read the GPUs that it was not given, and ROCm skips them too.
             continue
         yield node, dict(re.findall(r"(\w+) (\d+)", text))
 
 
 def _memory_bytes(node: Path) -> int:
-    banks = "".join(path.read_text() for path in node.glob("mem_banks/*/properties"))
+    banks = "".join(path.read_text(encoding="utf-8") for path in node.glob("mem_banks/*/properties"))
     return sum(map(int, re.findall(r"size_in_bytes (\d+)", banks)))
 
 
@@ -136,6 +136,6 @@ def _read_near(library: Path, names: Sequence[str], pattern: re.Pattern[str]) ->
     for folder in library.parents[:_FOLDERS_SEARCHED]:
         for name in names:
             file = folder / name
-            if file.is_file() and (found := pattern.search(file.read_text(errors="replace"))):
+            if file.is_file() and (found := pattern.search(file.read_text(encoding="utf-8", errors="replace"))):
                 return found[1]
     return ""

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from ctypes import byref, c_bool, c_char_p, c_int, c_size_t, c_void_p
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,22 +43,28 @@ class _Layout(NamedTuple):
 
 
 def _open(prefix: str) -> ctypes.CDLL:
-    """Load the library under `prefix`. With no prefix, try the loader's own search, and then ROCm's folder."""
+    """Load the library under `prefix`. With no prefix, try AMD's wheel, the loader's own search, and ROCm's folder."""
     if prefix:
         candidates = _libraries_under(prefix)
     else:
         rocm = os.environ.get("ROCM_PATH", "/opt/rocm")
-        candidates = [_SONAME, *_libraries_under(rocm)]
+        candidates = [*_libraries_of_wheel(), _SONAME, *_libraries_under(rocm)]
 
-    problem = f"there is no lib/{_SONAME} under {prefix}"
+    problems = {}
     for candidate in candidates:
         try:
             return ctypes.CDLL(candidate)
         except OSError as error:
-            problem = str(error)
+            problems[candidate] = str(error)
     with suppress(OSError):  # the build's Python module may have brought it in, from wherever it is
         return ctypes.CDLL(_SONAME, mode=os.RTLD_NOLOAD)
-    raise UnavailableError(problem)
+    not_found = problems.pop(_SONAME, f"there is no lib/{_SONAME} under {prefix}")
+    raise UnavailableError(next(iter(problems.values()), not_found))  # a file that is there says more
+
+
+def _libraries_of_wheel() -> list[str]:
+    files = (file for wheel in metadata.distributions(name="migraphx-libs") for file in wheel.files or ())
+    return [str(file.locate()) for file in files if file.name.startswith(_SONAME)]
 
 
 def _libraries_under(root: str) -> list[str]:

@@ -20,7 +20,7 @@ from bot.core.migraphx.variables import RULE_FIRED
 from bot.core.system.files import file_holds
 
 _CLEAN_UP = "dead_code_elimination"
-# The GPU target's passes, in its order, less those that the driver does not offer by name. `ref` itself runs
+# The GPU target's passes, in its order. Those that a build's driver does not offer are left out. `ref` itself runs
 # insert_pad and auto_contiguous. The fusions are left out: `ref` cannot run a fused reduction or attention, and its
 # threads race on a fused pointwise operator.
 _PASSES = (
@@ -29,9 +29,11 @@ _PASSES = (
     "eliminate_identity", _CLEAN_UP,
     "simplify_qdq", "rewrite_quantization", _CLEAN_UP,
     "rewrite_rnn", _CLEAN_UP,
+    "rewrite_resize", _CLEAN_UP,
     "simplify_reshapes", "eliminate_identity", "eliminate_pad", _CLEAN_UP,
     "inline_module", "rewrite_pooling", _CLEAN_UP,
     "rewrite_gelu", "optimize_module", _CLEAN_UP,
+    "fuse_horizontal", _CLEAN_UP,
     "rewrite_reduce", _CLEAN_UP,
     "simplify_reshapes", _CLEAN_UP,
     "optimize_module", _CLEAN_UP,
@@ -102,7 +104,7 @@ class Optimizer(CLibrary):
         for name in passes:
             command += ["-p", name]
         return subprocess.run(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", check=False
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace", check=False
         )
 
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from bot.backends.jobs import LibraryInfo
+from bot.backends.ort_plugin import PROVIDER, ProviderPlugin
 from bot.backends.protocol import BackendError, Feeds, HarnessError, Shapes, UnavailableError
 from bot.tensors.values import BITS, Array, Tensor, Value
 
-PROVIDER = "MIGraphXExecutionProvider"
 CPU = "CPUExecutionProvider"
 
 # ONNX's numbers for the element types that NumPy lacks. Tensors of these types go in and out as raw buffers.
@@ -58,8 +58,8 @@ class OnnxRuntime:
             raise UnavailableError(f"onnxruntime does not import: {error}") from error
         self.ort = onnxruntime
         self.migraphx = migraphx
-        if migraphx and PROVIDER not in onnxruntime.get_available_providers():
-            raise UnavailableError(f"this Python's onnxruntime has no {PROVIDER}")
+        is_built_in = PROVIDER in onnxruntime.get_available_providers()
+        self.plugin = ProviderPlugin(onnxruntime) if migraphx and not is_built_in else None
 
     def describe(self) -> LibraryInfo:
         if self.migraphx:  # The version is that of the MIGraphX library that the provider loads.
@@ -77,6 +77,7 @@ class Session:
     def __init__(self, runtime: OnnxRuntime, path: str) -> None:
         self._ort = runtime.ort
         self._migraphx = runtime.migraphx
+        self._plugin = runtime.plugin
         self._path = path
         self._provider_options: dict[str, str] = {}
         self._session: Any = None
@@ -94,13 +95,13 @@ class Session:
         options = self._ort.SessionOptions()
         options.enable_profiling = self._migraphx
         options.profile_file_prefix = str(Path(tempfile.gettempdir(), "profile"))
-        providers: list[str | tuple[str, dict[str, str]]]
-        if self._migraphx:
-            options.log_severity_level = _LOG_WARNINGS
+        options.log_severity_level = _LOG_WARNINGS if self._migraphx else _LOG_ERRORS
+        providers: list[str | tuple[str, dict[str, str]]] | None = [CPU]
+        if self._plugin:
+            options.add_provider_for_devices([self._plugin.device], self._provider_options)
+            providers = None  # a list would take the place of the device
+        elif self._migraphx:
             providers = [(PROVIDER, self._provider_options), CPU]
-        else:
-            options.log_severity_level = _LOG_ERRORS
-            providers = [CPU]
         with _as_backend_errors():
             self._session = self._ort.InferenceSession(self._path, options, providers=providers)
         self._session.disable_fallback()

@@ -56,4 +56,4 @@ def _read_solved(path: Path) -> dict[str, Any]:
 
 
 def _write(path: Path, solved: dict[str, Any]) -> None:
-    path.write_text(json.dumps(list(solved.values()), indent=1))
+    path.write_text(json.dumps(list(solved.values()), indent=1), encoding="utf-8")

@@ -48,8 +48,9 @@ _ROWS = (
         module="bot.backends.migraphx",
         target="gpu",
         libraries=_MIGRAPHX_LIBRARIES,
-        install_hint="Install ROCm's MIGraphX (`apt install migraphx`), and give this user /dev/kfd and /dev/dri "
-        "through the groups video and render. With no AMD GPU, use --backend migraphx-ref.",
+        install_hint="Install ROCm's MIGraphX: amdrocm10-migraphx and amdrocm10-migraphx-dev, or before ROCm 10 "
+        "migraphx. Give this user /dev/kfd and /dev/dri through the groups video and render. "
+        "With no AMD GPU, use --backend migraphx-ref.",
         precisions=PRECISIONS,
         part="GPU",
         needs_gpu=True,
@@ -109,8 +110,8 @@ _ROWS = (
         module="bot.backends.ort",
         target="migraphx",
         libraries=("onnxruntime", *_MIGRAPHX_LIBRARIES),
-        install_hint="Install onnxruntime-migraphx, for this ROCm release, in an environment of its own, "
-        "and set runtimes.ort-migraphx.python.",
+        install_hint="In an environment of its own, install onnxruntime, onnxruntime-ep-migraphx and AMD's migraphx, "
+        "or up to ROCm 7.14 onnxruntime-migraphx. Then set runtimes.ort-migraphx.python.",
         precisions=("fp32", "fp16", "bf16"),  # for 8 bits it wants a calibration table from another tool
         part="ONNX Runtime provider",
         needs_gpu=True,

@@ -19,6 +19,7 @@ from bot.core.settings.schema import BuildSettings, RuntimeSettings, Settings
 from bot.core.system.console import say
 from bot.core.system.files import GB, cache_folder
 from bot.core.system.scratch import Scratch
+from bot.core.system.secrets import redact
 from bot.fixes.repository import Clone
 from bot.sources.store import Store
 from bot.sweep.machine.launches import with_build
@@ -81,7 +82,7 @@ class CommitBuilder:
                 except subprocess.TimeoutExpired:
                     problem = "The command took longer than build.minutes."
             log.seek(max(log.seek(0, os.SEEK_END) - _QUOTED_BYTES, 0))
-            printed = log.read().decode(errors="replace").strip()
+            printed = redact(log.read().decode(errors="replace")).strip()
         if problem and "No space left on device" in printed:
             raise disk_full(prefix)
         if problem:

@@ -80,7 +80,7 @@ def _do(job: jobs.AnyGraphJob, channel: Channel) -> object:
             for number, operator in enumerate(job.operators):
                 builtin.write_probe(job.folder / str(number), operator)
         case jobs.AsTest():
-            job.out.write_text(as_test(job.folder, job.name))
+            job.out.write_text(as_test(job.folder, job.name), encoding="utf-8")
         case jobs.WriteTestData():
             model = onnx.load(job.model, format="protobuf", load_external_data=False)
             write_set(model.graph, job.folder, read_bundle(job.data)[0])

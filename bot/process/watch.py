@@ -51,12 +51,12 @@ def resident_bytes(pid: int, inherited: int = 0) -> int:
     """
     total = 0
     with contextlib.suppress(OSError):
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        fields = Path(f"/proc/{pid}/stat").read_text(encoding="utf-8").rpartition(")")[2].split()
         own = int(fields[_RESIDENT_PAGES]) * _PAGE_BYTES
         is_copy = int(fields[_FLAGS]) & _FORKED_WITHOUT_EXEC
         total = max(own - inherited, 0) if is_copy else own
         for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in listing.read_text().split():
+            for child in listing.read_text(encoding="utf-8").split():
                 total += resident_bytes(int(child), inherited=own)
     return total
 

@@ -132,16 +132,11 @@ class Applier:
         elif change.moved and change.moved != marker.moved and planned.open:
             tag = comment_tag(f"{signature.id}-moved")
             self.tracker.comment(planned.number, tag, self.texts.moved(signature))
-        if change.labels:
-            self.tracker.add_labels(planned.number, change.labels)
-        if change.assignees:
-            self.tracker.add_assignees(planned.number, change.assignees)
-        marker = replace(
-            content.marker,
-            labels=(*marker.labels, *change.labels),
-            assignees=(*marker.assignees, *change.assignees),
-            revision=marker.revision + changes_state,
-        )
+        marker = replace(content.marker, revision=marker.revision + changes_state)
+        if change.labels and self.tracker.add_labels(planned.number, change.labels):
+            marker = replace(marker, labels=(*marker.labels, *change.labels))
+        if change.assignees and self.tracker.add_assignees(planned.number, change.assignees):
+            marker = replace(marker, assignees=(*marker.assignees, *change.assignees))
         content = _Content(marker=marker, title=content.title, render=content.render)
         number = self._edit(planned, content, opened=planned.open != changes_state)
         if number:

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
+from bot.core.errors import OutageError
 from bot.core.records.base import now
 from bot.core.records.case_list import Request
 from bot.core.records.tried import BuildOutcome
 from bot.core.settings.schema import Settings
+from bot.core.system.console import warn
 from bot.issues.markers.backlog import Backlog
 from bot.issues.markers.marker import Marker
 from bot.issues.markers.recovery import recover
@@ -127,7 +129,11 @@ class Publisher:
     def _adopt(self, ledger: Ledger, backlog: Backlog) -> None:
         settings = self._settings.issues
         likeness.relate(ledger, self._signer)
-        Adoption(ledger=ledger, tracker=self._tracker, accounts=backlog.accounts, settings=settings).settle()
+        try:
+            Adoption(ledger=ledger, tracker=self._tracker, accounts=backlog.accounts, settings=settings).settle()
+        except OutageError as error:
+            warn(f"It is not known which defects people have filed, so no new issue is filed. {error}")
+            ledger.reading.behind = True
 
     def _plan(self, ledger: Ledger, backlog: Backlog) -> tuple[Plan, Texts]:
         texts = Texts(ledger, self._settings, self._state)

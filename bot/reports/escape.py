@@ -9,6 +9,7 @@ from urllib.parse import quote
 from markupsafe import Markup
 
 from bot.core.system.console import printable
+from bot.core.system.secrets import redact
 
 _ZERO_WIDTH_SPACE = "\u200b"
 _AUTOLINK_START = re.compile(r"(?i)@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=//)|\bwww(?=\.)")
@@ -24,7 +25,7 @@ _SHELL_WRAP_COLUMN = 90
 
 def one_line(value: object, limit: int = 300) -> str:
     """Put a value on one printable line. If that is too long, leave out its middle."""
-    text = printable(" ".join(str(value).split()))
+    text = printable(" ".join(redact(str(value)).split()))
     if len(text) <= limit:
         return text
     half = limit // 2

@@ -15,6 +15,7 @@ from bot.core.records.base import digest
 from bot.core.settings.reader import did_you_mean
 from bot.core.system.console import plural
 from bot.core.system.files import MB, shipped
+from bot.core.system.secrets import redact
 from bot.core.system.text import read_text
 from bot.reports import escape
 
@@ -26,7 +27,7 @@ class Templates:
     """The built-in templates, with those in the user's `folder` in place of the ones that have the same name."""
 
     def __init__(self, folder: str = "") -> None:
-        built_in = {path.name: path.read_text() for path in shipped("templates").glob("*.j2")}
+        built_in = {path.name: path.read_text(encoding="utf-8") for path in shipped("templates").glob("*.j2")}
         custom = _read_custom_templates(folder, built_in)
         # A user's template can still reach the one that it replaces, as default/NAME.
         defaults = {f"default/{name}": text for name, text in built_in.items()}
@@ -41,7 +42,7 @@ class Templates:
         """Render at most `room` characters. Templates cut their lists to `rows` items, so fewer and fewer are tried."""
         for rows in _ROW_LIMITS:
             text = self._render_file(f"{name}.j2", {**variables, "rows": rows})
-            text = _EXTRA_BLANK_LINES.sub("\n\n", text).strip()
+            text = _EXTRA_BLANK_LINES.sub("\n\n", redact(text)).strip()
             # Even a template's own words may not open a marker.
             text = text.replace("<!-- migraphx-triage", "<!--  migraphx-triage")
             if len(text) <= room:

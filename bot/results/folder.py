@@ -19,6 +19,8 @@ from bot.core.records.results import Result
 from bot.core.records.run import Run
 from bot.core.system.console import warn
 from bot.core.system.files import MB, Files, inside, read_tree, tree_files
+from bot.core.system.secrets import holds_secret, redact, redact_bytes
+from bot.signatures.extract import clean
 from bot.signatures.logs import read_log
 
 RESULTS_FILE = "results.jsonl"
@@ -50,7 +52,7 @@ class Folder:
             raise UsageError(f"{file} is over {_LARGEST_FILE // MB} MB. Sweep in shards.")
         run = Run()
         if (path / RUN_FILE).is_file():
-            run = decode_stored(_start_of(path / RUN_FILE), Run, path / RUN_FILE)
+            run = decode_stored(redact_bytes(_start_of(path / RUN_FILE)), Run, path / RUN_FILE)
         if run.started == LONG_AGO:
             run = replace(run, started=datetime.fromtimestamp(stat.st_mtime, timezone.utc))
         if not run.id:
@@ -103,10 +105,10 @@ class Folder:
         path = inside(self.path, result.log)
         if path is None or not path.is_file():
             return result.title
-        return read_log(path)
+        return redact(clean(read_log(path)))
 
     def reproducer(self, result: Result) -> Files:
-        """Read a result's reproducer, or return no files if their names or size are not a reproducer's."""
+        """Read a result's reproducer, or no files if their names or size are wrong, or if it holds a secret."""
         folder = inside(self.path, result.reproducer)
         if folder is None or not (folder / "model.onnx").is_file():
             return {}
@@ -116,7 +118,8 @@ class Folder:
             return {}
         if sum(file.stat().st_size for file in files) > _LARGEST_REPRODUCER:
             return {}
-        return read_tree(folder)
+        tree = read_tree(folder)
+        return {} if holds_secret(tree["model.onnx"]) else tree
 
 
 def find_folders(paths: list[Path], *, missing_ok: bool = False) -> list[Folder]:
@@ -177,7 +180,7 @@ def _start_of(file: Path) -> bytes:
 
 def _decode(line: bytes, where: str) -> Result:
     """Decode one result. Another writer may use null, and may leave out the source and the blame."""
-    line = line.removeprefix(codecs.BOM_UTF8)
+    line = redact_bytes(line.removeprefix(codecs.BOM_UTF8))
     if b"null" in line:
         line = _without_nulls(line)
     result = decode_stored(line, Result, where)

@@ -14,6 +14,7 @@ from bot.core.records.base import digest
 from bot.core.records.results import Result
 from bot.core.records.run import Run
 from bot.core.system.files import Files, try_lock, write_atomically, write_tree
+from bot.core.system.secrets import redact, redact_bytes
 from bot.results.folder import RESULTS_FILE, RUN_FILE, UNFINISHED, Folder, holds_results
 
 # Fields that hold their default are left out of a line, except these, which every reader asks for.
@@ -57,7 +58,7 @@ class ResultsWriter:
 
     def describe(self, run: Run) -> None:
         text = msgspec.json.format(msgspec.json.encode(run))
-        write_atomically(self.path / RUN_FILE, text + b"\n")
+        write_atomically(self.path / RUN_FILE, redact_bytes(text) + b"\n")
         if run.state == "sick":  # so that users' scripts too see the results that count for nothing as skips
             self._rewrite(list(Folder(path=self.path, run=run).results()))
 
@@ -94,7 +95,7 @@ class ResultsWriter:
         stem = _file_stem(result)
         result = replace(result, log=f"logs/{stem}.log", reproducer="")
         (self.path / "logs").mkdir(exist_ok=True)
-        (self.path / result.log).write_bytes(log.encode(errors="replace"))
+        (self.path / result.log).write_bytes(redact(log).encode(errors="replace"))
         if reproducer:
             result = replace(result, reproducer=f"reproducers/{stem}")
             write_tree(self.path / result.reproducer, reproducer)
@@ -113,7 +114,7 @@ def _append_whole(stream: BinaryIO, line: bytes) -> None:
 
 
 def _file_stem(result: Result) -> str:
-    safe_name = re.sub(r"[^A-Za-z0-9_.-]+", "-", result.model)
+    safe_name = re.sub(r"[^A-Za-z0-9_.-]+", "-", redact(result.model))
     readable = safe_name[-80:].strip("-.")
     return ".".join((readable, *result.variant, digest(result.model, result.build.arch)[:8]))
 
@@ -122,4 +123,4 @@ def _line(result: Result) -> bytes:
     fields = msgspec.to_builtins(result)
     for name in _ALWAYS_WRITTEN:
         fields.setdefault(name, getattr(result, name))
-    return msgspec.json.encode(fields) + b"\n"
+    return redact_bytes(msgspec.json.encode(fields)) + b"\n"

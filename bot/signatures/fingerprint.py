@@ -12,6 +12,7 @@ from bot.core.findings import SPECIAL_SIZES
 from bot.core.migraphx.source_files import is_helper
 from bot.core.records.base import Record, digest
 from bot.core.settings.schema import UserRule
+from bot.core.system.secrets import redact
 from bot.core.terms import OWN_LINE, Blame
 from bot.signatures.extract import ErrorLine, clean, extract
 from bot.signatures.families import family_in_a_pattern, family_of
@@ -199,6 +200,7 @@ class Signer:
         return Explanation(cause=cause, rules=applied)
 
     def _sign_message(self, message: str, blame: Blame) -> Fingerprint:
+        message = redact(message)
         fingerprint = _of_error(self._normalize(message, applied=[]), blame)
         readable = with_meaningful_words_kept(message)
         if readable == message or fingerprint.is_assertion:

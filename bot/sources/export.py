@@ -11,13 +11,20 @@ from contextlib import suppress
 from pathlib import Path
 
 from bot.core.errors import ModelError
+from bot.core.system.console import warn
 from bot.core.system.files import locked
 from bot.process.environment import child_environment
 from bot.process.workspace import Workspace
 from bot.sources.hub.api import HubRepository
 
-# optimum-onnx pins a transformers that needs an older huggingface_hub than ours, and diffusers must suit that.
-REQUIREMENTS = ("optimum-onnx[onnxruntime]==0.1.0", "diffusers<0.36", "accelerate", "pillow", "timm", "sentencepiece")
+# optimum needs PyTorch's deprecated TorchScript exporter, so that is pinned. optimum-onnx pins a transformers that
+# needs an older huggingface_hub than ours, and diffusers must suit that.
+_PYTORCH = ("torch==2.14.1", "torchvision==0.29.1")
+REQUIREMENTS = (
+    *_PYTORCH, "optimum-onnx[onnxruntime]==0.1.0", "diffusers<0.36", "accelerate", "pillow", "timm", "sentencepiece",
+)  # fmt: skip
+_CPU_INDEX = "https://download.pytorch.org/whl/cpu"  # PyPI's build brings several GB of CUDA
+_OWN_SOURCES = re.compile(r"(?m)^\S+\.(?:(?:extra-)?index-url|no-index|find-links)=")
 _COMMAND_SECONDS = 3600
 _LONGEST_OUTPUT = 2500
 _INSTALLER_VARIABLES = re.compile(r"PIP_\w+|(?i:(?:https?|no)_proxy)|SSL_CERT_\w+|\w+_CA_BUNDLE")
@@ -80,12 +87,24 @@ def exporter_python(workspace: Workspace) -> str:
     python = home / "bin/python"
     stamp = home / "requirements.txt"
     with locked(workspace.cache / "export-environment.lock"):
-        is_current = stamp.exists() and stamp.read_text().split() == list(REQUIREMENTS)
+        is_current = stamp.exists() and stamp.read_text(encoding="utf-8").split() == list(REQUIREMENTS)
         if not is_current or not python.exists():
+            warn(f"Installing PyTorch and optimum into {home}, once. That takes several GB and some minutes.")
             _install_step(workspace, [sys.executable, "-m", "venv", "--clear", str(home)])
+            _try_cpu_build(workspace, python)
             _install_step(workspace, [str(python), "-m", "pip", "install", *REQUIREMENTS])
-            stamp.write_text("\n".join(REQUIREMENTS))
+            stamp.write_text("\n".join(REQUIREMENTS), encoding="utf-8")
     return str(python)
+
+
+def _try_cpu_build(workspace: Workspace, python: Path) -> None:
+    """Install PyTorch's CPU build if its index answers. A pip that was given sources of its own asks only those."""
+    environment = child_environment(_INSTALLER_VARIABLES)
+    pip = [str(python), "-m", "pip"]
+    configured = subprocess.run([*pip, "config", "list"], env=environment, capture_output=True, check=False)
+    if not _OWN_SOURCES.search(configured.stdout.decode(errors="replace")):
+        command = [*pip, "install", "--no-deps", "--retries", "1", "--index-url", _CPU_INDEX, *_PYTORCH]
+        _run(command, environment, workspace.scratch.path)
 
 
 def _install_step(workspace: Workspace, command: Sequence[str]) -> None:
@@ -123,7 +142,7 @@ def _task(repository: HubRepository, snapshot: Path) -> str:
     config = snapshot / "config.json"
     config_text = ""
     if config.is_file():
-        config_text = config.read_text(errors="replace")
+        config_text = config.read_text(encoding="utf-8", errors="replace")
     task = _OPTIMUM_TASKS.get(repository.task, repository.task)
     if task.endswith("-generation") or _GENERATING_ARCHITECTURE.search(config_text):
         return f"{task}-with-past"

@@ -13,6 +13,7 @@ from bot.core.backends import Traits
 from bot.core.errors import ModelError
 from bot.core.findings import Finding
 from bot.core.jobs.prepared import Prepared
+from bot.core.system.secrets import redact
 from bot.core.terms import DOING, OWN_LINE, STAGES, Blame, SkipReason, Stage, Status, Symptom
 from bot.process.messages import Outcome
 from bot.signatures.fingerprint import Fingerprint, Signer
@@ -93,7 +94,7 @@ def judge(outcome: Outcome[CaseReport], traits: Traits, signer: Signer) -> Verdi
 
 def _judge(outcome: Outcome[CaseReport], traits: Traits, signer: Signer) -> Verdict:
     stage: Stage = next((stage for stage in STAGES if stage == outcome.stage), "parse")
-    log = outcome.log
+    log = redact(outcome.log)  # before any part of it is cut, which could leave half a secret
     if log and not log.endswith("\n"):
         log += "\n"
     report = outcome.report

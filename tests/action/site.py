@@ -17,20 +17,32 @@ from tests.rigs.hub import Hub
 
 HERE = Path.cwd()
 STORE = HERE / "artifacts"
+IDS = HERE / "artifact-ids"
+# An artifact is a folder, and its id is a link to it. One that is uploaded again has a new id, and the old one is gone.
 COPIES = {
-    "upload-artifact": 'mkdir "$STORE/$NAME"; [ ! -d "$AT" ] || AT=$AT/.; cp -r "$AT" "$STORE/$NAME"',
-    "download-artifact": 'mkdir -p "$AT"; cp -r "$STORE"/${ALL:-$NAME/.} "$AT"',
+    "upload-artifact": """
+        find "$IDS" -lname "$STORE/$NAME" -delete; rm -rf "$STORE/$NAME"; mkdir "$STORE/$NAME"
+        [ ! -d "$AT" ] || AT=$AT/.; cp -r "$AT" "$STORE/$NAME"
+        id=$(date +%N); ln -s "$STORE/$NAME" "$IDS/$id"; echo "id=$id" >> "$GITHUB_OUTPUT"
+    """,
+    "download-artifact": """
+        mkdir -p "$AT"
+        if [ -n "$ID" ]; then cp -r "$IDS/$ID/." "$AT"; else cp -r "$STORE"/${ALL:-$NAME/.} "$AT"; fi
+    """,
 }
+_INPUTS = {"NAME": "name", "AT": "path", "ALL": "pattern", "ID": "artifact-ids", "OVERWRITE": "overwrite"}
 
 
 def stand_in(name):
-    step = {"shell": "bash", "run": COPIES[name]}
-    step["env"] = {"NAME": "${{ inputs.name }}", "AT": "${{ inputs.path }}", "ALL": "${{ inputs.pattern }}"}
-    inputs = {key: {"default": ""} for key in ("name", "path", "pattern", "overwrite")}
+    step = {"id": "copy", "shell": "bash", "run": COPIES[name]}
+    step["env"] = {variable: f"${{{{ inputs.{key} }}}}" for variable, key in _INPUTS.items()}
+    action = {
+        "inputs": {key: {"default": ""} for key in _INPUTS.values()},
+        "outputs": {"artifact-id": {"value": "${{ steps.copy.outputs.id }}"}},
+        "runs": {"using": "composite", "steps": [step]},
+    }
     (HERE / name).mkdir()
-    (HERE / name / "action.yml").write_text(
-        json.dumps({"inputs": inputs, "runs": {"using": "composite", "steps": [step]}})
-    )
+    (HERE / name / "action.yml").write_text(json.dumps(action))
     return HERE / name
 
 
@@ -62,6 +74,7 @@ class Site:
             "PIP_NO_INDEX": 1,
             "PIP_FIND_LINKS": wheels,
             "STORE": STORE,
+            "IDS": IDS,
         }
         self._command = [
             *(act, "-P", "self-hosted=-self-hosted", "-P", "ubuntu-latest=-self-hosted", "-s", f"GITHUB_TOKEN={TOKEN}"),
@@ -74,15 +87,16 @@ class Site:
     def configure(self, settings):
         Path("consumer/.github/migraphx-triage.yml").write_text(json.dumps({"backends": ["migraphx-ref"], **settings}))
 
-    def happen(self, event, payload=None):
+    def happen(self, event, payload=None, *, fails=False):
         """The log of the workflows that this starts."""
-        shutil.rmtree(STORE, ignore_errors=True)
-        STORE.mkdir()
+        for folder in (STORE, IDS):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
         Path("event.json").write_text(json.dumps(payload or {}))
         bare = {"PATH": os.environ["PATH"], "HOME": str(HERE / "home"), "ACT_DISABLE_VERSION_CHECK": "1"}
         words = [*self._command, event, "-e", HERE / "event.json"]
         done = subprocess.run(words, cwd="consumer", env=bare, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout[-8000:] + done.stderr[-3000:]
+        assert bool(done.returncode) == fails, done.stdout[-8000:] + done.stderr[-3000:]
         return done.stdout
 
     @property

@@ -14,7 +14,7 @@ WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["nights", "fixes"])
+@pytest.mark.parametrize("name", ["nights", "fixes", "forgery"])
 def test_the_workflows_tell_a_story_under_act(name):
     story = (sys.executable, "-m", f"tests.action.{name}", tools.conda("act"), tools.wheels(), tools.migraphx())
     succeeds(*tools.namespace(), *story, env={**os.environ, "PYTHONPATH": str(ROOT)})
@@ -41,6 +41,30 @@ def test_the_job_that_runs_a_contributor_s_code_has_no_secret_and_checks_out_the
     job = yaml.safe_load((ROOT / ".github/workflows/retest.yml").read_text())["jobs"]["build"]
     assert "secrets." not in str(job)
     assert job["steps"][0]["with"] == {"persist-credentials": False}
+
+
+def jobs_of(name):
+    return yaml.safe_load((ROOT / f".github/workflows/{name}.yml").read_text())["jobs"]
+
+
+def test_the_job_that_answers_a_pull_request_can_only_comment_on_it():
+    jobs = jobs_of("retest")
+    assert jobs["answer-pull-request"]["permissions"] == {"contents": "read", "pull-requests": "write"}
+    assert "needs.check.outputs.contributed != 'true'" in jobs["answer"]["if"]
+
+
+@pytest.mark.parametrize("name", ["sweep", "retest"])
+def test_each_list_of_cases_is_fetched_by_its_id(name):
+    steps = [step for job in jobs_of(name).values() for step in job["steps"] if "download-artifact" in step["uses"]]
+    lists = [step["with"] for step in steps if step["with"]["path"] == "triage-cases"]
+    assert lists
+    assert all(given.keys() == {"artifact-ids", "path"} for given in lists)
+
+
+@pytest.mark.parametrize("name", ["sweep", "retest"])
+def test_a_cancel_stops_every_job_on_the_gpu_runner(name):
+    on_the_runner = [job for job in jobs_of(name).values() if "self-hosted" in job["runs-on"]]
+    assert [job["name"] for job in on_the_runner if "always()" in job.get("if", "")] == []
 
 
 def step(**given):
@@ -70,7 +94,7 @@ def test_the_action_runs_the_whole_job_in_one_step(story, migraphx):
 def test_init_writes_three_files_and_overwrites_none(triage):
     triage("init", "--action", "acme/bot@0123abc")
     assert len(list(Path(".github").rglob("*.yml"))) == 3
-    assert Path(".github/workflows/retest.yml").read_text().count("uses: acme/bot@0123abc\n") == 4
+    assert Path(".github/workflows/retest.yml").read_text().count("uses: acme/bot@0123abc\n") == 5
     Path(".github/migraphx-triage.yml").write_text("sources: [mine]")
     assert "Nothing was written" in triage("init", "--action", "acme/bot@0123abc", code=2)
     assert Path(".github/migraphx-triage.yml").read_text() == "sources: [mine]"

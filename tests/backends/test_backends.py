@@ -8,7 +8,8 @@ import pytest
 from bot.backends import debian
 from bot.backends.jobs import LibraryInfo
 from bot.backends.machine import find_gpus, identify
-from bot.backends.ort import CPU, PROVIDER, judge_placement
+from bot.backends.ort import CPU, judge_placement
+from bot.backends.ort_plugin import PROVIDER
 from bot.backends.protocol import BackendError
 from bot.signatures.fingerprint import Signer
 from tests.rigs import models, tools

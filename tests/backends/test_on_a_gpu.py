@@ -119,9 +119,26 @@ def test_a_child_that_has_not_started_its_program_is_not_counted_twice():
     assert abs(with_child - alone) < len(hoard) / 2 < alone
 
 
+PLUGIN = """
+def get_ep_names(): return ["MIGraphXExecutionProvider"]
+def get_library_paths(): return [__file__.replace("onnxruntime_ep_migraphx.py", "libmigraphx-ep.so")]
+"""
+
+
+def test_a_plugin_that_the_real_onnx_runtime_cannot_load_is_named(triage, tmp_path):
+    Path("onnxruntime_ep_migraphx.py").write_text(PLUGIN)
+    settings = {"runtimes": {"ort-migraphx": {"env": {"PYTHONPATH": str(tmp_path)}}}}
+    printed = triage("doctor", "--backend", "ort-migraphx", code=3, settings=settings)
+    assert "libmigraphx-ep.so" in printed
+    assert "onnxruntime-ep-migraphx" in printed
+
+
 @pytest.mark.slow
-def test_the_provider_s_successful_path(sweep, tmp_path):
+@pytest.mark.parametrize("form", ["built in", "plugin"])
+def test_the_provider_s_successful_path(sweep, tmp_path, form):
     Path("site").mkdir()
+    if form == "plugin":
+        Path("site/onnxruntime_ep_migraphx.py").write_text(PLUGIN)
     shutil.copy(ROOT / "tests/rigs/provider.py", "site/sitecustomize.py")
     settings = {"runtimes": {"ort-migraphx": {"python": sys.executable, "env": {"PYTHONPATH": str(tmp_path / "site")}}}}
     path = save("models/two-sets/model.onnx", models.GOOD)

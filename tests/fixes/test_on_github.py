@@ -199,3 +199,29 @@ def test_a_regression_is_bisected_unasked_within_the_time_budget(story, regressi
     assert f"**The first bad commit** is {regression[0]}" in issue.body
     assert said(issue) == []
     assert selected(**{"bisect-regressions": True}) == 0
+
+
+@pytest.mark.parametrize("forgery", ["no request", "no list", "another pull request", "an issue's retest"])
+@pytest.mark.parametrize("on_pull", [True, False])
+def test_a_list_that_the_built_code_replaced_is_refused(story, github, pull, monkeypatch, capsys, forgery, on_pull):
+    issue = story.issue("Foo")
+    event = github.event(pull, "/retest") if on_pull else github.event(issue, f"/retest --pr {pull.number}")
+    assert accepted(story, event)
+    monkeypatch.setenv("GITHUB_EVENT_NAME", "issue_comment")
+    monkeypatch.setenv("GITHUB_EVENT_PATH", "event.json")
+    story.publish("built", "--cases", "cases.json")
+    assert "did not finish" in said(pull)[0]
+
+    cases = json.loads(Path("cases.json").read_text())
+    if forgery == "another pull request":
+        cases["request"]["pull"]["number"] = issue.number
+    elif forgery == "an issue's retest":
+        del cases["request"]["pull"]
+    else:
+        del cases["request"]
+    Path("cases.json").write_text(json.dumps(cases))
+    github.requests.clear()
+    flags = [] if forgery == "no list" else ["--cases", "cases.json"]
+    assert story.command("publish", story.results({"other": lacks("Forged")}), *flags) == 2
+    assert "nothing was published" in capsys.readouterr().err
+    assert github.requests == []

@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
 from urllib.parse import urlencode
 
@@ -18,6 +18,15 @@ RATE_LIMITS = (
     Reply(403, {"message": "API rate limit exceeded"}, {"x-ratelimit-remaining": 0, "x-ratelimit-reset": 1}),
 )
 _NOT_ACCESSIBLE = Reply(403, {"message": "Resource not accessible by integration"})
+_BY_ID = "/repositories/1"  # where an old name redirects to
+_PUSH_PROTECTION = """#!/bin/sh
+found=$(git grep -I -n -E '{pattern}' $3 | cut -d: -f2,3 | head -5)
+[ -n "$found" ] || exit 0
+echo "error: GH013: Repository rule violations found for $1." >&2
+echo "- Push cannot contain secrets" >&2
+for place in $found; do printf '  locations:\\n    - commit: %s\\n      path: %s\\n' $3 $place >&2; done
+exit 1
+"""
 _NOT_FOUND = Reply(404, {"message": "Not Found"})
 
 
@@ -74,6 +83,7 @@ class GitHub(Server):
         self.unlisted = set()  # numbers that lists do not show yet
         self.label_filter_works, self.seconds_a_change = True, 1
         self.has_issues, self.may_write, self.may_read_pull_requests = True, True, True
+        self.most_assignees = 10  # or 1, in a private repository on the free plan
         self.git_fault = None  # like `fault`, for git
         self.repo, self.old_names = REPO, []
         self.real_time, self._time = False, datetime(2026, 1, 1, tzinfo=timezone.utc)
@@ -87,7 +97,7 @@ class GitHub(Server):
 
     @property
     def writes(self):
-        return [item for item in self.requests if item.verb != "GET" and item.path.startswith("/repos")]
+        return [item for item in self.requests if item.verb != "GET" and item.path.startswith("/repos/")]
 
     def now(self):
         self._time += timedelta(minutes=1)
@@ -107,6 +117,12 @@ class GitHub(Server):
             if landed:
                 serve()
             return reply
+
+        self.fault = fault
+
+    def fail_always(self, verb, pattern, reply=BAD_GATEWAY):
+        def fault(request, serve):
+            return reply if request.verb == verb and re.search(pattern, request.path) else serve()
 
         self.fault = fault
 
@@ -156,10 +172,20 @@ class GitHub(Server):
 
     def add_ruleset(self):
         """Signed commits, on every branch."""
+        refusal = 'echo "error: GH013: Repository rule violations found for $1." >&2; exit 1'
+        self._add_hook(f"#!/bin/sh\ncase $1 in refs/heads/*) {refusal} ;; esac\n")
+
+    def add_push_protection(self, pattern):
+        self._add_hook(_PUSH_PROTECTION.format(pattern=pattern))
+
+    def refuse_first_push(self, words):
+        """A passing fault of the git server."""
+        self._add_hook(f'#!/bin/sh\ncase $1 in refs/heads/*) rm "$0"; echo "{words}" >&2; exit 1 ;; esac\n')
+
+    def _add_hook(self, script):
         hook = self._git_root / f"{REPO}.git/hooks/update"
         hook.parent.mkdir(exist_ok=True)
-        refusal = 'echo "error: GH013: Repository rule violations found for $1." >&2; exit 1'
-        hook.write_text(f"#!/bin/sh\ncase $1 in refs/heads/*) {refusal} ;; esac\n")
+        hook.write_text(script)
         hook.chmod(0o755)
 
     def reopen(self, issue):
@@ -191,7 +217,10 @@ class GitHub(Server):
         for name in self.old_names:
             if old := re.fullmatch(rf"/repos/{name}(/.*|)", request.path):
                 query = f"?{urlencode(request.query)}" * bool(request.query)
-                return Reply(301, {}, {"Location": f"{self.url}/repos/{self.repo}{old[1]}{query}"})
+                location = f"{self.url}{_BY_ID}{old[1]}{query}"
+                moved = {"message": "Moved Permanently", "url": location}
+                return Reply(301 if request.verb == "GET" else 307, moved, {"Location": location})
+        request = replace(request, path=request.path.replace(_BY_ID, f"/repos/{self.repo}"))
         if "/issues" in request.path and not self.has_issues:
             is_list = request.verb == "GET" and request.path.endswith("/issues")
             return Reply(200, []) if is_list else Reply(410, {"message": "Issues are disabled for this repo"})
@@ -296,7 +325,7 @@ class GitHub(Server):
         if "title" not in fields or _too_long(fields):
             return Reply(422, {"message": "Validation Failed"})
         more = {name: fields.get(name, []) for name in ("labels", "assignees")}
-        if not all(map(self._has_access, more["assignees"])):
+        if not all(map(self._has_access, more["assignees"])) or len(more["assignees"]) > self.most_assignees:
             return Reply(422, {"message": "Validation Failed"})
         return Reply(201, self._json(self.file(fields["title"], fields["body"], BOT, **more)))
 
@@ -318,8 +347,10 @@ class GitHub(Server):
         if part == "/labels":
             issue.labels = list(dict.fromkeys([*issue.labels, *request.json["labels"]]))
         elif part == "/assignees":
-            added = filter(self._has_access, request.json["assignees"])
-            issue.assignees = list(dict.fromkeys([*issue.assignees, *added]))
+            assignees = list(dict.fromkeys([*issue.assignees, *filter(self._has_access, request.json["assignees"])]))
+            if len(assignees) > self.most_assignees:
+                return Reply(422, {"message": "Validation Failed"})
+            issue.assignees = assignees
         elif request.verb == "PATCH":
             self._edit(issue, request.json)
         return Reply(200, self._json(issue))

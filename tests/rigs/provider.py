@@ -1,20 +1,29 @@
 """A stand-in for ONNX Runtime's MIGraphX provider, as of about 1.21, over the real CPU provider.
 
-Tests copy it to a folder on the worker's path, as sitecustomize.py.
+Tests copy it to a folder on the worker's path, as sitecustomize.py. With the plugin's package beside it, it has no
+built-in provider, and acts as onnxruntime-ep-migraphx does.
 """
 
 import json
+import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import onnxruntime
 
 PROVIDER, CPU = "MIGraphXExecutionProvider", "CPUExecutionProvider"
+IS_PLUGIN = Path(__file__).with_name("onnxruntime_ep_migraphx.py").exists()
+_STARTED_AS = os.getpid()
 _OPTIONS = {"migraphx_fp16_enable": ("True", "true", "False", "false")}
 
 
 class _Session(onnxruntime.InferenceSession):
     def __init__(self, path, options, providers):
-        (_, given), _ = providers
+        if IS_PLUGIN:
+            assert providers is None
+            given = options.given
+        else:
+            (_, given), _ = providers
         self._loaded = all(value in _OPTIONS.get(name, ()) for name, value in given.items())
         super().__init__(path, options, providers=[CPU])
 
@@ -34,5 +43,23 @@ class _Session(onnxruntime.InferenceSession):
         return path
 
 
+class _Options(onnxruntime.SessionOptions):
+    def add_provider_for_devices(self, devices, given):
+        assert [device.ep_name for device in devices] == [PROVIDER]
+        self.given = given
+
+
+def _register(name, path):
+    assert os.getpid() != _STARTED_AS, "HIP does not survive a fork"
+    assert path.endswith("libmigraphx-ep.so")
+    _devices.append(SimpleNamespace(ep_name=name))
+
+
+_devices = [SimpleNamespace(ep_name=CPU)]
 onnxruntime.InferenceSession = _Session
-onnxruntime.get_available_providers = lambda: [PROVIDER, CPU]
+if IS_PLUGIN:
+    onnxruntime.SessionOptions = _Options
+    onnxruntime.register_execution_provider_library = _register
+    onnxruntime.get_ep_devices = lambda: _devices
+else:
+    onnxruntime.get_available_providers = lambda: [PROVIDER, CPU]

@@ -6,49 +6,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import msgspec
-
 from bot.cli.shared.clients import github, settings_of, write_cases
 from bot.cli.shared.flag_groups import StateFlags
 from bot.cli.shared.ledger_access import open_context
 from bot.comments.commands import CommentSite, cases_for
+from bot.comments.event import CommentEvent, EventUser, read_event
 from bot.comments.syntax import CommandError, find_command, parse_command
 from bot.core.errors import TriageError, UsageError
-from bot.core.records.base import Time, now
 from bot.core.settings.schema import Settings
 from bot.core.system.console import plural, say
-from bot.core.system.files import MB
-from bot.core.system.text import read_text
 from bot.issues.trackers.protocol import Tracker
 from bot.publish.replies import post_reply
 from bot.reports.github.texts import COMMENT_CHARACTERS
 from bot.reports.github.workflow import set_outputs
 from bot.reports.templates import Templates
-
-_LARGEST_EVENT = 25 * MB
-
-
-class _EventUser(msgspec.Struct):
-    login: str
-    type: str = "User"
-
-
-class _EventComment(msgspec.Struct):
-    id: int
-    user: _EventUser
-    body: str | None = None
-    created_at: Time = msgspec.field(default_factory=now)
-
-
-class _EventIssue(msgspec.Struct):
-    number: int
-    pull_request: object = None
-
-
-class _CommentEvent(msgspec.Struct):
-    action: str
-    issue: _EventIssue
-    comment: _EventComment
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,12 +31,12 @@ class CommentArguments(StateFlags):
 
 def main(arguments: CommentArguments) -> int:
     settings = settings_of(arguments)
-    event = _read_event(arguments.event)
+    event = read_event(arguments.event)
     arguments = replace(arguments, repo=arguments.repo or os.environ.get("GITHUB_REPOSITORY"))
     if not arguments.repo:
         raise UsageError("Name the repository with --repo or GITHUB_REPOSITORY.")
     tracker = github(arguments.repo, settings)
-    set_outputs(accepted=False, builds=False, models=0)
+    set_outputs(accepted=False, builds=False, contributed=False, models=0)
     user = event.comment.user
     raw = find_command(event.comment.body or "")
     if not (raw and event.action == "created" and _is_person(user, settings)):
@@ -98,26 +69,18 @@ def main(arguments: CommentArguments) -> int:
     write_cases(arguments.out, cases)
     builds = cases.request is not None and cases.request.builds
     say(f"Accepted /{raw.verb}: {'commits to build' if builds else plural(len(cases.jobs), 'model') + ' to run'}.")
-    set_outputs(accepted=True, builds=builds, models=0 if builds else len(cases.jobs))
+    contributed = cases.request is not None and cases.request.pull is not None
+    set_outputs(accepted=True, builds=builds, contributed=contributed, models=0 if builds else len(cases.jobs))
     return 0
 
 
-def _read_event(path: Path | None) -> _CommentEvent:
-    path = path or Path(os.environ.get("GITHUB_EVENT_PATH") or "")
-    text = read_text(path, "the event (--event or GITHUB_EVENT_PATH)", _LARGEST_EVENT)
-    try:
-        return msgspec.json.decode(text, type=_CommentEvent)
-    except msgspec.DecodeError as error:
-        raise UsageError(f"{path} is not an issue_comment event: {error}. Check the workflow's `on:`.") from error
-
-
-def _is_person(user: _EventUser, settings: Settings) -> bool:
+def _is_person(user: EventUser, settings: Settings) -> bool:
     bot_accounts = {login.lower() for login in settings.issues.bot_accounts}
     is_bot = user.type == "Bot" or user.login.lower() in bot_accounts
     return not is_bot and re.fullmatch(r"[\w-]+", user.login) is not None
 
 
-def _refuse(tracker: Tracker, settings: Settings, event: _CommentEvent, error: CommandError) -> None:
+def _refuse(tracker: Tracker, settings: Settings, event: CommentEvent, error: CommandError) -> None:
     text = Templates(settings.issues.templates).render("refused.md", error.variables, COMMENT_CHARACTERS)
     post_reply(tracker, event.issue.number, event.comment.id, text)
     say(text)

@@ -1,5 +1,6 @@
 """`doctor`: the checks that a sweep starts with, for every backend and for a repository."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,12 @@ from bot.core.settings.schema import Settings
 from bot.core.system.console import human_size, say
 from bot.process.workspace import Workspace, open_workspace
 from bot.reports.templates import Templates
-from bot.sweep.machine.runtimes import open_backend, under_a_prefix
+from bot.sweep.machine.runtimes import Runtime, open_backend, under_a_prefix
+
+# A runner saves PATH and LD_LIBRARY_PATH as they were when it was registered, and never the others.
+_PROFILE_VARIABLES = (
+    "ROCM_PATH", "MIGRAPHX_PATH", "HIP_PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "HSA_OVERRIDE_GFX_VERSION",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,4 +88,31 @@ def _backend_works(workspace: Workspace, backend: Backend, archs: Sequence[str])
         return False
     for runtime in runtimes:
         say(f"yes  {runtime}")
+    first = runtimes[0]
+    if first.traits.part and not first.build.commit:
+        say(
+            "     This build names no commit, so its regressions get no compare link and no bisection. "
+            f"Install MIGraphX's development package, which has version.h, or set runtimes.{backend}.commit."
+        )
+    if needed := _variables_from_the_shell(workspace, first, archs):
+        say(
+            f"     This build is found only through this shell's {', '.join(needed)}, which a runner's service may "
+            f"lack. Set runtimes.{backend}.prefix, or put what is needed in runtimes.{backend}.env."
+        )
     return True
+
+
+def _variables_from_the_shell(workspace: Workspace, runtime: Runtime, archs: Sequence[str]) -> list[str]:
+    """Name the profile's variables that are set, if the backend has another build or none without them."""
+    present = {name: os.environ[name] for name in _PROFILE_VARIABLES if name in os.environ}
+    if not present or os.environ.get("GITHUB_ACTIONS"):
+        return []
+    for name in present:
+        del os.environ[name]
+    try:
+        builds = [other.build for other in open_backend(workspace, runtime.backend, archs)]
+    except TriageError:
+        builds = []
+    finally:
+        os.environ.update(present)
+    return [] if runtime.build in builds else list(present)

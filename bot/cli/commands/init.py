@@ -55,7 +55,7 @@ def main(arguments: InitArguments) -> int:
 def _content(name: str, action: str) -> bytes:
     """Return a shipped file, with its references to this repository pointed at `action`."""
     docs_url = f"https://raw.githubusercontent.com/{action.replace('@', '/')}/docs/"
-    text = shipped(name).read_text()
+    text = shipped(name).read_text(encoding="utf-8")
     text = text.replace("uses: ./\n", f"uses: {action}\n")
     text = text.replace("$schema=../docs/", f"$schema={docs_url}")
     return text.encode()
@@ -98,5 +98,5 @@ def _read_origin() -> _Origin:
 
 
 def _git(clone: str, *arguments: str) -> str:
-    output = subprocess.check_output(["git", "-C", clone, *arguments], text=True, stderr=subprocess.DEVNULL)
+    output = subprocess.check_output(["git", "-C", clone, *arguments], encoding="utf-8", stderr=subprocess.DEVNULL)
     return output.strip()

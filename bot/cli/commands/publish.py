@@ -6,6 +6,7 @@ from pathlib import Path
 from bot.cli.shared.clients import open_state, read_cases, settings_of
 from bot.cli.shared.flag_groups import PublishFlags
 from bot.cli.shared.publishing import announce, tracker_of
+from bot.comments.event import refuse_forged_request
 from bot.core.errors import TriageError, UsageError
 from bot.core.records.case_list import Request
 from bot.core.records.tried import BuildOutcome, find_build_outcome
@@ -25,6 +26,7 @@ class PublishArguments(PublishFlags):
 def main(arguments: PublishArguments) -> int:
     settings = settings_of(arguments)
     request = read_cases(arguments.cases).request if arguments.cases else None
+    refuse_forged_request(request)
     folders = _results(arguments, request)
     issues = arguments.issues_dir or arguments.folders[0] / "issues"
     tracker = tracker_of(arguments, settings, issues)

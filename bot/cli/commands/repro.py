@@ -196,4 +196,4 @@ def _print_as_test(settings: Settings, reproducer: Files, title: str) -> None:
             workspace.graphs.run(AsTest(folder=folder, name=name, out=folder / "test.py"))
         except ModelError as error:
             raise TriageError(f"{error.title}. Use --save for its files. {error.detail}") from error
-        say((folder / "test.py").read_text())
+        say((folder / "test.py").read_text(encoding="utf-8"))

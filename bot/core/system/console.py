@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Sequence
 from typing import TextIO
 
+from bot.core.system.secrets import redact
+
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORKFLOW_COMMAND = re.compile(r"(?m)^([^\S\n]*):(?=:)")
 _ROUNDS_TO_TEN = 9.95  # a size from here up is shown without a decimal
@@ -20,14 +22,14 @@ def printable(text: str) -> str:
 
 def _defuse(text: str) -> str:
     """Make text safe to print. The Actions runner obeys `::name::` at a line's start, and `##[name]` anywhere."""
-    text = printable(text)
+    text = redact(printable(text))
     text = _WORKFLOW_COMMAND.sub(r"\1: ", text)
     return text.replace("##[", "## [")
 
 
 def json_line(value: object) -> str:
     """Encode one line of JSON, with `##[` escaped, since the Actions runner would obey it even there."""
-    return json.dumps(value).replace("##[", "#\\u0023[") + "\n"
+    return redact(json.dumps(value)).replace("##[", "#\\u0023[") + "\n"
 
 
 def say(text: str = "") -> None:

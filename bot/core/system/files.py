@@ -106,6 +106,6 @@ def try_lock(descriptor: int) -> bool:
 def locked(path: Path) -> Iterator[None]:
     """Wait for the lock on this file, which is made if it is not there."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as stream:
+    with path.open("ab") as stream:
         fcntl.flock(stream, fcntl.LOCK_EX)
         yield

@@ -14,7 +14,7 @@ GitResult = subprocess.CompletedProcess[str]
 
 _TRIES = 5
 _TIMEOUT_SECONDS = 600
-_QUOTED_CHARACTERS = 600  # of git's error output
+_QUOTED_CHARACTERS = 800  # of git's error output
 _SETTINGS = (
     "core.symlinks=false",
     "core.autocrlf=false",
@@ -36,6 +36,8 @@ _VARIABLES = {
 }
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # these would point git at another checkout
 
+_PUSH_PROTECTION = "Push cannot contain secrets"  # it comes with a ruleset's code
+_PLACE_OF_SECRET = re.compile(r"path: (\S+):(\d+)")
 _RULESET = re.compile(r"GH013|GH006|rule violations|protected branch", re.IGNORECASE)
 _NO_PERMISSION = re.compile(r"(error:|HTTP) 40[13]\b|Authentication failed|could not read Username|Permission .*denied")
 _OUTAGE = re.compile(
@@ -43,6 +45,16 @@ _OUTAGE = re.compile(
     r"|Connection (reset|refused)|Empty reply|Operation too slow|early EOF|RPC failed; curl|(Recv|Send) failure"
     r"|TLS connection was non-properly terminated|unexpected disconnect"
 )
+# These pass, though they come as refusals.
+_PASSING_REFUSAL = re.compile(r"can be created or updated due to timeout|fatal error in commit_refs")
+
+
+class SecretRefusedError(TriageError):
+    """GitHub's push protection refused a push."""
+
+    def __init__(self, message: str, places: list[tuple[str, int]]) -> None:
+        super().__init__(message)
+        self.places = places  # each file and line that it named
 
 
 class Git:
@@ -91,6 +103,15 @@ class Git:
         return self.attempt("push", f"--force-with-lease={ref}:{expected}", "--", self._url, f"{commit}:{ref}")
 
     def error_for(self, result: GitResult) -> TriageError:
+        if _PUSH_PROTECTION in result.stderr:
+            places = [(file, int(line)) for file, line in _PLACE_OF_SECRET.findall(result.stderr)]
+            named = ", ".join(f"line {line} of {file}" for file, line in places) or "the ledger"
+            advice = (
+                f"GitHub's push protection found a secret in {named}, of a shape that the bot does not know. "
+                "Revoke it, take it out of the log or the model that holds it, and sweep again. "
+                "If it is no secret, allow it through the link above."
+            )
+            return SecretRefusedError(self._message(result, advice), places)
         if not self._branch:
             advice = "Check the address, that the token can read it, and that the disk has room."
         elif _RULESET.search(result.stderr):
@@ -124,7 +145,7 @@ class Git:
                 env=self._environment,
                 input="",
                 capture_output=True,
-                text=True,
+                encoding="utf-8",
                 errors="replace",
                 timeout=_TIMEOUT_SECONDS,
                 check=False,
@@ -137,7 +158,7 @@ class Git:
 
 def _is_outage(result: GitResult) -> bool:
     is_refusal = _RULESET.search(result.stderr) or _NO_PERMISSION.search(result.stderr)
-    return not is_refusal and _OUTAGE.search(result.stderr) is not None
+    return bool(_PASSING_REFUSAL.search(result.stderr) or (not is_refusal and _OUTAGE.search(result.stderr)))
 
 
 def _environment(server: str, token: str) -> dict[str, str]:

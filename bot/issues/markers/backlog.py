@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
+from bot.core.system.secrets import redact
 from bot.issues.markers import marker as markers
 from bot.issues.markers.marker import Marker
 from bot.issues.trackers.protocol import Issue
@@ -10,6 +13,7 @@ from bot.ledger.records import Ledger, Signature
 
 # The first release closed an issue that was this full without a word of that in its marker.
 _TOO_FULL_FOR_FORMAT_1 = 59_000
+_OUT_OF_DATE = "out of date"  # equals no hash, so that the plan edits the issue, open or closed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +51,10 @@ class Backlog:
 
     def marker_of(self, signature: Signature, issue: Issue) -> Marker | None:
         """The signature's marker, which the ledger holds if the issue has no room for it."""
-        return markers.read(signature.pending_marker or issue.body, signature.id)
+        marker = markers.read(signature.pending_marker or issue.body, signature.id)
+        text = markers.text_of(issue.body, signature.id)
+        is_leaking = redact(text) != text  # an earlier release wrote it
+        return replace(marker, identity=_OUT_OF_DATE) if marker and is_leaking else marker
 
     def closed_by_bot(self, issue: Issue, marker: Marker | None) -> bool:
         if issue.open or marker is None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from bot.core.errors import OutageError
 from bot.core.records.case_list import Tie
 from bot.core.settings.schema import Issues
 from bot.core.system.console import warn
@@ -70,8 +71,12 @@ class People:
             if issue is None or issue.number in visited or not self._may_be_duplicate(signature, issue):
                 return
             visited.add(issue.number)
+            try:
+                other = self.tracker.duplicate_of(issue.number)
+            except OutageError as error:
+                warn(f"A later run will find out whether issue {issue.number} was closed as a duplicate. {error}")
+                return
             signature.close_checked = issue.closed_at
-            other = self.tracker.duplicate_of(issue.number)
             if other and other not in visited and self._move(signature, other):
                 signature.merged_by_person = True
 

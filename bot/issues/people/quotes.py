@@ -7,15 +7,18 @@ from collections.abc import Iterator
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from bot.core.system.secrets import redact
 from bot.issues.markers import marker as markers
 from bot.ledger.theirs import Quotes
 from bot.signatures.every_error import PARSER_MESSAGE, error_lines, may_hold_error
 from bot.signatures.extract import clean, extract
+from bot.signatures.fingerprint import Signer
 
 _LONGEST_TEXT = 300_000
 _MOST_ERRORS = 200
 _LONGEST_LINE = 1000  # its end is kept, which has the message
 
+_SIGNER = Signer()
 _MARKDOWN = MarkdownIt("commonmark").enable("table").disable("inline")
 _HIDDEN = re.compile(r"<!--.*?(?:-->|\Z)|~~[^~\n]{1,1000}~~", re.DOTALL)  # a template's hint, or struck-out text
 _TAG = re.compile(r"</?(?:pre|code|details|summary|p|b|div|span|blockquote|ul|li)\b[^<>]{0,200}>")
@@ -28,7 +31,7 @@ _TASK = re.compile(r"^\[[ xX]\] ")
 
 
 def quotes_in(text: str, title: str = "") -> Quotes:
-    text = markers.without_blocks(clean(text[:_LONGEST_TEXT]))
+    text = redact(markers.without_blocks(clean(text[:_LONGEST_TEXT])))
     errors: list[str] = []
     mentions = [*error_lines(title), *_parser_messages(title)]
     could_quote = may_hold_error(text) or "`" in text or PARSER_MESSAGE.search(text)
@@ -42,7 +45,7 @@ def quotes_in(text: str, title: str = "") -> Quotes:
     is_aside = _ASIDE.search(text)
     mentions += [line for line in errors if is_aside or _DOUBTFUL.search(line)]
     errors = [line for line in errors if not is_aside and not _DOUBTFUL.search(line)]
-    return Quotes(errors=_bounded(errors), mentions=_bounded(mentions))
+    return Quotes(errors=_to_keep(errors, title), mentions=_to_keep(mentions, title))
 
 
 def _visible(token: Token) -> str:
@@ -81,6 +84,17 @@ def _parser_messages(line: str) -> Iterator[str]:
         yield found[0].partition("`")[0]
 
 
-def _bounded(lines: list[str]) -> tuple[str, ...]:
-    distinct = dict.fromkeys(line[-_LONGEST_LINE:] for line in lines)
-    return tuple(distinct)[:_MOST_ERRORS]
+def _to_keep(lines: list[str], title: str) -> tuple[str, ...]:
+    distinct = list(dict.fromkeys(redact(line)[-_LONGEST_LINE:] for line in lines))[:_MOST_ERRORS]
+    return tuple(dict.fromkeys(_needed_part(line, title) for line in distinct))
+
+
+def _needed_part(line: str, title: str) -> str:
+    """The least of a line that gives its fingerprint. What stands before an error may name a user or a machine."""
+    message = extract(line).message
+    from_the_source_file = line[max(line.rfind("src/"), 0) :]
+    for part in (message, from_the_source_file):
+        # A line that the title holds would be taken for the title's own.
+        if part not in title and _SIGNER(part) == _SIGNER(line):
+            return part
+    return line

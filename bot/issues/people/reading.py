@@ -5,7 +5,10 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from bot.core.errors import NewerFormatError, OutageError, TriageError
 from bot.core.records.base import LONG_AGO
+from bot.core.system.console import warn
+from bot.core.system.secrets import redact
 from bot.issues.markers import marker as markers
 from bot.issues.markers.marker import Marker
 from bot.issues.people.quotes import quotes_in
@@ -22,33 +25,49 @@ def read_changes(ledger: Ledger, tracker: Tracker, accounts: Collection[str]) ->
     """Read what changed since the last run. Returns the markers of the bot's comments in adopted issues."""
     if ledger.reading.rules != rules.VERSION:
         ledger.reading = Reading(rules=rules.VERSION)
-    reading = ledger.reading
-    reading.behind = True
+    ledger.reading.behind = True
+    found: dict[int, Marker] = {}
+    try:
+        pages_left = _read_issues(ledger, tracker, accounts)
+    except OutageError as error:
+        warn(f"People's issues could not be read, so no new issue is filed. {error}")
+        return found
+    try:
+        for comments in islice(tracker.changed_comments(ledger.reading.comments), pages_left):
+            for comment in comments.items:
+                if marker := _take_comment(ledger, comment, accounts):
+                    found[comment.issue] = marker
+            ledger.reading.comments = comments.next_since
+            ledger.reading.behind = not comments.is_last
+    except NewerFormatError:
+        raise
+    except TriageError as error:
+        warn(f"People's comments could not be read, so errors in new ones are not matched yet. {error}")
+        ledger.reading.behind = False
+    return found
+
+
+def _read_issues(ledger: Ledger, tracker: Tracker, accounts: Collection[str]) -> int:
+    """Read the issues that changed, and return how many pages this run may still read."""
     pages_left = _MOST_PAGES
-    for issues in islice(tracker.changed_issues(reading.issues), pages_left):
+    for issues in islice(tracker.changed_issues(ledger.reading.issues), pages_left):
         for issue in issues.items:
             take_issue(ledger, issue, accounts)
-        reading.issues = issues.next_since
+        ledger.reading.issues = issues.next_since
         pages_left -= 1
-    found = {}
-    for comments in islice(tracker.changed_comments(reading.comments), pages_left):
-        for comment in comments.items:
-            if marker := _take_comment(ledger, comment, accounts):
-                found[comment.issue] = marker
-        reading.comments = comments.next_since
-        reading.behind = not comments.is_last
-    return found
+    return pages_left
 
 
 def take_issue(ledger: Ledger, issue: Issue, accounts: Collection[str]) -> None:
     if issue.author in accounts and (issue.author.endswith("[bot]") or markers.read(issue.body)):
         ledger.their_issues.pop(issue.number, None)
         return
+    title = redact(issue.title)
     ledger.their_issues[issue.number] = replace(
         ledger.their_issues.get(issue.number) or TheirIssue(number=issue.number),
-        title=issue.title,
+        title=title,
         author=issue.author,
-        quotes=quotes_in(issue.body, issue.title),
+        quotes=quotes_in(issue.body, title),
         is_copy=markers.read(issue.body) is not None,
         open=issue.open,
         locked=issue.locked,

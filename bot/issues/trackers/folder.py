@@ -142,11 +142,13 @@ class FolderTracker:
         self._write(number, file)
         return self.get(number)
 
-    def add_labels(self, number: int, labels: Sequence[str]) -> None:
+    def add_labels(self, number: int, labels: Sequence[str]) -> bool:
         self._add(number, "labels", labels)
+        return True
 
-    def add_assignees(self, number: int, logins: Sequence[str]) -> None:
+    def add_assignees(self, number: int, logins: Sequence[str]) -> bool:
         self._add(number, "assignees", logins)
+        return True
 
     def _add(self, number: int, key: str, names: Sequence[str]) -> None:
         if self._path(number).is_file():

@@ -89,9 +89,11 @@ class Tracker(Protocol):
     def edit(self, number: int, change: Callable[[Issue], Edit | None]) -> Issue | None:
         """`change` is given the issue as it stands at the last moment, so that nobody's words are overwritten."""
 
-    def add_labels(self, number: int, labels: Sequence[str]) -> None: ...
+    def add_labels(self, number: int, labels: Sequence[str]) -> bool:
+        """Add labels, and raise nothing if that fails. Returns False if a later run should try again."""
 
-    def add_assignees(self, number: int, logins: Sequence[str]) -> None: ...
+    def add_assignees(self, number: int, logins: Sequence[str]) -> bool:
+        """Like `add_labels`."""
 
     def comment(self, number: int, tag: str, text: str) -> None:
         """Post a comment with `tag` as its hidden first line. If there is one with that tag already, edit it."""

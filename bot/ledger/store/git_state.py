@@ -8,14 +8,15 @@ from bot.core.errors import TriageError
 from bot.core.names import public
 from bot.core.system.console import warn
 from bot.core.system.files import Files
-from bot.core.system.git import Git
+from bot.core.system.git import Git, SecretRefusedError
 from bot.core.system.pace import Pace
 from bot.ledger.records import Ledger
 from bot.ledger.store.lease import Lease
 from bot.ledger.store.state import FolderState, Reproducers
-from bot.ledger.store.storage import HEAD_FILE, PARTS_FOLDER
+from bot.ledger.store.storage import HEAD_FILE, PARTS_FOLDER, forget_text_at, stores_secret
 
 _MOST_COMMITS = 10
+_MOST_PUSHES = 10  # of one save, since push protection names only five secrets at a time
 _OUR_FILES = {HEAD_FILE, PARTS_FOLDER, "reproducers", "README.md"}  # a branch with any other is someone's work too
 
 
@@ -33,6 +34,7 @@ class GitState:
         self._branch = branch
         self._branch_ref = f"refs/heads/{branch}"
         self._may_force_push = True
+        self._history_has_secret = False
         self._head = ""  # the branch's commit as last loaded or saved
         self._files = FolderState(work, keeps_damage=False)  # the branch's history does
         self._git = Git(self._url, work, server=server, token=token, branch=branch, pace=pace)
@@ -45,13 +47,27 @@ class GitState:
         self._head = self._git.fetch(self._branch_ref)
         if self._head:
             self._git.output("checkout", "--quiet", "--force", "--detach", self._head)
+        self._history_has_secret = stores_secret(self._files.folder)
         return self._files.load()
 
     def save(self, ledger: Ledger, reproducers: Reproducers) -> None:
         if self._lease.is_lost:
             raise TriageError("Another publisher took over the ledger while this one stalled. Publish again.")
-        self._files.save(ledger, reproducers)
-        self._commit_and_push()
+        for pushes in range(1, _MOST_PUSHES + 1):
+            self._files.save(ledger, reproducers)
+            try:
+                self._commit_and_push()
+                return
+            except SecretRefusedError as error:
+                if pushes == _MOST_PUSHES or not self._forget_texts(ledger, error):
+                    raise
+
+    def _forget_texts(self, ledger: Ledger, refusal: SecretRefusedError) -> bool:
+        """Drop people's texts in which GitHub found a secret. Returns whether there were any."""
+        issues = {forget_text_at(self._files.folder, ledger, file, line) for file, line in refusal.places} - {None}
+        for number in issues:
+            warn(f"GitHub found a secret in issue {number}, so its text is not kept. Have the secret revoked.")
+        return bool(issues)
 
     def _commit_and_push(self) -> None:
         self._git.output("add", "--all", "--force")
@@ -71,9 +87,13 @@ class GitState:
             self._push(self._commit(tree, depth=1))
             return
         depth = self._depth()
-        if depth >= _MOST_COMMITS and self._start_history_again(tree):
+        if (depth >= _MOST_COMMITS or self._history_has_secret) and self._start_history_again(tree):
+            self._history_has_secret = False
             return
         self._push(self._commit(tree, depth=depth + 1, parent=self._head))
+        if self._history_has_secret:
+            self._history_has_secret = False
+            warn(f"Earlier commits of the branch {self._branch} hold a secret. Revoke it, and rewrite that history.")
 
     def _commit(self, tree: str, *, depth: int, parent: str = "") -> str:
         """Commit a tree. The message states the history's length, which a shallow checkout cannot count."""
@@ -96,6 +116,8 @@ class GitState:
             return False
         commit = self._commit(tree, depth=1)
         push = self._git.replace_ref(self._branch_ref, expected=self._head, commit=commit)
+        if push.returncode != 0 and isinstance(error := self._git.error_for(push), SecretRefusedError):
+            raise error
         if push.returncode != 0:
             self._may_force_push = False
             warn(f"The history of the branch {self._branch} keeps growing. Allow force pushes to it, to bound it.")

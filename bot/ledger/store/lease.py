@@ -94,7 +94,7 @@ class Lease:
 def _machine_id() -> str:
     """Identify this machine, so that two processes get the same id only if they see the same process ids."""
     try:
-        boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        boot_id = Path("/proc/sys/kernel/random/boot_id").read_text(encoding="utf-8").strip()
         pid_namespace = Path("/proc/self/ns/pid").stat().st_ino
     except OSError:
         return f"{socket.gethostname()}/{uuid.uuid4().hex}"

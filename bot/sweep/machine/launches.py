@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from bot.backends import c_compiler, debian, no_card
+from bot.backends import c_compiler, debian, no_card, rocm
 from bot.backends.machine import Gpu
 from bot.core.backends import BACKENDS, Traits
 from bot.core.settings.schema import RuntimeSettings, Settings
@@ -46,23 +46,26 @@ def _ways_without_card(workspace: Workspace, arch: str) -> list[dict[str, str]]:
 
 
 def _builds(workspace: Workspace, traits: Traits) -> Iterator[BuildLaunch]:
-    """Yield the builds, best first: a named prefix alone, or else the machine's own libraries and then Debian's."""
+    """Yield the builds, best first: a named prefix alone, or else the loader's own, ROCm's, and then Debian's."""
     chosen = workspace.settings.runtimes.get(traits.name, RuntimeSettings())
     python = os.path.expanduser(chosen.python) or sys.executable  # noqa: PTH111  (a bare name is looked up on PATH)
+
+    def under(prefix: Path | None) -> Launch:
+        arguments = (traits.name, str(prefix or ""))
+        return Launch(module=_WORKER, arguments=arguments, python=(python,), env=_environment(chosen, prefix))
+
     prefix = named_prefix(workspace, traits)
-    plain = Launch(
-        module=_WORKER,
-        arguments=(traits.name, str(prefix or "")),
-        python=(python,),
-        env=_environment(chosen, prefix),
-    )
     if prefix and _launcher(prefix).exists():
-        yield _through_launcher(plain, prefix, chosen)
+        yield _through_launcher(under(prefix), prefix, chosen)
         return
-    yield BuildLaunch(launch=plain, commit=chosen.commit)
+    yield BuildLaunch(launch=under(prefix), commit=chosen.commit)
+    if prefix or not traits.part:
+        return
+    for packaged in rocm.migraphx_prefixes():
+        yield BuildLaunch(launch=under(packaged), commit=chosen.commit)
     installed = workspace.cache / "migraphx"
-    if not prefix and traits.in_debian_build and _launcher(installed).exists():
-        yield _through_launcher(plain, installed, chosen)
+    if traits.in_debian_build and _launcher(installed).exists():
+        yield _through_launcher(under(None), installed, chosen)
 
 
 def on_gpu(launch: Launch, gpu: Gpu | None) -> Launch:
@@ -97,7 +100,8 @@ def _leads_to(value: str, prefix: str) -> bool:
 def _environment(chosen: RuntimeSettings, prefix: Path | None) -> dict[str, str]:
     env = {name: str(value) for name, value in chosen.env.items()}
     if prefix:
-        folders = [f"{prefix}/lib", f"{prefix}/lib/migraphx/lib", os.environ.get("LD_LIBRARY_PATH")]
+        own = [prefix / "lib", prefix / "lib/migraphx/lib", *rocm.core_libraries(prefix)]
+        folders = [*map(str, own), os.environ.get("LD_LIBRARY_PATH")]
         env.setdefault("LD_LIBRARY_PATH", ":".join(filter(None, folders)))
     return env
 

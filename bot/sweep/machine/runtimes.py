@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from bot.core.records.base import digest
 from bot.core.records.results import Build
 from bot.core.settings.schema import RuntimeSettings
 from bot.core.system.console import warn
-from bot.core.system.files import locked
+from bot.core.system.files import file_holds, locked
 from bot.core.terms import Stage, is_before
 from bot.process.environment import worker_environment
 from bot.process.fork_server import ForkServer, Launch, StartError
@@ -40,6 +40,15 @@ class Runtime:
     server: ForkServer  # the server that passed the first check, on the first GPU
     checked_until: Stage  # how far the known-good model is taken
     kernel_cache: str
+    migraphx_libraries: tuple[Path, ...]  # as the worker loaded them
+    _words: dict[str, bool] = field(default_factory=dict)
+
+    def has(self, word: str) -> bool:
+        """Whether MIGraphX's libraries hold this name. With none to look in, it may be there."""
+        if word not in self._words:
+            libraries = self.migraphx_libraries
+            self._words[word] = not libraries or any(file_holds(path, word.encode()) for path in libraries)
+        return self._words[word]
 
     @property
     def backend(self) -> Backend:
@@ -178,11 +187,16 @@ def _start(workspace: Workspace, traits: Traits, candidate: BuildLaunch, arch: s
         server=server,
         checked_until=checked_until,
         kernel_cache=str(_open_kernel_cache(workspace.cache, build)) if keeps_kernels else "",
+        migraphx_libraries=tuple(filter(_holds_passes, map(Path, under_test))),
     )
 
 
 def _is_under_test(file: str, traits: Traits) -> bool:
     return any(part in Path(file).name for part in traits.libraries)
+
+
+def _holds_passes(library: Path) -> bool:
+    return library.name.startswith(("libmigraphx.", "libmigraphx_gpu.")) and library.is_file()
 
 
 def _open_kernel_cache(cache: Path, build: Build) -> Path:

@@ -92,7 +92,7 @@ class Diagnoser:
     def _switches(self, case: ReadyCase, verdict: Verdict) -> list[Switch]:
         if verdict.stage == "parse" or (verdict.fingerprint and verdict.fingerprint.input_free):
             return []
-        return switches_for(case.runtime.traits, self.workspace.settings.switches)
+        return switches_for(case.runtime.traits, self.workspace.settings.switches, case.runtime.has)
 
     def diagnose(self, case: ReadyCase, verdict: Verdict) -> Diagnosed:
         """Diagnose a failure within the budget. One whose log names its cause needs only one model's reproducer."""

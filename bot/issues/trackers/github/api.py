@@ -20,6 +20,7 @@ T = TypeVar("T")
 JsonObject = dict[str, Any]
 
 _MOST_TRIES = 5
+_MOST_REDIRECTS = 4
 _PAGE_SIZE = 100
 _QUOTED_CHARACTERS = 300  # of a refusal for which there is no advice
 
@@ -69,8 +70,9 @@ class _RateLimitError(_TransientError):
 class Api:
     def __init__(self, url: str, token: str, pace: Pace) -> None:
         self._pace = pace
+        self._url = url.rstrip("/")
         client = Github(
-            base_url=url.rstrip("/"),
+            base_url=self._url,
             auth=Auth.Token(token),
             retry=None,
             timeout=30,
@@ -83,6 +85,19 @@ class Api:
 
     def send(self, verb: str, url: str, body: object = None, **query: Any) -> Reply:
         """Send one request, once. Call this inside `persist`, which handles the failures that may pass."""
+        for _ in range(_MOST_REDIRECTS):
+            reply = self._request(verb, url, body, query)
+            if not _is_redirect(reply):
+                return reply
+            url = reply.headers["location"]
+            query = {}
+            if not url.startswith(f"{self._url}/"):
+                break
+        reason = "it redirects to another server, or in a circle"
+        message = f"GitHub did not carry out {verb} {url}: {reason}. Check the repository's name."
+        raise RefusedError(HTTPStatus.TEMPORARY_REDIRECT, message, reason)
+
+    def _request(self, verb: str, url: str, body: object, query: JsonObject) -> Reply:
         try:
             headers, data = self._requester.requestJsonAndCheck(verb, url, parameters=query or None, input=body)
         except requests.RequestException as error:
@@ -143,6 +158,16 @@ class Api:
     def graphql(self, query: str, variables: JsonObject) -> Any:
         body = {"query": query, "variables": variables}
         return self.call("POST", self._requester.graphql_url, body)
+
+
+def _is_redirect(reply: Reply) -> bool:
+    """Whether it is the 307 that a write to a renamed repository gets. PyGithub takes that for a success.
+
+    It hides the status too. A reply that has created something also names a location, but it has no `message`.
+    """
+    if "location" not in reply.headers:
+        return False
+    return not reply.data or (isinstance(reply.data, dict) and "message" in reply.data)
 
 
 def next_page(reply: Reply) -> str:

@@ -4,6 +4,7 @@ from datetime import datetime
 from http import HTTPStatus
 from typing import Literal
 
+from bot.core.errors import OutageError
 from bot.core.records.case_list import Pull
 from bot.issues.trackers.github.api import Api, JsonObject, RefusedError
 from bot.issues.trackers.github.changes import time_of
@@ -44,6 +45,6 @@ class PullRequests:
     def merged_by(self, commit: str) -> int | None:
         try:
             pulls = self._api.call("GET", f"{self._url}/commits/{commit}/pulls")
-        except RefusedError:
+        except (OutageError, RefusedError):
             return None
         return next((int(pull["number"]) for pull in pulls if pull.get("merged_at")), None)

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from http import HTTPStatus
 from typing import Any
 
-from bot.core.errors import TriageError
+from bot.core.errors import OutageError, TriageError
 from bot.core.settings.schema import Issues
 from bot.core.system.console import warn
 from bot.issues.trackers.github.api import Api, JsonObject, RefusedError
@@ -295,19 +295,24 @@ class GitHubTracker:
             raise TriageError(f"GitHub kept the old text of issue {number}. Shorten what people added to it.")
         return edited
 
-    def add_labels(self, number: int, labels: Sequence[str]) -> None:
-        try:
-            self._api.call("POST", f"{self._issue_url(number)}/labels", {"labels": list(labels)})
-        except RefusedError as error:
-            has_too_many_labels = error.status == HTTPStatus.UNPROCESSABLE_ENTITY  # GitHub allows a hundred
-            if not has_too_many_labels:
-                raise
+    def add_labels(self, number: int, labels: Sequence[str]) -> bool:
+        return self._add(number, "labels", labels) is not None
 
-    def add_assignees(self, number: int, logins: Sequence[str]) -> None:
+    def add_assignees(self, number: int, logins: Sequence[str]) -> bool:
         """GitHub passes over those who have no access, without a word."""
-        reply = self._api.call("POST", f"{self._issue_url(number)}/assignees", {"assignees": list(logins)})
-        if refused := set(logins) - self._parse_issue(reply).assignees:
+        reply = self._add(number, "assignees", logins)
+        if reply and (refused := set(logins) - self._parse_issue(reply).assignees):
             warn(f"GitHub would not assign {', '.join(sorted(refused))} to issue {number}. Check issues.routes.")
+        return reply is not None
+
+    def _add(self, number: int, what: str, names: Sequence[str]) -> Any:
+        """Add labels or assignees. Returns the reply, which is empty for a refusal, or None if GitHub is failing."""
+        try:
+            return self._api.call("POST", f"{self._issue_url(number)}/{what}", {what: list(names)})
+        except (OutageError, RefusedError) as error:
+            warn(f"Issue {number} did not get the {what} {', '.join(names)}. {error}")
+            is_final = isinstance(error, RefusedError) and error.status == HTTPStatus.UNPROCESSABLE_ENTITY
+            return {} if is_final else None  # an issue takes a hundred labels, and ten assignees or only one
 
     def comment(self, number: int, tag: str, text: str) -> None:
         try:
