@@ -18,6 +18,7 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 from benchmarks.changes import OTHER_OPERATOR
 from benchmarks.generated import issues, settings, unoptimized, with_a_verdict
 from benchmarks.harness import REF, results, triage
+from benchmarks.models import verdicts
 from benchmarks.planted import packaged
 from bot.core.jobs.graph_jobs import Prepare
 from bot.core.records.results import Override
@@ -29,6 +30,7 @@ from bot.graphs.references.bundles import read_bundle
 ORT = ("--backend", "ort-cpu")
 PAIRS_IN_A_FORM = 6
 GENERATED = 1000  # in each form
+_NO_EFFECT = 1e-3  # fp32's tolerance, which these models stay within when nothing is planted
 _SKIPPABLE = ("Relu", "Clip", "Sigmoid", "HardSigmoid", "Softmax", "Erf", "Tanh", "BatchNormalization", "Sqrt")
 
 
@@ -84,6 +86,8 @@ def fate(path: Path, pair: dict[str, str]) -> str:
     (result,) = results(Path("planted"))
     shutil.rmtree("planted")
     if result["status"] == "pass":
+        if result["error"] < _NO_EFFECT:
+            return "no effect"
         is_rounding = any(note.startswith("Rounding") for note in result.get("notes", ()))
         return "passes as rounding" if is_rounding else "within the tolerance"
     return "caught" if result.get("blame") == "compiler" else result.get("reason") or result["blame"]
@@ -103,7 +107,15 @@ def planted() -> None:
         fates = [fate(path, pair) for pair in pairs(path)[:PAIRS_IN_A_FORM]]
         print(f"{path}: {', '.join(fates)}")
         total.update(fates)
-    print(dict(total))
+    altering = total.total() - total["no effect"]
+    print(f"{dict(total)}: {total['caught'] / altering:.1%} of {altering} are caught")
+
+
+def real_models() -> None:
+    """List the verdicts of the forms with nothing planted, on real MIGraphX."""
+    forms = sorted(Path().glob("*_in_*.onnx"))
+    triage("sweep", *forms, *REF, "--fresh", *settings(), "--out", "real")
+    print(verdicts(results(Path("real"))))
 
 
 def false_blame() -> None:
@@ -125,4 +137,5 @@ def main() -> None:
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     planted()
+    real_models()
     false_blame()

@@ -39,6 +39,7 @@ class Verdict:
     wrong: tuple[Finding, ...] = ()
     error: float | None = None  # see `Result.error`
     data_set: int = 0
+    overflows: bool = False  # the model overflows fp16, which may or may not be why it is wrong
     reason: SkipReason | None = None
     notes: tuple[str, ...] = ()
 

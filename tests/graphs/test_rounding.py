@@ -112,3 +112,15 @@ def test_a_defect_that_later_layers_dilute_is_found_in_fp16(sweep, optimizer):
     assert sweep("models", "--no-diagnose", backend="migraphx-opt")["diluted"]["status"] == "pass"
     result = sweep("models", backend="migraphx-opt")["diluted"]
     assert result["diagnosis"]["cause"]["pass_at_fault"] == "eliminate_pad"
+
+
+@pytest.mark.driver
+def test_an_overflow_excuses_only_the_nodes_that_overflow(sweep, optimizer):
+    pad = "p = Pad(x, pads, value)\n c = Conv(p, w)"
+    constants = {"pads": np.array([0, 0, 2, 2, 0, 0, 2, 2]), "large": np.array(1e4, np.float32), "w": (2, 1, 3, 3)}
+    for name, value in (("sound", 0), ("broken", 3)):
+        graph = f"(float[1,1,6,6] x) => (float[] y) {{ {pad}\n a = Mul(c, large)\n b = Mul(a, a)\n y = Sqrt(b) }}"
+        save(name, parse(graph, value=np.array(value, np.float32), **constants))
+    results = sweep("models", "--precision", "fp16", backend="migraphx-opt")
+    assert results["sound"]["title"] == "fp16 overflow in Mul"
+    assert results["broken"]["diagnosis"]["cause"]["pass_at_fault"] == "eliminate_pad"

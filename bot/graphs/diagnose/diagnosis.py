@@ -14,6 +14,7 @@ from bot.core.system.console import human_size
 from bot.graphs.diagnose.cause.cause import CauseFinding, find_cause
 from bot.graphs.diagnose.cause.steadiness import measure_steadiness, set_hang_limit
 from bot.graphs.diagnose.excuses.false_alarms import amplifies_rounding, first_excuse
+from bot.graphs.diagnose.excuses.overflow import without_overflow
 from bot.graphs.diagnose.excuses.second_opinion import unless_evaluator_errs, with_second_opinion
 from bot.graphs.diagnose.free_axes import FreeAxes
 from bot.graphs.diagnose.output.describe import describe_node, types_of_node
@@ -85,6 +86,12 @@ class _FaultSearch:
         if self._shipped_outputs_are_stale(whole):
             self.best = DiagnosisState(false_alarm="stale data")
             return
+        if self._job.overflows:
+            whole = without_overflow(whole)
+            wrong = self._trials.run(whole).wrong if whole.nodes else ()
+            if not wrong:
+                return
+            self._job = replace(self._job, findings=wrong)
         if self._job.symptom == "hang":
             set_hang_limit(self._job, whole, self._trials)
         failing = self._locate(whole)

@@ -31,6 +31,7 @@ class Attempt:
     verdict: Verdict
     seconds: dict[str, float] = field(default_factory=dict)  # by stage
     flaky: bool = False
+    as_judged: Verdict | None = None  # the wrong output, where `verdict` puts it down to overflow
     in_doubt: bool = False  # it went wrong while it shared a GPU, which another case may have upset
 
 
@@ -69,7 +70,9 @@ class CaseRunner:
             return replace(attempt, verdict=verdict)
         if attempt.verdict.died and not died_twice:
             attempt = self._confirm(case, job, attempt)
-        return replace(attempt, verdict=self._blame_overflow(case, attempt.verdict))
+        if overflow := self._overflow(case, attempt.verdict):
+            return replace(attempt, verdict=overflow, as_judged=replace(attempt.verdict, overflows=True))
+        return attempt
 
     def stricter_tolerance(self, case: ReadyCase, verdict: Verdict) -> float | None:
         """Return the drift that fp16 usually stays within, if an fp16 model has passed with more."""
@@ -137,17 +140,17 @@ class CaseRunner:
         verdict = third.verdict.with_note(f"It did not do so every time: {first.verdict.title}")
         return replace(third, verdict=verdict, flaky=True)
 
-    def _blame_overflow(self, case: ReadyCase, verdict: Verdict) -> Verdict:
+    def _overflow(self, case: ReadyCase, verdict: Verdict) -> Verdict | None:
         """Blame a wrong output on the model, and not on the compiler, if one of its values does not fit in fp16."""
         in_fp16 = "fp16" in (case.variant.precision, *case.prepared.grades)
         if verdict.symptom != "wrong" or not in_fp16:
-            return verdict
+            return None
         outputs = [finding.output for finding in verdict.wrong if finding.kind not in ("shape", "count")]
         try:
             overflow = self.workspace.graphs.run(FindOverflow(model=case.fetched.path, data=case.data, outputs=outputs))
         except ModelError:
-            return verdict
+            return None
         if overflow is None:
-            return verdict
+            return None
         lines = [overflow.detail, *(finding.description for finding in verdict.wrong)]
         return verdicts.own_failure("verify", "model", f"fp16 overflow in {overflow.operator[:100]}", "\n".join(lines))

@@ -1,5 +1,6 @@
 """One ready case to its recorded result: run it, and if the compiler fails, find out what can be known."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import partial
 
@@ -42,6 +43,8 @@ class CaseTester:
         stricter = self.runner.stricter_tolerance(case, attempt.verdict)
         if stricter and self.options.diagnose:
             attempt, diagnosed = self._look_closer(case, stricter) or (attempt, diagnosed)
+        if attempt.as_judged and self.options.diagnose:
+            attempt, diagnosed = self._look_past_overflow(case, attempt) or (attempt, diagnosed)
         verdict = self._with_what_is_missing(case, diagnosed)
         result = self.results.of_case(case, verdict, seconds | attempt.seconds)
         diagnosis = diagnosed.diagnosis
@@ -85,11 +88,19 @@ class CaseTester:
     def _look_closer(self, case: ReadyCase, tolerance: float) -> tuple[Attempt, Diagnosed] | None:
         """Look for a piece that is beyond the tolerance, in a model whose later layers dilute the error."""
         strict = self.runner.run(case, self.options.until, fp16_tolerance=tolerance)
+        if strict.as_judged:
+            return self._look_past_overflow(case, strict)
         if not case.may_be_rounding(strict.verdict):
             return None
         diagnosed = self.diagnoser.diagnose(case, strict.verdict)
         has_no_such_piece = diagnosed.diagnosis is None and not diagnosed.cut_short
         return None if has_no_such_piece else (strict, diagnosed)
+
+    def _look_past_overflow(self, case: ReadyCase, attempt: Attempt) -> tuple[Attempt, Diagnosed] | None:
+        """Look for a defect among the nodes that do not overflow. Without one, the overflow is to blame."""
+        assert attempt.as_judged
+        diagnosed = self.diagnoser.diagnose(case, attempt.as_judged)
+        return (dataclasses.replace(attempt, verdict=attempt.as_judged), diagnosed) if diagnosed.diagnosis else None
 
     def _with_what_is_missing(self, case: ReadyCase, diagnosed: Diagnosed) -> Verdict:
         verdict = diagnosed.verdict

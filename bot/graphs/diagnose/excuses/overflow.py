@@ -30,6 +30,13 @@ def find_overflow(job: FindOverflow) -> Overflow | None:
     return None
 
 
+def without_overflow(specimen: Specimen) -> Specimen:
+    """Cut out the nodes that read or give a value that does not fit in fp16. The rest get the right inputs."""
+    too_large = {name for name in specimen.values if _peak(specimen, name) > FP16_MAX}
+    tensors = ([*reads(node), *node.output] for node in specimen.nodes)
+    return specimen.cut(position for position, names in enumerate(tensors) if too_large.isdisjoint(names))
+
+
 def _overflow_at(specimen: Specimen, node: NodeProto) -> Overflow | None:
     peak = max(_peak(specimen, name) for name in node.output)
     if peak <= FP16_MAX or node.op_type == "Constant":
