@@ -2,6 +2,7 @@
 
 import re
 
+from bot.core.findings import VERY_LARGE_TENSOR
 from bot.core.records.results import Diagnosis
 from bot.signatures.families import family_of
 from bot.signatures.fingerprint import Fingerprint
@@ -20,6 +21,8 @@ def title_with_cause(title: str, fingerprint: Fingerprint, diagnosis: Diagnosis)
         return title
     subject, message = _with_operator(title, diagnosis.operator)
     features = [_TYPED_INPUT.sub("", name) for name in diagnosis.cause.trigger or () if not _is_said(name, message)]
+    if VERY_LARGE_TENSOR in diagnosis.cause.also_needs:
+        features.append(VERY_LARGE_TENSOR)
     if features:
         return shortened(f"{subject} with {listed(features)}: {message}")
     return title if diagnosis.operator.lower() in title.lower() else shortened(f"{subject}: {message}")

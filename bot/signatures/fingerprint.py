@@ -15,7 +15,7 @@ from bot.core.settings.schema import UserRule
 from bot.core.system.secrets import redact
 from bot.core.terms import OWN_LINE, Blame
 from bot.signatures.extract import ErrorLine, clean, extract
-from bot.signatures.families import family_in_a_pattern, family_of
+from bot.signatures.families import family_of, pattern_as_seen_by
 from bot.signatures.rules import PLACEHOLDER, RULES, Rule
 from bot.signatures.titles import shortened, title_of, with_meaningful_words_kept
 from bot.signatures.traces import CAUSE_LINE, Trace, read_trace
@@ -302,7 +302,7 @@ def _refine_by_pass(fingerprint: Fingerprint, trace: Trace) -> Fingerprint:
     """Identify a failure by its pass, and its rule or else its pattern. One message of the pass's own is a group."""
     if not trace.pass_at_fault or fingerprint.kind == "unnamed":
         return fingerprint
-    identity = " ".join([trace.pass_at_fault, *map(family_in_a_pattern, trace.pattern)])
+    identity = " ".join([trace.pass_at_fault, *pattern_as_seen_by(trace.pass_at_fault, trace.pattern)])
     names_the_defect = not trace.operator and not fingerprint.is_generic
     group_id = _make_id(trace.pass_at_fault, fingerprint.id) if names_the_defect else ""
     by_pattern = replace(_refined(fingerprint, _make_id("pass", identity), trace), group_id=group_id)

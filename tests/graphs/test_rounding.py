@@ -124,3 +124,13 @@ def test_an_overflow_excuses_only_the_nodes_that_overflow(sweep, optimizer):
     results = sweep("models", "--precision", "fp16", backend="migraphx-opt")
     assert results["sound"]["title"] == "fp16 overflow in Mul"
     assert results["broken"]["diagnosis"]["cause"]["pass_at_fault"] == "eliminate_pad"
+
+
+def test_an_fp16_defect_within_the_tolerance_is_filed_and_its_reproducer_keeps_failing(triage, migraphx):
+    """Only the image's border is wrong."""
+    graph = "(float16[1,1,24,24] x) => (float16[] y) { p = Pad(x, pads, value)\n y = Conv(p, w) }"
+    weights = np.ones((1, 1, 3, 3), np.float16)
+    save("border", parse(graph, pads=np.array([0, 0, 1, 1, 0, 0, 1, 1]), value=np.array(0.1, np.float16), w=weights))
+    assert "eliminate_pad breaks Pad" in triage("run", "models", "--backend", "migraphx-ref", "--out", "out")
+    triage("repro", "#1", "--issues-dir", "out/issues", "--no-diagnose", code=1)
+    assert "Fixes" not in triage("check", "--issues-dir", "out/issues")

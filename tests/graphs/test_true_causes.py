@@ -9,6 +9,7 @@ from bot.graphs.diagnose.cause.steadiness import Steadiness
 from bot.signatures.fingerprint import Signer
 from tests.rigs import tools
 from tests.rigs.models import parse, save, ship
+from tests.rigs.story import with_pass, wrong
 
 COMPILE = "migraphx-gpu-compile"
 
@@ -92,4 +93,25 @@ def test_a_hang_is_traced_to_its_pass_within_the_time_for_a_diagnosis(sweep, gpu
     save("spins", graph)
     result = sweep("models", backend=COMPILE, settings={"skip-kernels": True, "limits": {"timeout": 10}})["spins"]
     assert result["diagnosis"]["cause"]["pass_at_fault"] == "fuse_pointwise"
+    assert result["diagnosis"]["operator"] == "If"
     assert result["cut_short"] is False
+
+
+def test_to_a_fusion_all_pointwise_operators_are_alike():
+    def identity(name, pattern):
+        return Signer()(with_pass(wrong("If"), name, pattern)["text"]).id
+
+    assert identity("fuse_pointwise", "Add Tanh If") == identity("fuse_pointwise", "Mul Sigmoid If")
+    assert identity("simplify_algebra", "Add Tanh If") != identity("simplify_algebra", "Mul Sigmoid If")
+
+
+def test_an_error_s_title_names_its_trigger(sweep, migraphx):
+    graph = '(float[1,2,3,4] x) => (float[] y) { y = Resize<axes = [2, 3]>(x, "", scales) }'
+    save("resize", parse(graph, 18, scales=np.array([2, 2], np.float32)))
+    assert sweep("models")["resize"]["title"].startswith("Resize with axes: ")
+
+
+def test_a_reproducer_is_reduced_to_the_end(sweep, migraphx):
+    weights = np.random.default_rng(0).integers(-99, 99, (7, 33)).astype(np.int8)
+    save("product", parse("(uint8[5,7] x) => (int32[5,33] y) { y = MatMulInteger(x, w) }", w=weights))
+    assert "constant int8[2, 2]" in sweep("models")["product"]["diagnosis"]["node"]

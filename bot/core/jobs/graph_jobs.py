@@ -115,6 +115,7 @@ class Diagnose(GraphJob[DiagnosisState], frozen=True):
     is_from_helper: bool  # the error comes from code that many operators share
     wants_trigger: bool  # for an error, whose message identifies it without one
     may_be_rounding: bool
+    tolerated: float  # in a closer look, the error that passes in a node by itself; else 0
     overflows: bool  # the model overflows fp16, so only the nodes that do not can be at fault
     is_quantized: bool  # the model or the sweep rounds to 8 bits or fewer
     made_up: bool  # the inputs are ours

@@ -3,7 +3,7 @@
 import re
 
 from bot.core.migraphx.namesakes import without_domain
-from bot.core.migraphx.switches import OPTIMIZER_PASSES
+from bot.core.migraphx.switches import PASSES
 
 # MIGraphX's operators and core types serve the parsers and passes of many ONNX operators.
 _HELPER_SITE = re.compile(
@@ -76,6 +76,11 @@ def is_helper(site: str) -> bool:
     return bool(_HELPER_SITE.search(site))
 
 
+def is_shared_code(site: str) -> bool:
+    """Like `is_helper`, with the parsers' common checks too. Their messages do name the operator."""
+    return is_helper(site) or site.endswith(("src/onnx/checks.cpp", "src/onnx/padding.cpp", "src/onnx/conv.cpp"))
+
+
 def file_of_parser(operator: str) -> str:
     """The file that turns this ONNX operator into MIGraphX's own, or "" if none is known."""
     stem = _PARSERS.get(without_domain(operator))
@@ -83,4 +88,4 @@ def file_of_parser(operator: str) -> str:
 
 
 def file_of_pass(name: str) -> str:
-    return f"src/{name}.cpp" if name in OPTIMIZER_PASSES else ""
+    return f"src/{name.replace('gpu::', 'targets/gpu/')}.cpp" if name in PASSES else ""

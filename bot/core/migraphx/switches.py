@@ -54,7 +54,11 @@ _OPTIMIZER_SWITCHES = _passes(
 # Its variable leaves the pass's first half on. Turning all of it off hides much else, so that is tried last.
 _WHOLE_GPU_PASSES = _passes("fuse_pointwise", "GPU")
 OF_EVERY_TARGET = _passes("eliminate_pad", "optimizer")
-OPTIMIZER_PASSES = {switch.name for switch in (*_OPTIMIZER_SWITCHES, *OF_EVERY_TARGET)}
+PASSES = {"fuse_reduce"} | {
+    switch.name
+    for switch in (*_GPU_TARGET_SWITCHES, *_OPTIMIZER_SWITCHES, *OF_EVERY_TARGET, *_WHOLE_GPU_PASSES)
+    if DISABLED_PASSES in switch.env
+}
 
 
 def switches_for(traits: Traits, own: Iterable[UserSwitch], build_has: Callable[[str], bool]) -> list[Switch]:

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 from onnx import NodeProto
@@ -24,9 +25,9 @@ from bot.graphs.diagnose.reduce.control_flow import bodies, simplify_control_flo
 from bot.graphs.diagnose.reduce.drift import first_drifting_piece, measure_drift
 from bot.graphs.diagnose.reduce.isolation import Isolation
 from bot.graphs.diagnose.reduce.narrow import narrow
-from bot.graphs.diagnose.reduce.shrink import shrink
+from bot.graphs.diagnose.reduce.shrink import shrink, shrink_to_the_end
 from bot.graphs.diagnose.trials import OutOfTimeError, TrialRunner
-from bot.graphs.model.graph import operator_name, subgraphs
+from bot.graphs.model.graph import depths_of, operator_name, subgraphs
 from bot.graphs.model.opening import open_model
 from bot.graphs.references.bundles import read_bundle
 from bot.graphs.references.onnx_runtime import ReferenceRefusedError
@@ -125,7 +126,8 @@ class _FaultSearch:
             return whole
         alone = Isolation(whole, self._trials, job.outputs).first_failing_node()
         if alone is not None:
-            return alone
+            is_tolerated = job.tolerated and self._trials.run(alone).error <= job.tolerated
+            return None if is_tolerated else alone
         return self._locate_drift(whole) if job.may_be_rounding else self._locate_group(whole)
 
     def _locate_drift(self, whole: Specimen) -> Specimen | None:
@@ -220,9 +222,8 @@ class _FaultSearch:
             last = found
         self.finished = True
         failing = last.specimen
-        for smaller in shrink(failing, self._trials) if may_shrink and failing is not as_cut else ():
-            failing = smaller
-            self._record(failing)
+        if may_shrink and self._job.symptom != "hang":
+            failing = self._shrink_last(failing)
         if (
             last.is_in_doubt
             and _can_stand_beside(failing, as_cut)
@@ -232,6 +233,26 @@ class _FaultSearch:
             failing = both
             self._record(failing)
         return failing
+
+    def _shrink_last(self, failing: Specimen) -> Specimen:
+        """Shrink the piece whose cause is known. ONNX's own tests are small, and keep their shapes where they can."""
+        if self._job.specification:
+            forms = shrink(failing, self._trials)
+        else:
+            forms = shrink_to_the_end(failing, partial(self._has_the_defect, like=self._trials.run(failing)))
+        for smaller in forms:
+            failing = smaller
+            self._record(failing)
+        return failing
+
+    def _has_the_defect(self, piece: Specimen, like: Trial) -> bool:
+        """Whether the piece fails in the same way as that trial, and is cured by the same workaround."""
+        trial = self._trials.run(piece, like=like)
+        is_alike = [finding.kind for finding in trial.wrong[:1]] == [finding.kind for finding in like.wrong[:1]]
+        if not is_alike or not self._trials.shows_failure(trial) or self._trials.is_rounding(piece, trial):
+            return False
+        cure = self._cause.workaround
+        return not cure or self._trials.run(piece, like=like, environment=cure).passed
 
     def _size_to_keep(self, failing: Specimen) -> int:
         """The size of its reproducer. One that fails before it runs can do without its test data."""
@@ -310,15 +331,11 @@ def _whole_model(job: Diagnose) -> Specimen:
     return evaluated
 
 
-def _computing_nodes(specimen: Specimen) -> list[NodeProto]:
-    return [node for node in specimen.nodes if node.op_type != "Constant"]
-
-
 def _node_at_fault(failing: Specimen, position: int | None) -> NodeProto:
-    """The node at that position, or else the only one, or else the last that is no Constant."""
-    if position is not None or len(failing.nodes) == 1:
-        return failing.nodes[position or 0]
-    return _computing_nodes(failing)[-1]
+    """The node at that position, or else the last one of the longest chain."""
+    if position is None:
+        _, position = max((depth, position) for position, depth in enumerate(depths_of(failing.nodes)))
+    return failing.nodes[position]
 
 
 def _can_stand_beside(plainest: Specimen, as_cut: Specimen) -> bool:

@@ -23,7 +23,8 @@ from bot.graphs.references.specimen import Specimen, reevaluate
 
 _TIMES_AS_LONG = 20  # A trial that takes this much longer than a similar one is spinning.
 _ONE_STEP_IN_8_BITS = 1 / 255
-_TINY_BYTES = 10_000
+_TIMES_IN_A_CLOSER_LOOK = 10  # what rounding explains, for an error that is within the tolerance
+TINY_BYTES = 10_000
 _TIMES_THE_LEAST = 3  # A tiny piece gets this many times `least_seconds`, since it too can make a pass spin.
 _HANGS_PER_BUDGET = 16  # A hang uses up whatever time it is given, so each trial gets only a share of the budget.
 
@@ -94,7 +95,7 @@ class TrialRunner:
             return self.hang_seconds
         if like:
             return self._job.least_seconds + _TIMES_AS_LONG * like.seconds
-        return _TIMES_THE_LEAST * self._job.least_seconds if specimen.size <= _TINY_BYTES else math.inf
+        return _TIMES_THE_LEAST * self._job.least_seconds if specimen.size <= TINY_BYTES else math.inf
 
     def _run_once(self, request: TrialRequest) -> Trial:
         seconds_left = self._clock.deadline - time.monotonic()
@@ -146,7 +147,8 @@ class TrialRunner:
         if self._job.is_quantized:  # a piece may have lost its quantizer, or sit at the very end of a range
             explained = {name: max(error, _ONE_STEP_IN_8_BITS) for name, error in explained.items()}
         times = {finding: times_explained([finding], explained) for finding in wrong}
-        beyond = [finding for finding in wrong if times[finding] > FAR_BEYOND]
+        least = _TIMES_IN_A_CLOSER_LOOK if self._job.tolerated else FAR_BEYOND
+        beyond = [finding for finding in wrong if times[finding] > least]
         return sorted(beyond, key=times.__getitem__, reverse=True)
 
     def with_rounded_inputs(self, specimen: Specimen) -> Specimen:

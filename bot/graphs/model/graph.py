@@ -103,6 +103,17 @@ def ancestors(nodes: Sequence[NodeProto], names: Iterable[str]) -> list[int]:
     return list(found)
 
 
+def depths_of(nodes: Sequence[NodeProto]) -> list[int]:
+    """For each node, the length of the longest chain of nodes that ends in it. Constant nodes do not count."""
+    of_tensors: dict[str, int] = {}
+    depths = []
+    for node in nodes:
+        deepest = max((of_tensors.get(name, 0) for name in reads(node)), default=0)
+        depths.append(deepest + (node.op_type != "Constant"))
+        of_tensors.update(dict.fromkeys(node.output, depths[-1]))
+    return depths
+
+
 def all_reads(nodes: Iterable[NodeProto]) -> list[str]:
     return [name for node in nodes for name in reads(node)]
 

@@ -4,6 +4,7 @@ import re
 from typing import Literal
 
 from bot.core.backends import BACKENDS, REFERENCE_TARGET
+from bot.core.findings import WAYS_TO_BE_WRONG
 from bot.core.records.results import Cause
 from bot.core.terms import PARTS, Part
 from bot.ledger.queries import evidence
@@ -43,6 +44,8 @@ def part_of(signature: Signature) -> Part | None:
         return cause.part
     if signature.founder.fingerprint.is_from_gpu_operator:  # it may be thrown by a check that all targets share
         return "GPU"
+    if cause.noticed_by and cause.how != WAYS_TO_BE_WRONG["type"]:
+        return None  # the parser only came upon a shape, which the operator's own code may have worked out
     suspects = {_suspect(sighting, file) for sighting in cases_of(signature)}
     if "parser" not in suspects and (None in suspects or cause.on_ref == "fails"):
         return None  # the parser and the operators' own code both serve every target, and nothing says which it is

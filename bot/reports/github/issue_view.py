@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from bot.core.backends import BACKENDS
 from bot.core.cases import CaseKey
-from bot.core.migraphx.source_files import file_of_parser, file_of_pass, is_helper
+from bot.core.migraphx.source_files import file_of_parser, file_of_pass, is_shared_code
 from bot.core.records.results import Build, Diagnosis, Input, Model
 from bot.core.settings.schema import Issues
 from bot.core.system.console import human_size
@@ -142,7 +142,7 @@ def _code(ledger: Ledger, signature: Signature, settings: Issues) -> View | None
     """The file of the pass or the operator at fault, for a failure that no throw in that file points to."""
     diagnosis = signature.diagnosis
     place = classify.place_of(signature)
-    if diagnosis is None or signature.blame != "compiler" or (place and not is_helper(place[0])):
+    if diagnosis is None or signature.blame != "compiler" or (place and not is_shared_code(place[0])):
         return None
     if diagnosis.cause.pass_at_fault:
         file = file_of_pass(diagnosis.cause.pass_at_fault)

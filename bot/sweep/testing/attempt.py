@@ -49,13 +49,11 @@ class CaseRunner:
     deadline: Deadline
     after_attempt: Callable[[Runtime, Slot, Verdict], None]
 
-    def run(self, case: ReadyCase, until: Stage, *, fp16_tolerance: float | None = None) -> Attempt:
+    def run(self, case: ReadyCase, until: Stage) -> Attempt:
         until = min(until, case.runtime.traits.last_stage, key=STAGES.index)
         checked = case.prepared.checked
         stops_early = not checked and is_before("compile", until)  # running with unchecked inputs would prove nothing
         job = self.job(case, case.fetched.path, case.data, "compile" if stops_early else until)
-        if fp16_tolerance:
-            job = replace(job, tolerances=job.tolerances | {"fp16": fp16_tolerance})
         with self.slots.borrow(case.urgency, whole_gpu=case.needs_whole_gpu) as slot:
             if self.deadline.passed:
                 return Attempt(verdict=verdicts.skipped("fetch", "not-run"))
@@ -78,7 +76,7 @@ class CaseRunner:
         """Return the drift that fp16 usually stays within, if an fp16 model has passed with more."""
         tolerance = self.workspace.settings.tolerances.fp16 * _USUAL_SHARE_OF_FP16_TOLERANCE
         is_unusual = verdict.status == "pass" and (verdict.error or 0) > tolerance
-        may_look_closer = case.kind in ("real", "generated") and not case.override.tolerance
+        may_look_closer = case.kind != "operator test" and not case.override.tolerance
         is_only_fp16 = {case.variant.precision, *case.prepared.grades} - {"fp32"} == {"fp16"}
         return tolerance if is_unusual and may_look_closer and is_only_fp16 else None
 
@@ -87,6 +85,8 @@ class CaseRunner:
         tolerances = msgspec.structs.asdict(self.workspace.settings.tolerances)
         if case.override.tolerance:
             tolerances = dict.fromkeys(tolerances, case.override.tolerance)
+        if case.fp16_tolerance:
+            tolerances["fp16"] = case.fp16_tolerance
         return CaseJob(
             model=str(model),
             data=str(data),

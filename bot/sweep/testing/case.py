@@ -41,7 +41,7 @@ class CaseTester:
         attempt = self._run(case)
         diagnosed = self._diagnose(case, verdicts.unless_invalid(attempt.verdict, case.prepared))
         stricter = self.runner.stricter_tolerance(case, attempt.verdict)
-        if stricter and self.options.diagnose:
+        if stricter and (self.options.diagnose or case.kind == "reproducer"):
             attempt, diagnosed = self._look_closer(case, stricter) or (attempt, diagnosed)
         if attempt.as_judged and self.options.diagnose:
             attempt, diagnosed = self._look_past_overflow(case, attempt) or (attempt, diagnosed)
@@ -86,15 +86,16 @@ class CaseTester:
         return Diagnosed(verdict=verdict)
 
     def _look_closer(self, case: ReadyCase, tolerance: float) -> tuple[Attempt, Diagnosed] | None:
-        """Look for a piece that is beyond the tolerance, in a model whose later layers dilute the error."""
-        strict = self.runner.run(case, self.options.until, fp16_tolerance=tolerance)
-        if strict.as_judged:
+        """Look for a few nodes that drift far beyond their rounding, in a model that is within the tolerance."""
+        case = dataclasses.replace(case, fp16_tolerance=tolerance)
+        strict = self.runner.run(case, self.options.until)
+        if strict.as_judged and self.options.diagnose:
             return self._look_past_overflow(case, strict)
         if not case.may_be_rounding(strict.verdict):
             return None
-        diagnosed = self.diagnoser.diagnose(case, strict.verdict)
-        has_no_such_piece = diagnosed.diagnosis is None and not diagnosed.cut_short
-        return None if has_no_such_piece else (strict, diagnosed)
+        diagnosed = self._diagnose(case, strict.verdict)
+        has_no_such_nodes = self.options.diagnose and diagnosed.diagnosis is None and not diagnosed.cut_short
+        return None if has_no_such_nodes else (strict, diagnosed)
 
     def _look_past_overflow(self, case: ReadyCase, attempt: Attempt) -> tuple[Attempt, Diagnosed] | None:
         """Look for a defect among the nodes that do not overflow. Without one, the overflow is to blame."""

@@ -172,6 +172,7 @@ class Diagnoser:
                 is_from_helper=verdict.symptom == "error" and self.signer.is_from_helper(verdict.log),
                 wants_trigger=wants_trigger and not verdict.fingerprint.input_free,
                 may_be_rounding=verdict.overflows or case.may_be_rounding(verdict),
+                tolerated=self.workspace.settings.tolerances.fp16 if case.fp16_tolerance else 0,
                 overflows=verdict.overflows,
                 is_quantized="quantized" in case.prepared.grades or case.variant.precision in CALIBRATED,
                 made_up=not shipped,

@@ -31,6 +31,7 @@ class ReadyCase:
     data: Path  # the folder of its inputs and right outputs
     override: Override
     job: Job
+    fp16_tolerance: float | None = None  # in place of the settings', for a closer look
 
     @property
     def key(self) -> CaseKey:

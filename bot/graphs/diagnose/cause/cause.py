@@ -16,7 +16,7 @@ from bot.graphs.diagnose.cause.trigger import TriggerFinding, TriggerSearch
 from bot.graphs.diagnose.reduce.isolation import Isolation
 from bot.graphs.diagnose.trials import TrialRunner
 from bot.graphs.model.editing import fixed_value_info
-from bot.graphs.model.graph import STANDARD_DOMAINS, operator_name, subgraphs
+from bot.graphs.model.graph import STANDARD_DOMAINS, depths_of, operator_name, subgraphs
 from bot.graphs.references.agreement import TrustedReferences
 from bot.graphs.references.specimen import Specimen
 
@@ -157,14 +157,11 @@ def _only_noticed(job: Diagnose, found: CauseFinding, trials: TrialRunner) -> Ca
 
 def _pattern(specimen: Specimen) -> tuple[str, ...]:
     """The operators, each after those that it reads from, in an order that does not depend on the file's."""
-    depths: dict[str, int] = {}
-    placed = []
-    for node in specimen.nodes:
-        if node.op_type == "Constant" and len(specimen.nodes) > 1:
-            continue
-        depth = max((depths.get(name, 0) for name in node.input), default=0) + 1
-        depths.update(dict.fromkeys(filter(None, node.output), depth))
-        placed.append((depth, operator_name(node)))
+    placed = [
+        (depth, operator_name(node))
+        for depth, node in zip(depths_of(specimen.nodes), specimen.nodes, strict=True)
+        if node.op_type != "Constant" or len(specimen.nodes) == 1
+    ]
     return tuple(name for _, name in sorted(placed))
 
 

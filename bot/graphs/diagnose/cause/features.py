@@ -116,8 +116,25 @@ def _attributes(draft: Draft) -> Iterator[Feature]:
         if item.name in _TYPE_ATTRIBUTES and item.i not in (TensorProto.FLOAT, TensorProto.UNDEFINED):
             kind = type_class(np.dtype(helper.tensor_dtype_to_np_dtype(item.i)))
             yield Feature(f"{kind} output", partial(_set_attribute, item.name, TensorProto.FLOAT), is_type=True)
+        elif (draft.node.op_type, item.name) == ("Resize", "axes"):
+            yield Feature(item.name, _resize_every_axis)
         elif item.name not in described or not described[item.name].required:
             yield Feature(attribute_feature(item), partial(_drop_attribute, item.name))
+
+
+def _resize_every_axis(draft: Draft) -> None:
+    """Drop Resize's `axes`, and write out its other inputs for the axes that it left alone."""
+    tensors = draft.tensors()
+    axes = list(attribute(draft.node, "axes"))
+    shape = np.array(tensors[draft.node.input[0]].shape)
+    ones = np.ones_like(shape)
+    unchanged = (np.stack([0 * ones, ones]), ones[None], shape[None])  # roi, scales and sizes
+    for name, whole in zip(draft.node.input[1:], unchanged, strict=False):
+        if name in tensors and tensors[name].size == len(whole) * len(axes):
+            filled = whole.astype(tensors[name].dtype)
+            filled[:, axes] = tensors[name].reshape(len(whole), -1)
+            draft.values[name] = filled.ravel()
+    _drop_attribute("axes", draft)
 
 
 def attribute_feature(item: AttributeProto) -> str:

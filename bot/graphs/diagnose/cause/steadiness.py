@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bot.core.jobs.graph_jobs import Diagnose, Trial
 from bot.core.migraphx.variables import combined
 from bot.core.terms import Symptom
-from bot.graphs.diagnose.trials import TrialRunner
+from bot.graphs.diagnose.trials import TINY_BYTES, TrialRunner
 from bot.graphs.references.specimen import Specimen
 
 # So many failures in a row, alike to the last digit, show a steady one. Crashes all look alike, so they need more.
@@ -59,11 +59,13 @@ def _least_rate(failures: int, runs: int) -> float:
 def set_hang_limit(job: Diagnose, whole: Specimen, trials: TrialRunner) -> None:
     """Time a variant that does not hang, and give each trial a few times as long.
 
-    That is the model with the switches off, or else one of its nodes.
+    That is the model with the switches off, or else one of its nodes. One tiny node needs no such measure.
     """
     computing = [position for position, node in enumerate(whole.nodes) if not whole.constants.issuperset(node.output)]
     variants = [(whole, combined(switch.env for switch in job.switches))] if job.switches else []
     variants += [(whole.cut([position]), {}) for position in computing[:1] if len(computing) > 1]
+    if not variants and whole.size <= TINY_BYTES:
+        trials.hang_seconds = min(trials.hang_seconds, job.least_seconds)
     for specimen, environment in variants:
         trial = trials.run(specimen, environment=environment, most_seconds=2 * trials.hang_seconds)
         if trial.symptom != "hang" and (trial.passed or specimen is not whole):

@@ -56,4 +56,6 @@ def _describe_value(specimen: Specimen, name: str) -> str:
         text = f"constant {text}"
     if data.size <= _MOST_ELEMENTS_SHOWN and data.dtype.kind in _INTEGER_OR_BOOL:
         text += f" = {data.tolist()}"
+    elif data.size == 1 and data.dtype.kind == "f" and name in specimen.constants:
+        text += f" = {data.item():g}"
     return text

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bot.core.jobs.graph_jobs import Diagnose
 from bot.graphs.diagnose.excuses.noise import FAR_BEYOND, explained_errors, times_explained
 from bot.graphs.diagnose.trials import TrialRunner
-from bot.graphs.model.graph import all_reads, ancestors, reads
+from bot.graphs.model.graph import all_reads, ancestors, depths_of
 from bot.graphs.references.specimen import Specimen
 
 _WELL_WITHIN = 1.5  # times what rounding explains
@@ -81,7 +81,9 @@ def first_drifting_piece(whole: Specimen, trials: TrialRunner) -> Specimen | Non
 
 def _bands(whole: Specimen) -> Iterator[list[int]]:
     """Yield the model without every so many layers of nodes, so that each band in between gets the right inputs."""
-    depths = _depths(whole)
+    nodes = whole.nodes
+    at_run_time = [position for position, node in enumerate(nodes) if not whole.constants.issuperset(node.output)]
+    depths = dict(zip(at_run_time, depths_of([nodes[position] for position in at_run_time]), strict=True))
     dequantizers = {
         node.output[0]: position for position, node in enumerate(whole.nodes) if node.op_type == "DequantizeLinear"
     }
@@ -91,14 +93,3 @@ def _bands(whole: Specimen) -> Iterator[list[int]]:
             kept = [position for position, depth in depths.items() if depth % period != offset]
             weights = whole.constants.intersection(all_reads([whole.nodes[position] for position in kept]))
             yield [*kept, *(dequantizers[name] for name in weights & dequantizers.keys())]
-
-
-def _depths(whole: Specimen) -> dict[int, int]:
-    """By position, the longest chain of nodes that ends in each node that works at run time."""
-    of_tensors: dict[str, int] = {}
-    depths = {}
-    for position, node in enumerate(whole.nodes):
-        if not whole.constants.issuperset(node.output):
-            depths[position] = 1 + max((of_tensors.get(name, 0) for name in reads(node)), default=0)
-            of_tensors.update(dict.fromkeys(node.output, depths[position]))
-    return depths

@@ -1,6 +1,6 @@
 """Making tensors smaller, together with the attributes and shape constants that describe them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,10 +40,18 @@ class _Resize:
 
 
 def shrink(specimen: Specimen, trials: TrialRunner) -> Iterator[Specimen]:
-    """Yield ever smaller specimens that still fail."""
+    """Yield ever smaller specimens that still fail, until one is small enough to search for its cause."""
+    return _shrink(specimen, trials.fails, _SMALL_ENOUGH_BYTES)
+
+
+def shrink_to_the_end(specimen: Specimen, has_the_defect: Callable[[Specimen], bool]) -> Iterator[Specimen]:
+    return _shrink(specimen, has_the_defect, enough_bytes=0)
+
+
+def _shrink(specimen: Specimen, fails: Callable[[Specimen], bool], enough_bytes: int) -> Iterator[Specimen]:
     tried: set[_Resize] = set()
-    while specimen.size > _SMALL_ENOUGH_BYTES:
-        smaller = _first_smaller_failure(specimen, trials, tried)
+    while specimen.size > enough_bytes:
+        smaller = _first_smaller_failure(specimen, fails, tried)
         if smaller is None:
             return
         specimen = smaller
@@ -56,7 +64,10 @@ def smaller_forms(specimen: Specimen) -> Iterator[Specimen]:
     return (candidate for candidate in candidates if candidate and candidate.size < specimen.size)
 
 
-def _first_smaller_failure(specimen: Specimen, trials: TrialRunner, tried: set[_Resize]) -> Specimen | None:
+def _first_smaller_failure(
+    specimen: Specimen, fails: Callable[[Specimen], bool], tried: set[_Resize]
+) -> Specimen | None:
+    seen = set()  # many ways to resize give the same form
     for resize in _resizes(specimen):
         if resize in tried:
             continue
@@ -64,8 +75,10 @@ def _first_smaller_failure(specimen: Specimen, trials: TrialRunner, tried: set[_
         candidate = _resized(specimen, resize)
         if candidate is None or candidate.size >= specimen.size:
             continue
-        if trials.fails(candidate):
+        content = (candidate.size, candidate.model.SerializeToString(), str(candidate.data.inputs))
+        if content not in seen and fails(candidate):
             return candidate
+        seen.add(content)
     return None
 
 
