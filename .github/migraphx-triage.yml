@@ -21,7 +21,9 @@ issues:
 
 # For /bisect, and for /retest on a pull request. Read the project's docs/security.md before you allow the second.
 # build:
-#   command: rbuild build -d depend -B build -DGPU_TARGETS=gfx942 -DCMAKE_INSTALL_PREFIX="$PREFIX" && cmake --install build
+#   command: >-
+#     rbuild build -d "${XDG_CACHE_HOME:-$HOME/.cache}/migraphx-dependencies" -B build
+#     -DGPU_TARGETS=gfx942 -DCMAKE_INSTALL_PREFIX="$PREFIX" && cmake --install build
 #   bisect-regressions: true
 #   pull-requests: true
 #   pull-request-sources: [onnx-ops]

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ _RAW_TYPES_BY_ORT_NAME = {f"tensor({name.replace('_', '')})": name for name in _
 # A type whose name holds one of these cannot go through the Python API at all.
 _UNPASSABLE_TYPE_MARKS = ("int4", "int2", "float4", "float6", "e8m0", "complex")
 _COPY_OPERATORS = {"MemcpyFromHost", "MemcpyToHost"}  # ONNX Runtime adds these itself, between providers.
+_TOO_NEW = re.compile(r"only \*guarantees\* support for models stamped|Unsupported model IR version")
 _LOG_WARNINGS = 2
 _LOG_ERRORS = 3
 
@@ -40,6 +42,8 @@ def _as_backend_errors() -> Iterator[None]:
     except (HarnessError, UnavailableError):
         raise
     except Exception as error:  # ONNX Runtime's exceptions share no base class.
+        if _TOO_NEW.search(str(error)):
+            raise HarnessError("this release of ONNX Runtime is older than the model's opset or format") from error
         from_backend = "[ONNXRuntimeError]" in str(error) or isinstance(error, RuntimeError)
         if not from_backend:
             raise HarnessError(f"ONNX Runtime's Python API refused the call: {error}") from error

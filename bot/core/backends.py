@@ -110,8 +110,8 @@ _ROWS = (
         module="bot.backends.ort",
         target="migraphx",
         libraries=("onnxruntime", *_MIGRAPHX_LIBRARIES),
-        install_hint="In an environment of its own, install onnxruntime, onnxruntime-ep-migraphx and AMD's migraphx, "
-        "or up to ROCm 7.14 onnxruntime-migraphx. Then set runtimes.ort-migraphx.python.",
+        install_hint="In an environment of its own, install onnxruntime with AMD's wheels of migraphx and "
+        "onnxruntime-ep-migraphx, or up to ROCm 7.14 only onnxruntime-migraphx. Then set runtimes.ort-migraphx.python.",
         precisions=("fp32", "fp16", "bf16"),  # for 8 bits it wants a calibration table from another tool
         part="ONNX Runtime provider",
         needs_gpu=True,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.backends import debian
+from bot.backends import c_compiler, debian, no_card
 from bot.backends.jobs import LibraryInfo
 from bot.backends.machine import find_gpus, identify
 from bot.backends.ort import CPU, judge_placement
@@ -64,12 +64,29 @@ def test_real_gpu_libraries_with_no_card_are_a_sick_runner(triage):
 
 
 @pytest.mark.driver
-def test_a_provider_that_does_not_load_is_never_a_pass(triage):
-    """The real wheel wants ROCm's HIP. Without it, ONNX Runtime falls back to the CPU and carries on."""
+def test_the_real_provider_is_refused_without_hip_and_compiles_over_the_stand_in(triage, sweep, tmp_path):
+    """Without HIP, ONNX Runtime falls back to the CPU and carries on. Debian's HIP 6 has all that it takes from 7."""
     subprocess.run([sys.executable, "-m", "venv", "provider"], check=True)
-    subprocess.run(["provider/bin/pip", "install", "--quiet", "onnxruntime-migraphx"], check=True)
-    settings = {"runtimes": {"ort-migraphx": {"python": str(Path("provider/bin/python").absolute())}}}
+    subprocess.run(["provider/bin/pip", "install", "--quiet", "onnxruntime-migraphx==1.27.1"], check=True)
+    runtime = {"python": str(tmp_path / "provider/bin/python")}
+    settings = {"runtimes": {"ort-migraphx": runtime}}
     assert "did not load" in triage("doctor", "--backend", "ort-migraphx", code=3, settings=settings)
+
+    libraries = tools.migraphx(gpu=True) / "usr/lib/x86_64-linux-gnu"
+    Path("rocm/bin").mkdir(parents=True)
+    Path("rocm/libamdhip64.so.7").symlink_to(next(libraries.glob("libamdhip64.so.?")))
+    loader = f"{libraries}/ld-linux-x86-64.so.2 --preload {c_compiler.stand_in(tmp_path / 'cache')}"
+    launcher = Path("rocm/bin/with-migraphx")
+    folders = f"{libraries}:{libraries}/migraphx/lib:{tmp_path}/rocm"
+    launcher.write_text(f'#!/bin/sh\nexec {loader} --library-path {folders} "$@"\n')
+    launcher.chmod(0o755)
+    runtime["prefix"] = str(tmp_path / "rocm")
+    runtime["env"] = {no_card.ARCH: "gfx942", no_card.SKIP_KERNELS: 1, **no_card.OVER_STAND_IN}
+    save("good", models.GOOD)
+    save("too-new", models.parse(models.GOOD, 27))
+    results = sweep("models", "--until", "compile", backend="ort-migraphx", settings=settings)
+    assert results["good"]["status"] == "pass"
+    assert results["too-new"]["reason"] == "inconclusive"
 
 
 def _trace(**providers):
