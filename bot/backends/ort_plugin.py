@@ -18,8 +18,6 @@ class ProviderPlugin:
             self._package = importlib.import_module("onnxruntime_ep_migraphx")
         except ImportError as error:
             raise UnavailableError(f"this Python has no {PROVIDER}, in its onnxruntime or as a plugin") from error
-        if not hasattr(self._package, "get_ep_names"):
-            raise UnavailableError("its onnxruntime-ep-migraphx is PyPI's placeholder, and not AMD's package")
         self._ort = ort
 
     @cached_property
