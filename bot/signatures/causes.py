@@ -7,6 +7,7 @@ from bot.core.records.results import Diagnosis
 from bot.signatures.families import family_of
 from bot.signatures.fingerprint import Fingerprint
 from bot.signatures.titles import listed, shortened
+from bot.signatures.traces import Trace
 
 _SUBJECT = re.compile(r"(?P<subject>[\w.]+(?: and \w+| operators)?): (?P<message>.+)", re.DOTALL)
 _TYPED_INPUT = re.compile(r"(?<=\d) input$")
@@ -16,8 +17,11 @@ _SAYS_NOT_CONSTANT = re.compile(r"(?i)constant|dynamic|variable|runtime")
 
 def title_with_cause(title: str, fingerprint: Fingerprint, diagnosis: Diagnosis) -> str:
     """Name ONNX's operator and the trigger in an error's title, where its message does not."""
-    has_pass = fingerprint.trace is not None and bool(fingerprint.trace.pass_at_fault)
-    if fingerprint.silent or fingerprint.input_free or has_pass or diagnosis.nodes != 1 or not diagnosis.node:
+    trace = fingerprint.trace or Trace()
+    if fingerprint.silent or fingerprint.input_free or trace.pass_at_fault:
+        return title
+    is_of_another_operator = trace.operator and family_of(trace.operator) != family_of(diagnosis.operator)
+    if diagnosis.nodes != 1 or not diagnosis.node or is_of_another_operator:
         return title
     subject, message = _with_operator(title, diagnosis.operator)
     features = [_TYPED_INPUT.sub("", name) for name in diagnosis.cause.trigger or () if not _is_said(name, message)]

@@ -119,13 +119,17 @@ def thrown(file, stage, **more):
         (thrown("simplify_algebra.cpp", "compile"), "optimizer", "error"),
         (thrown("targets/gpu/lowering.cpp", "compile"), "GPU", "error"),
         (wrong("Conv"), "GPU", "wrong answer"),
-        (wrong("Conv", backend="migraphx-ref"), "parser", "wrong answer"),
         (crash("Conv", backend="ort-migraphx"), "ONNX Runtime provider", "crash"),
     ],
 )
 def test_an_issue_is_labelled_by_part_and_kind(story, outcome, part, kind):
     story.sweep({"a": outcome})
     assert story.issues[0].labels == ["migraphx-triage", f"part: {part}", f"kind: {kind}"]
+
+
+def test_a_wrong_answer_of_the_reference_target_is_not_put_down_to_the_parser(story):
+    story.sweep({"a": wrong("Conv", backend="migraphx-ref")})
+    assert story.issues[0].labels == ["migraphx-triage", "kind: wrong answer"]
 
 
 def test_routes_add_labels_and_assignees_by_each_condition(story, capsys):

@@ -24,6 +24,7 @@ class Drift(NamedTuple):
     explained: float | None  # by rounding the reference; None if that could not be measured
     times: float  # how many times as large as that it is, in the output in which it is furthest beyond
     on_ref: float | None  # the error on the same build's reference target; None if that was not run
+    has_ref: bool  # the backend is another target of MIGraphX, so that this control applies
 
     @property
     def is_explained(self) -> bool:
@@ -41,8 +42,11 @@ class Drift(NamedTuple):
 
     @property
     def is_beyond_both(self) -> bool:
-        is_beyond_ref = self.on_ref is not None and self.error > FAR_BEYOND * self.on_ref
-        return self.explained is not None and not self.is_explained and is_beyond_ref
+        if self.explained is None:
+            return False
+        if not self.has_ref:  # one control must then give the margin of both
+            return self.times > FAR_BEYOND**2
+        return not self.is_explained and self.on_ref is not None and self.error > FAR_BEYOND * self.on_ref
 
     def __str__(self) -> str:
         text = f"The RMS error is {self.error:.3g}, and "
@@ -64,6 +68,7 @@ def measure_drift(job: Diagnose, whole: Specimen, trials: TrialRunner) -> Drift:
         explained=None if explained is None else explained.get(worst.output, 0),
         times=times_explained(job.findings, explained or {}),
         on_ref=on_ref,
+        has_ref=job.tries_ref,
     )
 
 
