@@ -55,7 +55,7 @@ def _open(prefix: str) -> ctypes.CDLL:
         try:
             return ctypes.CDLL(candidate)
         except OSError as error:
-            problems[candidate] = str(error)
+            problems[candidate] = str(error) if candidate in str(error) else f"{candidate}: {error}"
     with suppress(OSError):  # the build's Python module may have brought it in, from wherever it is
         return ctypes.CDLL(_SONAME, mode=os.RTLD_NOLOAD)
     not_found = problems.pop(_SONAME, f"there is no lib/{_SONAME} under {prefix}")

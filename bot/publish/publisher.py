@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from bot.core.errors import OutageError
+from bot.core.errors import OutageError, TriageError
 from bot.core.records.base import now
 from bot.core.records.case_list import Request
 from bot.core.records.tried import BuildOutcome
 from bot.core.settings.schema import Settings
-from bot.core.system.console import warn
+from bot.core.system.console import plural, warn
 from bot.issues.markers.backlog import Backlog
 from bot.issues.markers.marker import Marker
 from bot.issues.markers.recovery import recover
@@ -35,6 +35,7 @@ from bot.reports.templates import Templates
 from bot.results.folder import Folder
 from bot.signatures.fingerprint import Signer
 
+_MOST_FAILED_CHANGES = 3  # past this many, GitHub itself is failing
 Done = list[tuple[Change, int | None]]  # each change with its issue's number, which a new one lacks in a dry run
 
 
@@ -153,10 +154,18 @@ class Publisher:
         )
         guest = Guest(ledger=ledger, tracker=self._tracker, texts=texts, settings=self._settings.issues)
         done: Done = []
+        failures: list[TriageError] = []
         try:
             for change in plan.changes:
                 apply = guest.apply if change.act in GUEST_ACTS else applier.apply
-                if number := apply(change):
+                try:
+                    number = apply(change)
+                except TriageError as error:  # it may concern only this issue
+                    failures.append(error)
+                    if len(failures) == _MOST_FAILED_CHANGES:
+                        raise
+                    continue
+                if number:
                     done.append((change, number))
             applier.withdraw()
             applier.relabel(plan)
@@ -169,6 +178,9 @@ class Publisher:
             backlog.note_states(ledger)
             timeline.note(ledger, self._settings.issues, opened=opened)
             self._state.save(ledger, {})
+        if failures:
+            warn(f"{plural(len(failures), 'change')} failed, and the others were made. The next run tries again.")
+            raise failures[0]
         return done
 
 

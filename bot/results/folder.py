@@ -19,7 +19,7 @@ from bot.core.records.results import Result
 from bot.core.records.run import Run
 from bot.core.system.console import warn
 from bot.core.system.files import MB, Files, inside, read_tree, tree_files
-from bot.core.system.secrets import holds_secret, redact, redact_bytes
+from bot.core.system.secrets import holds_secret, redact, redact_json
 from bot.signatures.extract import clean
 from bot.signatures.logs import read_log
 
@@ -52,7 +52,7 @@ class Folder:
             raise UsageError(f"{file} is over {_LARGEST_FILE // MB} MB. Sweep in shards.")
         run = Run()
         if (path / RUN_FILE).is_file():
-            run = decode_stored(redact_bytes(_start_of(path / RUN_FILE)), Run, path / RUN_FILE)
+            run = decode_stored(redact_json(_start_of(path / RUN_FILE)), Run, path / RUN_FILE)
         if run.started == LONG_AGO:
             run = replace(run, started=datetime.fromtimestamp(stat.st_mtime, timezone.utc))
         if not run.id:
@@ -180,7 +180,7 @@ def _start_of(file: Path) -> bytes:
 
 def _decode(line: bytes, where: str) -> Result:
     """Decode one result. Another writer may use null, and may leave out the source and the blame."""
-    line = redact_bytes(line.removeprefix(codecs.BOM_UTF8))
+    line = redact_json(line.removeprefix(codecs.BOM_UTF8))
     if b"null" in line:
         line = _without_nulls(line)
     result = decode_stored(line, Result, where)

@@ -14,7 +14,7 @@ from bot.core.records.base import digest
 from bot.core.records.results import Result
 from bot.core.records.run import Run
 from bot.core.system.files import Files, try_lock, write_atomically, write_tree
-from bot.core.system.secrets import redact, redact_bytes
+from bot.core.system.secrets import redact, redact_json
 from bot.results.folder import RESULTS_FILE, RUN_FILE, UNFINISHED, Folder, holds_results
 
 # Fields that hold their default are left out of a line, except these, which every reader asks for.
@@ -58,7 +58,7 @@ class ResultsWriter:
 
     def describe(self, run: Run) -> None:
         text = msgspec.json.format(msgspec.json.encode(run))
-        write_atomically(self.path / RUN_FILE, redact_bytes(text) + b"\n")
+        write_atomically(self.path / RUN_FILE, redact_json(text) + b"\n")
         if run.state == "sick":  # so that users' scripts too see the results that count for nothing as skips
             self._rewrite(list(Folder(path=self.path, run=run).results()))
 
@@ -123,4 +123,4 @@ def _line(result: Result) -> bytes:
     fields = msgspec.to_builtins(result)
     for name in _ALWAYS_WRITTEN:
         fields.setdefault(name, getattr(result, name))
-    return redact_bytes(msgspec.json.encode(fields)) + b"\n"
+    return redact_json(msgspec.json.encode(fields)) + b"\n"

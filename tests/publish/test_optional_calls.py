@@ -100,3 +100,19 @@ def test_publishing_works_in_an_ascii_locale(story):
     command = ["migraphx-triage", "publish", results, "--repo", REPO, "--report", "report.html"]
     subprocess.run(command, env=os.environ | ascii_only, check=True)
     assert "modèle" in story.issues[0].body
+
+
+@pytest.mark.parametrize(("verb", "path"), [("PATCH", "/issues/1$"), ("POST", "/issues/1/comments$")])
+@pytest.mark.parametrize("reply", [BAD_GATEWAY, Reply(422, {"message": "Validation Failed"})])
+def test_one_issue_that_cannot_be_written_holds_up_no_other(story, github, verb, path, reply):
+    story.sweep(TWO)
+    dashboard = story.dashboard.body
+    github.fail_always(verb, path, reply)
+    assert story.command("publish", story.results({"a": PASS, "b": PASS}, build(15))) == 3
+    assert story.states == ["open", "closed"]
+    assert story.dashboard.body != dashboard
+
+
+def test_a_size_that_no_float_holds_is_published(story):
+    story.sweep({"a": lacks("Foo", size=10**400)})
+    assert story.states == ["open"]

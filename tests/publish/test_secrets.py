@@ -2,12 +2,15 @@
 
 import json
 import subprocess
+from itertools import count
 from pathlib import Path
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from bot.core.system import secrets
-from bot.core.system.secrets import redact
+from bot.core.system.secrets import redact, redact_json
 from bot.issues.markers import marker, snapshot
 from tests.rigs.github import REPO
 from tests.rigs.story import lacks, reduced, throw
@@ -41,12 +44,21 @@ def pasted(secret):
         f"https://example.invalid/model.onnx?X-Amz-Signature={BODY}",
         f"Authorization: Bearer {BODY}",
         f"HF_TOKEN={BODY}",
+        f'AWS_SECRET_ACCESS_KEY="{BODY}"',
+        f'{{"api_key": "{BODY}"}}',
+        "password=aB3aB3",
+        f"login --token {BODY}",
+        f"authorization: bearer {BODY}",
+        f"https://{BODY}@example.invalid/",
+        f"https://:{BODY}@example.invalid/",
+        "-----BEGIN RSA PRIVATE" + f" KEY-----\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES,00\n\n{BODY}",
+        "-----BEGIN PGP PRIVATE" + f" KEY BLOCK-----\n\n{BODY}",
     ],
-    ids=range(12),
+    ids=count(),
 )
 def test_a_known_shape_is_taken_out_of_text_and_of_json(secret):
     text = f"before\n{secret} after"
-    in_json = json.loads(redact(json.dumps(text)))
+    in_json = json.loads(redact_json(json.dumps(text).encode()))
     for cleaned in (redact(text), in_json):
         assert "aB3" not in cleaned
         assert "B7" not in cleaned
@@ -60,12 +72,29 @@ def test_a_known_shape_is_taken_out_of_text_and_of_json(secret):
     [
         "models/task-0123456789abcdef0123456789abcdef.onnx",
         "hf_bertbaseuncasedfinetunedsst2englishmodel",
+        "hf_DistilBertForSequenceClassification.onnx",
+        "hf_DebertaV2ForSequenceClassification.onnx",
+        "CACHE_KEY=gfx942_conv_1x3x224x224_fp16 TOKEN=/models/llama2/tokenizer.json",
         "https://example.invalid:8443/models/net.onnx@main",
         "PAST_KEY: past_key_values_encoder_attention",
     ],
 )
 def test_ordinary_text_stays(text):
     assert redact(text) == text
+
+
+PIECES = ["\n", "\x1a", '"', "\\", "n", "pm_", "pi_org_", "token=", "password:", "://", "@", ":", "é", BODY, TOKEN]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
+@example(f"\x1api_org_{BODY}")
+@example(f"\npm_{BODY}")
+def test_json_stays_valid_whatever_its_strings_hold(text):
+    record = {"title": text, "next": "x@y"}
+    cleaned = json.loads(redact_json(json.dumps(record).encode()))
+    assert cleaned["title"] in (text, redact(text))
+    assert cleaned["next"] == "x@y"
+    assert TOKEN not in cleaned["title"]
 
 
 def test_a_token_in_a_log_or_in_people_s_text_is_stored_and_written_nowhere(story, github, triage):
@@ -84,9 +113,10 @@ def test_a_token_in_a_log_or_in_people_s_text_is_stored_and_written_nowhere(stor
 
 def test_what_an_earlier_release_stored_is_cleaned_with_its_history(story, github, triage, monkeypatch):
     theirs = github.file("It fails", pasted(TOKEN), "stranger")
+    failure = reduced(throw(f"Cannot open {TOKEN} at all")) | {"files": {"model.onnx": TOKEN}}
     with monkeypatch.context() as earlier:
         earlier.setattr(secrets, "_PATTERNS", {})
-        triage("publish", story.results({"a": throw(f"Cannot open {TOKEN} at all")}), "--repo", REPO)
+        triage("publish", story.results({"a": failure}), "--repo", REPO)
     assert TOKEN in on_the_branch(story)
     assert TOKEN in story.issues[0].body
     theirs.fate = "deleted"

@@ -9,7 +9,7 @@ import msgspec
 from bot.core.records.base import Commit, Record, Text
 from bot.core.records.encoding import decode_stored
 from bot.core.system.files import MB
-from bot.core.system.secrets import redact
+from bot.core.system.secrets import redact_json
 from bot.core.system.text import read_text
 from bot.core.terms import Observation
 
@@ -71,7 +71,7 @@ def find_build_outcome(folders: Iterable[Path], comment: int) -> BuildOutcome | 
         for path in (folder / BUILD_OUTCOME_FILE, *sorted(folder.glob(f"*/{BUILD_OUTCOME_FILE}"))):
             if path.is_file() and not path.is_symlink():
                 text = read_text(path, "the outcome of a build", _LARGEST)
-                outcome = decode_stored(redact(text), BuildOutcome, path)
+                outcome = decode_stored(redact_json(text.encode()), BuildOutcome, path)
                 if outcome.comment == comment:
                     return outcome
     return None

@@ -8,11 +8,12 @@ from collections import deque
 from collections.abc import Sequence
 from typing import TextIO
 
-from bot.core.system.secrets import redact
+from bot.core.system.secrets import redact, redact_json
 
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORKFLOW_COMMAND = re.compile(r"(?m)^([^\S\n]*):(?=:)")
 _ROUNDS_TO_TEN = 9.95  # a size from here up is shown without a decimal
+_LARGEST_SIZE = 10**18  # another writer's results may state a size that no float holds
 _printed_at = deque([0.0], maxlen=1)
 
 
@@ -29,7 +30,7 @@ def _defuse(text: str) -> str:
 
 def json_line(value: object) -> str:
     """Encode one line of JSON, with `##[` escaped, since the Actions runner would obey it even there."""
-    return redact(json.dumps(value)).replace("##[", "#\\u0023[") + "\n"
+    return redact_json(json.dumps(value).encode()).decode().replace("##[", "#\\u0023[") + "\n"
 
 
 def say(text: str = "") -> None:
@@ -74,6 +75,7 @@ def plural(count: int, noun: str) -> str:
 def human_size(size: float) -> str:
     if size < 1000:
         return f"{size:.0f} B"
+    size = min(size, _LARGEST_SIZE)
     for unit in ("KB", "MB", "GB"):
         size /= 1000
         if size < 1000 or unit == "GB":

@@ -13,7 +13,7 @@ from bot.core.records.base import LONG_AGO, Record, Time
 from bot.core.records.encoding import decode, encode
 from bot.core.settings.schema import Issues
 from bot.core.system.files import MB
-from bot.core.system.secrets import redact_bytes
+from bot.core.system.secrets import redact_json
 from bot.ledger.build_order import KnownBuild
 from bot.ledger.queries import evidence
 from bot.ledger.records import Ledger, Sighting, Signature
@@ -41,7 +41,7 @@ def unpack(text: str) -> Snapshot:
     """Decode a snapshot, or return an empty one if the text is missing or damaged."""
     try:
         data = zlib.decompressobj().decompress(base64.b64decode(text), _MOST_UNPACKED)
-        return decode(redact_bytes(data), Snapshot)
+        return decode(redact_json(data), Snapshot)
     except (ValueError, zlib.error, msgspec.DecodeError):
         return Snapshot()
 

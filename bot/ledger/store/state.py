@@ -13,7 +13,14 @@ from bot.core.system.console import warn
 from bot.core.system.files import Files, locked, read_tree, write_tree
 from bot.ledger.identity import signing
 from bot.ledger.records import Ledger
-from bot.ledger.store.storage import HEAD_FILE, PARTS_FOLDER, DamagedPartError, read_ledger, write_ledger
+from bot.ledger.store.storage import (
+    HEAD_FILE,
+    PARTS_FOLDER,
+    DamagedPartError,
+    read_ledger,
+    reproducers_with_a_secret,
+    write_ledger,
+)
 from bot.signatures.fingerprint import Signer
 
 Reproducers = Mapping[str, Files]  # by signature
@@ -72,7 +79,16 @@ class FolderState:
         for signature, files in reproducers.items():
             shutil.rmtree(self.folder / "reproducers" / signature, ignore_errors=True)
             write_tree(self.folder / "reproducers" / signature, files)
+        self._drop_reproducers_with_a_secret(ledger)
         write_ledger(self.folder, ledger)
+
+    def _drop_reproducers_with_a_secret(self, ledger: Ledger) -> None:
+        for folder in reproducers_with_a_secret(self.folder):
+            warn(f"The stored reproducer of {folder.name} holds a secret, and is dropped. Have the secret revoked.")
+            shutil.rmtree(folder)
+            for signature in ledger.signatures.values():
+                if signature.reproducer_home == folder.name:
+                    signature.reproducer = None
 
     def reproducer(self, signature: str) -> Files:
         return read_tree(self.folder / "reproducers" / signature)

@@ -13,7 +13,7 @@ from bot.core.errors import UsageError
 from bot.core.records.encoding import decode, decoder, encode, naming_damage, stated_format
 from bot.core.records.results import Model
 from bot.core.system.files import MB, inside, write_atomically
-from bot.core.system.secrets import holds_secret, redact_bytes
+from bot.core.system.secrets import holds_secret, redact_json
 from bot.core.terms import LEDGER_FORMAT
 from bot.ledger.build_order import KnownBuild
 from bot.ledger.records import CaseRecord, CaseState, Ledger, OlderFailure, Sighting, Signature, SweepRecord
@@ -56,7 +56,7 @@ def write_ledger(folder: Path, ledger: Ledger) -> None:
     parts = {section: _write_parts(folder, section, lines) for section, lines in _sections(ledger).items()}
     head = {name: value for name, value in msgspec.structs.asdict(ledger).items() if name not in _LINES}
     text = msgspec.json.format(encode(head | {"parts": parts}), indent=1)
-    write_atomically(folder / HEAD_FILE, redact_bytes(text) + b"\n")
+    write_atomically(folder / HEAD_FILE, redact_json(text) + b"\n")
     named = {name for names in parts.values() for name in names}
     for file in (folder / PARTS_FOLDER).glob("*.jsonl"):
         if file.name not in named:
@@ -70,7 +70,7 @@ def read_ledger(folder: Path) -> Ledger:
     while file.exists():
         head = file.read_bytes()
         try:
-            return _read(folder, redact_bytes(head), where)
+            return _read(folder, redact_json(head), where)
         except FileNotFoundError as error:
             if file.read_bytes() == head:
                 advice = f"Restore it, or remove {HEAD_FILE} to rebuild the ledger from the issues."
@@ -81,7 +81,12 @@ def read_ledger(folder: Path) -> Ledger:
 def stores_secret(folder: Path) -> bool:
     """Whether an earlier release left a secret in the ledger's files."""
     files = [*folder.glob(HEAD_FILE), *(folder / PARTS_FOLDER).glob("*.jsonl")]
-    return any(holds_secret(file.read_bytes()) for file in files)
+    contents = (file.read_bytes() for file in files)
+    return bool(reproducers_with_a_secret(folder)) or any(redact_json(data) != data for data in contents)
+
+
+def reproducers_with_a_secret(folder: Path) -> list[Path]:
+    return [model.parent for model in folder.glob("reproducers/*/model.onnx") if holds_secret(model.read_bytes())]
 
 
 def forget_text_at(folder: Path, ledger: Ledger, file: str, line: int) -> int | None:
@@ -115,7 +120,7 @@ def _sections(ledger: Ledger) -> dict[str, Iterable[object]]:
 
 def _write_parts(folder: Path, section: str, records: Iterable[object]) -> list[str]:
     names = []
-    for number, data in enumerate(map(redact_bytes, _chunks(records))):
+    for number, data in enumerate(map(redact_json, _chunks(records))):
         name = f"{section}-{number:03}-{_hash_of(data)}.jsonl"
         write_atomically(folder / PARTS_FOLDER / name, data)
         names.append(name)
@@ -153,7 +158,7 @@ def _read(folder: Path, head: bytes, where: str) -> Ledger:
                 data = path.read_bytes().replace(b"\r\n", b"\n")  # git may check it out so
                 if not name.endswith(f"-{_hash_of(data)}.jsonl"):
                     raise DamagedPartError(f"{where} has a damaged part, {name}.", reader.ledger.accounts)
-                reader.add(section, decoder(line_type).decode_lines(redact_bytes(data)))
+                reader.add(section, decoder(line_type).decode_lines(redact_json(data)))
     return reader.ledger
 
 
