@@ -9,7 +9,7 @@ from bot.graphs.diagnose.cause.steadiness import Steadiness
 from bot.signatures.fingerprint import Signer
 from tests.rigs import tools
 from tests.rigs.models import parse, save, ship
-from tests.rigs.story import with_pass, wrong
+from tests.rigs.story import throw, with_pass, wrong
 
 COMPILE = "migraphx-gpu-compile"
 
@@ -115,3 +115,15 @@ def test_a_reproducer_is_reduced_to_the_end(sweep, migraphx):
     weights = np.random.default_rng(0).integers(-99, 99, (7, 33)).astype(np.int8)
     save("product", parse("(uint8[5,7] x) => (int32[5,33] y) { y = MatMulInteger(x, w) }", w=weights))
     assert "constant int8[2, 2]" in sweep("models")["product"]["diagnosis"]["node"]
+
+
+def test_an_earlier_release_s_issue_gets_the_better_title(story):
+    night = {"a": throw("MultiHeadAttention: Only 'query', 'key' and 'value' inputs are supported")}
+    story.sweep(night)
+    (issue,) = story.issues
+    ledger = story.ledger
+    ledger.rules = "3"
+    ledger.tracked_in(issue.number).title = "MultiHeadAttention: Only …, … and … inputs are supported"
+    story.store(ledger)
+    story.sweep(night)
+    assert "query, key and value" in story.signature(issue).title

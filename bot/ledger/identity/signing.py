@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from bot.core.records.base import digest
 from bot.core.settings.schema import UserRule
-from bot.ledger.identity import joins
+from bot.ledger.identity import identity, joins
 from bot.ledger.records import Ledger, Signature
 from bot.signatures import rules
 from bot.signatures.fingerprint import Signer
@@ -32,6 +32,8 @@ def sign_again(ledger: Ledger, signatures: Iterable[Signature], signer: Signer) 
         _sign_samples(signature, signer)
         if not waits_beside:
             _claim_fingerprints(ledger, signature, owners)
+        if signature.samples and signature.founder.log:
+            identity.retitle(signature)
 
 
 def _sign_samples(signature: Signature, signer: Signer) -> None:
