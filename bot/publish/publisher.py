@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from bot.core.errors import OutageError, TriageError
+from bot.core.errors import OutageError, TriageError, UsageError
 from bot.core.records.base import now
 from bot.core.records.case_list import Request
 from bot.core.records.tried import BuildOutcome
@@ -160,6 +160,8 @@ class Publisher:
                 apply = guest.apply if change.act in GUEST_ACTS else applier.apply
                 try:
                     number = apply(change)
+                except UsageError:  # a bad template or setting concerns every issue
+                    raise
                 except TriageError as error:  # it may concern only this issue
                     failures.append(error)
                     if len(failures) == _MOST_FAILED_CHANGES:

@@ -111,6 +111,7 @@ def test_padding_is_a_fault_only_where_it_changes_a_value(sweep):
     )
     results = sweep("models")
     assert results["mean"]["diagnosis"]["operator"] == "NonZero"
+    assert results["mean"]["diagnosis"]["evaluator_agrees"]  # at its smallest, it would be the mean of no values
     assert results["summed"]["title"] == "Loop: wrong values with a padded result"
     for name in ("rows", "scanned"):
         assert results[name]["status"] == "pass"

@@ -159,8 +159,8 @@ def test_each_workflow_has_what_a_first_deployment_needs(name):
     text = (ROOT / name).read_text()
     workflow = yaml.safe_load(text.split("```yaml")[1].split("```")[0] if name == "README.md" else text)
     minutes = yaml.safe_load((ROOT / ".github/migraphx-triage.yml").read_text())["limits"]["sweep-minutes"]
-    on_pull_requests = "write" if name.endswith("retest.yml") else "read"
-    for job in workflow["jobs"].values():
+    for job_name, job in workflow["jobs"].items():
+        on_pull_requests = "write" if job_name == "answer-pull-request" else "read"
         assert job["steps"][0]["uses"].startswith("actions/checkout@")
         step = next(step for step in job["steps"] if not step["uses"].startswith("actions/"))
         command = step["with"].get("command", "run")

@@ -16,7 +16,7 @@ from bot.graphs.diagnose.cause.cause import CauseFinding, find_cause
 from bot.graphs.diagnose.cause.steadiness import measure_steadiness, set_hang_limit
 from bot.graphs.diagnose.excuses.false_alarms import amplifies_rounding, first_excuse
 from bot.graphs.diagnose.excuses.overflow import without_overflow
-from bot.graphs.diagnose.excuses.second_opinion import unless_evaluator_errs, with_second_opinion
+from bot.graphs.diagnose.excuses.second_opinion import last_undisputed, unless_evaluator_errs, with_second_opinion
 from bot.graphs.diagnose.free_axes import FreeAxes
 from bot.graphs.diagnose.output.describe import describe_node, types_of_node
 from bot.graphs.diagnose.output.reproducer import LARGEST_REPRODUCER, with_short_names, write_reproducer
@@ -61,9 +61,12 @@ def diagnose(
     checkpoint(best)
     if search.failing is None or not job.second_opinion:
         return best
-    if job.second_opinion == "evaluator":
-        return with_second_opinion(best, search.failing)
-    return unless_evaluator_errs(best, search.failing)
+    if job.second_opinion != "evaluator":
+        return unless_evaluator_errs(best, search.failing)
+    checked = with_second_opinion(best, search.failing)
+    if checked.false_alarm:
+        return last_undisputed(search.earlier_forms) or checked
+    return checked
 
 
 class _FaultSearch:
@@ -79,6 +82,7 @@ class _FaultSearch:
         self.best = DiagnosisState()
         self.finished = False  # more time would find no more of the cause
         self.failing: Specimen | None = None  # the piece that `best` describes
+        self.earlier_forms: list[tuple[DiagnosisState, Specimen]] = []  # each reproducer that a later one replaced
 
     def run(self) -> None:
         whole = _whole_model(self._job)
@@ -274,6 +278,8 @@ class _FaultSearch:
 
     def _record(self, failing: Specimen) -> None:
         """Make this the best finding. It is reported before the trial for its values, which may run out of time."""
+        if self.failing is not None and self.best.folder:
+            self.earlier_forms.append((replace(self.best, finished=self.finished), self.failing))
         self.failing = failing
         node = self._padding_node(failing) or _node_at_fault(failing, self._at_fault)
         diagnosis = Diagnosis(
