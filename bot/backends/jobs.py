@@ -15,6 +15,7 @@ class CaseJob:
     until: Stage
     tolerances: dict[str, float]  # by precision, and for `quantized`
     any_rank: bool = False  # axes of length 1 do not count in an output's shape
+    inner_outputs: tuple[str, ...] = ()  # nor in these, which are inside the model that they were cut from
     same_type: bool = False  # an output's floats must have the reference's type
     identify: bool = False  # also report which library ran it
     kernel_cache: str = ""  # a folder in which the stand-in for the card keeps kernels

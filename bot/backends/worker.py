@@ -195,7 +195,7 @@ class Worker:
         return replace(
             leeway,
             padded=output.facts.padded if self._traits.pads_outputs else "",
-            any_rank=job.any_rank,
+            any_rank=job.any_rank or output.name in job.inner_outputs,
             same_type=job.same_type,
             scores=None if output.scores is None else bundle.tensor(output.scores).numbers(),
         )

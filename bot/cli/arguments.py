@@ -21,6 +21,7 @@ def build_parser() -> argparse.ArgumentParser:
     _define_sweep(commands)
     _define_publish(commands)
     _define_cluster(commands)
+    _define_explain(commands)
     _define_repro(commands)
     _define_check(commands)
     _define_bisect(commands)
@@ -70,7 +71,18 @@ def _define_cluster(commands: Commands) -> None:
     add_path(parser, "files", "FILE", 'text files, folders, or .jsonl of {"id", "log"}', nargs="+")
     add_switch(parser, "--json", "print one object an error")
     add_switch(parser, "--explain", "show the line picked, the rules applied and any fuzzy score")
-    flags.add_state_flags(parser, with_issues_dir=False)
+    flags.add_ledger_flags(parser, default="none")
+
+
+def _define_explain(commands: Commands) -> None:
+    purpose = "list each defect of a model or a log, with its issue and a workaround; exit 1 if there is one"
+    parser = add_command(commands, "explain", purpose)
+    flags.add_case_flags(parser, or_log=True)
+    flags.add_ledger_flags(parser, default="none")
+    parser.add_argument("--timeout", type=flags.parse_positive, metavar="SECONDS", help="time for one run of the model")
+    flags.add_baseline_flag(parser)
+    add_switch(parser, "--json", "print one object")
+    add_path(parser, "--out", "DIR", "save the rewritten model that works, as model.onnx")
 
 
 def _define_repro(commands: Commands) -> None:

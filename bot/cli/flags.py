@@ -152,6 +152,10 @@ def add_limit_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--timeout", type=parse_positive, metavar="SECONDS", help="time for one case")
     add_choice(parser, "--until", STAGES, "stop each case after this stage", default="verify")
     add_switch(parser, "--no-diagnose", "look for no operator at fault, and make no reproducer")
+    add_baseline_flag(parser)
+
+
+def add_baseline_flag(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--baseline",
         metavar="PREFIX",
@@ -159,16 +163,17 @@ def add_limit_flags(parser: ArgumentParser) -> None:
     )
 
 
-def add_ledger_flags(parser: ArgumentParser) -> None:
-    """Add the flags that find the ledger, for a command that only reads it and is run in a checkout."""
+def add_ledger_flags(parser: ArgumentParser, *, default: str = "the checkout's origin") -> None:
+    """Add the flags that find the ledger, for a command that only reads it."""
     parser.add_argument("--repo", type=parse_repository, metavar="OWNER/NAME", help="the repository with the ledger")
     add_path(parser, "--issues-dir", "DIR", "a folder of issues, with the ledger among them")
-    parser.add_argument("--state", metavar="DIR|GIT_URL", help="where the ledger is (default: the checkout's origin)")
+    parser.add_argument("--state", metavar="DIR|GIT_URL", help=f"where the ledger is (default: {default})")
 
 
-def add_case_flags(parser: ArgumentParser, *, or_issue: bool = False) -> None:
+def add_case_flags(parser: ArgumentParser, *, or_issue: bool = False, or_log: bool = False) -> None:
     what = "a source that holds one model, or a model's name" + "; an issue as '#12', or a signature" * or_issue
-    parser.add_argument("model", metavar="MODEL", help=what)
+    what += "; or a file with a log" * or_log
+    parser.add_argument("model", metavar="MODEL|LOG" if or_log else "MODEL", help=what)
     add_choice(parser, "--backend", BACKENDS, "default: the settings' first, else the best that works")
     add_choice(parser, "--precision", PRECISIONS, "default: " + "the issue's, else " * or_issue + "fp32")
     add_dynamic_flag(parser)

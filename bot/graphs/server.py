@@ -16,6 +16,8 @@ from bot.graphs.model import opening
 from bot.graphs.model.test_data import write_set
 from bot.graphs.references import evaluator
 from bot.graphs.references.bundles import read_bundle
+from bot.graphs.rest.writing import write_next_part
+from bot.graphs.rewrites.rewriting import rewrite
 from bot.process.messages import Json
 from bot.process.server_loop import Channel, ServerLoop
 from bot.process.typed import from_json, to_json
@@ -67,6 +69,10 @@ def _do(job: jobs.AnyGraphJob, channel: Channel) -> object:
             return find_overflow(job)
         case jobs.Diagnose():
             return diagnose(job, try_on_backend, checkpoint)
+        case jobs.WritePart():
+            return write_next_part(job)
+        case jobs.Rewrite():
+            return rewrite(job)
         case jobs.Generate():
             return write_generated(job.seed, job.folder)
         case jobs.PickSeeds():

@@ -27,10 +27,17 @@ class Incoming:
     build: str  # the id of the result's build
     fingerprint: Fingerprint | None  # of its log, if it is a failure of a kind that is filed
     reproducer_digest: str = ""  # of the stored reproducer that ran in place of this generated model
+    hidden: tuple["Incoming", ...] = ()  # the defects behind this failure
+    is_hidden: bool = False
 
     @property
     def run(self) -> str:
         return self.folder.run.id
+
+    @property
+    def defects(self) -> tuple["Incoming", ...]:
+        """This result, and then each defect behind it."""
+        return self, *self.hidden
 
     def sample(self, signer: Signer) -> Sample:
         assert self.fingerprint
@@ -88,7 +95,14 @@ def _read(folder: Folder, settings: Settings, signer: Signer) -> list[Incoming]:
         if result.status == "fail" and result.blame in filed_blames:
             fingerprint = share(signer(folder.log(result)))
         result = share.fields(result, "build", "inputs", "revision", "title", "evidence", "missing_operators")
-        items.append(Incoming(result=result, folder=folder, build=build_id(result.build), fingerprint=fingerprint))
+        build = build_id(result.build)
+        hidden = tuple(
+            Incoming(
+                result=defect, folder=folder, build=build, fingerprint=share(signer(folder.log(defect))), is_hidden=True
+            )
+            for defect in result.hidden
+        )
+        items.append(Incoming(result=result, folder=folder, build=build, fingerprint=fingerprint, hidden=hidden))
     return items
 
 

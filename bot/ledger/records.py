@@ -10,7 +10,7 @@ from bot.core.backends import Backend
 from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.names import ModelKind
 from bot.core.records.base import LONG_AGO, Record, Time
-from bot.core.records.results import Build, Diagnosis, Input, Model, Override
+from bot.core.records.results import Build, Diagnosis, Input, Model, Override, Workaround
 from bot.core.records.tried import Culprit
 from bot.core.terms import LEDGER_FORMAT, Blame, Observation, Precision, Stage, Status
 from bot.ledger.build_order import BuildOrder, KnownBuild
@@ -119,6 +119,10 @@ class Sighting(Entry):
     cut_short: bool | None = None  # as in its result, or True if that only may have been this signature
     evidence: str = ""
     missing_operators: tuple[str, ...] = ()
+    is_hidden: bool = False  # another defect stops the case first, and this one was found by stepping past that
+    others: tuple[str, ...] = ()  # the signatures of the case's other defects in that run, the first defect first
+    complete: bool = False  # the rest of the model was run then, and passed
+    workaround: Workaround | None = None  # with which the whole model has passed
     unproven: bool = False
     expected: bool = False  # by the settings, so it is no reason to file anything
     regression: tuple[str, str] | None = None  # the last good build and the first bad one
@@ -157,6 +161,11 @@ class Sighting(Entry):
     def is_silent(self) -> bool:
         """Whether this case failed with no message that names its cause."""
         return self.how in _RELEASED_SILENT_HOWS if self.silent is None else self.silent
+
+    @property
+    def is_only_blocker(self) -> bool:
+        """Whether the case was seen to have no other defect."""
+        return self.complete and not self.others
 
     @property
     def is_failing(self) -> bool:

@@ -46,7 +46,16 @@ def source_of_model(model: Model) -> Source:
 
 
 def repro(failure: Failure, build: Build) -> Words:
-    words = _repro(_pinned(_model(failure)), failure.variant, build.arch)
+    return _on_same_inputs("repro", failure, build)
+
+
+def explain(failure: Failure, build: Build) -> Words:
+    """Build the command that lists all of a model's defects, and saves the rewritten model that passes."""
+    return [*_on_same_inputs("explain", failure, build), "--out", "workaround"]
+
+
+def _on_same_inputs(command: str, failure: Failure, build: Build) -> Words:
+    words = _repro(_pinned(_model(failure)), failure.variant, build.arch, command)
     for item in failure.inputs:
         is_free = set(item.origins) - {"model", "test data"}
         if is_free and not item.ranges:  # a whole shape would leave it no range
@@ -118,8 +127,8 @@ def _pinned(model: Model) -> str:
     return f"./{text}" if text.startswith("-") else text
 
 
-def _repro(model: str, variant: Variant, arch: str) -> Words:
-    words = ["migraphx-triage", "repro", model, "--backend", variant.backend]
+def _repro(model: str, variant: Variant, arch: str, command: str = "repro") -> Words:
+    words = ["migraphx-triage", command, model, "--backend", variant.backend]
     if variant.precision != "fp32":
         words += ["--precision", variant.precision]
     if variant.dynamic:

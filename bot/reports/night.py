@@ -98,10 +98,12 @@ class Night:
         if item.fingerprint is None:
             return None
         record = self.ledger.cases.get(item.result.case)
-        if record and record.run == item.run:
+        if record and record.run == item.run and not item.is_hidden:
             return self.ledger.resolve(record.last.signature)
         if known := self.ledger.resolve(self._owners.get(item.fingerprint.id, "")):
             return known
+        if item.is_hidden:
+            return None
         until_now = [state for state in self._history(item) if state.time <= item.result.time]
         return self.ledger.resolve(until_now[-1].signature) if until_now else None
 

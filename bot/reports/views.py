@@ -12,11 +12,15 @@ from bot.core.system.console import plural
 from bot.ledger.incoming import Ignored, Intake
 from bot.ledger.queries import evidence
 from bot.ledger.queries.impact import Impact, impact, worst_first
+from bot.ledger.queries.way_forward import way_forward
 from bot.ledger.records import Ledger, Signature
 from bot.ledger.sweeps.standings import Standing
+from bot.reports import commands
+from bot.reports.escape import shell
 from bot.results.tally import Subject, Tally
 
 View = dict[str, Any]
+_A_FEW_FIXES = 3
 _WHY = {
     Ignored.STALE: "dated before results that the ledger already has. If they are new, check the runner's clock",
     Ignored.OLDER_BUILD: "from an older build than the one that decides. They are shown, and open or close nothing",
@@ -54,10 +58,44 @@ def summary_with(signature: Signature, cost: Impact) -> View:
         "severe": cost.harm.is_severe,
         "adopted": signature.adopted,
         "sole": cost.sole,
+        "untested": cost.untested,
         "downloads": cost.downloads,
         "sole_downloads": cost.sole_downloads,
         "further": [{"operator": operator, "models": count} for operator, count in cost.further],
     }
+
+
+def workaround_view(ledger: Ledger, signature: Signature) -> View | None:
+    """The proven workaround of the most used model that has one."""
+    proven = [sighting for sighting in evidence.showing(signature) if sighting.workaround]
+    top = min(proven, key=lambda seen: (-seen.model.downloads, seen.model.name, seen.variant), default=None)
+    if top is None or top.workaround is None:
+        return None
+    return {
+        "model": top.model.name,
+        "backend": top.backend,
+        "compiles_only": BACKENDS[top.backend].compiles_only,
+        "steps": list(top.workaround.steps),
+        "limits": list(top.workaround.limits),
+        "command": shell([commands.explain(top, ledger.build(top.build))]),
+    }
+
+
+def way_forward_view(ledger: Ledger) -> list[View]:
+    """The milestones. The headline is the last that a few fixes reach, or else the first."""
+    milestones = way_forward(ledger)
+    headline = max(sum(milestone.total_fixes <= _A_FEW_FIXES for milestone in milestones), 1)
+    return [
+        {
+            "is_headline": number == headline,
+            "fixes": [{"id": item.id, "title": item.title, "issue": item.issue} for item in milestone.fixes],
+            "new_models": [model.name for model in milestone.new_models],
+            "total_fixes": milestone.total_fixes,
+            "total_models": milestone.total_models,
+            "total_downloads": milestone.total_downloads,
+        }
+        for number, milestone in enumerate(milestones, start=1)
+    ]
 
 
 def ranked(ledger: Ledger, settings: Issues) -> list[View]:

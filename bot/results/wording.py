@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from bot.core.backends import BACKENDS
-from bot.core.records.results import BaselineRun, Result
+from bot.core.records.results import BaselineRun, Rest, Result, Workaround
+from bot.core.system.console import plural
 from bot.core.terms import is_before
 
 
@@ -24,6 +25,13 @@ def outcome(result: Result) -> str:
 def case_name(result: Result) -> str:
     """Name a result's case, with its architecture only if one sweep can have several."""
     return str(result.case if BACKENDS[result.backend].compiles_only else result.case.on_any_gpu())
+
+
+def behind_the_first(count: int, rest: Rest, workaround: Workaround | None) -> str:
+    """Say what testing a model past its first defect has shown. `count` is the number of further defects."""
+    found = f"{plural(count, 'more defect')}, then " if count else ""
+    ending = "the rest passes" if rest.complete else "not tested past this point"
+    return found + ending + ("; it has a workaround" if workaround and workaround.steps else "")
 
 
 def on_baseline(run: BaselineRun) -> str:

@@ -3,15 +3,16 @@
 import os
 import re
 import shutil
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from bot.core.errors import UsageError
 from bot.core.records.base import digest
-from bot.core.records.results import Result
+from bot.core.records.results import HiddenDefect, Rest, Result, Workaround
 from bot.core.records.run import Run
 from bot.core.system.files import Files, try_lock, write_atomically, write_tree
 from bot.core.system.secrets import redact, redact_json
@@ -19,6 +20,20 @@ from bot.results.folder import RESULTS_FILE, RUN_FILE, UNFINISHED, Folder, holds
 
 # Fields that hold their default are left out of a line, except these, which every reader asks for.
 _ALWAYS_WRITTEN = ("revision", "inputs", "build", "flaky", "reused")
+
+
+class DefectWithFiles(NamedTuple):
+    defect: HiddenDefect
+    log: str
+    reproducer: Files
+
+
+class Amendment(NamedTuple):
+    """What was found behind the first defect of a result that has been written."""
+
+    rest: Rest  # without its defects
+    defects: Sequence[DefectWithFiles]
+    workaround: Workaround | None
 
 
 class ResultsWriter:
@@ -37,12 +52,13 @@ class ResultsWriter:
         if not try_lock(self._held):
             raise UsageError(f"Another sweep is writing to {path}. Wait for it, or give another --out.")
 
-    def begin(self, run: Run) -> tuple[Run, list[Result]]:
+    def begin(self, run: Run, is_unfinished: Callable[[Result], bool]) -> tuple[Run, list[Result]]:
         """Go on with an unfinished run of the same command, or else replace the results that are there."""
         earlier = Folder.open(self.path) if holds_results(self.path) else None
         kept: list[Result] = []
         if earlier and earlier.run.command == run.command and earlier.run.state != "done":
             kept = [result for result in earlier.results() if result.reason not in UNFINISHED]
+            kept = [result for result in kept if not is_unfinished(result)]
             run = replace(run, id=earlier.run.id, started=earlier.run.started)
         else:
             self._clear(is_ours=earlier is not None)
@@ -66,10 +82,26 @@ class ResultsWriter:
         """Write a result and its files, and return it with their paths."""
         assert self._stream
         if result.status == "fail":
-            result = self._write_files(result, log, reproducer)
+            log_path, reproducer_path = self._write_files(_file_stem(result), log, reproducer)
+            result = replace(result, log=log_path, reproducer=reproducer_path)
         _append_whole(self._stream, _line(result))
         self.count += 1
         return result
+
+    def amend(self, amendments: Mapping[int, Amendment]) -> None:
+        """Add to the results at these positions. The file is replaced whole, so each case keeps its one line."""
+        lines = (self.path / RESULTS_FILE).read_bytes().splitlines(keepends=True)
+        for position, amendment in amendments.items():
+            result = msgspec.json.decode(lines[position], type=Result)
+            lines[position] = _line(self._amended(result, amendment))
+        self._replace_lines(lines)
+
+    def _amended(self, result: Result, amendment: Amendment) -> Result:
+        defects = []
+        for number, (defect, log, reproducer) in enumerate(amendment.defects, start=2):
+            log_path, reproducer_path = self._write_files(f"{_file_stem(result)}.{number}", log, reproducer)
+            defects.append(replace(defect, log=log_path, reproducer=reproducer_path))
+        return replace(result, rest=replace(amendment.rest, defects=tuple(defects)), workaround=amendment.workaround)
 
     def close(self) -> None:
         if self._stream:
@@ -84,22 +116,25 @@ class ResultsWriter:
         (self.path / "report.html").unlink(missing_ok=True)
 
     def _rewrite(self, results: list[Result]) -> None:
+        self._replace_lines(list(map(_line, results)))
+
+    def _replace_lines(self, lines: list[bytes]) -> None:
         if self._stream:
             self._stream.close()
         file = self.path / RESULTS_FILE
-        write_atomically(file, b"".join(map(_line, results)))
+        write_atomically(file, *lines)
         self._stream = file.open("ab", buffering=0)
-        self.count = len(results)
+        self.count = len(lines)
 
-    def _write_files(self, result: Result, log: str, reproducer: Files) -> Result:
-        stem = _file_stem(result)
-        result = replace(result, log=f"logs/{stem}.log", reproducer="")
+    def _write_files(self, stem: str, log: str, reproducer: Files) -> tuple[str, str]:
+        """Write a failure's log and its reproducer, and return their paths. With no reproducer, its path is empty."""
+        log_path = f"logs/{stem}.log"
+        reproducer_path = f"reproducers/{stem}" if reproducer else ""
         (self.path / "logs").mkdir(exist_ok=True)
-        (self.path / result.log).write_bytes(redact(log).encode(errors="replace"))
+        (self.path / log_path).write_bytes(redact(log).encode(errors="replace"))
         if reproducer:
-            result = replace(result, reproducer=f"reproducers/{stem}")
-            write_tree(self.path / result.reproducer, reproducer)
-        return result
+            write_tree(self.path / reproducer_path, reproducer)
+        return log_path, reproducer_path
 
 
 def _append_whole(stream: BinaryIO, line: bytes) -> None:

@@ -93,11 +93,13 @@ def _fingerprints_of(signature: Signature) -> list[str]:
 
 def case_list(jobs: Iterable[Job], reproduced: Iterable[Signature], request: Request | None = None) -> CaseList:
     """Make a list of cases, whose sweep looks for no reproducer for the `reproduced` signatures."""
-    keys = (key for signature in reproduced for key in _fingerprints_of(signature))
+    owners = {key: signature for signature in reproduced for key in _fingerprints_of(signature)}
+    causes = {key: signature.diagnosis.cause for key, signature in owners.items() if signature.diagnosis}
     return CaseList(
         format=FORMAT,
         id=uuid.uuid4().hex[:16],
         jobs=tuple(jobs),
-        reproduced=tuple(dict.fromkeys(keys)),
+        reproduced=tuple(owners),
+        cures={key: cause.workaround for key, cause in causes.items() if cause.workaround},
         request=request,
     )

@@ -3,13 +3,22 @@
 import re
 from collections.abc import Iterator
 from functools import cache, partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from bot.core.terms import OWN_LINE
-from bot.signatures.extract import NO_KERNEL, ErrorLine, clean, extract, line_after, lines_with, parse_line
+from bot.signatures.extract import (
+    NO_KERNEL,
+    ErrorLine,
+    clean,
+    extract,
+    line_after,
+    lines_with,
+    parse_line,
+    sounds_like_error,
+)
 from bot.signatures.fingerprint import Fingerprint, Signer
-from bot.signatures.grammars import GRAMMARS, SWALLOWED, Grammar
+from bot.signatures.grammars import GRAMMARS, NO_CONFIGS, SWALLOWED, Grammar
 from bot.signatures.prose import COMPLAINT, is_prose, is_sentence
 
 _MOST_ERRORS = 10_000  # of one text
@@ -21,8 +30,19 @@ _OPERATOR_MESSAGE = rf"(?!{_NOT_AN_OPERATOR}:)[A-Za-z]\w{{1,40}}: (?=.*\b(?i:{CO
 _BARE_LINE = re.compile(
     r"^[ >*-]{0,8}(?:\d{1,5}[.)] )?"  # a bullet or a number
     rf"(?:(?:[^\s,]{{1,200}}(?:[,\t]\"?|(?::| -| ->)? {{1,40}})){{0,3}}?(?P<parser>{PARSER_MESSAGE.pattern})"
-    rf"|(?P<operator>{_OPERATOR_MESSAGE}))"
+    rf"|(?P<operator>{_OPERATOR_MESSAGE}|{NO_CONFIGS}.*))"
 )
+# In a sentence, an error stands in quotes or backticks, or starts with the function that checks an operator's shapes.
+_IN_A_SENTENCE = re.compile(
+    r"""(?<!\w)(?P<mark>[`"'])(?P<quoted>(?:(?!(?P=mark)).){5,2000})(?P=mark)"""
+    r"|\u201c(?P<curly>[^\u201d\n]{5,2000})\u201d"
+    r"|(?<=\S )(?P<bare>\w{0,40}compute_shape: \w{1,40}: [^,;.?!\n]{1,300})"
+)
+# These messages name no cause. Each only passes on an error of these grammars, and beside any other is one of its own.
+_PASSES_ON = {
+    "HIPRTC_ERROR_COMPILATION": {"clang", "llvm-fatal", "stand-in", "disk-full"},
+    NO_CONFIGS: {"mlir", "swallowed", "clang", "llvm-fatal"},
+}
 _TABLE_ROW = re.compile(r"(?m)^\| (.{1,5000}) \|\r?$")
 _CODE_SPAN = re.compile(r"(?m)^([^`\n]{0,300})`(?=[^`\n]*: )([^`\n]{1,2000})`\r?$")
 _LONGEST_LINE = 2000
@@ -53,7 +73,8 @@ def error_lines(text: str) -> list[str]:
     known = _known_lines(text)
     found = [line for line in known.values() if line.text]
     found += _bare_lines(text, known)
-    found.sort(key=lambda line: line.end)
+    grammars = {line.grammar.name for line in known.values() if line.grammar}
+    found = sorted((line for line in found if not _is_passed_on(line.text, grammars)), key=lambda line: line.end)
     kept = found[:1] + [line for previous, line in pairwise(found) if not _belongs_to(previous, line, text)]
     if len({line.text for line in kept}) < _SHORTEST_LIST:
         kept = [line for line in kept if not (line.grammar and line.grammar.repeats_cause)] or kept[:1]
@@ -61,7 +82,7 @@ def error_lines(text: str) -> list[str]:
 
 
 def distinct_errors(log: str, sign: Signer) -> list[Error]:
-    """Sign each distinct error of a log, with the main one first. Prose has none."""
+    """Sign each distinct error of a log, with the main one first. Prose has only those that it quotes."""
     log = _without_markup(log)
     cause = extract(log)
     main = Error(log, sign.of_cause(cause, log))
@@ -73,12 +94,32 @@ def distinct_errors(log: str, sign: Signer) -> list[Error]:
     errors = {main.fingerprint.id: main}
     if is_list or (not is_known and is_prose(log)):
         errors.clear()
+        lines += _in_sentences(log)
     elif cause.grammar is None:
-        return [main]
+        lines = list(_in_sentences(cause.line))
+        if not lines:
+            return [main]
+        errors.clear()
     for line in lines:
         fingerprint = sign(line)
         errors.setdefault(fingerprint.id, Error(line, fingerprint))
     return list(errors.values())
+
+
+def holds_error(error: Error) -> bool:
+    """Whether it is a known error or sounds like one, and is not just the last line of a log that has none."""
+    cause = extract(error.text)
+    return cause.grammar is not None or sounds_like_error(cause.line) or bool(error_lines(cause.line))
+
+
+def _in_sentences(text: str) -> Iterator[str]:
+    """Yield the errors that are quoted inside sentences."""
+    for found in islice(_IN_A_SENTENCE.finditer(text), _MOST_ERRORS):
+        yield from error_lines(found["quoted"] or found["curly"] or found["bare"])
+
+
+def _is_passed_on(line: str, grammars: set[str]) -> bool:
+    return any(message in line and not causes.isdisjoint(grammars) for message, causes in _PASSES_ON.items())
 
 
 def _without_markup(text: str) -> str:
@@ -103,7 +144,7 @@ def may_hold_error(text: str) -> bool:
 
 
 def _could_be_bare(line: str) -> bool:
-    return len(line) <= _LONGEST_LINE and (": " in line or "Prototensor" in line)
+    return len(line) <= _LONGEST_LINE and (": " in line or "Prototensor" in line or NO_CONFIGS in line)
 
 
 def _known_lines(text: str) -> dict[int, _LocatedError]:
@@ -136,7 +177,7 @@ def _stands_alone(cause: ErrorLine) -> bool:
     assert cause.grammar
     if cause.grammar.symptom_only:
         return not is_sentence(cause.line)
-    return cause.symptom is None
+    return cause.symptom is None or any(message in cause.message for message in _PASSES_ON)
 
 
 def _bare_lines(text: str, known: dict[int, _LocatedError]) -> Iterator[_LocatedError]:

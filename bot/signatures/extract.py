@@ -183,6 +183,10 @@ def _guess(log: str) -> ErrorLine:
     return ErrorLine(grammar=None, message=_LEADING_FUNCTION.sub("", line), line=line)
 
 
+def sounds_like_error(line: str) -> bool:
+    return bool(_SOUNDS_LIKE_ERROR.search(line))
+
+
 def _likeliest_line(log: str) -> str:
     """Return the last line that sounds like an error, or else the last line that says anything."""
     lines = log[-_GUESSING_CHARACTERS:].splitlines()
@@ -191,7 +195,7 @@ def _likeliest_line(log: str) -> str:
         line = without_prefix(whole_line[-_CHARACTERS_AFTER:]).strip()
         if not line or HARMLESS.search(line) or WARNING.search(line) or _BOILERPLATE.match(line):
             continue
-        if _SOUNDS_LIKE_ERROR.search(line):
+        if sounds_like_error(line):
             return line
         if not last_line:
             last_line = line

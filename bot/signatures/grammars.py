@@ -37,6 +37,7 @@ class Grammar:
         return match["message"].strip()
 
 
+NO_CONFIGS = "No configs to tune"
 SWALLOWED = "Exception in "  # starts the line for a throw that the GPU target caught in a kernel's generator
 
 _MESSAGE = r"(?P<message>\S.*)"
@@ -516,7 +517,7 @@ _HARNESS = [
 GRAMMARS: tuple[Grammar, ...] = (*_OWN, *_MACHINE, *_HUB, *_NATIVE, *_RUNTIMES, *_SYMPTOMS, *_HARNESS)
 
 _GENERIC_START = re.compile(
-    r"No configs to tune|Compilation failed|Assertion `(?:false|0)` failed"
+    r"Compilation failed|Assertion `(?:false|0)` failed"
     r"|(?:\w+Error: )?(?:std::\w+$|(?:std::)?(?:vector|map|unordered_map|basic_string|_Map_base|array)::"
     r"|cannot create std::|bad optional access|Unknown (?:exception|error)$|Caught an unknown exception)"
 )
@@ -527,6 +528,7 @@ def is_generic(message: str) -> bool:
     return (
         "Failed to call function" in message
         or "HIPRTC_ERROR_COMPILATION" in message
+        or NO_CONFIGS in message
         or "Code object build failed" in message
         or "miopenStatusUnknownError" in message
         or "an illegal memory access" in message

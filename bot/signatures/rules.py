@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from bot.signatures import wordings
 
-VERSION = 4
+VERSION = 5
 
 # The rules leave these words in place of the noise that they remove.
 PLACEHOLDER = re.compile(r"<(?:n|name|names|shape|path|url|address|gpu)>")

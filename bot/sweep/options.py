@@ -24,6 +24,8 @@ class CaseOptions:
     until: Stage = "verify"
     diagnose: bool = True
     reduce: bool = True  # if not, only failures whose log names no cause are diagnosed
+    tests_rest: bool = False  # a failing model is tested past its first defect, and a workaround is looked for
+    on_workaround: Callable[[Path], None] | None = None  # called with the file of a rewritten model that passes
     baseline: RuntimeSettings | None = None  # the prefix and the commit of an earlier build
     on_prepared: Callable[[Fetched, Path], None] | None = None  # called with each model and its prepared inputs
 

@@ -57,6 +57,10 @@ class Progress:
         elif not self._quiet:
             self._print_line(result)
 
+    def note(self, text: str) -> None:
+        if not self._update_bar and not self._quiet:
+            say(" ".join(text.split()))
+
     def _print_line(self, result: Result) -> None:
         line = f"[{self._tally.total}/{self._total}] {case_name(result)}"
         if result.reused:

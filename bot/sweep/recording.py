@@ -1,7 +1,7 @@
 """Recording results, confirming them with health checks, and keeping the confirmed ones for reuse."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from bot.core.records.run import Health, Run, RunState
 from bot.core.system.files import Files
 from bot.process.workspace import Workspace
 from bot.results.folder import Folder
-from bot.results.writer import ResultsWriter
+from bot.results.writer import Amendment, ResultsWriter
 from bot.sweep.machine.health import check_health
 from bot.sweep.machine.runtimes import Runtime
 from bot.sweep.machine.slots import Slot
@@ -39,20 +39,31 @@ class Recorder:
         self._crashes_in_a_row = 0
         self._ended = False
         self._to_keep: list[tuple[Reusable, Result]] = []  # results to keep for reuse once they are confirmed
+        self._amendments: dict[int, Amendment] = {}  # by position; they are written once they are confirmed
+        self._to_cache: dict[str, bytes] = {}
         self.confirm()
 
     @property
     def unconfirmed(self) -> int:
-        return self._writer.count - self.run.confirmed_results
+        return self._writer.count - self.run.confirmed_results + len(self._amendments)
 
-    def add(self, result: Result, log: str, reproducer: Files, reusable: Reusable | None = None) -> None:
+    def add(self, result: Result, log: str, reproducer: Files, reusable: Reusable | None = None) -> int:
+        """Write a result, and return the position of its line."""
         with self._lock:
+            position = self._writer.count
             if self._ended:
-                return
+                return position
             written = self._writer.add(result, log, reproducer)
             if reusable:
                 self._to_keep.append((reusable, written))
             self._show(written)
+            return position
+
+    def amend(self, position: int, amendment: Amendment, to_cache: Mapping[str, bytes]) -> None:
+        """Add to a written result, and to the result cache, once the runner has passed its next health check."""
+        with self._lock:
+            self._amendments[position] = amendment
+            self._to_cache.update(to_cache)
 
     def after_attempt(self, runtime: Runtime, slot: Slot, verdict: Verdict) -> None:
         """Check the runner after a GPU fault, a run of crashes, or an error that sounds like the machine's."""
@@ -82,6 +93,11 @@ class Recorder:
             folder = Folder(path=self._writer.path, run=self.run)
             keep_for_reuse(self._workspace.result_cache, folder, self._to_keep)
             self._to_keep = []
+            if self._amendments:
+                self._writer.amend(self._amendments)
+                self._workspace.result_cache.put_all(self._to_cache.items())
+            self._amendments = {}
+            self._to_cache = {}
             self._crashes_in_a_row = 0
             self.run = replace(self.run, health=Health(time=now(), results=self._writer.count))
             self._writer.describe(self.run)

@@ -2,12 +2,11 @@
 
 import os
 import re
-import signal
-import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -25,7 +24,7 @@ from bot.core.errors import (
 )
 from bot.core.records.base import digest, now
 from bot.core.records.case_list import CaseList, Job
-from bot.core.records.results import Build
+from bot.core.records.results import Build, Result
 from bot.core.records.run import Run, RunState
 from bot.core.settings.schema import Settings
 from bot.core.system import activity
@@ -38,6 +37,7 @@ from bot.signatures.fingerprint import Signer
 from bot.sources.catalog import Catalog
 from bot.sources.fetch import Fetcher
 from bot.sweep import verdict as verdicts
+from bot.sweep.crew import Crew, Task
 from bot.sweep.machine.runtimes import Runtime, open_baseline, open_runtimes
 from bot.sweep.machine.slots import Slots
 from bot.sweep.options import Options
@@ -46,6 +46,7 @@ from bot.sweep.plan.reuse import Reuse
 from bot.sweep.plan.shards import runner_jobs
 from bot.sweep.progress import Progress
 from bot.sweep.recording import Recorder, ended
+from bot.sweep.rest.tester import RestTester
 from bot.sweep.testing.attempt import CaseRunner
 from bot.sweep.testing.baseline import BaselineTester
 from bot.sweep.testing.budget import Deadline, DiagnosisBudget
@@ -74,7 +75,8 @@ def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Opti
             writer.refuse(ended(run, "sick", str(error)))
             raise
         run = replace(run, builds=_builds(runtimes))
-        run, done = writer.begin(replace(run, command=_work_digest(runtimes, jobs, cases, settings, options)))
+        run = replace(run, command=_work_digest(runtimes, jobs, cases, settings, options))
+        run, done = writer.begin(run, is_unfinished=partial(_awaits_rest, options))
         if done:
             say(f"Going on with the unfinished run in {options.out}: {len(done):,} cases are done.")
         lanes = [runtime.lane for runtime in runtimes]
@@ -87,6 +89,10 @@ def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Opti
         )
         _RunningSweep(agenda=agenda, tester=tester, slots=slots, recorder=recorder, progress=progress).work()
         return Folder.open(options.out)
+
+
+def _awaits_rest(options: Options, result: Result) -> bool:
+    return options.tests_rest and result.may_hide_defects and result.rest is None
 
 
 def workflow_url() -> str:
@@ -190,8 +196,8 @@ def _tester(
     settings = workspace.settings
     request = cases.request
     signer = Signer(settings.rules)
-    deadline = Deadline(settings.limits)
-    budget = DiagnosisBudget(settings.limits, cases.reproduced)
+    deadline = Deadline(settings.limits.sweep_minutes)
+    budget = DiagnosisBudget(settings.limits, cases.reproduced, cases.cures)
     results = ResultMaker(runtimes, trial=request is not None and request.is_trial)
     runner = CaseRunner(
         workspace=workspace, slots=slots, signer=signer, deadline=deadline, after_attempt=recorder.after_attempt
@@ -232,12 +238,11 @@ class _RunningSweep:
 
     def work(self) -> None:
         out = self.tester.options.out
-        crew = _Crew(self.agenda.jobs, size=self.slots.count + _AHEAD, do=self._do, finish=self._check_everywhere)
         if_cancelled = "Cancelled."
         if self.tester.options.keeps_results:
             if_cancelled += f" The results so far are in {out}, and the same command goes on."
         with self.progress.showing(self.agenda.count(self.agenda.jobs)):
-            trouble = crew.work(if_cancelled)
+            trouble = Crew(self.slots.count + _AHEAD).work(self._rounds(), if_cancelled)
         if trouble is None:
             self.recorder.end("done")
             return
@@ -248,6 +253,17 @@ class _RunningSweep:
             self.recorder.end(_STATE_AFTER.get(type(trouble), "stopped"), str(trouble))
         finally:
             raise trouble
+
+    def _rounds(self) -> Iterator[list[Task]]:
+        """Yield the models, the rest of those that fail, and last the generated models, which take the time left."""
+        jobs = self.agenda.jobs
+        end = max((place + 1 for place, job in enumerate(jobs) if job.model.kind != "generated"), default=0)
+        yield [partial(self._do, job) for job in jobs[:end]]
+        if tasks := RestTester(self.tester, show=self.progress.note, check_health=self._check_everywhere).tasks():
+            self._check_everywhere()
+            yield tasks
+        yield [partial(self._do, job) for job in jobs[end:]]
+        self._check_everywhere()
 
     def _do(self, job: Job, urgency: int) -> None:
         with activity.doing(job.model.name, DOING["fetch"]):
@@ -283,63 +299,3 @@ class _RunningSweep:
                 for slot in one_for_each_gpu:
                     self.recorder.check(runtime, slot)
             self.recorder.confirm()
-
-
-class _Crew:
-    """Threads that each take one job from start to end. The last one to run out of jobs calls `finish`."""
-
-    def __init__(
-        self, jobs: Sequence[Job], *, size: int, do: Callable[[Job, int], None], finish: Callable[[], None]
-    ) -> None:
-        self._queue = enumerate(jobs)
-        self._working = size
-        self._do = do
-        self._finish = finish
-        self._lock = threading.Lock()
-        self._over = threading.Event()
-        self._trouble: BaseException | None = None
-
-    def work(self, if_cancelled: str) -> BaseException | None:
-        """Do all the jobs and return None. On the first error or signal, return that error at once."""
-        with _on_signals(lambda: self._fail(CancelledError(if_cancelled))):
-            for _ in range(self._working):
-                threading.Thread(target=self._take_jobs, daemon=True).start()  # a download must not hold up a stop
-            self._over.wait()
-        return self._trouble
-
-    def _fail(self, trouble: BaseException) -> None:
-        self._trouble = self._trouble or trouble
-        self._over.set()
-
-    def _take_jobs(self) -> None:
-        try:
-            while taken := self._next_job():
-                urgency, job = taken
-                self._do(job, urgency)
-            if self._leave() and not self._over.is_set():
-                self._finish()
-                self._over.set()
-        except BaseException as trouble:
-            self._fail(trouble)
-
-    def _next_job(self) -> tuple[int, Job] | None:
-        if self._over.is_set():
-            return None
-        with self._lock:
-            return next(self._queue, None)
-
-    def _leave(self) -> bool:
-        """Count this thread out, and return whether it was the last."""
-        with self._lock:
-            self._working -= 1
-            return self._working == 0
-
-
-@contextmanager
-def _on_signals(act: Callable[[], None]) -> Iterator[None]:
-    previous = {number: signal.signal(number, lambda *_: act()) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

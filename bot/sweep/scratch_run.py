@@ -12,6 +12,7 @@ from bot.core.settings.schema import Settings
 from bot.core.system.files import Files
 from bot.core.terms import FORMAT, Observation, Precision
 from bot.process.workspace import Workspace, open_workspace
+from bot.results.folder import Folder
 from bot.results.showing import showing
 from bot.signatures.fingerprint import Signer
 from bot.sources.catalog import Catalog
@@ -27,6 +28,7 @@ class CaseOutput:
     result: Result
     log: str
     reproducer: Files
+    hidden: Sequence["CaseOutput"] = ()  # the defects behind this one
 
     def observe(self, probe: Probe, settings: Settings) -> Observation:
         """Return what this case says about the probe's signature."""
@@ -55,10 +57,16 @@ class ScratchRun(CaseOptions):
         with workspace.scratch.folder() as out:
             options = Options(out=out, fresh=True, keeps_results=False, **chosen)
             folder = sweep(workspace, catalog, cases, options, Progress(quiet=True))
-            return [
-                CaseOutput(result=result, log=folder.log(result), reproducer=folder.reproducer(result))
-                for result in folder.results()
-            ]
+            return [_output(folder, result, result.hidden) for result in folder.results()]
+
+
+def _output(folder: Folder, result: Result, hidden: Sequence[Result] = ()) -> CaseOutput:
+    return CaseOutput(
+        result=result,
+        log=folder.log(result),
+        reproducer=folder.reproducer(result),
+        hidden=[_output(folder, defect) for defect in hidden],
+    )
 
 
 def scratch_settings(settings: Settings) -> Settings:

@@ -16,7 +16,7 @@ from bot.tensors.compare import Leeway, Padding
 from bot.tensors.values import Array, Tensor, Value
 
 INDEX_FILE = "data.json"
-_ARRAYS_FILE = "data.bin"
+DATA_FILE = "data.bin"
 _ALIGNMENT = 16  # bytes
 
 # A way in which the model itself rounds. Each has its own tolerance.
@@ -100,7 +100,7 @@ class BundleWriter:
     """Appends values to a bundle's `data.bin`, and returns for each the record that the index needs."""
 
     def __init__(self, folder: Path) -> None:
-        self._stream = (folder / _ARRAYS_FILE).open("wb")
+        self._stream = (folder / DATA_FILE).open("wb")
 
     def add(self, value: Value) -> StoredValue:
         if value is None:
@@ -132,7 +132,7 @@ class Bundle:
 
     def __init__(self, folder: Path) -> None:
         self.index = _read_index(folder / INDEX_FILE)
-        self._arrays = bytearray((folder / _ARRAYS_FILE).read_bytes())
+        self._arrays = bytearray((folder / DATA_FILE).read_bytes())
 
     def inputs(self, data_set: StoredSet) -> dict[str, Value]:
         return {name: self.value(stored) for name, stored in data_set.inputs.items()}

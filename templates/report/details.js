@@ -46,6 +46,8 @@ function caseDetail(row) {
       Issue: issueLink(defect?.issue),
     }),
     ...(row.notes ?? []).map((note) => el("p", {}, note)),
+    ...(row.rest ? checklist(row) : []),
+    ...(row.workaround ? workaroundDetail(row.workaround) : []),
     ...part("Log", block(data.logs[row.log])),
     ...part("The node at fault", block(row.node)),
     ...part("Inputs", row.inputs?.length && inputTable(row.inputs)),

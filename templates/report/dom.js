@@ -54,5 +54,5 @@ for (const row of data.rows) {
   row.precision = row.column.precision;
   row.subject = row.model.subject;
   row.model.rows.push(row);
-  defects.get(row.signature)?.rows.push(row);
+  for (const { signature } of [row, ...(row.rest?.hidden ?? [])]) defects.get(signature)?.rows.push(row);
 }

@@ -54,5 +54,6 @@ showNotices();
 showChanges();
 showRates();
 showStages();
+showWayForward();
 render();
 showChart();

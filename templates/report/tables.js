@@ -7,10 +7,10 @@ const logs = data.logs.map((log) => log.toLowerCase());
 
 // What people may paste. A source may be written without the `test_` of an operator test.
 function wordsOf(row) {
-  const defect = defects.get(row.signature);
+  const its = [row, ...(row.rest?.hidden ?? [])].map(({ signature }) => defects.get(signature));
   const { name, source, type } = row.model;
   const parts = [name, source, source.replace(":test_", ":"), type, row.column.name, row.title, row.change, ...(row.notes ?? [])];
-  return [...parts, defect?.id, defect?.title, defect?.issue && `#${defect.issue}`].join("\n").toLowerCase();
+  return [...parts, ...its.flatMap((defect) => [defect?.id, defect?.title, defect?.issue && `#${defect.issue}`])].join("\n").toLowerCase();
 }
 
 function rowTest() {
@@ -61,7 +61,8 @@ function showDefects(fits) {
 function verdict(row) {
   const word = { pass: `✓ ${row.word ?? "pass"}`, fail: `✗ ${row.stage}`, skip: "○ skip" }[row.status];
   const figure = row.error === undefined ? "" : `error ${row.error ? row.error.toExponential(1) : 0}`;
-  const remark = row.title || (row.notes?.length ? "see its notes" : figure);
+  const more = row.rest?.hidden.length ? `, and ${plural(row.rest.hidden.length, "more defect")}` : "";
+  const remark = (row.title && row.title + more) || (row.notes?.length ? "see its notes" : figure);
   return caseLink(row, el("span", { className: row.status }, word), " ", el("span", { className: "quiet" }, breakable(remark)));
 }
 

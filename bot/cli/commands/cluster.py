@@ -1,14 +1,14 @@
 """`cluster`: group existing logs by signature."""
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from bot.cli.shared.flag_groups import StateFlags
+from bot.cli.shared.flag_groups import LedgerFlags
 from bot.core.records.base import digest
 from bot.core.settings.reader import load_settings
 from bot.core.settings.schema import Settings
@@ -42,12 +42,16 @@ class _LogError(NamedTuple):
 class _Clusters:
     matches: Mapping[str, Match]  # by fingerprint
     titles: Mapping[str, str]  # by signature
+    issues: Mapping[str, tuple[int, ...]] | None = None  # that each fingerprint may be; None with no ledger
 
     def match(self, error: _LogError) -> Match:
         return self.matches[error.fingerprint.id]
 
     def title(self, error: _LogError) -> str:
         return self.titles[self.match(error).signature]
+
+    def issues_of(self, error: _LogError) -> tuple[int, ...]:
+        return self.issues.get(error.fingerprint.id, ()) if self.issues else ()
 
     def signature(self, error: _LogError) -> str:
         if error.fingerprint == _NO_ERROR:
@@ -58,7 +62,7 @@ class _Clusters:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClusterArguments(StateFlags):
+class ClusterArguments(LedgerFlags):
     files: Sequence[Path]
     json: bool
     explain: bool
@@ -98,16 +102,14 @@ def _cluster(errors: Iterable[_LogError], arguments: ClusterArguments, settings:
     forms = sorted({error.fingerprint for error in errors}, key=lambda form: (form.text, form.blame), reverse=True)
     distinct = {fingerprint.id: fingerprint for fingerprint in forms}
     titles = {key: fingerprint.title for key, fingerprint in distinct.items()}
-    if not arguments.state and not arguments.repo:
+    if not arguments.state and not arguments.repo and not arguments.issues_dir:
         return _Clusters(matches=assign(distinct.values()), titles=titles)
-    from bot.cli.shared.clients import open_state
-    from bot.ledger.identity.identity import match
-    from bot.ledger.store.state import load_ledger
+    from bot.cli.shared.known_issues import KnownIssues
 
-    with open_state(arguments, settings) as state:
-        ledger = load_ledger(state, settings)
-    titles |= {signature.id: signature.title for signature in ledger.live()}
-    return _Clusters(matches=match(ledger, distinct.values(), by_text=True), titles=titles)
+    known = KnownIssues(arguments, settings)
+    titles |= {signature.id: signature.title for signature in known.ledger.live()}
+    issues = {key: found.possible_issues for key, found in known.find_all(list(distinct.values())).items()}
+    return _Clusters(matches=known.matches_by_text(distinct.values()), titles=titles, issues=issues)
 
 
 def _grammar(explanation: Explanation) -> str:
@@ -125,6 +127,9 @@ def _row(error: _LogError, clusters: _Clusters) -> dict[str, object]:
         "fingerprint": error.fingerprint.id,
         "kind": "none" if error.fingerprint == _NO_ERROR else error.fingerprint.kind,
     }
+    if clusters.issues is not None:
+        issues = clusters.issues_of(error)
+        row |= {"issue": issues[0] if len(issues) == 1 else None, "possible_issues": issues}
     if explanation := error.explanation:
         row |= {
             "line": explanation.cause.line,
@@ -157,16 +162,23 @@ class _Group(NamedTuple):
 def _print_table(errors: Iterable[_LogError], clusters: _Clusters) -> None:
     counts: Counter[_Group] = Counter()
     blames: dict[_Group, str] = {}
+    issues: dict[_Group, set[int]] = defaultdict(set)
     logs = 0
     for error in errors:
         signature = _NO_SIGNATURE if error.fingerprint.kind == "unnamed" else clusters.signature(error)
         group = _Group(signature, clusters.title(error))
         counts[group] += 1
         blames[group] = min(blames.get(group, error.blame), error.blame)
+        issues[group].update(clusters.issues_of(error))
         logs += error.number == 1
     largest_first = sorted(counts, key=lambda group: (-counts[group], group.title))
     rows = [(counts[group], group.signature, blames[group], group.title) for group in largest_first]
-    say(table(("logs", "signature", "blame", "title"), rows))
+    if clusters.issues is None:
+        say(table(("logs", "signature", "blame", "title"), rows))
+    else:
+        numbers = [" or ".join(f"#{number}" for number in sorted(issues[group])) or "-" for group in largest_first]
+        with_issues = [(*row[:-1], named, row[-1]) for row, named in zip(rows, numbers, strict=True)]
+        say(table(("logs", "signature", "blame", "issue", "title"), with_issues))
     signatures = [group for group in counts if group.signature != _NO_SIGNATURE]
     total = f"\n{plural(logs, 'log')}, {plural(len(signatures), 'signature')}."
     if ungrouped := counts.total() - sum(counts[group] for group in signatures):

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from bot.cli.shared.clients import settings_of
 from bot.cli.shared.flag_groups import CaseFlags
-from bot.cli.shared.named_case import refuse_occupied, run_case
+from bot.cli.shared.named_case import refuse_occupied, run_named_case, show_case
 from bot.core.errors import UsageError
 from bot.core.settings.schema import Settings
 from bot.core.system.console import human_size, plural, say
 from bot.core.system.files import write_tree
 from bot.core.terms import NO_REPRODUCER
+from bot.sweep.options import CaseOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +27,9 @@ def main(arguments: ReduceArguments) -> int:
     refuse_occupied(out, "--out")
     if Path(arguments.model).resolve().is_relative_to(out.resolve()):
         raise UsageError(f"{out} holds the model itself. Give --out a new folder.")
-    output = run_case(arguments, _settings(arguments))
+    settings = _settings(arguments)
+    output = run_named_case(arguments, settings, CaseOptions())
+    show_case(output, settings)
     result = output.result
     if result.blame != "compiler":
         say("The compiler does not fail on this case, so there is nothing to cut down.")

@@ -14,8 +14,9 @@ from msgspec.structs import replace
 from bot.cli.shared.baseline import named_baseline
 from bot.cli.shared.clients import settings_of
 from bot.cli.shared.flag_groups import CaseFlags, LedgerFlags, LimitFlags
+from bot.cli.shared.known_issues import KnownIssues
 from bot.cli.shared.ledger_access import is_signature, name_of, open_ledger
-from bot.cli.shared.named_case import refuse_occupied, run_case
+from bot.cli.shared.named_case import refuse_occupied, run_named_case, show_case
 from bot.core.errors import STOP_BISECTING, BackendUnusableError, ModelError, TriageError, UsageError
 from bot.core.jobs.graph_jobs import AsTest, WriteTestData
 from bot.core.records.case_list import Job, Probe
@@ -28,7 +29,9 @@ from bot.process.workspace import Workspace, open_workspace
 from bot.results.showing import other_variables
 from bot.results.wording import case_name, on_baseline, outcome, variables
 from bot.select.probes import model_jobs, probe_of, signature_named
+from bot.signatures.fingerprint import Signer
 from bot.sources.fetch import Fetched
+from bot.sweep.options import CaseOptions
 from bot.sweep.scratch_run import RUNS_IF_FLAKY, ScratchRun, backends_of, moved_to
 
 # Exit codes, as `git bisect run` reads them.
@@ -55,16 +58,18 @@ def main(arguments: ReproArguments) -> int:
     if arguments.save:
         refuse_occupied(arguments.save, "--save")
     settings = settings_of(arguments)
+    known = KnownIssues(arguments, settings)
     with named_baseline(settings) as baseline:
-        result = run_case(
-            arguments,
-            settings,
-            until=arguments.until,
-            diagnose=not arguments.no_diagnose,
-            reduce=False,
-            baseline=baseline,
-            on_prepared=partial(_save, arguments.save) if arguments.save else None,
-        ).result
+        options = CaseOptions(
+            until=arguments.until, diagnose=not arguments.no_diagnose, reduce=False, baseline=baseline
+        )
+        output = run_named_case(
+            arguments, settings, options, partial(_save, arguments.save) if arguments.save else None
+        )
+    show_case(output, settings)
+    result = output.result
+    if result.status == "fail" and known.is_named:
+        say(known.find(Signer(settings.rules)(output.log)).sentence)
     if result.status == "skip" and result.reason != "inconclusive":
         raise TriageError(f"The case did not run to its end ({result.reason}), so this proves nothing.")
     return 1 if result.status == "fail" else 0
@@ -73,7 +78,8 @@ def main(arguments: ReproArguments) -> int:
 def _reduce_to_a_test(arguments: ReproArguments) -> int:
     settings = settings_of(arguments)
     with redirect_stdout(sys.stderr):
-        output = run_case(arguments, settings)
+        output = run_named_case(arguments, settings, CaseOptions())
+        show_case(output, settings)
     if not output.reproducer:
         raise TriageError("This case gives no reproducer, so there is no test to print. `reduce` says why.")
     _print_as_test(settings, output.reproducer, output.result.title)

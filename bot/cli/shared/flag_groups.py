@@ -47,14 +47,18 @@ class TimeoutFlags(SettingsFlags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LimitFlags(TimeoutFlags):
-    until: Stage
-    no_diagnose: bool
+class BaselineFlags(TimeoutFlags):
     baseline: str | None
 
     def override(self, settings: Settings) -> Settings:
         baseline = settings.baseline if self.baseline is None else self.baseline
         return replace(super().override(settings), baseline=baseline)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LimitFlags(BaselineFlags):
+    until: Stage
+    no_diagnose: bool
 
 
 @dataclass(frozen=True, kw_only=True)

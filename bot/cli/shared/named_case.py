@@ -1,5 +1,6 @@
-"""The one case that the flags of `repro` or `reduce` name: finding its model, running it and printing its result."""
+"""The one case that a command's flags name: finding its model, running it and printing its result."""
 
+import dataclasses
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,47 +10,38 @@ from bot.core.errors import ModelError, TriageError, UsageError
 from bot.core.names import written_source
 from bot.core.records.case_list import Job
 from bot.core.records.results import Model, Result
-from bot.core.settings.schema import RuntimeSettings, Settings
+from bot.core.settings.schema import Settings
 from bot.core.system.console import say
-from bot.core.terms import Stage
 from bot.process.workspace import Workspace, open_workspace
 from bot.reports.views import shape_text
 from bot.results.wording import case_name, on_baseline, outcome
 from bot.signatures.fingerprint import Signer
 from bot.sources.catalog import Catalog
 from bot.sources.fetch import Fetched, Fetcher
+from bot.sweep.options import CaseOptions
 from bot.sweep.scratch_run import CaseOutput, ScratchRun, scratch_settings
 
 
-def run_case(
+def run_named_case(
     flags: CaseFlags,
     settings: Settings,
-    *,
-    until: Stage = "verify",
-    diagnose: bool = True,
-    reduce: bool = True,
-    baseline: RuntimeSettings | None = None,
+    options: CaseOptions,
     on_prepared: Callable[[Workspace, Fetched, Path], None] | None = None,
 ) -> CaseOutput:
-    """Run the case that the flags name, and print its result."""
+    """Run the case that the flags name. They take the place of whatever `options` says of the case itself."""
     with open_workspace(scratch_settings(settings)) as workspace:
         catalog = Catalog(workspace)
-        scratch = ScratchRun(
-            jobs=[Job(model=find_model(workspace, catalog, flags.model))],
+        scratch = dataclasses.replace(
+            ScratchRun(jobs=[Job(model=find_model(workspace, catalog, flags.model))], **vars(options)),
             backends=[flags.backend] if flags.backend else settings.backends[:1],
             precisions=[flags.precision or "fp32"],
             shapes="dynamic" if flags.dynamic else "static",
             archs=flags.arch[-1:],
             strict_archs=True,
-            until=until,
-            diagnose=diagnose,
-            reduce=reduce,
-            baseline=baseline,
             on_prepared=partial(on_prepared, workspace) if on_prepared else None,
         )
         output, *_ = scratch.run_in(workspace, catalog)
     _check_input_names(flags, output.result)
-    _show(output.result, output.log, settings)
     return output
 
 
@@ -87,7 +79,9 @@ def _check_input_names(flags: CaseFlags, result: Result) -> None:
         raise UsageError("The model has no dimension of the name that --dim gives. Check it, or use --shape.")
 
 
-def _show(result: Result, log: str, settings: Settings) -> None:
+def show_case(output: CaseOutput, settings: Settings) -> None:
+    result = output.result
+    log = output.log
     for item in result.inputs:
         say(f"Input {shape_text(item)}: {item.type}, {item.values}")
     if result.status == "fail":

@@ -25,6 +25,7 @@ def run_sweep(flags: SweepFlags, workspace: Workspace, catalog: Catalog, cases: 
         until=flags.until,
         shard=flags.shard,
         diagnose=not flags.no_diagnose,
+        tests_rest=not flags.no_diagnose and workspace.settings.limits.rest_minutes > 0,
         fresh=flags.fresh,
     )
     workflow.set_outputs(results=flags.out.absolute())

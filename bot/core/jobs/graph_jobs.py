@@ -6,13 +6,24 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
 import msgspec
 
 from bot.core.findings import Finding
-from bot.core.jobs.prepared import DiagnosisState, KnownDefect, Overflow, OwnModel, Prepared
+from bot.core.jobs.prepared import (
+    Coverage,
+    DiagnosisState,
+    KnownDefect,
+    NextPart,
+    Overflow,
+    OwnModel,
+    Place,
+    Prepared,
+    Rewritten,
+)
 from bot.core.migraphx.switches import Switch
 from bot.core.records.results import Override
 from bot.core.terms import Blame, Precision, SkipReason, Symptom
 
 Reply = TypeVar("Reply")
 SecondOpinion = Literal["", "evaluator", "ONNX Runtime"]
+RewriteKind = Literal["functions", "branch", "definition", "fold", "float32", "int32", "newer opset", "older opset"]
 
 
 class GraphJob(msgspec.Struct, Generic[Reply], frozen=True, tag=True):
@@ -123,11 +134,38 @@ class Diagnose(GraphJob[DiagnosisState], frozen=True):
     specification: bool  # it is an operator test or a stored reproducer, whose outputs outrank any reference's
     switches: list[Switch]  # to turn off in the search for the pass at fault
     tries_ref: bool  # the backend is MIGraphX with another target than its reference one
+    wants_places: bool = False  # the model is to be tested past this defect
+    only_locates: bool = False  # the defect is known, so only its places are wanted
+    suspects: tuple[tuple[str, ...], ...] = ()  # the outputs of each group of nodes that has failed on another night
 
     @property
     def outputs(self) -> list[str]:
         """The names of the outputs that were wrong."""
         return [finding.output for finding in self.findings if finding.output]
+
+
+class WritePart(GraphJob[NextPart], frozen=True):
+    """Write to `out` the next untested part of the model without the nodes at `places`, and without their like."""
+
+    model: Path
+    data: Path
+    out: Path
+    places: tuple[Place, ...]
+    coverage: Coverage
+
+
+class Rewrite(GraphJob[Rewritten | str], frozen=True):
+    """Write to `out` the rewritten model with the data that it still fits, or else say why that cannot be done.
+
+    The reply is empty if the model holds nothing that this kind of rewrite applies to.
+    """
+
+    model: Path
+    data: Path
+    data_set: int  # that failed
+    out: Path
+    kind: RewriteKind
+    places: tuple[Place, ...]  # empty if they are not known
 
 
 AnyGraphJob = (
@@ -142,6 +180,8 @@ AnyGraphJob = (
     | AsTest
     | FindOverflow
     | Diagnose
+    | WritePart
+    | Rewrite
 )
 
 

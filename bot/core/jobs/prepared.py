@@ -49,6 +49,47 @@ class KnownDefect(Record, frozen=True):
     trigger: tuple[str, ...] = ()  # of a single operator; empty if any use of it fails
 
 
+class Place(Record, frozen=True):
+    """A node that a defect needs, in enough detail to find it again, and to find others like it."""
+
+    operator: str
+    outputs: tuple[str, ...]
+    features: tuple[str, ...] | None = None  # that another node needs in order to be like it; None if none is
+
+
+class Coverage(Record, frozen=True):
+    """How much of a model's rest has been tested."""
+
+    parts: tuple[str, ...] = ()  # the keys of those that need no further run
+    data_sets: tuple[int, ...] = ()  # that have no further part
+    entered: tuple[str, ...] = ()  # the branches that have become parts
+    passed_by: dict[str, int] = {}  # for each branch that some data set does not take, that data set
+    untested: tuple[str, ...] = ()  # why some nodes are in no part
+
+
+class Part(Record, frozen=True):
+    """A piece of a model's rest, which has been written as a model of its own with its data."""
+
+    key: str
+    size: int
+    prepared: Prepared
+    inner_outputs: tuple[str, ...] = ()  # those that the whole model does not have
+    is_random: bool = False  # so it can only be seen to run
+
+
+class NextPart(Record, frozen=True):
+    coverage: Coverage
+    part: Part | None = None  # None if none is left
+
+
+class Rewritten(Record, frozen=True):
+    """A rewritten model, on which the reference gives the original's outputs."""
+
+    step: str  # what was done, in words
+    limit: str = ""  # what the model is now limited to
+    data_set: int = 0  # the new position of the data set that failed
+
+
 class DiagnosisState(Record, frozen=True):
     """What a diagnosis has found so far."""
 
@@ -60,6 +101,7 @@ class DiagnosisState(Record, frozen=True):
     drift: str = ""  # how large the error is beside what rounding explains, if that was measured
     is_beyond_rounding: bool = False  # both controls show that the drift is the compiler's
     finished: bool = False  # the search for the cause ran to its end
+    places: tuple[Place, ...] = ()  # in the model, if they were asked for
 
 
 class Overflow(Record, frozen=True):

@@ -119,6 +119,7 @@ class CaseList(Record, frozen=True):
     id: str
     jobs: tuple[Job, ...]
     reproduced: tuple[str, ...] = ()  # fingerprints that have a stored reproducer
+    cures: dict[str, dict[str, str]] = {}  # by fingerprint, the variables with which its reproducer passes
     request: Request | None = None
     runner_sources: tuple[Text, ...] = ()  # each runner lists these for itself
     unlisted: tuple[Text, ...] = ()  # what could not be listed, and why

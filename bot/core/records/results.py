@@ -2,7 +2,10 @@
 
 import re
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec.structs import asdict, replace
 
 from bot.core.backends import Backend
 from bot.core.cases import CaseKey, Lane, Variant
@@ -10,6 +13,7 @@ from bot.core.names import ModelKind, kind_of_model, source_of
 from bot.core.records.base import LONG_AGO, Name, Record, Text, Time, digest
 from bot.core.terms import BUILDING_STAGES, Blame, Device, Observation, Part, Precision, Ranges, Stage, Status
 
+MOST_HIDDEN_DEFECTS = 50
 _RELEASED_TYPE = re.compile(r"\w+(?=\[)|(?<=a )sequence")
 
 
@@ -154,6 +158,42 @@ class BaselineRun(Record, frozen=True):
     title: Text = ""  # of its failure there
 
 
+class HiddenDefect(Record, frozen=True):
+    """A defect behind a case's first one. Each field is as in a `Result`."""
+
+    stage: Stage
+    title: Text = ""
+    how: Text = ""
+    log: Text = ""
+    evidence: Text = ""
+    flaky: bool = False
+    diagnosis: Diagnosis | None = None
+    cut_short: bool | None = None
+    reproducer: Text = ""
+    baseline: BaselineRun | None = None
+
+    @classmethod
+    def of(cls, result: "Result") -> "HiddenDefect":
+        return cls(**{name: getattr(result, name) for name in cls.__struct_fields__})
+
+
+class Rest(Record, frozen=True):
+    """What a failing model did once the nodes of each defect were replaced by the reference's values."""
+
+    defects: Annotated[tuple[HiddenDefect, ...], msgspec.Meta(max_length=MOST_HIDDEN_DEFECTS)] = ()
+    complete: bool = False  # all other nodes were run, and passed
+    untested: tuple[Text, ...] = ()  # why not
+
+
+class Workaround(Record, frozen=True):
+    """The outcome of the search for a way to make a whole failing model pass."""
+
+    steps: tuple[Text, ...] = ()  # with which it passes; empty if nothing worked
+    environment: dict[Text, Text] = {}  # the variables that those steps set
+    limits: tuple[Text, ...] = ()  # what the changed model is limited to
+    tried: tuple[Text, ...] = ()  # what did not work, and why
+
+
 class Result(Record, frozen=True):
     """One line of results.jsonl. docs/formats.md describes the fields."""
 
@@ -194,6 +234,8 @@ class Result(Record, frozen=True):
     cut_short: bool | None = None  # its diagnosis stopped before the cause was found; None if none was asked for
     reproducer: Text = ""
     baseline: BaselineRun | None = None
+    rest: Rest | None = None  # None if the model was not tested past its first defect
+    workaround: Workaround | None = None  # None if none was looked for
     reason: Text = ""
     notes: tuple[Text, ...] = ()
 
@@ -226,6 +268,18 @@ class Result(Record, frozen=True):
     def cause(self) -> str:
         """The title of a failure, or the reason for a skip."""
         return self.title or self.reason
+
+    @property
+    def may_hide_defects(self) -> bool:
+        """Whether it is a real model that the compiler fails on, and so has a rest to test."""
+        return self.status == "fail" and self.blame == "compiler" and self.kind == "real"
+
+    @property
+    def hidden(self) -> list["Result"]:
+        """Each defect behind the first, as the result that the case would have if that defect came first."""
+        if self.rest is None or not self.may_hide_defects:
+            return []
+        return [replace(self, **asdict(defect), error=None, notes=()) for defect in self.rest.defects]
 
     @property
     def as_model(self) -> Model:

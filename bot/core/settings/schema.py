@@ -60,6 +60,11 @@ class Limits(Section, frozen=True):
     download_minutes: Annotated[Positive, about("Time for downloading one file. Past it: `infrastructure`.")] = 30
     diagnose_seconds: Annotated[Positive, about("Time for diagnosing one failure.")] = 120
     diagnose_minutes: Annotated[Positive, about("Time for all the diagnoses of a sweep.")] = 60
+    rest_minutes: Annotated[
+        float,
+        Meta(ge=0, le=1e9),
+        about("Time for testing models past their first defect, and for workarounds. 0: none."),
+    ] = 60
 
 
 class Tolerances(Section, frozen=True):

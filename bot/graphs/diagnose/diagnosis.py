@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from onnx import NodeProto
 
 from bot.core.jobs.graph_jobs import Diagnose, Trial, TrialRequest
-from bot.core.jobs.prepared import DiagnosisState, FalseAlarm
+from bot.core.jobs.prepared import DiagnosisState, FalseAlarm, Place
 from bot.core.records.results import Cause, Diagnosis
 from bot.core.system.console import human_size
 from bot.graphs.diagnose.cause.cause import CauseFinding, find_cause
+from bot.graphs.diagnose.cause.places import places_of
 from bot.graphs.diagnose.cause.steadiness import measure_steadiness, set_hang_limit
 from bot.graphs.diagnose.excuses.false_alarms import amplifies_rounding, first_excuse
 from bot.graphs.diagnose.excuses.overflow import without_overflow
@@ -27,7 +28,7 @@ from bot.graphs.diagnose.reduce.isolation import Isolation
 from bot.graphs.diagnose.reduce.narrow import narrow
 from bot.graphs.diagnose.reduce.shrink import shrink, shrink_to_the_end
 from bot.graphs.diagnose.trials import OutOfTimeError, TrialRunner
-from bot.graphs.model.graph import depths_of, operator_name, subgraphs
+from bot.graphs.model.graph import ancestors, depths_of, operator_name, subgraphs
 from bot.graphs.model.opening import open_model
 from bot.graphs.references.bundles import read_bundle
 from bot.graphs.references.onnx_runtime import ReferenceRefusedError
@@ -35,6 +36,7 @@ from bot.graphs.references.specimen import Specimen, evaluate
 from bot.graphs.references.tolerances import padded_outputs
 
 _MOST_NODES = 10  # If more nodes than this are needed to go wrong together, no one of them is at fault.
+_SMALL_PART = 4  # The whole has at least this many times as many nodes.
 _LONGEST_DESCRIPTION = 2000
 _CUT_SHORT = "The diagnosis crashed, or went past the limit on time or memory."
 _AMPLIFIED = "The reference itself gives another answer once a value is nudged by a millionth."
@@ -57,8 +59,13 @@ def diagnose(
     except ReferenceRefusedError as error:
         search.give_up(f"The reference cannot run the model, so its pieces have no inputs: {str(error)[:300]}")
         search.finished = True
-    best = replace(search.best, finished=search.finished)
+    best = replace(search.best, finished=search.finished, places=search.places)
     checkpoint(best)
+    return replace(_checked(job, best, search), places=search.places)
+
+
+def _checked(job: Diagnose, best: DiagnosisState, search: "_FaultSearch") -> DiagnosisState:
+    """Ask the second reference about the reproducer."""
     if search.failing is None or not job.second_opinion:
         return best
     if job.second_opinion != "evaluator":
@@ -83,6 +90,7 @@ class _FaultSearch:
         self.finished = False  # more time would find no more of the cause
         self.failing: Specimen | None = None  # the piece that `best` describes
         self.earlier_forms: list[tuple[DiagnosisState, Specimen]] = []  # each reproducer that a later one replaced
+        self.places: tuple[Place, ...] = ()
 
     def run(self) -> None:
         whole = _whole_model(self._job)
@@ -99,9 +107,14 @@ class _FaultSearch:
             self._job = replace(self._job, findings=wrong)
         if self._job.symptom == "hang":
             set_hang_limit(self._job, whole, self._trials)
-        failing = self._locate(whole)
+        failing = self._failing_suspect(whole) or self._locate(whole)
         if failing is None:
             self.give_up(self.best.gave_up or _NOT_REPRODUCED)
+            return
+        self._note_places(failing)
+        if self._job.only_locates:
+            while failing := self._locate_in_subgraphs(failing):
+                self._note_places(failing)
             return
         self._record(failing)
         if whole.is_dynamic and self._trials.shows_failure(self._trials.run(failing, static=True)):
@@ -120,6 +133,20 @@ class _FaultSearch:
             return False
         trial = self._trials.run(whole)
         return trial.judged and not trial.wrong
+
+    def _failing_suspect(self, whole: Specimen) -> Specimen | None:
+        """Try the groups of nodes that have failed before, which spares the search for them."""
+        if self._job.tolerated:
+            return None
+        for outputs in map(set, self._job.suspects):
+            positions = [position for position, node in enumerate(whole.nodes) if outputs.intersection(node.output)]
+            if positions and self._trials.fails(piece := self._trials.with_rounded_inputs(whole.cut(positions))):
+                return piece
+        return None
+
+    def _note_places(self, failing: Specimen) -> None:
+        if self._job.wants_places:
+            self.places = places_of(failing)
 
     def _locate(self, whole: Specimen) -> Specimen | None:
         """Find the node or the few nodes at fault. If this shows a false alarm, `best` says so."""
@@ -154,7 +181,7 @@ class _FaultSearch:
 
     def _locate_group(self, whole: Specimen) -> Specimen | None:
         """Find a few nodes that fail together, where none fails by itself."""
-        group = narrow(whole, self._trials, message="")
+        group = self._among_ancestors(whole) or narrow(whole, self._trials, message="")
         is_wrong_output = self._job.symptom == "wrong"
         if is_wrong_output:
             excuse = first_excuse(group or whole)
@@ -170,6 +197,13 @@ class _FaultSearch:
             self.best = DiagnosisState(false_alarm="rounding", drift=_AMPLIFIED)
             return None
         return group
+
+    def _among_ancestors(self, whole: Specimen) -> Specimen | None:
+        """Look first among the nodes that the first wrong output depends on, if they are a small part of the model."""
+        positions = ancestors(whole.nodes, self._job.outputs[:1])
+        if not positions or len(whole.nodes) < _SMALL_PART * max(len(positions), _MOST_NODES):
+            return None
+        return narrow(whole.cut(positions), self._trials, message="")
 
     def _padding_node(self, group: Specimen) -> NodeProto | None:
         """The first node that pads its result, which is blamed for a wrong value where no node is wrong alone."""
@@ -200,6 +234,7 @@ class _FaultSearch:
     def _make_smaller(self, failing: Specimen) -> Specimen:
         while inner := self._locate_in_subgraphs(failing):
             failing = inner
+            self._note_places(failing)
             self._record(failing)
         if any(map(subgraphs, failing.nodes)) and self._job.symptom != "hang":  # all hangs look alike
             failing = simplify_control_flow(failing, self._trials)
@@ -314,7 +349,7 @@ class _FaultSearch:
 
     def _report(self, state: DiagnosisState) -> None:
         self.best = state
-        self._checkpoint(state)
+        self._checkpoint(replace(state, places=self.places))
 
 
 def _whole_model(job: Diagnose) -> Specimen:

@@ -4,7 +4,9 @@ import hashlib
 import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -21,7 +23,7 @@ from bot.graphs.inputs.search.candidates import LONGEST_INPUT_NAME, InputMaker
 from bot.graphs.inputs.search.search import MOST_ELEMENTS, InputSearch
 from bot.graphs.inputs.shapes.conventions import RepositoryConfig
 from bot.graphs.inputs.shapes.dimensions import Dimensions
-from bot.graphs.inputs.watching import Watcher, write_watched
+from bot.graphs.inputs.watching import watched_set
 from bot.graphs.model.graph import all_nodes, all_reads, dtype_of, fed_inputs, main_opset, operator_name, tensor_type
 from bot.graphs.model.opening import check_weights, checker_complaint, open_model, weight_files
 from bot.graphs.model.ranges import declared_ranges, ranges_between, with_ranges
@@ -175,7 +177,10 @@ class _Preparation:
         sets = [DataSet(inputs=maker.feeds(candidate), outputs=outputs) for candidate, outputs in scenarios]
         described = [tuple(maker.describe(candidate)) for candidate, _ in scenarios]
         for data, inputs in list(zip(sets, described, strict=True)):
-            if watched := self._watched(data, Evaluator if basis == "evaluated" else Reference):
+            kind = Evaluator if basis == "evaluated" else Reference
+            if watched := watched_set(
+                self._job.model, self._model, data, self._job.data, partial(self._values, kind, data)
+            ):
                 sets.append(watched)
                 described.append(inputs)
         prepared = package(self._model, self._job.data, sets=sets, inputs=described[0], basis=basis)
@@ -190,22 +195,8 @@ class _Preparation:
         prepared = package(self._model, self._job.data, sets=sets, inputs=first, basis=basis)
         return replace(prepared, later_inputs=tuple(later))
 
-    def _watched(self, data: DataSet, kind: type[Reference | Evaluator]) -> DataSet | None:
-        """The data set with intermediate tensors added that prove more than its outputs, or None if there are none."""
-        watcher = Watcher(self._graph, data.inputs | data.outputs)
-        candidates = watcher.candidates()
-        if not candidates:
-            return None
-        try:
-            values = kind(self._model, self._folder, candidates).run(data.inputs)
-        except ReferenceRefusedError:
-            return None
-        names = watcher.chosen(values)
-        if not names:
-            return None
-        write_watched(self._job.model, self._model, names, values, self._job.data)
-        outputs = data.outputs | {name: values[name] for name in names}
-        return DataSet(inputs=data.inputs, outputs=outputs, watched=tuple(names))
+    def _values(self, kind: type[Reference | Evaluator], data: DataSet, names: Sequence[str]) -> dict[str, Any]:
+        return kind(self._model, self._folder, names).run(data.inputs)
 
     def _without_outputs(self, search: InputSearch, basis: Basis, detail: str) -> Prepared:
         data = DataSet(inputs=search.maker.feeds(search.best), outputs={})

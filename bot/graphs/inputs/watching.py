@@ -1,7 +1,7 @@
 """Finding the outputs that prove little, and the earlier tensors to compare in their place."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ from onnx import GraphProto, ModelProto, helper
 from bot.core.system.files import MB
 from bot.graphs.model.graph import ancestors, fed_inputs, is_float, reads
 from bot.graphs.model.opening import link_weights
+from bot.graphs.model.test_data import DataSet
 from bot.graphs.references.bundles import watched_file
+from bot.graphs.references.onnx_runtime import ReferenceRefusedError
 from bot.graphs.references.tolerances import GraphFacts
 from bot.tensors.values import Array
 
@@ -150,6 +152,26 @@ def _computed_from_inputs(graph: GraphProto) -> set[str]:
         if node.op_type not in ("Shape", "Size") and not names.isdisjoint(reads(node)):
             names.update(node.output)
     return names
+
+
+def watched_set(
+    path: Path, model: ModelProto, data: DataSet, folder: Path, values_of: Callable[[Sequence[str]], Mapping[str, Any]]
+) -> DataSet | None:
+    """Add to the data set the intermediate tensors that prove more than its outputs, or return None if none do."""
+    watcher = Watcher(model.graph, data.inputs | data.outputs)
+    candidates = watcher.candidates()
+    if not candidates:
+        return None
+    try:
+        values = values_of(candidates)
+    except ReferenceRefusedError:
+        return None
+    names = watcher.chosen(values)
+    if not names:
+        return None
+    write_watched(path, model, names, values, folder)
+    outputs = data.outputs | {name: values[name] for name in names}
+    return DataSet(inputs=data.inputs, outputs=outputs, watched=tuple(names))
 
 
 def write_watched(path: Path, model: ModelProto, names: Sequence[str], values: Mapping[str, Any], folder: Path) -> None:

@@ -88,7 +88,7 @@ class Specimen:
         weight = copy_of(self.weights[name])
         return numpy_helper.to_array(weight, str(self.folder))
 
-    def cut(self, positions: Iterable[int]) -> "Specimen":
+    def cut(self, positions: Iterable[int], also_outputs: Iterable[str] = ()) -> "Specimen":
         """Keep only these nodes. What they read from the rest stays constant if it was, and else becomes an input."""
         nodes = [self.nodes[position] for position in sorted(positions)]
         produced = outputs_of(nodes)
@@ -98,7 +98,7 @@ class Specimen:
         sources = {name: name for name in read if name not in produced_inside}
 
         read_inside = set(read)
-        model_outputs = set(names_of(self.model.graph.output))
+        model_outputs = {*names_of(self.model.graph.output), *also_outputs}
         outputs = []
         for name in produced:
             read_only_outside = name in self._read_names and name not in read_inside

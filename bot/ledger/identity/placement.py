@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import partial
 
 from bot.core.cases import CaseKey
 from bot.core.settings.schema import Issues
@@ -51,7 +53,7 @@ class Placement:
         """The signature that the case has shown before, if this failure is that one or may be."""
         case = item.result.case
         alike = [signature for signature in self._sighted.get(case, ()) if self._keeps(signature, item)]
-        kept = max(alike, key=lambda signature: signature.sightings[case].time, default=None)
+        kept = max(alike, key=partial(_likelihood, item), default=None)
         fingerprint = item.fingerprint
         has_found_size = kept and fingerprint and fingerprint.earlier_id and fingerprint.id not in kept.samples
         if kept and fingerprint and has_found_size and fingerprint.id not in self._ledger.owners():
@@ -108,6 +110,12 @@ class Placement:
             if has_it and not joins.are_apart(signature, fixed):
                 return signature
         return self._create(item)
+
+
+def _likelihood(item: Incoming, signature: Signature) -> tuple[datetime, bool]:
+    """Rank a case's signatures: its latest first, and of one night's, the one that came first if this failure does."""
+    sighting = signature.sightings[item.result.case]
+    return sighting.time, sighting.is_hidden == item.is_hidden
 
 
 def _may_lack_cause(item: Incoming, coarser: set[str]) -> bool:

@@ -39,12 +39,13 @@ class Hearing:
         self.showing: dict[str, list[Incoming]] = defaultdict(list)  # by fingerprint
         self.own_cases: dict[str, list[Incoming]] = defaultdict(list)  # by signature, if they are unchanged
         for item in cases:
-            assert item.fingerprint
-            self._coarser.update(item.fingerprint.refines)
-            self.showing[item.fingerprint.id].append(item)
+            for defect in item.defects:
+                assert defect.fingerprint
+                self._coarser.update(defect.fingerprint.refines)
+                self.showing[defect.fingerprint.id].append(defect)
             for signature in sighted.get(item.result.case, ()):
                 if _is_unchanged(signature, item):
-                    self.own_cases[signature.id].append(item)
+                    self.own_cases[signature.id] += _likeliest(signature, item.defects)
 
     def testimony(self, signature: Signature) -> Testimony | None:
         stored = signature.reproducer
@@ -131,6 +132,15 @@ class Hearing:
         """Whether one of these results still has the reproducer's last words, on the commit that gave the new ones."""
         old = (item for item in items if item.fingerprint and item.fingerprint.id == last_words(signature))
         return any(self._ledger.order.same_commit(item.build, testimony.item.build) for item in old)
+
+
+def _likeliest(signature: Signature, defects: Sequence[Incoming]) -> Sequence[Incoming]:
+    """Of one case's defects, the one that is this signature's. If none is, any may be that one in other words."""
+    if len(defects) == 1:
+        return defects
+    alike = [defect for defect in defects if recognition.of_case(signature, defect) is not Sameness.OTHER]
+    alike.sort(key=lambda defect: recognition.of_case(signature, defect) is not Sameness.SAME)
+    return alike[:1] or defects
 
 
 def _names_a_pass(fingerprint: Fingerprint) -> bool:

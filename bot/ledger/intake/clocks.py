@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bot.core.records.base import LONG_AGO
 from bot.ledger.build_order import TICK
-from bot.ledger.incoming import IncomingRun
+from bot.ledger.incoming import Incoming, IncomingRun
 from bot.ledger.records import MOST_SWEEPS, CaseRecord, CaseState, Ledger, Signature
 from bot.ledger.sweeps import sweeps
 
@@ -39,7 +39,12 @@ def _clamp(incoming: IncomingRun, latest: datetime) -> None:
     incoming.run = replace(run, started=min(run.started, latest), finished=None)
     for position, item in enumerate(incoming.items):
         if item.result.time > latest:
-            incoming.items[position] = dataclasses.replace(item, result=replace(item.result, time=latest))
+            incoming.items[position] = _at(item, latest)
+
+
+def _at(item: Incoming, time: datetime) -> Incoming:
+    hidden = tuple(_at(defect, time) for defect in item.hidden)
+    return dataclasses.replace(item, result=replace(item.result, time=time), hidden=hidden)
 
 
 def _just_before(runs: Sequence[IncomingRun], published: datetime) -> datetime:

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from bot.core.migraphx.variables import other_environments
+from bot.core.records.results import Result, Workaround
 from bot.core.settings.schema import Issues
 from bot.core.terms import is_before
 from bot.ledger.incoming import Incoming
@@ -16,7 +17,9 @@ from bot.results.transition import content_of, has_changed
 _MOST_INPUTS = 200
 
 
-def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRecord, sweep: str) -> Sighting:
+def sighted(
+    ledger: Ledger, signature: Signature, item: Incoming, record: CaseRecord, sweep: str, others: tuple[str, ...]
+) -> Sighting:
     """Build the sighting of a case that shows the signature. `record` already includes this failure."""
     assert item.fingerprint
     result = item.result
@@ -54,6 +57,10 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
         cut_short=cut_short,
         evidence=result.evidence,
         missing_operators=result.missing_operators or (),
+        is_hidden=item.is_hidden,
+        others=others,
+        complete=result.rest is not None and result.rest.complete,
+        workaround=_workaround(result, still_failing),
         unproven=result.unproven,
         regression=_regression(ledger, record, still_failing),
         uncovered=still_failing.uncovered if still_failing else None,
@@ -65,6 +72,14 @@ def sighted(ledger: Ledger, signature: Signature, item: Incoming, record: CaseRe
         newest_failing_build=_newest_failing_build(ledger, item, still_failing),
         sweep=sweep,
     )
+
+
+def _workaround(result: Result, still_failing: Sighting | None) -> Workaround | None:
+    """The workaround that works. An earlier one stands until it is looked for again, or the model changes."""
+    if result.workaround:
+        return result.workaround if result.workaround.steps else None
+    is_unchanged = still_failing is not None and not has_changed(still_failing.content, content_of(result))
+    return still_failing.workaround if still_failing and is_unchanged else None
 
 
 def _own_trigger(item: Incoming) -> tuple[str, ...]:
@@ -109,7 +124,7 @@ def cleared(
         sighting,
         outcome=fate,
         detail=shown.id if shown else result.cause[:LONGEST_TITLE],
-        blocked=fate != "moved" and result.status == "fail" and is_before(result.stage, sighting.stage),
+        blocked=fate != "moved" and _is_stopped_earlier(sighting, result),
         steered={},
         cleared_on=item.build,
         cleared_at=result.time,
@@ -118,6 +133,12 @@ def cleared(
         gone=0,
         sweep=sweep,
     )
+
+
+def _is_stopped_earlier(sighting: Sighting, result: Result) -> bool:
+    if result.status != "fail":
+        return False
+    return is_before(result.stage, sighting.stage) or (sighting.is_hidden and result.stage == sighting.stage)
 
 
 def _fate(signature: Signature, sighting: Sighting, item: Incoming, shown: Signature | None) -> Fate:

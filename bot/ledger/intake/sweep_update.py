@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -50,6 +51,13 @@ def _note_return(signature: Signature) -> None:
         signature.sweeps = 0
 
 
+class _Shown(NamedTuple):
+    """A result, or a defect behind it, with the signature that it shows."""
+
+    item: Incoming
+    signature: Signature | None
+
+
 class SweepUpdate:
     def __init__(
         self,
@@ -84,10 +92,12 @@ class SweepUpdate:
         cases += filter(self._is_timely, generated.runs_of_their_reproducers(ledger, runs))
         cases.sort(key=generated.sort_key)
         cases = list(without_repeats(ledger, cases, self._is_superseded, self._signer))
-        shown = placement.Placement(ledger, self._sighted, self._settings, self._signer).place(cases)
-        for item, signature in zip(cases, shown, strict=True):
-            if item.result.kind != "generated" or self._is_kept(item, signature):
-                self._take_case(item, signature)
+        defects = [defect for item in cases for defect in item.defects]
+        shown = iter(placement.Placement(ledger, self._sighted, self._settings, self._signer).place(defects))
+        for item in cases:
+            first, *hidden = (_Shown(defect, next(shown)) for defect in item.defects)
+            if item.result.kind != "generated" or self._is_kept(item, first.signature):
+                self._take_case(first, hidden)
 
         placement.end_waits(ledger, self._settings)
         for signature in ledger.live():
@@ -151,8 +161,9 @@ class SweepUpdate:
         is_needed = not shows_in_lane or generated.lacks_reproducer(self._ledger, shown, self._settings)
         return is_needed and not self._predates_fix(shown, item)
 
-    def _take_case(self, item: Incoming, shown: Signature | None) -> None:
+    def _take_case(self, first: _Shown, hidden: Sequence[_Shown]) -> None:
         ledger = self._ledger
+        item, shown = first
         result = item.result
         earlier = self._earlier(item)
         model = replace(result.as_model, source=public(result.source))
@@ -163,22 +174,29 @@ class SweepUpdate:
             return
         if ledger.models.get(model.name) != model:
             ledger.models[model.name] = model
+        defects: dict[str, _Shown] = {}  # by signature, since a fuzzy match may show two to be one
+        for defect in (first, *hidden):
+            if defect.signature and not self._predates_fix(defect.signature, item):
+                defects.setdefault(defect.signature.id, defect)
         if shown:
-            self._take_failure(shown, item)
+            record = self._record_case(item, shown)
+            for name, defect in defects.items():
+                others = tuple(other for other in defects if other != name)
+                self._take_failure(ledger.signatures[name], defect.item, record, others)
         elif not self._note_steering(item):
             self._record_case(item, None)
         for signature in earlier:
-            if signature is not shown:
-                signature.flaky |= self._weigh(signature, item, shown)
+            if signature.id not in defects:
+                moved = (defect for defect in defects.values() if evidence.has_moved(signature, *defect))
+                signature.flaky |= self._weigh(signature, *next(moved, first))
 
-    def _take_failure(self, signature: Signature, item: Incoming) -> None:
-        record = self._record_case(item, signature)
+    def _take_failure(self, signature: Signature, item: Incoming, record: CaseRecord, others: tuple[str, ...]) -> None:
         signature.flaky |= flakiness.failure_is_flaky(self._ledger, signature, item, record)
         is_first_tonight = signature.sweep != self._sweep
         was_gone = is_first_tonight and evidence.gone(self._ledger, signature, self._settings)
         if was_gone:
             _note_return(signature)
-        self._sight(signature, item, record)
+        self._sight(signature, item, record, others)
         self._offer_reproducer(signature, item, was_gone=was_gone)
         if item.result.diagnosis:
             identity.retitle(signature)
@@ -216,12 +234,12 @@ class SweepUpdate:
             sweeps.note_change(self._ledger, self._record, case, before.verdict, record.last)
         return record
 
-    def _sight(self, signature: Signature, item: Incoming, record: CaseRecord) -> None:
+    def _sight(self, signature: Signature, item: Incoming, record: CaseRecord, others: tuple[str, ...]) -> None:
         assert item.fingerprint
         case = item.result.case
         if case not in signature.sightings:  # another shard of this sweep may have a later result of the case
             self._sighted[case] = [*self._earlier(item), signature]
-        signature.sightings[case] = sightings.sighted(self._ledger, signature, item, record, self._sweep)
+        signature.sightings[case] = sightings.sighted(self._ledger, signature, item, record, self._sweep, others)
         sample = signature.samples.get(item.fingerprint.id)
         if sample:
             self._refresh_sample(signature, sample, item)

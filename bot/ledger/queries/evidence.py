@@ -41,9 +41,21 @@ def clears(ledger: Ledger, signature: Signature, sighting: Sighting, item: Incom
     # Another failure may only have come first, so something else must show that the old one is gone.
     if result.status != "fail" or result.blame in ("infrastructure", "setup"):
         return False
+    if _is_gone_from_rest(signature, sighting, item):
+        return True
     if result.stage != sighting.stage:
         return result.blame == "compiler" and _reproducer_passes(signature, sighting, item.build)
     return _reproducer_passes(signature, sighting, item.build) or _has_the_operator_now(signature, sighting, result)
+
+
+def _is_gone_from_rest(signature: Signature, sighting: Sighting, item: Incoming) -> bool:
+    """Whether the rest of the model, in which this defect was found, has now passed without it.
+
+    Its node may have been cut out for another defect, so a reproducer that still fails on this build outranks that.
+    """
+    rest = item.result.rest
+    still_fails = signature.reproducer is not None and signature.reproducer.fails_on == item.build
+    return sighting.is_hidden and rest is not None and rest.complete and not still_fails
 
 
 def _reproducer_passes(signature: Signature, sighting: Sighting, build: str) -> bool:

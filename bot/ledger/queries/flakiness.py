@@ -16,8 +16,8 @@ def failure_is_flaky(ledger: Ledger, signature: Signature, item: Incoming, recor
     """Whether this failure shows the signature to be flaky. `record` includes it, and `signature` does not yet."""
     assert item.fingerprint
     result = item.result
-    if result.flaky:
-        return True
+    if result.flaky or item.is_hidden:  # the case's history is that of its first defect
+        return result.flaky
     good = last_fair_pass(record)
     bad = record.first_bad or record.last
     passed_on_this_build = good is not None and (good.build, good.steering) == (bad.build, bad.steering)

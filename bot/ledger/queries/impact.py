@@ -34,7 +34,8 @@ class Impact:
     models: int  # operator tests and generated models included
     operator_tests: int
     generated: int
-    sole: int  # models for which it is the only known blocker
+    sole: int  # models whose rest was run, and passed
+    untested: int  # real models that were not tested past their known defects
     downloads: int
     sole_downloads: int
     further: tuple[tuple[str, int], ...]  # other missing operators, with how many of the models need each
@@ -58,7 +59,9 @@ def impact(signature: Signature, settings: Issues) -> Impact:
     other_blockers: dict[str, set[str]] = defaultdict(set)
     for sighting in sightings:
         other_blockers[sighting.model.name] |= set(sighting.missing_operators) - own_operators
-    sole = [model for name, model in models.items() if not other_blockers[name]]
+    not_alone = {sighting.model.name for sighting in sightings if not sighting.is_only_blocker}
+    sole = [model for name, model in models.items() if name not in not_alone]
+    untested = {seen.model.name for seen in sightings if not seen.complete and seen.model.kind == "real"}
     further = Counter(operator for operators in other_blockers.values() for operator in operators)
     kinds = Counter(model.kind for model in models.values())
     return Impact(
@@ -66,8 +69,9 @@ def impact(signature: Signature, settings: Issues) -> Impact:
         operator_tests=kinds["operator test"],
         generated=kinds["generated"],
         sole=len(sole),
-        downloads=_downloads(models.values()),
-        sole_downloads=_downloads(sole),
+        untested=len(untested),
+        downloads=downloads_of(models.values()),
+        sole_downloads=downloads_of(sole),
         further=tuple(sorted(further.items(), key=lambda pair: (-pair[1], pair[0]))),
         harm=_harm(signature, sightings, {model.name for model in sole}, settings),
     )
@@ -83,13 +87,13 @@ def _harm(signature: Signature, sightings: Iterable[Sighting], sole: set[str], s
         priority=any(matches(name, settings.priority_models) for name in names),
         in_models=bool(in_models),
         wrong_answer=any(is_wrong_answer(signature, sighting) for sighting in in_models or unexpected),
-        downloads=_downloads(sighting.model for sighting in in_models),
+        downloads=downloads_of(sighting.model for sighting in in_models),
         sole=len(sole & names),
         blocked=len(names),
     )
 
 
-def _downloads(models: Iterable[Model]) -> int:
+def downloads_of(models: Iterable[Model]) -> int:
     """Sum the models' downloads, counting each repository once."""
     by_repository = {}
     for model in models:

@@ -12,7 +12,7 @@ from bot.ledger.incoming import Ignored, Intake
 from bot.ledger.queries import evidence
 from bot.ledger.records import CaseState, Ledger, Signature, SweepRecord
 from bot.ledger.sweeps import standings, sweeps
-from bot.reports.views import View, intake_notices, older_builds, ranked, standing_view
+from bot.reports.views import View, intake_notices, older_builds, ranked, standing_view, way_forward_view
 from bot.results.transition import judges_compiler
 
 
@@ -27,6 +27,7 @@ def dashboard_view(ledger: Ledger, plan: Plan, backlog: Backlog, intake: Intake,
         "lanes": [standing_view(ledger, standing) for standing in latest],
         "notices": intake_notices(intake, [Ignored.STALE]),
         "signatures": [view for name, view in signatures.items() if view["issue"] and name not in listed_apart],
+        "way_forward": way_forward_view(ledger),
         "waiting": [signatures[name] | {"why": why} for name, why in plan.waiting.items()],
         "silenced": [signatures[name] | _silenced(ledger, ledger.signatures[name], backlog) for name in plan.silenced],
         "reading": ledger.reading.behind,

@@ -31,9 +31,14 @@ def steadied(signature: Signature, settings: Issues) -> Signature:
 def lasting_part(view: View) -> View:
     return _without(view, *_NIGHTLY) | {
         "signature": _without(view["signature"], *_NIGHTLY_IN_SUMMARY),
-        "cases": [_without(case, "next_issue") for case in view["cases"]],
+        "cases": list(map(_without_issue_numbers, view["cases"])),
         "thrown_in": view["site"] and view["site"]["place"].partition(":")[0],
     }
+
+
+def _without_issue_numbers(case: View) -> View:
+    titles = [other["title"] for other in case["other_defects"]]
+    return _without(case, "next_issue") | {"behind": bool(case["behind"]), "other_defects": titles}
 
 
 def _without(view: View, *keys: str) -> View:

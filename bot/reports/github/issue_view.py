@@ -20,7 +20,7 @@ from bot.ledger.store.state import State
 from bot.ledger.theirs import Likeness
 from bot.reports import commands
 from bot.reports.escape import shell
-from bot.reports.views import View, older_builds, shape_text, summary
+from bot.reports.views import View, older_builds, shape_text, summary, workaround_view
 
 _SHOWN_SHAPES = 3
 _LONGEST_COMMAND = 12_000
@@ -37,7 +37,8 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
     cleared = [sighting for sighting in cases if sighting.cleared_on and sighting.outcome != "retired"]
     founder = signature.founder
     # A seed may give another model in another release, so a generated model is shown by its reproducer alone.
-    example = next((sighting for sighting in cases if sighting.model.kind != "generated"), None)
+    models = [sighting for sighting in cases if sighting.model.kind != "generated"]
+    example = min(models, key=lambda sighting: (not sighting.is_failing, sighting.is_hidden), default=None)
     return {
         "signature": summary(signature, settings),
         "error": founder.log,
@@ -60,6 +61,7 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
         "cases": [_case(ledger, signature, sighting, passes.get(case, [])) for case, sighting in in_order],
         "older": older_builds(ledger, signature),
         "diagnosis": diagnosis_view(signature.diagnosis),
+        "workaround": workaround_view(ledger, signature),
         "reproducer": reproducer_view(signature, state),
         "reproducer_holds": evidence.only_reproducer_holds(ledger, signature),
         "sweeps_needed": evidence.sweeps_needed(signature, settings),
@@ -79,6 +81,8 @@ def _failing_and_smallest_first(case: CaseKey, sighting: Sighting) -> tuple[obje
 
 def _case(ledger: Ledger, signature: Signature, sighting: Sighting, passes_on: list[str]) -> View:
     sample = signature.samples.get(sighting.fingerprint)
+    resolved = {other.id: other for other in map(ledger.resolve, sighting.others) if other and other is not signature}
+    others = [{"title": other.title, "issue": other.issue} for other in resolved.values()]
     view = {
         "model": sighting.model.name,
         "url": _model_url(sighting.model),
@@ -93,6 +97,10 @@ def _case(ledger: Ledger, signature: Signature, sighting: Sighting, passes_on: l
         "trigger": list(sighting.trigger),
         "operator": sample.operator_at_fault if sample and signature.group else "",
         "blocked": sighting.blocked,
+        "behind": others[0] if sighting.is_hidden and others else None,
+        "other_defects": others,
+        "complete": sighting.complete,
+        "is_model": sighting.model.kind == "real",
         "steered": [f"{name}={value}" for name, value in sighting.steered.items()],
         "compiles_only": BACKENDS[sighting.backend].compiles_only,
         "expected": sighting.expected,
@@ -247,10 +255,12 @@ def reproducer_view(signature: Signature, state: State) -> View | None:
 
 def _example(signature: Signature, sighting: Sighting, build: Build) -> View:
     driver = commands.driver(sighting, build, thrown_by_migraphx=bool(signature.founder.site))
+    repro = commands.explain if sighting.is_hidden else commands.repro  # the model itself stops at another defect
     return {
         "model": sighting.model.name,
-        "repro": _unless_too_long(shell([commands.repro(sighting, build)])),
-        "driver": _unless_too_long(shell(driver)),
+        "hidden": sighting.is_hidden,
+        "repro": _unless_too_long(shell([repro(sighting, build)])),
+        "driver": "" if sighting.is_hidden else _unless_too_long(shell(driver)),
         "inputs": list(map(_input, sighting.inputs)),
     }
 

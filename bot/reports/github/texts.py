@@ -24,7 +24,7 @@ from bot.reports.github.fix_views import culprit_view
 from bot.reports.github.issue_view import issue_view
 from bot.reports.github.retest_view import retest_view
 from bot.reports.templates import Templates
-from bot.reports.views import View, summary
+from bot.reports.views import View, summary, workaround_view
 
 # GitHub refuses 65,536 characters or 262,144 bytes. This many fit both.
 BODY_CHARACTERS = 60_000
@@ -72,7 +72,10 @@ class Texts:
         return self.comment("left.md", {"signature": summary(home, self._settings)})
 
     def already_tracked(self, signatures: Sequence[Signature]) -> str:
-        return self.comment("tracked.md", {"signatures": [summary(item, self._settings) for item in signatures]})
+        views = [
+            summary(item, self._settings) | {"workaround": workaround_view(self._ledger, item)} for item in signatures
+        ]
+        return self.comment("tracked.md", {"signatures": views})
 
     def tie(self, asked: Tie, outcome: str) -> str:
         signature = self._ledger.resolve(asked.signature)

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import msgspec
 
-from bot.core.records.results import Input, Result
+from bot.core.records.results import Input, Rest, Result
 from bot.ledger.incoming import Incoming
 from bot.reports import commands
 from bot.reports.accuracy import Column
@@ -90,13 +90,31 @@ class CaseRows:
         signature = self._night.signature_of(item)
         if signature:
             self.by_signature[signature.id].append(item)
-        return {
+        return self._rest(item) | {
             "blame": result.blame,
             "signature": signature.id if signature else "",
             "log": self._logs.setdefault(self._log(item), len(self._logs)),
             "node": result.diagnosis.node if result.diagnosis else "",
             "commands": _commands(result),
         }
+
+    def _rest(self, item: Incoming) -> View:
+        """The case's further defects, whether the rest passes, and its workaround."""
+        result = item.result
+        if not result.may_hide_defects:
+            return {}
+        hidden = []
+        for defect in item.hidden:
+            signature = self._night.signature_of(defect)
+            if signature:
+                self.by_signature[signature.id].append(defect)
+            hidden.append({"signature": signature.id if signature else "", "title": defect.result.title})
+        rest = result.rest or Rest()
+        view: View = {"rest": {"hidden": hidden, "complete": rest.complete, "untested": rest.untested}}
+        if result.workaround:
+            command = shell([commands.explain(result, result.build)])
+            view["workaround"] = msgspec.structs.asdict(result.workaround) | {"command": command}
+        return view
 
     def _log(self, item: Incoming) -> str:
         """Return the case's log, or of a long one only its error and its end."""

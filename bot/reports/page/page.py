@@ -25,7 +25,7 @@ from bot.results.tally import Tally, subject_of, tally_by
 from bot.signatures.fingerprint import Signer
 
 _PLACE_OF_DATA = "<the data>"
-_SCRIPTS = ("dom", "address", "overview", "chart", "drawing", "tables", "details", "start")
+_SCRIPTS = ("dom", "address", "overview", "chart", "drawing", "tables", "forward", "details", "start")
 
 
 def write_page(
@@ -43,6 +43,7 @@ def write_page(
         "trend": [_series(series, its_points) for series, its_points in points.items()],
         "stages": _stages(night),
         "defects": defect_views(night, rows.by_signature, settings.issues, state),
+        "way_forward": views.way_forward_view(night.ledger) if night.is_latest else [],
         "issues": issues_url,
         **rows.tables(),
     }

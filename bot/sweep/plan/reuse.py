@@ -97,7 +97,13 @@ def keep_for_reuse(cache: ResultCache, folder: Folder, results: Iterable[tuple[R
 def _conditions(settings: Settings, options: Options) -> str:
     """A hash of everything but the model and the build that can change a result."""
     limits_of_a_case = replace(
-        settings.limits, disk_gb=1, sweep_minutes=None, diagnose_minutes=1, network_seconds=1, download_minutes=1
+        settings.limits,
+        disk_gb=1,
+        sweep_minutes=None,
+        diagnose_minutes=1,
+        rest_minutes=1,
+        network_seconds=1,
+        download_minutes=1,
     )
     return digest(
         all_code_digest(),

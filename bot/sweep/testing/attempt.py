@@ -94,6 +94,8 @@ class CaseRunner:
             until=until,
             tolerances=tolerances,
             kernel_cache=case.runtime.kernel_cache,
+            environment=case.environment,
+            inner_outputs=case.inner_outputs,
         )
 
     def tiny_limit(self, case: ReadyCase) -> float | None:

@@ -1,10 +1,11 @@
 """A sweep's limits on time: its deadline, its budget for diagnoses, and the stopwatch of one diagnosis."""
 
+import copy
 import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from bot.core.records.results import Diagnosis
 from bot.core.settings.schema import Limits
@@ -14,9 +15,12 @@ _GOOD_ENOUGH_BYTES = 100_000
 
 
 class Deadline:
-    def __init__(self, limits: Limits) -> None:
-        minutes = limits.sweep_minutes or math.inf
-        self._end = time.monotonic() + minutes * 60
+    def __init__(self, minutes: float | None) -> None:
+        self._end = time.monotonic() + (math.inf if minutes is None else minutes * 60)
+
+    def within(self, minutes: float) -> "Deadline":
+        """Return a deadline that ends this long from now, or with this one if that is sooner."""
+        return Deadline(min(minutes, self.seconds_left / 60))
 
     @property
     def seconds_left(self) -> float:
@@ -33,13 +37,24 @@ class DiagnosisBudget:
     Hold `lock` from asking until `count_try`, so that two threads do not both take the last try.
     """
 
-    def __init__(self, limits: Limits, reproduced: Iterable[str]) -> None:
+    def __init__(self, limits: Limits, reproduced: Iterable[str], cures: Mapping[str, dict[str, str]]) -> None:
         self.lock = threading.RLock()
         self._limits = limits
+        self._minutes = limits.diagnose_minutes
         self._spent = 0.0
         self._tries: Counter[str] = Counter()
         # By fingerprint, the size of the smallest model that gave it a good reproducer.
         self._smallest = dict.fromkeys(reproduced, 0)
+        self.cures = dict(cures)  # by fingerprint, the variables with which its reproducer passes
+
+    def without_total(self) -> "DiagnosisBudget":
+        """Return a budget for work that has a deadline of its own. It shares what is known of each fingerprint."""
+        budget = copy.copy(self)
+        budget._minutes = math.inf
+        return budget
+
+    def has_reproducer(self, fingerprint: str) -> bool:
+        return fingerprint in self._smallest
 
     def wants_reproducer(self, fingerprint: str, model_size: int) -> bool:
         """Whether a fingerprint has tries left, and no reproducer or only one from a model of over twice this size."""
@@ -52,7 +67,7 @@ class DiagnosisBudget:
 
     def seconds_for(self, *, known: bool, sweep_seconds: float) -> float | None:
         """Return a diagnosis's time, or None if too little is left. `known` failures may use only half the budget."""
-        allowed = self._limits.diagnose_minutes * 60
+        allowed = self._minutes * 60
         if known:
             allowed /= 2
         seconds = min(self._limits.diagnose_seconds, allowed - self._spent, sweep_seconds)
@@ -68,6 +83,8 @@ class DiagnosisBudget:
             self._spent += seconds
 
     def note(self, fingerprint: str, model_size: int, diagnosis: Diagnosis | None) -> None:
+        if diagnosis and diagnosis.cause.workaround:
+            self.cures[fingerprint] = diagnosis.cause.workaround
         if diagnosis and 0 < diagnosis.size <= _GOOD_ENOUGH_BYTES:
             with self.lock:
                 self._smallest[fingerprint] = min(self._smallest.get(fingerprint, model_size), model_size)

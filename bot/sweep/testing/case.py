@@ -25,6 +25,17 @@ from bot.sweep.verdict import Verdict
 
 
 @dataclass(frozen=True, kw_only=True)
+class Examination:
+    """All that running and diagnosing a case has shown."""
+
+    result: Result
+    verdict: Verdict  # the final one, whose log has the cause
+    as_run: Verdict  # before the diagnosis
+    diagnosed: Diagnosed
+    needs_closer_look: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class CaseTester:
     options: Options
     signer: Signer
@@ -36,8 +47,20 @@ class CaseTester:
     recorder: Recorder
     result_cache: ResultCache
 
-    def test(self, case: ReadyCase, *, reuse_key: str, seconds: dict[str, float]) -> None:
-        """Run, diagnose and record a case. `seconds` is what it has taken so far."""
+    def test(self, case: ReadyCase, *, reuse_key: str, seconds: dict[str, float]) -> tuple[Examination, int]:
+        """Examine and record a case, and also return its line's position. `seconds` is what it has taken so far."""
+        found = self.examine(case, seconds)
+        verdict = found.verdict
+        reusable = None
+        if found.result.flaky or found.needs_closer_look or verdict.blame == "infrastructure":
+            self.result_cache.forget(reuse_key)
+        elif verdict.reason != "not-run" and case.kind != "generated":
+            had_its_turn = self.options.diagnose and self.options.reduce and not found.diagnosed.postponed
+            reusable = Reusable(key=reuse_key, fingerprint=verdict.fingerprint_id, diagnosed=had_its_turn)
+        return found, self.recorder.add(found.result, verdict.log, found.diagnosed.reproducer, reusable)
+
+    def examine(self, case: ReadyCase, seconds: dict[str, float]) -> Examination:
+        """Run a case, or a part of its model, and diagnose it if the compiler fails."""
         attempt = self._run(case)
         diagnosed = self._diagnose(case, verdicts.unless_invalid(attempt.verdict, case.prepared))
         stricter = self.runner.stricter_tolerance(case, attempt.verdict)
@@ -57,14 +80,13 @@ class CaseTester:
             if self.options.diagnose or case.has_other_words(attempt.verdict):
                 result = replace(result, cut_short=diagnosed.cut_short or not self.options.diagnose)
             result = replace(result, baseline=self.baseline.run(case, result, verdict.log, diagnosed.reproducer))
-        reusable = None
-        needs_closer_look = stricter and (diagnosed.postponed or not self.options.diagnose)
-        if is_flaky or needs_closer_look or verdict.blame == "infrastructure":
-            self.result_cache.forget(reuse_key)
-        elif verdict.reason != "not-run" and case.kind != "generated":
-            had_its_turn = self.options.diagnose and self.options.reduce and not diagnosed.postponed
-            reusable = Reusable(key=reuse_key, fingerprint=verdict.fingerprint_id, diagnosed=had_its_turn)
-        self.recorder.add(result, verdict.log, diagnosed.reproducer, reusable)
+        return Examination(
+            result=result,
+            verdict=verdict,
+            as_run=attempt.verdict,
+            diagnosed=diagnosed,
+            needs_closer_look=bool(stricter) and (diagnosed.postponed or not self.options.diagnose),
+        )
 
     def _run(self, case: ReadyCase) -> Attempt:
         if case.variant.dynamic and not any(item.ranges for item in case.prepared.inputs):

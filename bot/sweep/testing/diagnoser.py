@@ -11,7 +11,7 @@ import msgspec
 from bot.core.backends import REFERENCE_TARGET
 from bot.core.errors import ModelError
 from bot.core.jobs.graph_jobs import Diagnose, SecondOpinion, Trial, TrialRequest
-from bot.core.jobs.prepared import DiagnosisState
+from bot.core.jobs.prepared import DiagnosisState, Place
 from bot.core.migraphx.switches import Switch, switches_for
 from bot.core.migraphx.variables import RULE_FIRED
 from bot.core.records.results import Cause, Diagnosis
@@ -41,6 +41,8 @@ class Diagnosed:
     reproducer: Files = field(default_factory=dict)
     cut_short: bool = False  # the log does not name the cause, and the diagnosis did not get as far as finding it
     postponed: bool = False  # the budget ran out, so a later sweep must not reuse this as final
+    places: tuple[Place, ...] = ()  # of a real model's defect
+    is_known: bool = False  # it has a reproducer from another case, so only its places were looked for
 
 
 def _second_opinion(case: ReadyCase, verdict: Verdict) -> SecondOpinion:
@@ -101,7 +103,8 @@ class Diagnoser:
         size = case.fetched.model.size
         lacks_cause = self.lacks_cause(case, verdict)
         with budget.lock:
-            if not lacks_cause and not budget.wants_reproducer(fingerprint, size):
+            only_locates = not lacks_cause and not budget.wants_reproducer(fingerprint, size)
+            if only_locates and not case.needs_places:
                 return Diagnosed(verdict=verdict)
             if (
                 case.kind == "generated"
@@ -121,13 +124,23 @@ class Diagnoser:
         activity.enter(f"diagnosing, for up to {seconds:.0f} s")
         stopwatch = Stopwatch(spare=self.deadline.seconds_left - seconds)
         try:
-            state, reproducer = self._run_diagnosis(case, verdict, seconds, stopwatch, wants_trigger=wants_trigger)
+            state, reproducer = self._run_diagnosis(
+                case, verdict, seconds, stopwatch, wants_trigger=wants_trigger, only_locates=only_locates
+            )
         except ModelError as error:
             state = DiagnosisState()
             reproducer = {}
             verdict = verdict.with_note(f"{NO_REPRODUCER}The diagnosis failed: {error.detail[-500:] or error.title}")
         took = stopwatch.seconds
         budget.spend(took)
+        had_less_time = seconds < self.workspace.settings.limits.diagnose_seconds
+        if only_locates:
+            return Diagnosed(
+                verdict=verdict,
+                places=state.places,
+                is_known=budget.has_reproducer(fingerprint),
+                postponed=not state.places and had_less_time and took >= seconds,
+            )
         if case.kind == "generated" and took >= seconds:  # half a diagnosis could file a known defect again
             return Diagnosed(verdict=verdict.with_note("Its diagnosis ran out of time."), cut_short=True)
         if case.kind != "operator test" and not state.false_alarm:
@@ -140,17 +153,24 @@ class Diagnoser:
         if state.gave_up and not reproducer and not state.false_alarm:
             verdict = verdict.with_note(NO_REPRODUCER + state.gave_up)
         lacks_trigger = verdict.symptom != "error" and diagnosis is not None and diagnosis.cause.trigger is None
-        had_less_time = seconds < self.workspace.settings.limits.diagnose_seconds
         return Diagnosed(
             verdict=self._revise(_unless_unexplained(case, verdict, state), state),
             diagnosis=diagnosis,
             reproducer=reproducer,
             cut_short=lacks_cause and (lacks_trigger or not state.finished),
             postponed=(diagnosis is None or lacks_cause) and had_less_time and took >= seconds,
+            places=state.places,
         )
 
     def _run_diagnosis(
-        self, case: ReadyCase, verdict: Verdict, seconds: float, stopwatch: Stopwatch, *, wants_trigger: bool
+        self,
+        case: ReadyCase,
+        verdict: Verdict,
+        seconds: float,
+        stopwatch: Stopwatch,
+        *,
+        wants_trigger: bool,
+        only_locates: bool,
     ) -> tuple[DiagnosisState, Files]:
         assert verdict.fingerprint
         shipped = case.prepared.basis == "shipped"
@@ -180,6 +200,9 @@ class Diagnoser:
                 specification=shipped and (case.kind in ("operator test", "reproducer")),
                 switches=self._switches(case, verdict),
                 tries_ref=traits.is_migraphx and traits is not REFERENCE_TARGET and verdict.symptom != "hang",
+                wants_places=case.kind == "real",
+                only_locates=only_locates,
+                suspects=case.suspects,
             )
             trials = partial(self._trial, case, verdict, self.runner.tiny_limit(case) or seconds, stopwatch)
             state = self.workspace.graphs.run(job, seconds=seconds + _GRACE_SECONDS, try_on_backend=trials)

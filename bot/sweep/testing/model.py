@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from bot.core.errors import ModelError
 from bot.core.jobs.graph_jobs import Prepare
 from bot.core.jobs.prepared import Prepared
 from bot.core.records.case_list import Job, Request
-from bot.core.records.results import Model, Override
+from bot.core.records.results import Model, Override, Result
 from bot.core.system import activity
 from bot.core.terms import DOING
 from bot.process.workspace import Workspace
@@ -27,7 +27,7 @@ from bot.sweep.options import Options
 from bot.sweep.plan.reuse import Reuse
 from bot.sweep.recording import Recorder
 from bot.sweep.testing.budget import Deadline, DiagnosisBudget
-from bot.sweep.testing.case import CaseTester
+from bot.sweep.testing.case import CaseTester, Examination
 from bot.sweep.testing.ready_case import ReadyCase
 from bot.sweep.testing.result_maker import ResultMaker, reused
 from bot.sweep.verdict import Verdict
@@ -50,6 +50,17 @@ class _FetchedJob:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FailingCase:
+    """A real model's case that the compiler fails on, and whose result has been recorded."""
+
+    job: Job
+    result: Result
+    line: int  # the position of its result
+    reuse_key: str
+    examination: Examination | None = None  # None if the result was reused
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelTester:
     workspace: Workspace
     options: Options
@@ -62,6 +73,7 @@ class ModelTester:
     cases: CaseTester
     results: ResultMaker
     recorder: Recorder
+    failing: list[FailingCase] = field(default_factory=list)  # so far, if their rest is to be tested
 
     def record_all(self, model: Model, cases: Iterable[CaseKey], verdict: Verdict) -> None:
         for case in cases:
@@ -101,8 +113,35 @@ class ModelTester:
                 to_run[case] = key
                 continue
             self.budget.note(cached.fingerprint, cached.result.size, cached.result.diagnosis)
-            self.recorder.add(reused(cached.result, job.model), cached.log, cached.reproducer)
+            result = reused(cached.result, job.model)
+            line = self.recorder.add(result, cached.log, cached.reproducer)
+            self._note(FailingCase(job=job, result=result, line=line, reuse_key=key))
         return to_run
+
+    def _note(self, case: FailingCase) -> None:
+        if self.options.tests_rest and case.result.may_hide_defects and not case.result.trial:
+            self.failing.append(case)
+
+    @contextmanager
+    def ready_again(self, job: Job, case: CaseKey, urgency: int) -> Iterator[ReadyCase]:
+        """Fetch and prepare a case that has been tested before. Raises ModelError if that fails now."""
+        with self.fetcher.fetch(job) as fetched:
+            override = self._override(job.model)
+            work = _FetchedJob(job=job, urgency=urgency, override=override, fetched=fetched, fetch_seconds=0)
+            with self._prepared(work, self._sizes_of(case.variant)) as (prepared, data):
+                yield self._ready(work, case, prepared, data)
+
+    def _ready(self, work: _FetchedJob, case: CaseKey, prepared: Prepared, data: Path) -> ReadyCase:
+        return ReadyCase(
+            urgency=work.urgency,
+            variant=case.variant,
+            runtime=self.runtimes[case.lane],
+            fetched=work.fetched,
+            prepared=prepared,
+            data=data,
+            override=work.override,
+            job=work.job,
+        )
 
     def _test_fetched(self, work: _FetchedJob, keys: ReuseKeys) -> None:
         if self.options.until == "fetch":
@@ -110,7 +149,7 @@ class ModelTester:
             return
         groups: dict[_Sizes, ReuseKeys] = defaultdict(dict)
         for case, key in keys.items():
-            groups[_Sizes(dynamic=case.variant.dynamic, realistic=self._is_realistic(case.variant))][case] = key
+            groups[self._sizes_of(case.variant)][case] = key
         for sizes, group in sorted(groups.items()):
             self._test_group(work, group, sizes)
 
@@ -128,18 +167,10 @@ class ModelTester:
             if self.options.on_prepared:
                 self.options.on_prepared(work.fetched, data)
             for case, key in keys.items():
-                ready = ReadyCase(
-                    urgency=work.urgency,
-                    variant=case.variant,
-                    runtime=self.runtimes[case.lane],
-                    fetched=work.fetched,
-                    prepared=prepared,
-                    data=data,
-                    override=work.override,
-                    job=work.job,
-                )
+                ready = self._ready(work, case, prepared, data)
                 with activity.doing(str(case), "waiting for its turn"):
-                    self.cases.test(ready, reuse_key=key, seconds=seconds)
+                    found, line = self.cases.test(ready, reuse_key=key, seconds=seconds)
+                self._note(FailingCase(job=work.job, result=found.result, line=line, reuse_key=key, examination=found))
                 seconds = {}  # the first case bears the shared time
 
     @contextmanager
@@ -171,8 +202,7 @@ class ModelTester:
             override = replace(override, shapes={})
         return replace(override, dims=override.dims | self.request.dims, shapes=override.shapes | self.request.shapes)
 
-    def _is_realistic(self, variant: Variant) -> bool:
+    def _sizes_of(self, variant: Variant) -> _Sizes:
         sizes = self.workspace.settings.sizes
-        if sizes == "auto":
-            return BACKENDS[variant.backend].compiles_for_gpu
-        return sizes == "realistic"
+        realistic = BACKENDS[variant.backend].compiles_for_gpu if sizes == "auto" else sizes == "realistic"
+        return _Sizes(dynamic=variant.dynamic, realistic=realistic)

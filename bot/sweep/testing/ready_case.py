@@ -1,7 +1,7 @@
 """A case that is ready to run."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bot.core.cases import CaseKey, Variant
@@ -32,6 +32,10 @@ class ReadyCase:
     override: Override
     job: Job
     fp16_tolerance: float | None = None  # in place of the settings', for a closer look
+    environment: dict[str, str] = field(default_factory=dict)  # further variables, of a workaround
+    inner_outputs: tuple[str, ...] = ()  # of a part, that only our cut has made outputs
+    needs_places: bool = False  # even of a known defect, since the model is being tested past it
+    suspects: tuple[tuple[str, ...], ...] = ()  # see `Diagnose`
 
     @property
     def key(self) -> CaseKey:

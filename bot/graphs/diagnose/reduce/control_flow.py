@@ -23,12 +23,12 @@ def bodies(specimen: Specimen) -> Iterator[Specimen]:
     """Yield each subgraph that the reference can run as a model of its own."""
     for node in specimen.nodes:
         for body in subgraphs(node):
-            hoisted = _hoist(specimen, node, body)
+            hoisted = hoist(specimen, node, body)
             if hoisted is not None:
                 yield hoisted
 
 
-def _hoist(specimen: Specimen, node: NodeProto, body: GraphProto) -> Specimen | None:
+def hoist(specimen: Specimen, node: NodeProto, body: GraphProto) -> Specimen | None:
     """Make a subgraph a model of its own, fed what it gets on its first pass."""
     graph = GraphProto(name=body.name, node=body.node, initializer=body.initializer, output=body.output)
     arguments = _first_arguments(specimen, node)
@@ -142,14 +142,14 @@ def _after_controls(kept: list[int], control_count: int) -> list[int]:
 
 def _with_smaller_body(specimen: Specimen, position: int, body_index: int, trials: TrialRunner) -> Specimen:
     node = specimen.nodes[position]
-    hoisted = _hoist(specimen, node, subgraphs(node)[body_index])
+    hoisted = hoist(specimen, node, subgraphs(node)[body_index])
     if hoisted is None:
         return specimen
     smallest = specimen
 
     def fails(kept: list[int]) -> bool:
         nonlocal smallest
-        candidate = _with_body_nodes(specimen, position, body_index, kept, hoisted)
+        candidate = with_body_nodes(specimen, position, body_index, kept, hoisted)
         if candidate is None or not trials.fails(candidate):
             return False
         smallest = candidate
@@ -160,7 +160,7 @@ def _with_smaller_body(specimen: Specimen, position: int, body_index: int, trial
     return smallest
 
 
-def _with_body_nodes(
+def with_body_nodes(
     specimen: Specimen, position: int, body_index: int, kept: list[int], hoisted: Specimen
 ) -> Specimen | None:
     """Keep only these nodes of one body. What the rest produced on the first pass is given from outside."""

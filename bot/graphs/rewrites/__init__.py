@@ -1,0 +1,1 @@
+"""Rewriting a whole model so that it means the same, and keeps away from a defect."""

@@ -1,0 +1,1 @@
+"""Testing failing models past their first defect, and finding workarounds for them."""
