@@ -25,7 +25,19 @@ _HUB_ENDPOINT = os.environ.get("HF_ENDPOINT")
 _NO_SERVERS = dict.fromkeys(("HF_ENDPOINT", "GITHUB_API_URL", "GITHUB_SERVER_URL"), "http://127.0.0.1:1")
 _LEFT_TO_CI = {"driver": "a large download", "hub": "a large download", "slow": "it takes long"}
 # The other commands fork, or start programs that print to the real standard output.
-_RUN_IN_PROCESS = ("check", "diff", "doctor", "publish", "reduce", "report", "repro", "run", "select", "sweep")
+_RUN_IN_PROCESS = (
+    "check",
+    "diff",
+    "doctor",
+    "explain",
+    "publish",
+    "reduce",
+    "report",
+    "repro",
+    "run",
+    "select",
+    "sweep",
+)
 
 
 def pytest_addoption(parser):

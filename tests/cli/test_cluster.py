@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from bot.signatures.every_error import distinct_errors
 from bot.signatures.fingerprint import Signer
 from bot.signatures.grammars import GRAMMARS
 from bot.signatures.logs import read_log
@@ -138,3 +139,39 @@ def test_the_log_of_one_failure_has_one_error(triage):
     Path("rows.jsonl").write_text("\n".join(json.dumps({"id": n, "log": log}) for n, log in enumerate(bodies)))
     found = rows(triage("cluster", "--json", "rows.jsonl"))
     assert [row["fingerprint"] for row in found.values()] == [Signer()(log).id for log in bodies]
+
+
+GPU_ERRORS = (
+    "/src/targets/gpu/compile_hip.cpp:190: compile: hiprtc: HIPRTC_ERROR_COMPILATION: Compilation failed.",
+    "/src/targets/gpu/compile_ops.cpp:161: benchmark: No configs to tune",
+    "rocBLAS error: No solution found",
+)
+
+
+@pytest.mark.parametrize("prefix", ["", "RuntimeError: "])
+@pytest.mark.parametrize("lines", [GPU_ERRORS, GPU_ERRORS[::-1], (*GPU_ERRORS[::2], "No configs to tune")])
+def test_an_error_that_names_no_cause_is_not_dropped_beside_one_that_cannot_explain_it(lines, prefix):
+    text = "\n".join(prefix + line if line.startswith("/") else line for line in lines)
+    titles = sorted(error.fingerprint.title[:6] for error in distinct_errors(text, Signer()))
+    assert titles == ["No con", "hiprtc", "rocBLA"]
+
+
+def test_the_failure_of_hiprtc_is_one_error_with_the_compile_error_behind_it():
+    text = (ROOT / "tests/logs/clang-under-hiprtc.log").read_text().split("\n\n", 1)[1]
+    assert len(distinct_errors(text, Signer())) == 1
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "When I load my model I get `{}` and I don't know why.",
+        'Error is "{}" here',
+        "It says {}, any idea?",
+        "I see: {}. Why does my model do that?",
+    ],
+)
+def test_an_error_inside_a_sentence_is_found(sentence):
+    (error,) = distinct_errors(
+        sentence.format("normalize_compute_shape: CONVOLUTION: mismatched channel numbers"), Signer()
+    )
+    assert error.fingerprint.title == "Convolution: mismatched channel numbers"

@@ -18,7 +18,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from bot.cli.main import main
 from tests.rigs import tools
-from tests.rigs.story import PASS, build, fail, lacks, reduced, skip
+from tests.rigs.story import PASS, build, fail, lacks, reduced, skip, then
 
 HOSTILE = "</script><img src=x onerror=\"document.title='taken'\"><!--"
 TOO_WIDE = """return [...document.querySelectorAll("main *")]
@@ -347,3 +347,18 @@ def test_ten_thousand_rows_are_paged_and_filtered_in_light_and_dark(page):
         colours.add(page.find("body").value_of_css_property("color"))
         page.browser.save_screenshot(f"{name}.png")
     assert len(colours) == 2
+
+
+@pytest.mark.slow
+def test_a_case_has_its_checklist_and_the_page_has_the_way_forward(page):
+    works = {"steps": [HOSTILE], "limits": ["the shapes x[1]"]}
+    page.publish({"m/a": then(lacks("Det"), lacks("Mish"), workaround=works, downloads=900), "n/b": lacks("Mish")})
+    assert page.find("#forward-headline").text == "These 2 fixes unlock 1 model and 900 downloads a month."
+    assert page.search("Mish") == ["m/a", "n/b"]
+    page.open("#" + urlencode({"model": "m/a", "on": page.texts("#models th")[1]}))
+    assert [text.split(" #")[0] for text in page.texts("#checklist li")] == [
+        "Unknown operator: Det",
+        "Unknown operator: Mish",
+    ]
+    assert "The rest of the model was run, and passed." in page.find("#detail-body").text
+    assert HOSTILE in page.find("#detail-body").text

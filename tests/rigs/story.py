@@ -77,6 +77,23 @@ def said(issue):
     return [comment.body for comment in issue.comments if comment.author == BOT]
 
 
+def then(first, *hidden, complete=True, **more):
+    """A failure whose model was tested past it, with the defects that were found behind it."""
+    return {**first, "rest": {"defects": hidden, "complete": complete}, **more}
+
+
+def _with_files(folder, stem, outcome):
+    failure = dict(outcome)
+    if (text := failure.pop("text", None)) is not None:
+        failure["log"] = f"logs/{stem}.log"
+        (folder / failure["log"]).write_text(text)
+    for name, data in failure.pop("files", {}).items():
+        failure["reproducer"] = f"reproducers/{stem}"
+        (folder / failure["reproducer"] / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / failure["reproducer"] / name).write_text(data)
+    return failure
+
+
 def write_results(folder, outcomes, when, built=None, run=None):
     """`outcomes` has one outcome for each model name, or is a list of such pairs."""
     (folder / "logs").mkdir(parents=True)
@@ -96,13 +113,10 @@ def write_results(folder, outcomes, when, built=None, run=None):
             "build": built or build(),
             **outcome,
         }
-        if (text := result.pop("text", None)) is not None:
-            result["log"] = f"logs/{index}.log"
-            (folder / result["log"]).write_text(text)
-        for name, data in result.pop("files", {}).items():
-            result["reproducer"] = f"reproducers/{index}"
-            (folder / result["reproducer"] / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / result["reproducer"] / name).write_text(data)
+        result = _with_files(folder, index, result)
+        if rest := result.get("rest"):
+            hidden = [_with_files(folder, f"{index}.{number}", item) for number, item in enumerate(rest["defects"])]
+            result["rest"] = rest | {"defects": hidden}
         lines.append(json.dumps(result) + "\n")
     (folder / "results.jsonl").write_text("".join(lines))
     described = {"format": 1, "id": folder.name, "started": when.isoformat(), **(run or {})}

@@ -73,7 +73,12 @@ def _checked(job: Diagnose, best: DiagnosisState, search: "_FaultSearch") -> Dia
     checked = with_second_opinion(best, search.failing)
     if checked.false_alarm:
         return last_undisputed(search.earlier_forms) or checked
-    return checked
+    if checked.diagnosis.evaluator_agrees:
+        return checked
+    # The last form may give nothing to agree on, such as an empty tensor.
+    same_cause = [form for form in search.earlier_forms if form[0].diagnosis.cause == best.diagnosis.cause]
+    agreed = last_undisputed(same_cause)
+    return replace(agreed, finished=best.finished) if agreed else checked
 
 
 class _FaultSearch:

@@ -30,7 +30,7 @@ def fix_shapes_and_fold(original: Original) -> Change | None:
     folded = _folded(model, original)
     if [node.op_type for node in folded.graph.node] == [node.op_type for node in model.graph.node]:
         return None
-    step = "fold the constants with ONNX Runtime's basic optimizer"
+    step = "fold the constants with ONNX Runtime's basic optimizer" + _side_effect(folded)
     if not shapes:
         return Change(folded, step)
     return Change(folded, f"fix the input shapes and {step}", f"the shapes {_some(shapes)}")
@@ -50,7 +50,7 @@ def keep_taken_branches(original: Original) -> Change | None:
     values = [f"{name} = {feeds[name].item()}" for name in switches.switches if np.size(feeds[name]) == 1]
     values += [f"{name}{list(np.shape(feeds[name]))}" for name in switches.measured]
     limit = "inputs that take the same branch" + (f", as with {_some(values)}" if values else "")
-    return Change(model, "replace the If by the branch that the inputs take", limit)
+    return Change(model, "replace the If by the branch that the inputs take" + _side_effect(model), limit)
 
 
 def _fix_conditions(model: ModelProto, original: Original, depth: int) -> bool:
@@ -78,6 +78,12 @@ def _folded(model: ModelProto, original: Original) -> ModelProto:
     folded = onnx.load(path)
     path.unlink()
     return with_graph(folded, folded.graph)  # it has added opsets that no node uses
+
+
+def _side_effect(folded: ModelProto) -> str:
+    """Say so if ONNX Runtime has also put Casts around the fp16 nodes for which its CPU has no kernel."""
+    has_casts = any(node.name.startswith("InsertedPrecisionFreeCast") for node in folded.graph.node)
+    return ", which also moves some fp16 nodes to float32" if has_casts else ""
 
 
 def _some(texts: list[str]) -> str:

@@ -106,8 +106,8 @@ def _after(trail: Trail, part: Part, found: Examination) -> Trail:
     if verdict.status == "pass" or has_run:
         return _done_with(trail, part)
     step = Step.of(found)
-    cut_before = {name for place in trail.places for name in place.outputs}
-    if all(cut_before.issuperset(place.outputs) for place in step.places):
+    cut_before = {(place.operator, place.outputs) for place in trail.places}
+    if cut_before.issuperset((place.operator, place.outputs) for place in step.places):
         return _done_with(trail, part).with_untested(
             f"A part of it gave no pass, and no node at fault: {_ending(found)}"
         )

@@ -22,10 +22,10 @@ from bot.sweep.verdict import Verdict
 _REWRITES: dict[RewriteKind, str] = {
     "functions": "inline the model's functions",
     "definition": "expand the operator",
-    "branch": "keep the branch that the inputs take",
-    "fold": "fix the shapes and fold constants",
     "newer opset": "convert to a newer opset",
     "older opset": "convert to an older opset",
+    "branch": "keep the branch that the inputs take",
+    "fold": "fix the shapes and fold constants",
     "float32": "compute the operator in float32",
     "int32": "compute the operator in int32",
 }
