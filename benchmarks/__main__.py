@@ -13,6 +13,7 @@ NAMES = (
     "clustering",
     "publishing",
     "models",
+    "rest",
     "families",
     "no_card",
     "planted",

@@ -21,7 +21,7 @@ HUB = (
     "hf-export:facebook/detr-resnet-50",
 )
 # Whisper's encoder takes 30 seconds of audio and no less, which `ref` cannot finish.
-SETTINGS = "exclude: [export/openai/whisper-tiny/encoder_model.onnx]"
+SETTINGS = "{exclude: [export/openai/whisper-tiny/encoder_model.onnx], limits: {rest-minutes: 0}}"
 
 
 def derived(work: Path) -> Path:

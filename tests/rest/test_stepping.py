@@ -7,6 +7,8 @@ import numpy as np
 import onnx
 import pytest
 
+from bot.graphs.references.specimen import evaluate
+from bot.graphs.rest.splitting import Splitter
 from tests.rest.models import CROPS, DET, LACKS_DET, MULTIPLIES_WRONGLY, WRONG_PRODUCT, chain, model_of, titles
 from tests.rigs.models import GOOD, parse, save
 
@@ -43,6 +45,8 @@ def test_three_defects_of_different_stages_get_three_issues_in_one_sweep(triage)
     assert len(issues()) == 3
     assert sum("blocked behind" in text for text in issues()) == 2
     assert not any("only blocker" in text for text in issues())
+    (product,) = (defect for defect in result["rest"]["defects"] if defect["title"] == WRONG_PRODUCT)
+    assert product["stage"] == "verify", "the crash of the Pad beside it is not its own"
     for defect in result["rest"]["defects"]:
         assert defect["diagnosis"]["evaluator_agrees"]
         triage("repro", f"out/{defect['reproducer']}", "--backend", "migraphx-ref", "--no-diagnose", code=1)
@@ -62,6 +66,20 @@ def test_all_nodes_with_the_same_trigger_go_at_once(sweep):
     total = ", ".join(f"d{number}" for number in range(60))
     save("many", f"(float[2,3,3] x) => (float[2] y) {{ {nodes}\n y = Sum({total}) }}")
     assert sweep("models")["many"]["rest"] == {"complete": True}
+
+
+def test_a_rest_that_is_too_slow_in_one_piece_is_tested_in_stretches(tmp_path):
+    graph = """(float[4,8] x) => (float[4,8] y) {
+        a = MatMul(x, w)
+        b = MatMul(a, w)
+        pieces = SplitToSequence(b)
+        c = MatMul(b, w)
+        d = ConcatFromSequence<axis = 0>(pieces)
+        e = MatMul(c, w)
+        y = Add(d, e) }"""
+    whole = evaluate(parse(graph, w=(8, 8)), {"x": np.ones((4, 8), np.float32)}, tmp_path)
+    parts = Splitter(places=(), most_work=4 * 8 * 8).parts(whole)
+    assert [[item.name for item in part.model.graph.output] for part in parts] == [["a"], ["c", "d"], ["y"]]
 
 
 def test_what_only_our_cut_shows_is_not_listed(sweep):

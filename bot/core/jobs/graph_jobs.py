@@ -152,6 +152,7 @@ class WritePart(GraphJob[NextPart], frozen=True):
     out: Path
     places: tuple[Place, ...]
     coverage: Coverage
+    most_work: float  # in one part, in multiplications
 
 
 class Rewrite(GraphJob[Rewritten | str], frozen=True):

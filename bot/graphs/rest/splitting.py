@@ -13,6 +13,7 @@ from bot.graphs.diagnose.reduce.control_flow import hoist, with_body_nodes
 from bot.graphs.model.editing import names_of, outputs_of
 from bot.graphs.model.graph import RANDOM, all_reads, attribute, operator_name, reads, subgraphs
 from bot.graphs.references.specimen import Specimen
+from bot.graphs.rest.work import stretches
 
 _MOST_OPERATORS_NAMED = 8
 
@@ -22,6 +23,7 @@ class Splitter:
     """Splits the model for one data set. A branch that the data does not take is entered only if it is `forced`."""
 
     places: Sequence[Place]
+    most_work: float
     forced: Collection[str] = ()
     entered: list[str] = field(default_factory=list)
     passed_by: list[str] = field(default_factory=list)
@@ -38,8 +40,9 @@ class Splitter:
             self.untested.append(f"{_operators(specimen, stranded)}: a sequence cannot be given in a node's place.")
         removed = faulty | holders | random | stranded
         kept = [position for position in range(len(specimen.nodes)) if position not in removed]
-        if any(specimen.nodes[position].op_type != "Constant" for position in kept):
-            yield specimen.cut(kept, also_outputs=all_reads(specimen.nodes[position] for position in removed))
+        for stretch in stretches(specimen, kept, self.most_work):
+            if any(specimen.nodes[position].op_type != "Constant" for position in stretch):
+                yield specimen.cut(stretch, also_outputs=_read_outside(specimen, stretch))
         if random:
             yield specimen.side_by_side(sorted(random))
         for position in sorted(removed):
@@ -99,6 +102,11 @@ class Splitter:
                 self.untested.append(f"{operator_name(node)}: the reference cannot run a subgraph with these inputs.")
             else:
                 yield from self.parts(hoisted)
+
+
+def _read_outside(specimen: Specimen, positions: Collection[int]) -> Collection[str]:
+    inside = set(positions)
+    return all_reads(node for position, node in enumerate(specimen.nodes) if position not in inside)
 
 
 def _is_taken(specimen: Specimen, node: NodeProto, body: GraphProto) -> bool:

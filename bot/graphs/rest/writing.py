@@ -53,7 +53,7 @@ class _PartSearch:
                 yield from self._of_data_set(number, forced=forced)
 
     def _of_data_set(self, number: int, forced: Collection[str]) -> Iterator[tuple[str, Specimen]]:
-        splitter = Splitter(places=self._job.places, forced=forced)
+        splitter = Splitter(places=self._job.places, most_work=self._job.most_work, forced=forced)
         try:
             whole = evaluate(self._model, self._sets[number].inputs, self._job.model.parent)
         except ReferenceRefusedError as error:

@@ -58,7 +58,8 @@ def impact(signature: Signature, settings: Issues) -> Impact:
     models = {sighting.model.name: sighting.model for sighting in sightings}
     other_blockers: dict[str, set[str]] = defaultdict(set)
     for sighting in sightings:
-        other_blockers[sighting.model.name] |= set(sighting.missing_operators) - own_operators
+        if not sighting.complete:  # else each has a signature, which the case's row names
+            other_blockers[sighting.model.name] |= set(sighting.missing_operators) - own_operators
     not_alone = {sighting.model.name for sighting in sightings if not sighting.is_only_blocker}
     sole = [model for name, model in models.items() if name not in not_alone]
     untested = {seen.model.name for seen in sightings if not seen.complete and seen.model.kind == "real"}

@@ -49,7 +49,7 @@ def way_forward(ledger: Ledger) -> list[Milestone]:
         new = [model for fixes in list(models_by_fixes) if fixes <= fixed for model in models_by_fixes.pop(fixes)]
         unlocked += new
         milestone = Milestone(
-            fixes=[ledger.signatures[name] for name in sorted(further)],
+            fixes=sorted((ledger.signatures[name] for name in further), key=lambda fix: (fix.issue or 0, fix.title)),
             total_fixes=len(fixed),
             new_models=sorted(new, key=lambda model: (-model.downloads, model.name)),
             total_models=len(unlocked),

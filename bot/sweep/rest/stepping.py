@@ -1,16 +1,20 @@
 """Stepping past each defect of one case: test the next part of its model, and cut out whatever fails there."""
 
 import dataclasses
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from bot.core.errors import ModelError
-from bot.core.jobs.graph_jobs import WritePart
+from bot.core.jobs.graph_jobs import Prepare, WritePart
 from bot.core.jobs.prepared import Part
-from bot.core.records.results import MOST_HIDDEN_DEFECTS, HiddenDefect
+from bot.core.records.results import MOST_HIDDEN_DEFECTS, HiddenDefect, Override
 from bot.core.system import activity
+from bot.core.system.files import Files, write_tree
 from bot.core.terms import is_before
 from bot.process.workspace import Workspace
 from bot.results.wording import outcome
@@ -18,6 +22,9 @@ from bot.sweep.rest.trail import Step, Trail
 from bot.sweep.testing.budget import Deadline
 from bot.sweep.testing.case import CaseTester, Examination
 from bot.sweep.testing.ready_case import ReadyCase
+
+# The reference target does about ten million multiplications a second, and a diagnosis must have time to run a part.
+_WORK_FOR_A_SECOND_OF_TIMEOUT = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +63,12 @@ class Stepper:
         activity.enter(f"testing the rest, past failure {len(trail.steps)}")
         with self.workspace.scratch.folder() as folder:
             job = WritePart(
-                model=case.fetched.path, data=case.data, out=folder, places=trail.places, coverage=trail.coverage
+                model=case.fetched.path,
+                data=case.data,
+                out=folder,
+                places=trail.places,
+                coverage=trail.coverage,
+                most_work=self._most_work(case),
             )
             try:
                 written = self.workspace.graphs.run(job)
@@ -66,7 +78,44 @@ class Stepper:
             if written.part is None:
                 return self._at_the_end(case, trail)
             found = self.cases.examine(_as_case(case, written.part, folder), {})
+        found = self._by_itself(case, found)
         return None if _was_postponed(found) else _after(trail, written.part, found)
+
+    def _most_work(self, case: ReadyCase) -> float:
+        if not case.runtime.traits.slow_by_design:
+            return math.inf
+        return self.workspace.settings.limits.timeout * _WORK_FOR_A_SECOND_OF_TIMEOUT
+
+    def _by_itself(self, case: ReadyCase, in_part: Examination) -> Examination:
+        """Examine the reproducer of a silent failure, since the part's crash or outputs may be another defect's."""
+        if in_part.as_run.symptom == "error" or not in_part.diagnosed.reproducer:
+            return in_part
+        try:
+            with self._reproducer_as_case(case, in_part.diagnosed.reproducer) as reproducer:
+                alone = self.cases.examine(reproducer, {})
+        except ModelError:
+            return in_part
+        if alone.verdict.blame != "compiler" or not alone.diagnosed.reproducer or alone.diagnosed.cut_short:
+            return in_part
+        diagnosed = dataclasses.replace(in_part.diagnosed, reproducer=alone.diagnosed.reproducer)
+        return dataclasses.replace(in_part, result=alone.result, verdict=alone.verdict, diagnosed=diagnosed)
+
+    @contextmanager
+    def _reproducer_as_case(self, case: ReadyCase, files: Files) -> Iterator[ReadyCase]:
+        graphs = self.workspace.graphs
+        with self.workspace.scratch.folder() as folder, self.workspace.scratch.folder() as data:
+            write_tree(folder, files)
+            fetched = dataclasses.replace(case.fetched, path=folder / "model.onnx")
+            job = Prepare(
+                model=fetched.path,
+                configs=(),
+                data=data,
+                override=Override(),
+                realistic=False,
+                seconds=graphs.usual_seconds,
+            )
+            prepared = replace(graphs.run(job), basis="accepted")  # its test data is the reference's own
+            yield dataclasses.replace(case, fetched=fetched, prepared=prepared, data=data, suspects=())
 
     def _at_the_end(self, case: ReadyCase, trail: Trail) -> Trail:
         until = self.cases.options.until
