@@ -96,9 +96,9 @@ def test_an_issue_names_further_blockers_in_subgraphs_too(triage):
             y = If(c) <then_branch = a () => (float[2] t) { t = Shrink(d) },
                        else_branch = b () => (float[2] e) { e = Bernoulli(d) }> }""",
     )
-    triage("run", "models", "--backend", "migraphx-ref", "--out", "out")
+    triage("run", "models", "--backend", "migraphx-ref", "--no-diagnose", "--out", "out")
     issue = Path("out/issues/1.md").read_text()
-    assert "**Blocks 2 models**, and is the only known blocker for 1." in issue
+    assert "**Blocks 2 models**. 2 models were not tested past this point." in issue
     assert "`Bernoulli` (1)" in issue
 
 

@@ -201,8 +201,8 @@ def test_an_earlier_night_s_report_shows_that_night(page, story):
     assert story.command("report", page.nights[0], "--out", "report.html") == 0
     page.open()
     assert page.texts("#signatures tbody tr") == [
-        "Unknown operator: Oldnew 2 2 – – #1",
-        "Unknown operator: Staysnew 1 1 – – #2",
+        "Unknown operator: Oldnew – 2 – – #1",
+        "Unknown operator: Staysnew – 1 – – #2",
     ]
     assert page.texts("#legend li b:last-child") == ["25.0%", "100.0%"]
     assert story.command("report", page.nights[1], "--out", "report.html") == 0

@@ -114,7 +114,9 @@ def test_if_nothing_works_it_says_what_was_tried(triage, migraphx):
         *REF,
         code=1,
     )
-    assert "No workaround was found. These were tried:\n- fix the input shapes and fold" in output
+    tried = output.partition("No workaround was found. These were tried:")[2]
+    assert "\n- convert the model to opset" in tried
+    assert "\n- fix the input shapes and fold" in tried
 
 
 def test_out_never_replaces_a_model_of_the_user_s(triage):
