@@ -22,10 +22,8 @@ add_backends() {
   for backend in "${backends[@]}"; do words+=(--backend "$backend"); done
 }
 install_backends() {
-  if [[ $TRIAGE_BACKEND == *migraphx-gpu-compile* ]]; then
-    works migraphx-gpu-compile || "${bot[@]}" install-ref --gpu
-  elif [[ $TRIAGE_BACKEND == *migraphx-opt* ]]; then
-    works migraphx-opt || "${bot[@]}" install-ref --gpu
+  if [[ $TRIAGE_BACKEND =~ migraphx-(gpu-compile|gpu-emulated|opt) ]]; then
+    works "${BASH_REMATCH[0]}" || "${bot[@]}" install-ref --gpu
   elif [[ $TRIAGE_BACKEND == *migraphx-ref* ]]; then
     works migraphx-ref || "${bot[@]}" install-ref
   fi

@@ -47,7 +47,7 @@ These are the commands of `migraphx-triage`. [Models](models.md#sources) explain
 | Exit code | Meaning |
 |--:|---|
 | 0 | The command did its job. For `sweep` and `run`, that is so however many models failed. |
-| 1 | `repro`: the case fails. `explain`: a defect. `reduce`: there is no reproducer. `bisect`: only a range. Others: a regression. |
+| 1 | `repro` and `explain`: a failure. `reduce`: no reproducer. `bisect`: only a range. Others: a regression. |
 | 2 | Bad usage, settings or input file. |
 | 3 | Other trouble, such as a missing backend, an unreachable service or a full disk. |
 | 4 | The runner failed the known-good model. |

@@ -37,16 +37,23 @@ def find_compiler() -> str:
     return compiler
 
 
+def stand_in_sources() -> list[Path]:
+    return sorted(_SOURCES.glob("*.[ch]"))
+
+
 def stand_in(cache: Path) -> Path:
-    """Return the path of the stand-in's library, which is built once for each version of its source."""
-    sources = sorted(_SOURCES.glob("*.c"))
-    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-    library = cache / "stand-in" / f"no-card-{version}.so"
+    return cached_library(cache, "no-card", stand_in_sources())
+
+
+def cached_library(cache: Path, name: str, sources: Sequence[Path], flags: Sequence[str] = ()) -> Path:
+    """Return the path of a library, which is built once for each version of its sources."""
+    version = hashlib.sha256(b"".join([*map(Path.read_bytes, sources), *map(str.encode, flags)])).hexdigest()[:12]
+    library = cache / "stand-in" / f"{name}-{version}.so"
     with locked(cache / "stand-in.lock"):
         if not library.exists():
             library.parent.mkdir(exist_ok=True)
             draft = library.with_suffix(".draft")
-            _compile(sources, draft, ["-O2", "-pthread", "-ldl"])
+            _compile([path for path in sources if path.suffix == ".c"], draft, ["-O2", "-pthread", "-ldl", *flags])
             draft.rename(library)
     return library
 

@@ -20,7 +20,7 @@ class CaseJob:
     identify: bool = False  # also report which library ran it
     kernel_cache: str = ""  # a folder in which the stand-in for the card keeps kernels
     environment: dict[str, str] = field(default_factory=dict)  # MIGraphX reads each variable on its first use
-    on_ref: bool = False  # run on the reference target of the same build
+    other_backend: str = ""  # to run on instead, in the same build
 
 
 @dataclass(frozen=True, kw_only=True)

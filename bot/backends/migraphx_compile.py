@@ -23,6 +23,11 @@ _ONLY_WITH_MLIR = b"Invalid MLIR created"  # a message that is compiled into the
 
 
 def load(target: str, prefix: str) -> "Compiler":
+    return Compiler(prefix, target, has_stand_in=load_stand_in())
+
+
+def load_stand_in() -> bool:
+    """Prepare this process for having no card, and return whether it was given a library in place of one."""
     os.environ.pop(PROBLEM_CACHE, None)  # tuning measures nothing here, so its choices must not be kept
     os.environ.setdefault("MIGRAPHX_GPU_COMPILE_PARALLEL", "1")  # every core has a case of its own
     if stand_in := os.environ.get(no_card.STAND_IN):
@@ -30,7 +35,7 @@ def load(target: str, prefix: str) -> "Compiler":
         ctypes.CDLL(stand_in, mode=ctypes.RTLD_GLOBAL)
         os.environ["LD_PRELOAD"] = f"{stand_in} {os.environ.get('LD_PRELOAD', '')}".strip()
         os.environ.update(no_card.OVER_STAND_IN)
-    return Compiler(prefix, target, has_stand_in=bool(stand_in))
+    return bool(stand_in)
 
 
 class Compiler(CLibrary):

@@ -23,7 +23,7 @@ from bot.backends.protocol import (
     UnavailableError,
     is_dynamic,
 )
-from bot.core.backends import BACKENDS, GPU_TARGET_VARIABLES, REFERENCE_TARGET, Traits
+from bot.core.backends import BACKENDS, GPU_TARGET_VARIABLES, Traits
 from bot.core.findings import Finding
 from bot.core.migraphx.variables import combined
 from bot.core.terms import BUILDING_STAGES, CALIBRATED, COMPILED_LINE
@@ -61,8 +61,11 @@ def _handle(worker: "Worker", prefix: str, message: Json, channel: Channel) -> J
     os.environ.update(combined([os.environ, job.environment]) if job.environment else {})
     if job.kernel_cache:
         os.environ[no_card.KERNEL_CACHE] = job.kernel_cache
-    if job.on_ref:
-        worker = Worker(REFERENCE_TARGET, _load(REFERENCE_TARGET, prefix))
+    if other := BACKENDS.get(job.other_backend):
+        try:
+            worker = Worker(other, _load(other, prefix))
+        except UnavailableError as error:
+            return CaseReport(ending="unavailable", detail=str(error))
     return worker.handle(job, channel)
 
 

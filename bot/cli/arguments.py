@@ -187,7 +187,7 @@ def _define_install_ref(commands: Commands) -> None:
     add_switch(
         parser,
         "--gpu",
-        "also what migraphx-gpu-compile and migraphx-opt need, with a driver that needs no card: about 100 MB",
+        "also the GPU compiler, for the backends with no card, and a driver that needs none: about 100 MB",
     )
     add_switch(parser, "--force", "fetch it again, at Debian's present version")
 
@@ -199,6 +199,7 @@ def _define_no_card(commands: Commands) -> None:
         "--arch", type=flags.parse_arch, default=DEFAULT_ARCH, metavar="GFX", help=f"default: {DEFAULT_ARCH}"
     )
     add_switch(parser, "--skip-kernels", "run the passes, and compile no kernel")
+    add_switch(parser, "--emulate", "run kernels on the CPU (default: for the driver's run, verify, perf and time)")
     parser.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program, and its arguments")
 
 

@@ -99,7 +99,7 @@ def add_arch_flag(parser: ArgumentParser, *, repeatable: bool) -> None:
         type=parse_arch,
         default=[],
         metavar="GFX",
-        help=f"what migraphx-gpu-compile compiles for{'; repeatable' * repeatable} {default}",
+        help=f"what a GPU backend with no card compiles for{'; repeatable' * repeatable} {default}",
     )
 
 

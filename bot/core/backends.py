@@ -18,7 +18,8 @@ class Traits:
     part: Part | None = None  # the last part of the compiler that it runs, and so the default suspect
     needs_gpu: bool = False
     compiles_for_gpu: bool = False  # it runs the GPU's passes and kernel compiler, with or without a card
-    compiles_only: bool = False  # it compiles for any named architecture, and its cases end after `compile`
+    compiles_only: bool = False  # its cases end after `compile`
+    is_emulated: bool = False  # our own code runs its programs, so a failure of theirs needs a second witness
     automatic: bool = False  # it may be chosen when no backend is named; earlier rows are tried first
     is_migraphx: bool = False  # MIGraphX itself parses the model, so its prefix, parser and driver all apply
     in_debian_build: bool = False  # `install-ref` brings it, if need be with --gpu
@@ -26,6 +27,11 @@ class Traits:
     slow_by_design: bool = False  # so a time-out while running is no defect
     driver_flags: tuple[str, ...] = ()  # that choose the same target in migraphx-driver; empty if it has none
     driver_verifies: bool = False  # `migraphx-driver verify` has another target to compare it with
+
+    @property
+    def takes_arch(self) -> bool:
+        """Whether it has no card, and compiles for any architecture that is named."""
+        return self.compiles_for_gpu and not self.needs_gpu
 
     @property
     def last_stage(self) -> Stage:
@@ -91,6 +97,23 @@ _ROWS = (
         driver_flags=_GPU_FLAGS,
     ),
     Traits(
+        name="migraphx-gpu-emulated",
+        module="bot.backends.emulator.backend",
+        target="gpu",
+        libraries=(*_MIGRAPHX_LIBRARIES, "libLLVM"),
+        install_hint=_NO_CARD_HINT.format("migraphx-gpu-emulated"),
+        precisions=("fp32", "fp16", "bf16", "int8"),
+        part="GPU",
+        compiles_for_gpu=True,
+        is_emulated=True,
+        is_migraphx=True,
+        in_debian_build=True,
+        pads_outputs=True,
+        slow_by_design=True,
+        driver_flags=_GPU_FLAGS,
+        driver_verifies=True,
+    ),
+    Traits(
         name="migraphx-opt",
         module="bot.backends.migraphx_opt",
         target="ref",
@@ -132,6 +155,7 @@ _ROWS = (
 BACKENDS: dict[str, Traits] = {row.name: row for row in _ROWS}
 BEST_FIRST = tuple(row.name for row in _ROWS if row.automatic)
 REFERENCE_TARGET = next(row for row in _ROWS if row.part == "parser")
+OPTIMIZER = next(row for row in _ROWS if row.part == "optimizer")
 DEBIAN_BACKEND, *DEBIAN_GPU_BACKENDS = (row.name for row in _ROWS if row.in_debian_build)
 
 # A backend's name. At run time the type lists the table's names, so that settings and stored files are checked.

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-FindingKind = Literal["match", "inconclusive", "count", "type", "shape", "non-finite", "zeros", "drift"]
+FindingKind = Literal[
+    "match", "inconclusive", "count", "type", "shape", "non-finite", "zeros", "drift", "out of bounds", "unwritten"
+]
 
 WAYS_TO_BE_WRONG: dict[FindingKind, str] = {
     "count": "wrong number of outputs",
@@ -12,7 +14,10 @@ WAYS_TO_BE_WRONG: dict[FindingKind, str] = {
     "non-finite": "NaN or infinity",
     "zeros": "all zeros",
     "drift": "wrong values",
+    "out of bounds": "access out of bounds",
+    "unwritten": "use of unwritten memory",
 }
+MEMORY_ERRORS: tuple[FindingKind, ...] = ("out of bounds", "unwritten")  # only the emulator finds these
 
 # The sizes that can be a trigger. Their names are part of fingerprints.
 EMPTY_TENSOR = "an empty tensor"
@@ -26,7 +31,7 @@ SPECIAL_SIZES = (EMPTY_TENSOR, AXIS_OF_ONE, SCALAR, VERY_LARGE_TENSOR)
 class Finding:
     kind: FindingKind
     detail: str = ""
-    output: str = ""  # its name; empty if the finding is about the number of outputs
+    output: str = ""  # its name; empty if the finding is about the number of outputs, or about memory
     padded: bool = False  # only its leading rows were compared
     error: float | None = None  # RMS, as a share of the largest expected magnitude
 

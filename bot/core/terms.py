@@ -16,7 +16,9 @@ Observation = Literal["fails", "passes", "further", "fails otherwise", "not run"
 # The commands that a comment can give.
 Verb = Literal["retest", "split", "tie", "untie", "bisect"]
 # What the GPU compiler had in place of a card. It is empty if there was one, or if that compiler did not run.
-Device = Literal["", "stand-in", "cross-compiled"]
+Device = Literal["", "stand-in", "cross-compiled", "emulated"]
+# What shows, apart from the emulator, that a failure of an emulated run is the compiler's.
+Witness = Literal["", "reference target", "pass", "plain kernel", "optimizer", "assert"]
 # The parts of the compiler, in the order in which a model passes through them.
 Part = Literal["parser", "optimizer", "GPU", "ONNX Runtime provider"]
 
@@ -32,6 +34,7 @@ FORMAT = 1  # of cases.json, results.jsonl, run.json and the issue marker
 LEDGER_FORMAT = 2
 OWN_LINE = "migraphx-triage: "  # starts each line that the bot adds to a log
 STAND_IN_LINE = OWN_LINE + "stand-in: "  # the stand-in for the card was asked for what it cannot do
+EMULATOR_LINE = OWN_LINE + "emulator: "
 COMPILED_LINE = OWN_LINE + "compiled"  # compiling succeeded, so nothing printed before this is a failure's cause
 NO_REPRODUCER = "Found no reproducer. "  # starts the note that says why
 DOING: dict[Stage, str] = {

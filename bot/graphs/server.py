@@ -5,7 +5,7 @@ import onnx
 
 from bot.core.errors import ModelError, is_disk_full
 from bot.core.jobs import graph_jobs as jobs
-from bot.graphs import builtin
+from bot.graphs import builtin, known_kernels
 from bot.graphs.diagnose.diagnosis import diagnose
 from bot.graphs.diagnose.excuses.overflow import find_overflow
 from bot.graphs.diagnose.output.as_test import as_test
@@ -80,6 +80,8 @@ def _do(job: jobs.AnyGraphJob, channel: Channel) -> object:
         case jobs.WriteOperatorTests():
             index = builtin.write_operator_tests(job.folder)
             (job.folder / "index.json").write_bytes(msgspec.json.encode(index))
+        case jobs.WriteKnownGood(of_kernels=True):
+            known_kernels.write(job.folder)
         case jobs.WriteKnownGood():
             builtin.write_known_good(job.folder)
         case jobs.WriteProbes():

@@ -46,6 +46,7 @@ class CaseState(Record, frozen=True):
     title: str = ""  # of a failure, or the reason for a skip
     signature: str = ""
     steering: str = ""  # a hash of the steering variables, if any was set
+    lacks_witness: bool = False  # it is skipped, because only the emulator shows the failure that `title` names
 
     @property
     def content(self) -> CaseContent:

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,11 @@ class Launch:
     env: Mapping[str, str] = field(default_factory=dict)
 
 
+def python_command(python: Sequence[str], module: str) -> list[str]:
+    """Return the command that calls a module's `main` with any further words."""
+    return [*python, "-c", _BOOTSTRAP, bot.__file__, module]
+
+
 class StartError(TriageError):
     """A fork server did not start, or has died."""
 
@@ -73,7 +78,7 @@ class ForkServer:
         self._errors = tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115  (lives as long as the process)
         try:
             self._process = subprocess.Popen(
-                [*launch.python, "-c", _BOOTSTRAP, bot.__file__, launch.module, *launch.arguments],
+                [*python_command(launch.python, launch.module), *launch.arguments],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._errors,

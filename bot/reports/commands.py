@@ -133,7 +133,7 @@ def _repro(model: str, variant: Variant, arch: str, command: str = "repro") -> W
         words += ["--precision", variant.precision]
     if variant.dynamic:
         words.append("--dynamic")
-    if BACKENDS[variant.backend].compiles_only and arch:
+    if BACKENDS[variant.backend].takes_arch and arch:
         words += ["--arch", arch]
     return words
 
@@ -149,8 +149,9 @@ def _driver(
     words += _input_dims(shapes, ranges)
     for name in filter(str.isidentifier, setup.passes):
         words += ["-p", name]
-    if traits.compiles_only:
-        return _under(setup.environment, ["migraphx-triage", "no-card", "--arch", setup.arch or DEFAULT_ARCH, *words])
+    if traits.takes_arch:
+        flags = ["--arch", setup.arch or DEFAULT_ARCH, *["--emulate"] * traits.is_emulated]
+        return _under(setup.environment, ["migraphx-triage", "no-card", *flags, *words])
     return _under(GPU_TARGET_VARIABLES | setup.environment if traits.compiles_for_gpu else setup.environment, words)
 
 

@@ -24,7 +24,7 @@ def outcome(result: Result) -> str:
 
 def case_name(result: Result) -> str:
     """Name a result's case, with its architecture only if one sweep can have several."""
-    return str(result.case if BACKENDS[result.backend].compiles_only else result.case.on_any_gpu())
+    return str(result.case if BACKENDS[result.backend].takes_arch else result.case.on_any_gpu())
 
 
 def behind_the_first(count: int, rest: Rest, workaround: Workaround | None) -> str:

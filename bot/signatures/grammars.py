@@ -7,7 +7,7 @@ Each has a log under tests/logs. Patterns only ever see a window of one line, an
 import re
 from dataclasses import dataclass
 
-from bot.core.terms import OWN_LINE, STAND_IN_LINE, Blame
+from bot.core.terms import EMULATOR_LINE, OWN_LINE, STAND_IN_LINE, Blame
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,10 +64,24 @@ _OWN = [
         pattern=re.compile(rf"^{OWN_LINE}symptom: (?P<message>(?:Wrong|Time-out).*)"),
         symptom_only=True,
     ),
+    Grammar(  # by the emulator's check, or by MIGraphX's own in a kernel, which serves all operators
+        name="out-of-bounds",
+        needle="ut of bounds",
+        pattern=re.compile(rf"(?:{EMULATOR_LINE}|: error: )(?P<message>out of bounds:|Out of bounds access(?= at ))"),
+        message="Out of bounds access",
+        symptom_only=True,
+    ),
 ]
 
 # The machine is broken, or lacks a library.
 _MACHINE = [
+    Grammar(
+        name="emulator",
+        needle=EMULATOR_LINE + "cannot go on: ",
+        pattern=re.compile(rf"{EMULATOR_LINE}cannot go on: (.{{1,300}})"),
+        message=r"The emulator cannot go on: \1",
+        blame="infrastructure",
+    ),
     Grammar(
         name="stand-in",
         needle=STAND_IN_LINE,
@@ -540,7 +554,7 @@ def is_generic(message: str) -> bool:
 # These lines look like errors and are not. MIOpen prints a failed build's output as a warning, and that is the cause.
 HARMLESS = re.compile(
     r"\[[WIV]:onnxruntime|\[libprotobuf (?:INFO|WARNING)|\[ *(?i:warn|warning|info|debug|trace) *\]"
-    r"|: Warning \[(?!Build)"
+    r"|: Warning \[(?!Build)|migraphx-triage: emulator: (?:uses|doubt)"
 )
 # Where no grammar knows a log, these are passed over too.
 WARNING = re.compile(r"^(?i:warn(?:ing)?|info|debug|note)\b|\w*Warning: |(?: - |\| ?|:)(?:WARN|WARNING|INFO|DEBUG)\b")

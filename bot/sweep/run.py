@@ -130,13 +130,13 @@ def _requested_backends(cases: CaseList, jobs: Sequence[Job]) -> list[Backend]:
 def _requested_archs(cases: CaseList) -> list[str]:
     """List the architectures for which a comment's cases were compiled. The case list is untrusted."""
     requested = cases.request.cases if cases.request else ()
-    archs = {case.arch for case in requested if BACKENDS[case.backend].compiles_only}
+    archs = {case.arch for case in requested if BACKENDS[case.backend].takes_arch}
     return sorted(arch for arch in archs if re.fullmatch(ARCH_PATTERN, arch))
 
 
 def _check_archs(options: Options, named: Sequence[Backend]) -> None:
-    if options.archs and not any(BACKENDS[backend].compiles_only for backend in named):
-        takers = " or ".join(name for name, traits in BACKENDS.items() if traits.compiles_only)
+    if options.archs and not any(BACKENDS[backend].takes_arch for backend in named):
+        takers = " or ".join(name for name, traits in BACKENDS.items() if traits.takes_arch)
         raise UsageError(f"--arch is for {takers}. Name that backend, or leave out --arch.")
 
 

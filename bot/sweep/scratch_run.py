@@ -52,7 +52,7 @@ class ScratchRun(CaseOptions):
         """Run the jobs in a workspace that was opened with `scratch_settings`."""
         cases = CaseList(format=FORMAT, id="", jobs=tuple(self.jobs), runner_sources=tuple(self.runner_sources))
         chosen = {field.name: getattr(self, field.name) for field in fields(CaseOptions)}
-        takes_archs = self.strict_archs or any(BACKENDS[backend].compiles_only for backend in self.backends)
+        takes_archs = self.strict_archs or any(BACKENDS[backend].takes_arch for backend in self.backends)
         chosen["archs"] = [arch for arch in self.archs if arch and takes_archs]
         with workspace.scratch.folder() as out:
             options = Options(out=out, fresh=True, keeps_results=False, **chosen)

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 
 import yaml
 
+from bot.backends.emulator import reading
 from bot.backends.jobs import CaseReport
 from bot.core.backends import Traits
 from bot.core.errors import ModelError
 from bot.core.findings import Finding
 from bot.core.jobs.prepared import Prepared
 from bot.core.system.secrets import redact
-from bot.core.terms import DOING, OWN_LINE, STAGES, Blame, SkipReason, Stage, Status, Symptom
+from bot.core.terms import BUILDING_STAGES, DOING, OWN_LINE, STAGES, Blame, SkipReason, Stage, Status, Symptom
 from bot.process.messages import Outcome
 from bot.signatures.fingerprint import Fingerprint, Signer
 
@@ -41,6 +42,7 @@ class Verdict:
     data_set: int = 0
     overflows: bool = False  # the model overflows fp16, which may or may not be why it is wrong
     reason: SkipReason | None = None
+    lacks_witness: bool = False  # it is skipped, because only the emulator has shown its failure
     notes: tuple[str, ...] = ()
 
     @property
@@ -88,8 +90,25 @@ def of_problem(problem: ModelError, stage: Stage) -> Verdict:
 def judge(outcome: Outcome[CaseReport], traits: Traits, signer: Signer) -> Verdict:
     """Judge what the backend did, before asking whether our inputs were fair."""
     verdict = _judge(outcome, traits, signer)
+    if traits.is_emulated and verdict.status != "pass":
+        verdict = _judge_emulated(verdict, redact(outcome.log), signer)
     if verdict.status == "fail" and outcome.report:
         return replace(verdict, data_set=outcome.report.data_set)
+    return verdict
+
+
+def _judge_emulated(verdict: Verdict, log: str, signer: Signer) -> Verdict:
+    """Revise a verdict by what the emulator has said."""
+    if refusals := reading.said(log, "cannot go on"):
+        return skipped(verdict.stage, "inconclusive", f"The emulator cannot go on: {refusals[0]}")
+    if verdict.blame != "compiler" or verdict.stage in BUILDING_STAGES:
+        return verdict
+    if doubts := reading.said(log, "doubt"):
+        return skipped(
+            verdict.stage, "inconclusive", f"A card may differ: {doubts[0]}", f"It ended in: {verdict.title}"
+        )
+    if finding := reading.memory_error(log):
+        return _judge_outputs("run", CaseReport(ending="done", findings=(finding,)), log, signer)
     return verdict
 
 
@@ -212,6 +231,12 @@ def unless_invalid(verdict: Verdict, prepared: Prepared) -> Verdict:
     if not went_wrong or not prepared.flaw or is_input_free:
         return verdict
     return invalid(verdict, prepared.flaw)
+
+
+def without_witness(verdict: Verdict) -> Verdict:
+    why = "Only the emulator shows this. No pass cures it, and neither the CPU target nor MIGraphX's checks confirm it."
+    figures = "; ".join(finding.description for finding in verdict.wrong)
+    return replace(skipped(verdict.stage, "inconclusive", why, figures), title=verdict.title, lacks_witness=True)
 
 
 def invalid(verdict: Verdict, why: str) -> Verdict:

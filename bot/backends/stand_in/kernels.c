@@ -2,33 +2,26 @@
  *
  * MIGRAPHX_TRIAGE_KERNEL_CACHE names a folder for one build's code objects. A kernel that fails is not kept.
  * With MIGRAPHX_TRIAGE_SKIP_KERNELS, none is compiled, and each is given an empty code object. */
-#define _GNU_SOURCE
+#include "stand_in.h"
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SUCCESS = 0, OUT_OF_MEMORY = 1 };
-static const char ELF_START[4] = "\177ELF";
-
-typedef unsigned __int128 hash_t;
+enum { OUT_OF_MEMORY = 1 };
 
 struct program {
-    void *real;   /* hiprtc's own; none if kernels are skipped */
-    hash_t hash;  /* of the source and its headers */
-    char *code;   /* set if hiprtc was spared the work */
-    size_t size;
+    void *real; /* hiprtc's own; none if the kernel is deferred */
+    hash_t hash; /* of the source and its headers */
+    struct code code; /* set if hiprtc was spared the work */
 };
 
-static void *in_hiprtc(const char *name) {
+void *in_hiprtc(const char *name) {
     static const char *const sonames[] = {"libhiprtc.so.8", "libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"};
     void *function = dlsym(RTLD_NEXT, name);
-    for (size_t at = 0; !function && at < sizeof sonames / sizeof *sonames; at++) {
+    for (size_t at = 0; !function && at < COUNT(sonames); at++) {
         void *library = dlopen(sonames[at], RTLD_LAZY | RTLD_NOLOAD);
         if (library) function = dlsym(library, name);
     }
@@ -38,27 +31,36 @@ static void *in_hiprtc(const char *name) {
 }
 #define REAL(name) ((__typeof__(&name))in_hiprtc(#name))
 
-/* FNV-1a of 128 bits. The text's ending zero counts, so that two texts cannot run together. */
-static hash_t with_text(hash_t hash, const char *text) {
+/* FNV-1a of 128 bits. */
+hash_t with_bytes(hash_t hash, const char *bytes, size_t size) {
     const hash_t prime = ((hash_t)1 << 88) + 0x13b;
-    do hash = (hash ^ (unsigned char)*text) * prime; while (*text++);
+    for (size_t at = 0; at < size; at++)
+        hash = (hash ^ (unsigned char)bytes[at]) * prime;
     return hash;
 }
 
+/* The text's ending zero counts, so that two texts cannot run together. */
+static hash_t with_text(hash_t hash, const char *text) { return with_bytes(hash, text, strlen(text) + 1); }
+
 static hash_t with_texts(hash_t hash, int count, const char **texts) {
-    for (int at = 0; at < count; at++) hash = with_text(hash, texts[at]);
+    for (int at = 0; at < count; at++)
+        hash = with_text(hash, texts[at]);
     return hash;
 }
+
+REPLACEABLE struct code deferred_code(const struct source *source) {
+    if (!getenv("MIGRAPHX_TRIAGE_SKIP_KERNELS")) return (struct code){NULL, 0};
+    return (struct code){strdup(ELF_START), ELF_START_BYTES};
+}
+
+REPLACEABLE void add_options(struct code *deferred, int count, const char **options) {}
 
 int hiprtcCreateProgram(void **made, const char *source, const char *name, int count, const char **headers,
                         const char **header_names) {
     struct program *program = *made = calloc(1, sizeof *program);
     if (!program) return OUT_OF_MEMORY;
-    if (getenv("MIGRAPHX_TRIAGE_SKIP_KERNELS")) {
-        program->code = strndup(ELF_START, sizeof ELF_START);
-        program->size = sizeof ELF_START;
-        return SUCCESS;
-    }
+    program->code = deferred_code(&(struct source){source, name ?: "", count, headers, header_names});
+    if (program->code.start) return SUCCESS;
     program->hash = with_text(with_text(1, source), name ?: "");
     program->hash = with_texts(with_texts(program->hash, count, headers), count, header_names);
     return REAL(hiprtcCreateProgram)(&program->real, source, name, count, headers, header_names);
@@ -66,15 +68,15 @@ int hiprtcCreateProgram(void **made, const char *source, const char *name, int c
 
 int hiprtcGetCodeSize(void *handle, size_t *size) {
     struct program *program = handle;
-    if (!program->code) return REAL(hiprtcGetCodeSize)(program->real, size);
-    *size = program->size;
+    if (!program->code.start) return REAL(hiprtcGetCodeSize)(program->real, size);
+    *size = program->code.size;
     return SUCCESS;
 }
 
 int hiprtcGetCode(void *handle, char *code) {
     struct program *program = handle;
-    if (!program->code) return REAL(hiprtcGetCode)(program->real, code);
-    memcpy(code, program->code, program->size);
+    if (!program->code.start) return REAL(hiprtcGetCode)(program->real, code);
+    memcpy(code, program->code.start, program->code.size);
     return SUCCESS;
 }
 
@@ -87,14 +89,13 @@ static int read_kept(int file, struct program *program) {
     int is_whole = data && pread(file, data, status.st_size, 0) == status.st_size;
     if (is_whole) {
         memcpy(&size, data + status.st_size - sizeof size, sizeof size);
-        is_whole = size == status.st_size - sizeof size && memcmp(data, ELF_START, sizeof ELF_START) == 0;
+        is_whole = size == status.st_size - sizeof size && memcmp(data, ELF_START, ELF_START_BYTES) == 0;
     }
     if (!is_whole) {
         free(data);
         return 0;
     }
-    program->code = data;
-    program->size = size;
+    program->code = (struct code){data, size};
     return 1;
 }
 
@@ -109,12 +110,12 @@ static void keep(int file, struct program *program) {
     free(data);
 }
 
-/* The file is locked until it is closed, so a second process that wants this kernel waits for the first. */
-static int open_kept(hash_t hash) {
+/* Opens a kernel's file in the cache, and gives its path. Returns -1 if there is no cache.
+ * The file is locked until it is closed, so a second process that wants this kernel waits for the first. */
+int lock_in_cache(hash_t hash, const char *ending, char *path) {
     const char *folder = getenv("MIGRAPHX_TRIAGE_KERNEL_CACHE");
     if (!folder) return -1;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%016lx%016lx", folder, (unsigned long)(hash >> 64), (unsigned long)hash);
+    snprintf(path, PATH_MAX, "%s/%016lx%016lx%s", folder, (unsigned long)(hash >> 64), (unsigned long)hash, ending);
     int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0644);
     if (file >= 0) flock(file, LOCK_EX);
     return file;
@@ -122,8 +123,12 @@ static int open_kept(hash_t hash) {
 
 int hiprtcCompileProgram(void *handle, int count, const char **options) {
     struct program *program = handle;
-    if (program->code) return SUCCESS;
-    int file = open_kept(with_texts(program->hash, count, options));
+    if (!program->real) {
+        add_options(&program->code, count, options);
+        return SUCCESS;
+    }
+    char path[PATH_MAX];
+    int file = lock_in_cache(with_texts(program->hash, count, options), "", path);
     if (file < 0) return REAL(hiprtcCompileProgram)(program->real, count, options);
     int status = SUCCESS;
     if (!read_kept(file, program)) {
@@ -136,20 +141,20 @@ int hiprtcCompileProgram(void *handle, int count, const char **options) {
 
 int hiprtcGetProgramLogSize(void *handle, size_t *size) {
     struct program *program = handle;
-    if (!program->code) return REAL(hiprtcGetProgramLogSize)(program->real, size);
+    if (!program->code.start) return REAL(hiprtcGetProgramLogSize)(program->real, size);
     *size = 0;
     return SUCCESS;
 }
 
 int hiprtcGetProgramLog(void *handle, char *log) {
     struct program *program = handle;
-    return program->code ? SUCCESS : REAL(hiprtcGetProgramLog)(program->real, log);
+    return program->code.start ? SUCCESS : REAL(hiprtcGetProgramLog)(program->real, log);
 }
 
 int hiprtcDestroyProgram(void **handle) {
     struct program *program = *handle;
     int status = program->real ? REAL(hiprtcDestroyProgram)(&program->real) : SUCCESS;
-    free(program->code);
+    free(program->code.start);
     free(program);
     return status;
 }

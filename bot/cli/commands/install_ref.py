@@ -11,6 +11,7 @@ from bot.core.settings.schema import RuntimeSettings, Settings
 from bot.core.system.console import say
 from bot.core.system.files import cache_folder, locked
 from bot.process.workspace import open_workspace
+from bot.signatures.titles import listed
 from bot.sweep.machine.runtimes import open_runtimes
 
 
@@ -36,7 +37,7 @@ def main(arguments: InstallRefArguments) -> int:
             builds = _verify(folder, gpu=arguments.gpu)
     say(f"{builds[0].label}, Debian's package {present.package}, is in {folder} and passes the known-good model.")
     if arguments.gpu:
-        say(f"{' and '.join(DEBIAN_GPU_BACKENDS)} work too.")
+        say(f"{listed(DEBIAN_GPU_BACKENDS)} work too.")
     if present.driver or present.gpu:
         say(f"For migraphx-driver, add {folder / 'bin'} to PATH.")
     return 0

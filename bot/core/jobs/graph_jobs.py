@@ -75,6 +75,7 @@ class PickSeeds(GraphJob[list[int]], frozen=True):
 
 class WriteKnownGood(GraphJob[None], frozen=True):
     folder: Path
+    of_kernels: bool = False  # the larger model that tries each part of the emulator
 
 
 class WriteProbes(GraphJob[None], frozen=True):
@@ -134,6 +135,7 @@ class Diagnose(GraphJob[DiagnosisState], frozen=True):
     specification: bool  # it is an operator test or a stored reproducer, whose outputs outrank any reference's
     switches: list[Switch]  # to turn off in the search for the pass at fault
     tries_ref: bool  # the backend is MIGraphX with another target than its reference one
+    needs_witness: bool = False  # the failure may be the emulator's
     wants_places: bool = False  # the model is to be tested past this defect
     only_locates: bool = False  # the defect is known, so only its places are wanted
     suspects: tuple[tuple[str, ...], ...] = ()  # the outputs of each group of nodes that has failed on another night
@@ -193,6 +195,7 @@ class TrialRequest(msgspec.Struct, frozen=True):
     seconds: float
     environment: dict[str, str] = {}
     on_ref: bool = False  # on the reference target of the same build
+    on_optimizer: bool = False  # and after its optimizer
     in_fp32: bool = False
     to_the_end: bool = False  # and not only as far as the failure that is being diagnosed
     exact_form: bool = False  # each output must have the very type and shape of the reference's
@@ -210,6 +213,8 @@ class Trial(msgspec.Struct, frozen=True):
     waited: float  # seconds spent behind other cases, which the diagnosis gets back
     error: float = 0  # the largest RMS error of an output
     rules: tuple[str, ...] = ()  # the rewrite rules that fired, in order, if they were traced
+    is_plain: bool = False  # the emulator ran no wave operation and no library call
+    kernel_aborted: bool = False  # one of MIGraphX's own checks failed in an emulated kernel
 
 
 class Done(msgspec.Struct, frozen=True, tag=True):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 DISABLED_PASSES = "MIGRAPHX_DISABLE_PASSES"
 TRACE_MATCHES = "MIGRAPHX_TRACE_MATCHES"
+KERNEL_CHECKS = {"MIGRAPHX_GPU_DEBUG": "1"}  # asserts, and a check of each access, in every kernel
 RULE_FIRED = "Matched by: "  # starts the line that this variable prints for each rewrite rule
 LIBRARY_VARIABLE = (
     r"(?:ROCM|ROCR|ROCBLAS|HIP|HIPBLASLT|HSA|AMD|GPU|MIGRAPHX|MIOPEN|ORT|OMP|OPENBLAS|MALLOC|ASAN|UBSAN)_\w+"
@@ -38,7 +39,8 @@ def changed_variables(failed_under: Sequence[Mapping[str, str]], now: Mapping[st
     """
     known = list(map(effective, failed_under))
     current = effective(now)
-    if not known or current in known:
+    without_checks = {name: value for name, value in current.items() if name not in KERNEL_CHECKS}
+    if not known or current in known or without_checks in known:  # a pass with more checks proves no less
         return {}
     names = sorted(current.keys() | known[-1].keys())
     return {name: current.get(name, "") for name in names if current.get(name) != known[-1].get(name)}

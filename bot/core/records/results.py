@@ -11,7 +11,7 @@ from bot.core.backends import Backend
 from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.names import ModelKind, kind_of_model, source_of
 from bot.core.records.base import LONG_AGO, Name, Record, Text, Time, digest
-from bot.core.terms import BUILDING_STAGES, Blame, Device, Observation, Part, Precision, Ranges, Stage, Status
+from bot.core.terms import BUILDING_STAGES, Blame, Device, Observation, Part, Precision, Ranges, Stage, Status, Witness
 
 MOST_HIDDEN_DEFECTS = 50
 _RELEASED_TYPE = re.compile(r"\w+(?=\[)|(?<=a )sequence")
@@ -125,6 +125,7 @@ class Cause(Record, frozen=True):
     rule: Text = ""  # the rewrite rule of the pass at fault
     fails_in: tuple[int, int] | None = None  # so many of so many runs, if it does not fail every time
     runs_for_a_pass: int = 0  # that each of these findings then rests on
+    witness: Witness = ""  # of a failure in an emulated run
 
 
 class Diagnosis(Record, frozen=True):

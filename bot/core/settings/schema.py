@@ -189,7 +189,7 @@ class Settings(Section, frozen=True):
     )
     dynamic: Annotated[bool, about("Also run each model with its free dimensions as ranges.")] = False
     archs: Annotated[
-        list[Arch], about("For `migraphx-gpu-compile`, as `gfx1100`. Empty: the GPU here, else gfx942.")
+        list[Arch], about("For GPU backends with no card, as `gfx1100`. Empty: the GPU here, else gfx942.")
     ] = []
     skip_kernels: Annotated[
         bool, about("`migraphx-gpu-compile` runs the passes and writes the kernels, and does not compile them.")
@@ -200,8 +200,12 @@ class Settings(Section, frozen=True):
     cases_per_gpu: Annotated[
         Count | None, about("How many small cases may share a GPU. Unset: the cores for each GPU, up to 8.")
     ] = None
+    gpu_checks: Annotated[
+        bool, about("On a card, run small cases with MIGraphX's own checks in their kernels: `MIGRAPHX_GPU_DEBUG=1`.")
+    ] = False
     sizes: Annotated[
-        Literal["auto", "small", "realistic"], about("Input sizes. `auto`: realistic for a GPU, else small.")
+        Literal["auto", "small", "realistic"],
+        about("Input sizes. `auto`: realistic for a card or its compiler, else small."),
     ] = "auto"
     export_python: Annotated[str, about("A Python that has optimum-onnx. Empty: the bot installs one.")] = ""
     baseline: Annotated[

@@ -9,6 +9,7 @@ import bot
 _PREPARING = (
     "graphs/server.py",
     "graphs/builtin.py",
+    "graphs/known_kernels.py",
     "graphs/inputs/**/*.py",
     "graphs/model/**/*.py",
     "graphs/references/**/*.py",
@@ -20,7 +21,7 @@ _PREPARING = (
 
 
 def all_code_digest() -> str:
-    return _digest("**/*.py")
+    return _digest("**/*.py", "backends/**/*.[ch]")
 
 
 def preparing_code_digest() -> str:
@@ -31,6 +32,11 @@ def preparing_code_digest() -> str:
 def generating_code_digest() -> str:
     """Hash the code that decides what the generator writes. That includes running the references, and preparing."""
     return _digest("graphs/fuzz/**/*.py", "backends/ort.py", *_PREPARING)
+
+
+def translating_code_digest() -> str:
+    """Hash the code that decides what a translated kernel holds."""
+    return _digest("backends/emulator/translate/*.py")
 
 
 @cache

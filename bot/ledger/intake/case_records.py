@@ -58,4 +58,5 @@ def state_of(item: Incoming, shown: Signature | None) -> CaseState:
         title=result.cause[:LONGEST_TITLE],
         signature=shown.id if shown else "",
         steering=digest(variables) if variables else "",
+        lacks_witness=result.status == "skip" and result.unproven,
     )

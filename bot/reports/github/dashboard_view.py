@@ -34,7 +34,8 @@ def dashboard_view(ledger: Ledger, plan: Plan, backlog: Backlog, intake: Intake,
         "checklist": {"issue": ledger.checklist, "entries": len(plan.checklisted & signatures.keys())},
         "expected": _expected(ledger),
         "older": _only_on_older_builds(ledger),
-        "troubles": _troubles(ledger, tonight),
+        "troubles": _troubles(ledger, tonight, lack_witness=False),
+        "unwitnessed": _troubles(ledger, tonight, lack_witness=True),
     }
 
 
@@ -105,13 +106,14 @@ def _only_on_older_builds(ledger: Ledger) -> list[View]:
     return sorted(views, key=lambda view: (-view["cases"], view["title"], view["version"]))
 
 
-def _troubles(ledger: Ledger, tonight: Sequence[SweepRecord]) -> list[View]:
-    """The night's skips, and its failures that are not the compiler's, commonest first."""
+def _troubles(ledger: Ledger, tonight: Sequence[SweepRecord], *, lack_witness: bool) -> list[View]:
+    """The night's skips and failures that are not the compiler's, or those that lack a witness; commonest first."""
     since = {lane: record.time for record in tonight for lane in record.lanes}
     models: dict[tuple[str, str], list[str]] = defaultdict(list)
     for case, record in ledger.cases.items():
         state = record.last
-        if not judges_compiler(state) and case.lane in since and state.time >= since[case.lane]:
+        is_wanted = not judges_compiler(state) and state.lacks_witness == lack_witness
+        if is_wanted and case.lane in since and state.time >= since[case.lane]:
             models[state.blame or "skip", state.title].append(case.model)
     commonest_first = sorted(models.items(), key=lambda pair: (-len(pair[1]), pair[0]))
     return [

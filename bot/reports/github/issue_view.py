@@ -166,13 +166,14 @@ def _source_url(ledger: Ledger, signature: Signature, settings: Issues, place: s
 
 def _methods(builds: set[Build]) -> View:
     """How the cases were compiled, where that was not in the usual way."""
-    without_card = [build for build in builds if build.device]
+    without_card = [build for build in builds if build.device not in ("", "emulated")]
     passes = max((build.passes for build in builds), default=())
     return {
         "devices": sorted({build.device for build in without_card}),
         "kernels_skipped": bool(without_card) and all(build.kernels_skipped for build in without_card),
         "lacks_mlir": any(build.lacks_mlir for build in without_card),
         "passes": list(dict.fromkeys(passes)),
+        "emulated": any(build.device == "emulated" for build in builds),
     }
 
 
@@ -227,6 +228,7 @@ def diagnosis_view(diagnosis: Diagnosis | None) -> View | None:
         "pass_at_fault": cause.pass_at_fault,
         "workaround": " ".join(f"{name}={value}" for name, value in cause.workaround.items()),
         "on_ref": cause.on_ref,
+        "witness": cause.witness,
         "also_needs": list(cause.also_needs),
         "noticed_by": cause.noticed_by,
         "rule": cause.rule,

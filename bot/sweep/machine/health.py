@@ -3,8 +3,9 @@
 import shutil
 from pathlib import Path
 
+from bot.backends.emulator.reading import said
 from bot.backends.jobs import CaseJob, CaseReport
-from bot.core.backends import Backend
+from bot.core.backends import BACKENDS, Backend
 from bot.core.errors import ModelError, SickRunnerError, TriageError
 from bot.core.jobs.graph_jobs import WriteKnownGood
 from bot.core.system.files import GB, locked
@@ -19,14 +20,15 @@ from bot.signatures.extract import extract
 # The check runs under our own limits and tolerance, and not the user's.
 _SECONDS = 300  # a first compile on a GPU fills the kernel caches
 _MEMORY_BYTES = 16 * GB
-_TOLERANCES = {"fp32": 1e-2}
+_TOLERANCES = {"fp32": 1e-2, "fp16": 1e-2, "bf16": 1e-2, "quantized": 1e-2}
 
 
 def check_health(
     workspace: Workspace, backend: Backend, server: ForkServer, until: Stage, kernel_cache: str = ""
 ) -> CaseReport:
     """Run the known-good model, and return the report, which says what was loaded. Raise if the model fails."""
-    folder = _known_good(workspace)
+    has_kernels = BACKENDS[backend].is_emulated and until == "verify"
+    folder = _known_good(workspace, of_kernels=has_kernels)
     job = CaseJob(
         model=str(folder / "model.onnx"),
         data=str(folder),
@@ -38,9 +40,9 @@ def check_health(
     )
     outcome: Outcome[CaseReport] = server.run(job, CaseReport, seconds=_SECONDS, memory_bytes=_MEMORY_BYTES)
     report = outcome.report
-    wanted = ["match"] if until == "verify" else []
+    wanted = {"match"} if until == "verify" else set()
     is_done = outcome.status == 0 and report is not None and report.ending == "done"
-    if is_done and report and [finding.kind for finding in report.findings] == wanted:
+    if is_done and report and {finding.kind for finding in report.findings} == wanted:
         return report
     stage = outcome.stage or "first"
     raise SickRunnerError(f"{backend} fails a known-good model at the {stage} stage: {_cause(outcome)}")
@@ -50,8 +52,11 @@ def _cause(outcome: Outcome[CaseReport]) -> str:
     report = outcome.report
     if report and report.detail:
         return report.detail
-    if report and report.findings:
-        return f"wrong output: {report.findings[0].detail}"
+    for finding in report.findings if report else ():
+        if finding.kind != "match":
+            return f"wrong output {finding.output!r}: {finding.detail}"
+    if refusals := said(outcome.log, "cannot go on"):
+        return refusals[0]
     if outcome.limit:
         return f"it went past the {outcome.limit} limit"
     if last_lines := outcome.log.strip().splitlines()[-3:]:
@@ -60,14 +65,14 @@ def _cause(outcome: Outcome[CaseReport]) -> str:
     return f"the worker ended with status {outcome.status}"
 
 
-def _known_good(workspace: Workspace) -> Path:
-    folder = workspace.cache / "known-good" / preparing_code_digest()
+def _known_good(workspace: Workspace, *, of_kernels: bool) -> Path:
+    folder = workspace.cache / "known-good" / (preparing_code_digest() + "-kernels" * of_kernels)
     with locked(workspace.cache / "known-good.lock"):
         if unbroken_seal(folder):
             return folder
         draft = workspace.scratch.path / "known-good"
         try:
-            workspace.graphs.run(WriteKnownGood(folder=draft), memory_bytes=8 * GB)
+            workspace.graphs.run(WriteKnownGood(folder=draft, of_kernels=of_kernels), memory_bytes=8 * GB)
         except ModelError as error:
             raise TriageError(f"onnx does not work here. Reinstall migraphx-triage.\n{error.detail}") from error
         seal(draft)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from bot.backends import c_compiler, debian, no_card, rocm
+from bot.backends.emulator import building
 from bot.backends.machine import Gpu
 from bot.core.backends import BACKENDS, Traits
 from bot.core.settings.schema import RuntimeSettings, Settings
@@ -27,16 +28,18 @@ class BuildLaunch(NamedTuple):
 
 
 def launches_for(workspace: Workspace, traits: Traits, arch: str) -> Iterator[BuildLaunch]:
-    """Yield each way to start each build, best first. `arch` counts only for a backend that only compiles."""
-    ways = _ways_without_card(workspace, arch) if traits.compiles_only else [{}]
+    """Yield each way to start each build, best first. `arch` counts only for a backend with no card."""
+    ways = _ways_without_card(workspace, traits, arch) if traits.takes_arch else [{}]
     for build in _builds(workspace, traits):
         for way in ways:
             yield build._replace(launch=replace(build.launch, env={**build.launch.env, **way}))
 
 
-def _ways_without_card(workspace: Workspace, arch: str) -> list[dict[str, str]]:
+def _ways_without_card(workspace: Workspace, traits: Traits, arch: str) -> list[dict[str, str]]:
     """List the environments for compiling with no card: cross-compiling, which MIOpen defeats, then the stand-in."""
     env = {no_card.ARCH: arch, "GLIBC_TUNABLES": _QUICK_MALLOC}
+    if traits.is_emulated:
+        return [env | building.variables() | {no_card.STAND_IN: str(building.library(workspace.cache))}]
     if workspace.settings.skip_kernels:
         env[no_card.SKIP_KERNELS] = "1"
     if not c_compiler.is_installed() and not workspace.settings.skip_kernels:

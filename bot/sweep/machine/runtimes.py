@@ -23,7 +23,11 @@ from bot.process.workspace import Workspace
 from bot.sweep.machine.health import check_health
 from bot.sweep.machine.launches import BuildLaunch, launches_for, named_prefix, on_gpu, with_build
 
-_WITHOUT_CARD = {"stand-in": ", over a stand-in for the card", "cross-compiled": ", cross-compiling"}
+_WITHOUT_CARD = {
+    "stand-in": ", over a stand-in for the card",
+    "cross-compiled": ", cross-compiling",
+    "emulated": ", over an emulator of the card",
+}
 _MOST_BUILDS = 4
 
 
@@ -109,7 +113,7 @@ def open_baseline(workspace: Workspace, build: RuntimeSettings, beside: Sequence
             problems.append(f"{runtime.backend} does not run MIGraphX.")
             continue
         try:
-            arch = runtime.build.arch if runtime.traits.compiles_only else ""
+            arch = runtime.build.arch if runtime.traits.takes_arch else ""
             earlier = _open(on_baseline, runtime.traits, arch, runtime.checked_until)
         except (BackendUnusableError, SickRunnerError) as error:
             problems.append(error.problem)
@@ -132,11 +136,11 @@ def open_baseline(workspace: Workspace, build: RuntimeSettings, beside: Sequence
 def open_backend(
     workspace: Workspace, backend: Backend, archs: Sequence[str] = (), until: Stage = "verify"
 ) -> list[Runtime]:
-    """Open a backend: once for each architecture if it only compiles. `until` is where its cases will stop."""
+    """Open a backend: once for each architecture if it has no card. `until` is where its cases will stop."""
     traits = BACKENDS[backend]
     # A sweep that runs nothing on the GPU needs no proof that the GPU computes.
     checked_until = "compile" if traits.needs_gpu and is_before(until, "run") else traits.last_stage
-    if not traits.compiles_only:
+    if not traits.takes_arch:
         return [_open(workspace, traits, "", checked_until)]
     archs = archs or workspace.settings.archs or [gpu.arch for gpu in find_gpus()] or [DEFAULT_ARCH]
     return [_open(workspace, traits, arch, checked_until) for arch in dict.fromkeys(map(str.lower, archs))]
@@ -168,15 +172,19 @@ def _start(workspace: Workspace, traits: Traits, candidate: BuildLaunch, arch: s
     server = workspace.pool.new_server(on_gpu(candidate.launch, first_gpu))
     try:
         server.start()  # so that it loads its libraries while the known-good model is written
-        report = check_health(workspace, traits.name, server, checked_until)
+        # The emulator compiles a kernel when it first runs, which can wait until the build's cache is known.
+        report = check_health(workspace, traits.name, server, "compile" if traits.is_emulated else checked_until)
+        assert report.library
+        under_test = [file for file in report.loaded_files if _is_under_test(file, traits)]
+        arch = first_gpu.arch if first_gpu else arch
+        build = identify(report.library, under_test, workspace.result_cache.hash_file, candidate.commit, arch)
+        keeps_kernels = traits.takes_arch and not build.kernels_skipped
+        kernel_cache = str(_open_kernel_cache(workspace.cache, build)) if keeps_kernels else ""
+        if traits.is_emulated:
+            check_health(workspace, traits.name, server, checked_until, kernel_cache)
     except (StartError, SickRunnerError):
         server.close()
         raise
-    assert report.library
-    under_test = [file for file in report.loaded_files if _is_under_test(file, traits)]
-    arch = first_gpu.arch if first_gpu else arch
-    build = identify(report.library, under_test, workspace.result_cache.hash_file, candidate.commit, arch)
-    keeps_kernels = traits.compiles_only and not build.kernels_skipped
     return Runtime(
         traits=traits,
         build=build,
@@ -186,7 +194,7 @@ def _start(workspace: Workspace, traits: Traits, candidate: BuildLaunch, arch: s
         gpus=gpus,
         server=server,
         checked_until=checked_until,
-        kernel_cache=str(_open_kernel_cache(workspace.cache, build)) if keeps_kernels else "",
+        kernel_cache=kernel_cache,
         migraphx_libraries=tuple(filter(_holds_passes, map(Path, under_test))),
     )
 

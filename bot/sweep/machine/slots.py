@@ -98,7 +98,7 @@ def _count_on_gpus(gpus: int, settings: Settings) -> int:
 
 
 def _count_on_cores(runtimes: Sequence[Runtime], settings: Settings) -> int:
-    if any(runtime.traits.compiles_only for runtime in runtimes):
+    if any(runtime.traits.takes_arch for runtime in runtimes):
         return settings.jobs or _cores()
     return settings.jobs or min(_cores(), _MOST_CORES)
 

@@ -112,6 +112,7 @@ def _conditions(settings: Settings, options: Options) -> str:
         limits_of_a_case,
         settings.tolerances,
         settings.sizes,
+        settings.gpu_checks,
         settings.rules,
         settings.switches,
         settings.runtimes,

@@ -8,6 +8,7 @@ import msgspec
 
 from bot.backends.jobs import CaseJob, CaseReport
 from bot.core.errors import ModelError
+from bot.core.findings import MEMORY_ERRORS
 from bot.core.jobs.graph_jobs import FindOverflow
 from bot.core.system import activity
 from bot.core.terms import DOING, STAGES, Stage, is_before
@@ -94,7 +95,7 @@ class CaseRunner:
             until=until,
             tolerances=tolerances,
             kernel_cache=case.runtime.kernel_cache,
-            environment=case.environment,
+            environment=case.checks | case.environment,
             inner_outputs=case.inner_outputs,
         )
 
@@ -145,7 +146,8 @@ class CaseRunner:
     def _overflow(self, case: ReadyCase, verdict: Verdict) -> Verdict | None:
         """Blame a wrong output on the model, and not on the compiler, if one of its values does not fit in fp16."""
         in_fp16 = "fp16" in (case.variant.precision, *case.prepared.grades)
-        if verdict.symptom != "wrong" or not in_fp16:
+        is_memory_error = any(finding.kind in MEMORY_ERRORS for finding in verdict.wrong)
+        if verdict.symptom != "wrong" or is_memory_error or not in_fp16:
             return None
         outputs = [finding.output for finding in verdict.wrong if finding.kind not in ("shape", "count")]
         try:

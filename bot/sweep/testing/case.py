@@ -142,5 +142,5 @@ class CaseTester:
             result,
             how=verdict.how,
             evidence="input-independent" if verdict.fingerprint.input_free else case.prepared.basis,
-            unproven=case.may_be_rounding(verdict) and not self.options.diagnose,
+            unproven=(case.may_be_rounding(verdict) or case.needs_witness(verdict)) and not self.options.diagnose,
         )

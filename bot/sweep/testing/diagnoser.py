@@ -8,7 +8,8 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from bot.core.backends import REFERENCE_TARGET
+from bot.backends.emulator.reading import said
+from bot.core.backends import OPTIMIZER, REFERENCE_TARGET, Traits
 from bot.core.errors import ModelError
 from bot.core.jobs.graph_jobs import Diagnose, SecondOpinion, Trial, TrialRequest
 from bot.core.jobs.prepared import DiagnosisState, Place
@@ -61,6 +62,19 @@ def _unless_unexplained(case: ReadyCase, verdict: Verdict, state: DiagnosisState
     why = f"It drifts, and that may or may not be rounding. {state.drift or 'There was no time to measure that.'}"
     figures = "; ".join(finding.description for finding in verdict.wrong)
     return replace(verdicts.skipped("verify", "inconclusive", why, figures), error=verdict.error)
+
+
+def _unless_unwitnessed(case: ReadyCase, verdict: Verdict, diagnosis: Diagnosis | None) -> Verdict:
+    """Make a failure inconclusive that only the emulator has shown."""
+    if not case.needs_witness(verdict) or (diagnosis and diagnosis.cause.witness):
+        return verdict
+    return verdicts.without_witness(verdict)
+
+
+def _other_backend(request: TrialRequest) -> Traits | None:
+    if request.on_optimizer:
+        return OPTIMIZER
+    return REFERENCE_TARGET if request.on_ref else None
 
 
 def _least_seconds(case: ReadyCase) -> float:
@@ -116,7 +130,7 @@ class Diagnoser:
                 )
             seconds = budget.seconds_for(known=case.job.diagnosed, sweep_seconds=self.deadline.seconds_left)
             if seconds is None:
-                verdict = _unless_unexplained(case, verdict, DiagnosisState())
+                verdict = _unless_unwitnessed(case, _unless_unexplained(case, verdict, DiagnosisState()), None)
                 return Diagnosed(verdict=verdict, cut_short=lacks_cause, postponed=True)
             wants_trigger = not lacks_cause or budget.needs_first_reproducer(fingerprint)
             if case.kind == "operator test":  # no second reference can take its failure back
@@ -142,7 +156,8 @@ class Diagnoser:
                 postponed=not state.places and had_less_time and took >= seconds,
             )
         if case.kind == "generated" and took >= seconds:  # half a diagnosis could file a known defect again
-            return Diagnosed(verdict=verdict.with_note("Its diagnosis ran out of time."), cut_short=True)
+            verdict = _unless_unwitnessed(case, verdict, None).with_note("Its diagnosis ran out of time.")
+            return Diagnosed(verdict=verdict, cut_short=True)
         if case.kind != "operator test" and not state.false_alarm:
             budget.count_try(fingerprint)
         diagnosis = None
@@ -153,8 +168,9 @@ class Diagnoser:
         if state.gave_up and not reproducer and not state.false_alarm:
             verdict = verdict.with_note(NO_REPRODUCER + state.gave_up)
         lacks_trigger = verdict.symptom != "error" and diagnosis is not None and diagnosis.cause.trigger is None
+        revised = self._revise(_unless_unexplained(case, verdict, state), state)
         return Diagnosed(
-            verdict=self._revise(_unless_unexplained(case, verdict, state), state),
+            verdict=_unless_unwitnessed(case, revised, diagnosis),
             diagnosis=diagnosis,
             reproducer=reproducer,
             cut_short=lacks_cause and (lacks_trigger or not state.finished),
@@ -200,6 +216,7 @@ class Diagnoser:
                 specification=shipped and (case.kind in ("operator test", "reproducer")),
                 switches=self._switches(case, verdict),
                 tries_ref=traits.is_migraphx and traits is not REFERENCE_TARGET and verdict.symptom != "hang",
+                needs_witness=case.needs_witness(verdict),
                 wants_places=case.kind == "real",
                 only_locates=only_locates,
                 suspects=case.suspects,
@@ -214,8 +231,9 @@ class Diagnoser:
     ) -> Trial:
         """Run a piece of the model as far as the stage of the `failure` that is being diagnosed."""
         until: Stage = failure.stage if failure.stage in BUILDING_STAGES else "verify"
+        other = _other_backend(request)
         if request.to_the_end:
-            until = (REFERENCE_TARGET if request.on_ref else case.runtime.traits).last_stage
+            until = (other or case.runtime.traits).last_stage
         job = self.runner.job(case, request.folder / "model.onnx", request.folder, until)
         about_shapes = any(finding.kind == "shape" for finding in failure.wrong)
         job = replace(
@@ -223,8 +241,8 @@ class Diagnoser:
             any_rank=not about_shapes and not request.exact_form,
             same_type=request.exact_form,
             precision="fp32" if request.in_fp32 else job.precision,
-            environment=request.environment,
-            on_ref=request.on_ref,
+            environment=case.checks | request.environment,
+            other_backend=other.name if other else "",
         )
         submitted = time.monotonic()
         outcome = self.runner.submit(case, job, min(most_seconds, request.seconds))
@@ -241,6 +259,8 @@ class Diagnoser:
             waited=stopwatch.leave_out(waited),
             error=verdict.error or 0,
             rules=tuple(_RULE.findall(outcome.log)),
+            is_plain=not said(outcome.log, "uses"),
+            kernel_aborted=bool(said(outcome.log, "aborted")),
         )
 
     def _revise(self, verdict: Verdict, state: DiagnosisState) -> Verdict:

@@ -141,6 +141,7 @@ class ModelTester:
             data=data,
             override=work.override,
             job=work.job,
+            asks_for_checks=self.workspace.settings.gpu_checks,
         )
 
     def _test_fetched(self, work: _FetchedJob, keys: ReuseKeys) -> None:
@@ -204,5 +205,6 @@ class ModelTester:
 
     def _sizes_of(self, variant: Variant) -> _Sizes:
         sizes = self.workspace.settings.sizes
-        realistic = BACKENDS[variant.backend].compiles_for_gpu if sizes == "auto" else sizes == "realistic"
+        traits = BACKENDS[variant.backend]
+        realistic = traits.compiles_for_gpu and not traits.is_emulated if sizes == "auto" else sizes == "realistic"
         return _Sizes(dynamic=variant.dynamic, realistic=realistic)

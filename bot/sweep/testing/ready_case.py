@@ -6,11 +6,12 @@ from pathlib import Path
 
 from bot.core.cases import CaseKey, Variant
 from bot.core.jobs.prepared import Prepared
+from bot.core.migraphx.variables import KERNEL_CHECKS
 from bot.core.names import ModelKind
 from bot.core.records.case_list import Job
 from bot.core.records.results import Override
 from bot.core.system.files import MB
-from bot.core.terms import CALIBRATED
+from bot.core.terms import BUILDING_STAGES, CALIBRATED
 from bot.sources.fetch import Fetched
 from bot.sweep.machine.runtimes import Runtime
 from bot.sweep.verdict import Verdict
@@ -33,6 +34,7 @@ class ReadyCase:
     job: Job
     fp16_tolerance: float | None = None  # in place of the settings', for a closer look
     environment: dict[str, str] = field(default_factory=dict)  # further variables, of a workaround
+    asks_for_checks: bool = False  # the setting `gpu-checks`
     inner_outputs: tuple[str, ...] = ()  # of a part, that only our cut has made outputs
     needs_places: bool = False  # even of a known defect, since the model is being tested past it
     suspects: tuple[tuple[str, ...], ...] = ()  # see `Diagnose`
@@ -50,6 +52,12 @@ class ReadyCase:
     @property
     def needs_whole_gpu(self) -> bool:
         return self.runtime.traits.needs_gpu and self.size > _LARGEST_SHARING
+
+    @property
+    def checks(self) -> dict[str, str]:
+        """The variables that turn on the checks in MIGraphX's kernels, which are too slow for a large case."""
+        is_small_on_card = self.runtime.traits.needs_gpu and not self.needs_whole_gpu
+        return KERNEL_CHECKS if self.asks_for_checks and is_small_on_card else {}
 
     @property
     def may_fill_card(self) -> bool:
@@ -70,6 +78,11 @@ class ReadyCase:
         """Whether it is a stored reproducer whose error is none of its signature's. Only its node can tell more."""
         known = self.job.open_fingerprints.get(str(self.variant), ()) if self.kind == "reproducer" else ()
         return bool(known) and verdict.fingerprint_id not in known
+
+    def needs_witness(self, verdict: Verdict) -> bool:
+        """Whether the emulator could be the cause of the failure. MIGraphX's own errors and asserts speak for it."""
+        is_silent = verdict.symptom in ("wrong", "crash") and verdict.stage not in BUILDING_STAGES
+        return self.runtime.traits.is_emulated and is_silent
 
     def may_be_rounding(self, verdict: Verdict) -> bool:
         """Whether rounding could explain the failure. If so, it is the compiler's only once a node is shown wrong."""

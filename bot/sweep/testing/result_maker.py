@@ -44,6 +44,7 @@ class ResultMaker:
             blame=verdict.blame,
             title=verdict.title[:_LONGEST_TITLE],
             reason=verdict.reason or "",
+            unproven=verdict.lacks_witness,
             notes=verdict.notes,
         )
 
@@ -51,6 +52,7 @@ class ResultMaker:
         return replace(
             self.of_model(case.fetched.model, case.key, verdict),
             digest=case.fetched.digest,
+            environment=case.runtime.environment | case.checks,
             opset=case.prepared.opset,
             model_type=case.prepared.own_type,
             error=verdict.error,

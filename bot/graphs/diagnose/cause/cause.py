@@ -13,6 +13,7 @@ from bot.core.records.results import Cause
 from bot.graphs.diagnose.cause.pass_at_fault import PassSearch
 from bot.graphs.diagnose.cause.sizes import needed_size
 from bot.graphs.diagnose.cause.trigger import TriggerFinding, TriggerSearch
+from bot.graphs.diagnose.cause.witness import witness_of
 from bot.graphs.diagnose.reduce.isolation import Isolation
 from bot.graphs.diagnose.trials import TrialRunner
 from bot.graphs.model.editing import fixed_value_info
@@ -48,6 +49,10 @@ def find_cause(job: Diagnose, specimen: Specimen, trials: TrialRunner, *, by_pad
     if job.switches:
         found = found._replace(cause=_with_pass(job, found, trials, failure))
         yield found._replace(is_in_doubt=found.is_in_doubt and not found.cause.pass_at_fault)
+    if job.needs_witness:
+        witness = witness_of(found.specimen, found.cause, trials, failure)
+        is_in_doubt = found.is_in_doubt and not found.cause.pass_at_fault
+        yield found._replace(cause=replace(found.cause, witness=witness), is_in_doubt=is_in_doubt)
     if job.is_from_helper and not found.cause.pass_at_fault and (noticed := _only_noticed(job, found, trials)):
         yield noticed
 

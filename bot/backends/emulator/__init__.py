@@ -1,0 +1,1 @@
+"""The emulator, which runs MIGraphX's GPU programs on the CPU."""
