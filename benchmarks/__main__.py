@@ -16,6 +16,7 @@ NAMES = (
     "rest",
     "families",
     "no_card",
+    "emulated",
     "planted",
     "rounding",
     "tracker",

@@ -26,7 +26,8 @@ class Defect:
     what: str  # in plain words
     tracking: str  # what the ledger knows, as a sentence
     stage: str | None = None
-    node: str | None = None
+    node: str | None = None  # as it is in the reproducer
+    places: tuple[str, ...] = ()  # the model's own nodes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +44,9 @@ class Explanation:
         paragraphs = [f"{self.subject}: {self.summary}"]
         for number, defect in enumerate(self.defects, start=1):
             hint = f"Workaround: {defect.workaround}" if defect.workaround and not self._has_proof else ""
-            details = "\n".join(filter(None, (defect.what, defect.node, defect.tracking, hint)))
+            places = (f"In the model: {place}." for place in defect.places)
+            node = f"Cut down, it is {defect.node}" if defect.node else ""
+            details = "\n".join(filter(None, (defect.what, *places, node, defect.tracking, hint)))
             paragraphs.append(f"{number}. {defect.title}\n{indent(details, '   ')}".rstrip())
         paragraphs += ["\n".join(self.notes), self._workaround_text()]
         return "\n\n".join(filter(None, paragraphs))
@@ -59,9 +62,9 @@ class Explanation:
         if not workaround.steps:
             if not workaround.tried:
                 return "No workaround was found: no pass is at fault, and none of the rewrites applies."
-            return "\n".join(
-                ["No workaround was found. These were tried:", *(f"- {line}" for line in workaround.tried)]
-            )
+            order = ["A step for a later defect is tried only once those before it are out of the way."]
+            tried = [f"- {line}" for line in workaround.tried]
+            return "\n".join(["No workaround was found. These were tried:", *tried, *order * (len(self.defects) > 1)])
         lines = [
             "Workaround, proven on the whole model:",
             *(f"- {step[:1].upper()}{step[1:]}." for step in workaround.steps),

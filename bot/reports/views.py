@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from bot.core.backends import BACKENDS
-from bot.core.cases import CaseKey, Lane
+from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.records.results import Build, Input
 from bot.core.settings.schema import Issues
 from bot.core.system.console import plural
@@ -13,7 +13,7 @@ from bot.ledger.incoming import Ignored, Intake
 from bot.ledger.queries import evidence
 from bot.ledger.queries.impact import Impact, impact, worst_first
 from bot.ledger.queries.way_forward import way_forward
-from bot.ledger.records import Ledger, Signature
+from bot.ledger.records import Ledger, Sighting, Signature
 from bot.ledger.sweeps.standings import Standing
 from bot.reports import commands
 from bot.reports.escape import shell
@@ -66,9 +66,14 @@ def summary_with(signature: Signature, cost: Impact) -> View:
 
 
 def workaround_view(ledger: Ledger, signature: Signature) -> View | None:
-    """The proven workaround of the most used model that has one."""
+    """The proven workaround of the most used model that has one. Of equals, the simplest counts."""
     proven = [sighting for sighting in evidence.showing(signature) if sighting.workaround]
-    top = min(proven, key=lambda seen: (-seen.model.downloads, seen.model.name, seen.variant), default=None)
+
+    def rank(seen: Sighting) -> tuple[int, int, int, str, Variant]:
+        steps = seen.workaround.steps if seen.workaround else ()
+        return -seen.model.downloads, len(seen.others), len(steps), seen.model.name, seen.variant
+
+    top = min(proven, key=rank, default=None)
     if top is None or top.workaround is None:
         return None
     return {

@@ -27,20 +27,22 @@ _MOST_ERRORS = 10_000  # of one text
 PARSER_MESSAGE = re.compile(r"Unknown operator: ?[A-Za-z].*|Prototensor data type \d.*|(?:PARSE|Parse)_\w+ ?: .+")
 _NOT_AN_OPERATOR = r"(?i:error|warn(?:ing)?|note|info|debug|hint|tip|todo|edit|update|status|result|expected|actual)"
 _OPERATOR_MESSAGE = rf"(?!{_NOT_AN_OPERATOR}:)[A-Za-z]\w{{1,40}}: (?=.*\b(?i:{COMPLAINT})\b).+"
+_HIPRTC_FAILS = "HIPRTC_ERROR_COMPILATION"
 _BARE_LINE = re.compile(
     r"^[ >*-]{0,8}(?:\d{1,5}[.)] )?"  # a bullet or a number
     rf"(?:(?:[^\s,]{{1,200}}(?:[,\t]\"?|(?::| -| ->)? {{1,40}})){{0,3}}?(?P<parser>{PARSER_MESSAGE.pattern})"
-    rf"|(?P<operator>{_OPERATOR_MESSAGE}|{NO_CONFIGS}.*))"
+    rf"|(?P<operator>{_OPERATOR_MESSAGE}|{NO_CONFIGS}.*|(?:hiprtc: )?{_HIPRTC_FAILS}.*))"
 )
+_NEXT_CLAUSE = r" (?:when|whenever|while|after|because|but|I|we) "
 # In a sentence, an error stands in quotes or backticks, or starts with the function that checks an operator's shapes.
 _IN_A_SENTENCE = re.compile(
     r"""(?<!\w)(?P<mark>[`"'])(?P<quoted>(?:(?!(?P=mark)).){5,2000})(?P=mark)"""
     r"|\u201c(?P<curly>[^\u201d\n]{5,2000})\u201d"
-    r"|(?<=\S )(?P<bare>\w{0,40}compute_shape: \w{1,40}: [^,;.?!\n]{1,300})"
+    rf"|(?<=\S )(?P<bare>\w{{0,40}}compute_shape: \w{{1,40}}: (?:(?!{_NEXT_CLAUSE})[^,;.?!\n]){{1,300}})"
 )
 # These messages name no cause. Each only passes on an error of these grammars, and beside any other is one of its own.
 _PASSES_ON = {
-    "HIPRTC_ERROR_COMPILATION": {"clang", "llvm-fatal", "stand-in", "disk-full"},
+    _HIPRTC_FAILS: {"clang", "llvm-fatal", "stand-in", "disk-full"},
     NO_CONFIGS: {"mlir", "swallowed", "clang", "llvm-fatal"},
 }
 _TABLE_ROW = re.compile(r"(?m)^\| (.{1,5000}) \|\r?$")
@@ -144,7 +146,7 @@ def may_hold_error(text: str) -> bool:
 
 
 def _could_be_bare(line: str) -> bool:
-    return len(line) <= _LONGEST_LINE and (": " in line or "Prototensor" in line or NO_CONFIGS in line)
+    return len(line) <= _LONGEST_LINE and any(text in line for text in (": ", "Prototensor", *_PASSES_ON))
 
 
 def _known_lines(text: str) -> dict[int, _LocatedError]:

@@ -1,12 +1,14 @@
 """Reading logs of any size and encoding in bounded memory."""
 
 import codecs
+import gzip
 import io
+import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -21,6 +23,7 @@ from bot.signatures.traces import CAUSE_LINE, NOTICED_LINE, OPERATOR_LINE, PASS_
 
 _CHUNK_BYTES = 2 * MB
 _OVERLAP = 4000  # Each chunk is searched with this many characters of the one before, so that no line is missed.
+_OPENERS: dict[str, Callable[[Path, str], Any]] = {".gz": gzip.open}
 _LINES_PER_NEEDLE = 20
 _LONGEST_ROW = 64 * MB
 _GRAMMAR_NEEDLES = [text for grammar in GRAMMARS for text in (grammar.needle, grammar.beside) if text]
@@ -74,7 +77,7 @@ class _NotableLines:
 
 def read_log(path: Path) -> str:
     """Read all of a small log. Of a large one, read its start, its end, and the lines that a grammar may know."""
-    with path.open("rb") as stream:
+    with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
         data = stream.read(_CHUNK_BYTES)
         decoder = codecs.getincrementaldecoder(log_encoding(data))("replace")
         head = decoder.decode(data, final=len(data) < _CHUNK_BYTES)
@@ -105,6 +108,8 @@ def read_logs(path: Path) -> Iterator[tuple[str, str]]:
                 yield str(row.id), row.log
         else:
             yield str(path), read_log(path)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UsageError(f"Cannot read {path}: {error}. Get the compressed log again.") from error
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Give log files, folders or .jsonl files.") from error
 

@@ -1,5 +1,6 @@
 """`explain`, and the workarounds that it proves, on Debian's MIGraphX."""
 
+import gzip
 import json
 import subprocess
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.rest.models import DET, LACKS_DET, MULTIPLIES_WRONGLY, WRONG_PRODUCT, chain
+from tests.rest.models import DET, LACKS_DET, MULTIPLIES_WRONGLY, WRONG_PRODUCT, chain, model_of
 from tests.rigs.models import GOOD, parse, save
 from tests.rigs.story import PASS, build, lacks, then, throw
 
@@ -117,6 +118,43 @@ def test_if_nothing_works_it_says_what_was_tried(triage, migraphx):
     tried = output.partition("No workaround was found. These were tried:")[2]
     assert "\n- convert the model to opset" in tried
     assert "\n- fix the input shapes and fold" in tried
+
+
+def test_a_range_that_becomes_a_loop_says_how_long_it_may_be(triage, migraphx):
+    graph = """(int64 n, float[4] x) => (float[4] y) <int64 zero = {0}, int64 one = {1}> {
+        [counter] r = Range(zero, n, one)
+        f = Cast<to = 1>(r)
+        s = ReduceSum<keepdims = 0>(f)
+        y = Add(x, s) }"""
+    output = triage("explain", save("range", graph), *REF, "--out", "works", code=1)
+    assert "In the model: Range 'counter', which gives 'r'." in output
+    assert "limited to 10 values from each Range" in output
+    triage("repro", "works/model.onnx", *REF, "--value", "n=10", "--no-diagnose")
+    triage("repro", "works/model.onnx", *REF, "--value", "n=11", "--no-diagnose", code=1)
+
+
+def test_a_byte_input_takes_its_whole_range(triage, migraphx):
+    graph = "(uint8[8,3] x) => (int32[8,3] y) { y = MatMulInteger(x, w8, zero) }"
+    assert WRONG_PRODUCT in triage("explain", save("bytes", model_of(graph)), *REF, code=1)
+
+
+def test_a_compressed_log_is_read_and_a_damaged_one_refused(triage):
+    packed = gzip.compress(b"Unknown operator: Det\n")
+    Path("whole.log.gz").write_bytes(packed)
+    Path("cut.log.gz").write_bytes(packed[:-10])
+    assert "1. Unknown operator: Det" in triage("explain", "whole.log.gz", code=1)
+    assert "Get the compressed log again" in triage("explain", "cut.log.gz", code=2)
+
+
+def test_bare_errors_and_one_inside_a_sentence_keep_their_own_words(triage):
+    Path("bare.log").write_text(
+        "hiprtc: HIPRTC_ERROR_COMPILATION\nNo configs to tune\nrocBLAS call failed with status 2"
+    )
+    assert "bare.log: 3 errors." in triage("explain", "bare.log", code=1)
+    Path("said.log").write_text(
+        "I get normalize_compute_shape: CONVOLUTION: mismatched channel numbers when I load it."
+    )
+    assert "1. Convolution: mismatched channel numbers\n" in triage("explain", "said.log", code=1)
 
 
 def test_out_never_replaces_a_model_of_the_user_s(triage):

@@ -82,6 +82,19 @@ def test_a_rest_that_is_too_slow_in_one_piece_is_tested_in_stretches(tmp_path):
     assert [[item.name for item in part.model.graph.output] for part in parts] == [["a"], ["c", "d"], ["y"]]
 
 
+@pytest.mark.slow
+def test_the_nodes_that_failed_before_are_told_apart_again(sweep):
+    """The function's outputs are suspects on the second night, and once it is inlined they are two nodes'."""
+    text = """<ir_version: 9, opset_import: ["" : 17, "own" : 1]>
+        main (float[2,3,3] x, uint8[8,2] a) => (float[2] y, int32[8,2] z)
+            <int8[2,2] w = {88, 34, -50, -118}, uint8 point = {250}> { y, z = own.Both(x, a, w, point) }
+        <domain: "own", opset_import: ["" : 17]>
+        Both (x, a, w, point) => (y, z) { y = Det(x)\n z = MatMulInteger(a, w, point) }"""
+    save("both", onnx.parser.parse_model(text))
+    for _ in range(2):
+        assert titles(sweep("models", "--fresh")["both"])[1:] == [DET, WRONG_PRODUCT]
+
+
 def test_what_only_our_cut_shows_is_not_listed(sweep):
     """The parser gives DynamicQuantizeLinear's scale the shape [1]. Only as an output would that be wrong."""
     graph = """(float[2,3,3] x) => (float[] y, float[] z) {

@@ -1,5 +1,6 @@
 """`explain`: say why a model fails, whether that is known, and how to get around it."""
 
+import dataclasses
 import os
 import shutil
 import sys
@@ -14,12 +15,14 @@ from msgspec.structs import replace
 from bot.cli.shared.baseline import named_baseline
 from bot.cli.shared.clients import settings_of
 from bot.cli.shared.flag_groups import BaselineFlags, CaseFlags, LedgerFlags
-from bot.cli.shared.known_issues import KnownIssue, KnownIssues
+from bot.cli.shared.known_issues import KnownIssues
 from bot.cli.shared.named_case import run_named_case
 from bot.core.errors import TriageError, UsageError
 from bot.core.names import is_archive
+from bot.core.records.results import Workaround
 from bot.core.settings.schema import Limits, Settings
 from bot.core.system.console import json_line, plural, say
+from bot.core.terms import OWN_LINE
 from bot.reports import explanation as words
 from bot.reports.explanation import Defect, Explanation
 from bot.reports.views import workaround_view
@@ -94,33 +97,21 @@ def _of_log(arguments: ExplainArguments, settings: Settings, known: KnownIssues)
 
 
 def _of_error(fingerprint: Fingerprint, known: KnownIssues) -> Defect:
+    """Describe an error by its text, and by what the ledger knows of it."""
     found = known.find(fingerprint)
     signature = found.signature
     workaround = words.cure_in_a_line(signature.diagnosis) if signature else None
     if signature and (proven := workaround_view(known.ledger, signature)):
-        workaround = f"{', then '.join(proven['steps'])}. That is proven on {proven['model']}, and not on this model."
-    return _defect(found, title=fingerprint.title, what=words.of_text(fingerprint), workaround=workaround)
-
-
-def _defect(
-    found: KnownIssue,
-    *,
-    title: str,
-    what: str,
-    workaround: str | None,
-    stage: str | None = None,
-    node: str | None = None,
-) -> Defect:
+        steps = words.workaround_in_a_line(Workaround(steps=tuple(proven["steps"]), limits=tuple(proven["limits"])))
+        workaround = f"{steps} That is proven on {proven['model']}, for all of its defects, and not on this model."
     return Defect(
-        title=title,
+        title=fingerprint.title,
         issue=found.issue,
         workaround=workaround,
-        signature=found.signature.id if found.signature else None,
+        signature=signature.id if signature else fingerprint.id,
         fixed_in=found.fixed_in or None,
-        what=what,
+        what=words.of_text(fingerprint),
         tracking=found.sentence,
-        stage=stage,
-        node=node,
     )
 
 
@@ -143,8 +134,9 @@ def _of_model(arguments: ExplainArguments, settings: Settings, known: KnownIssue
             notes=list(result.notes),
         )
     if result.blame != "compiler":
-        detail = "\n".join(filter(None, (output.log.strip(), *result.notes, words.not_the_compilers(result))))
-        raise TriageError(f"{subject} says nothing about the compiler. It ended in {outcome(result)}\n{detail}")
+        log = output.log.partition("\n")[2] if output.log.startswith(OWN_LINE) else output.log  # less the title
+        detail = "\n".join(filter(None, (log.strip(), *result.notes, words.not_the_compilers(result))))
+        raise TriageError(f"{subject} says nothing about the compiler. The verdict is: {outcome(result)}\n{detail}")
     signer = Signer(settings.rules)
     defects = [_of_failure(failure, signer(failure.log), known) for failure in (output, *output.hidden)]
     complete = result.rest is not None and result.rest.complete
@@ -161,14 +153,16 @@ def _of_model(arguments: ExplainArguments, settings: Settings, known: KnownIssue
 
 def _of_failure(failure: CaseOutput, fingerprint: Fingerprint, known: KnownIssues) -> Defect:
     result = failure.result
+    by_text = _of_error(fingerprint, known)
     proven = result.workaround if result.workaround and result.workaround.steps else None
-    return _defect(
-        known.find(fingerprint),
+    return dataclasses.replace(
+        by_text,
         title=result.title,
         what=words.in_plain_words(result, fingerprint),
-        workaround=words.workaround_in_a_line(proven) if proven else None,
+        workaround=words.workaround_in_a_line(proven) if proven else by_text.workaround,
         stage=result.stage,
         node=result.diagnosis.node if result.diagnosis else None,
+        places=result.places,
     )
 
 

@@ -44,14 +44,15 @@ class KnownIssues:
         self.is_named = bool(flags.repo or flags.state or flags.issues_dir)
         with open_state(flags, settings, flags.issues_dir / ".state" if flags.issues_dir else None) as state:
             self.ledger: Ledger = load_ledger(state, settings)
-        if self.is_named and not self.ledger.sweeps and not self.ledger.signatures:
+        self._is_empty = not self.ledger.sweeps and not self.ledger.signatures
+        if self.is_named and self._is_empty:
             warn("The ledger is empty, or is not there, so no issue is named. Check --repo, --state or --issues-dir.")
 
     def matches_by_text(self, fingerprints: Iterable[Fingerprint]) -> dict[str, Match]:
         return match(self.ledger, fingerprints, by_text=True)
 
     def find(self, fingerprint: Fingerprint) -> KnownIssue:
-        return self.find_all([fingerprint])[fingerprint.id] if self.is_named else KnownIssue()
+        return self.find_all([fingerprint])[fingerprint.id] if self.is_named and not self._is_empty else KnownIssue()
 
     def find_all(self, fingerprints: Sequence[Fingerprint]) -> dict[str, KnownIssue]:
         matches = self.matches_by_text(fingerprints)

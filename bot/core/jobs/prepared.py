@@ -55,6 +55,11 @@ class Place(Record, frozen=True):
     operator: str
     outputs: tuple[str, ...]
     features: tuple[str, ...] | None = None  # that another node needs in order to be like it; None if none is
+    name: str = ""  # that the model gives it
+
+    def __str__(self) -> str:
+        named = f" {self.name!r}" if self.name else ""
+        return f"{self.operator}{named}, which gives {', '.join(map(repr, self.outputs[:3]))}"
 
 
 class Coverage(Record, frozen=True):

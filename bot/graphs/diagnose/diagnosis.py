@@ -25,7 +25,7 @@ from bot.graphs.diagnose.reduce.bypass import bypass
 from bot.graphs.diagnose.reduce.control_flow import bodies, simplify_control_flow
 from bot.graphs.diagnose.reduce.drift import first_drifting_piece, measure_drift
 from bot.graphs.diagnose.reduce.isolation import Isolation
-from bot.graphs.diagnose.reduce.narrow import narrow
+from bot.graphs.diagnose.reduce.narrow import minimize, narrow
 from bot.graphs.diagnose.reduce.shrink import shrink, shrink_to_the_end
 from bot.graphs.diagnose.trials import OutOfTimeError, TrialRunner
 from bot.graphs.model.graph import ancestors, depths_of, operator_name, subgraphs
@@ -143,10 +143,17 @@ class _FaultSearch:
         """Try the groups of nodes that have failed before, which spares the search for them."""
         if self._job.tolerated:
             return None
+
+        def piece(positions: list[int]) -> Specimen:
+            return self._trials.with_rounded_inputs(whole.cut(positions))
+
+        def fails(positions: list[int]) -> bool:
+            return self._trials.fails(piece(positions))
+
         for outputs in map(set, self._job.suspects):
-            positions = [position for position, node in enumerate(whole.nodes) if outputs.intersection(node.output)]
-            if positions and self._trials.fails(piece := self._trials.with_rounded_inputs(whole.cut(positions))):
-                return piece
+            group = [position for position, node in enumerate(whole.nodes) if outputs.intersection(node.output)]
+            if group and fails(group):
+                return piece(minimize(group, fails))  # a function's outputs may now be those of several nodes
         return None
 
     def _note_places(self, failing: Specimen) -> None:

@@ -14,6 +14,7 @@ from bot.graphs.references.specimen import evaluate
 from bot.graphs.rewrites.change import Change, Original
 
 _MOST_INPUTS_NAMED = 6
+_LONGEST_NAME = 40
 _MOST_NESTED_IFS = 8
 _LOG_ONLY_FATAL_ERRORS = 4
 
@@ -40,31 +41,37 @@ def keep_taken_branches(original: Original) -> Change | None:
     """Replace each If that is or holds the defect by the branch that the inputs take, from the outside in."""
     model = original.model
     switches = BranchInputs(model.graph)
+    branches: list[str] = []
     for depth in range(_MOST_NESTED_IFS):
-        if not _fix_conditions(model, original, depth):
+        if not (taken := _fix_conditions(model, original, depth)):
             break
+        branches += taken
         model = _folded(model, original)
     if model is original.model:
         return None
     feeds = original.feeds
     values = [f"{name} = {feeds[name].item()}" for name in switches.switches if np.size(feeds[name]) == 1]
     values += [f"{name}{list(np.shape(feeds[name]))}" for name in switches.measured]
-    limit = "inputs that take the same branch" + (f", as with {_some(values)}" if values else "")
+    limit = f"inputs that take {_some(branches)}" + (f", as with {_some(values)}" if values else "")
+    limit += "; others get wrong outputs, and no error"
     return Change(model, "replace the If by the branch that the inputs take" + _side_effect(model), limit)
 
 
-def _fix_conditions(model: ModelProto, original: Original, depth: int) -> bool:
-    """Make the condition of each such If of the main graph a constant. Returns whether there was any."""
+def _fix_conditions(model: ModelProto, original: Original, depth: int) -> list[str]:
+    """Make the condition of each such If of the main graph a constant, and name the branches that are kept."""
     ifs = [node for node in model.graph.node if node.op_type == "If"]
     ifs = [node for node in ifs if not original.places or may_hold([node], original.places)]
     if not ifs:
-        return False
+        return []
+    branches = []
     known = evaluate(model, original.feeds, original.scratch, only=[node.input[0] for node in ifs])
     for number, node in enumerate(ifs):
         condition = numpy_helper.from_array(known.value(node.input[0]), f"taken_{depth}_{number}")
+        branch = "then" if np.all(known.value(node.input[0])) else "else"
+        branches.append(f"the {branch} branch of {(node.name or node.output[0])[:_LONGEST_NAME]}")
         model.graph.initializer.append(condition)
         node.input[0] = condition.name
-    return True
+    return branches
 
 
 def _folded(model: ModelProto, original: Original) -> ModelProto:

@@ -12,6 +12,7 @@ from bot.graphs.rewrites.change import Change, Original
 from bot.graphs.rewrites.definitions import DEFINITIONS
 
 _OLDEST_OPSET = 7  # that ONNX Runtime runs
+_LOOP_LIMIT = "10 values from each {}, which is now a Loop, unless the parser's max_loop_iterations is raised"
 _SHAPE_OPERATORS = {"Shape", "Size", "Constant", "Cast"}
 
 
@@ -31,8 +32,13 @@ def expand(original: Original) -> Change | None:
         if _schema(operator, model):
             expanded = inliner.inline_selected_functions(_typed(model), [("", operator)], inline_schema_functions=True)
             if all(node.op_type != operator for node in all_nodes(expanded)):
-                return Change(expanded, f"expand each {operator} by ONNX's definition, with onnx.inliner")
+                limit = _LOOP_LIMIT.format(operator) if _count_loops(expanded) > _count_loops(model) else ""
+                return Change(expanded, f"expand each {operator} by ONNX's definition, with onnx.inliner", limit)
     return None
+
+
+def _count_loops(model: ModelProto) -> int:
+    return sum(node.op_type == "Loop" for node in all_nodes(model))
 
 
 def change_opset(original: Original, *, step: int) -> Change | None:

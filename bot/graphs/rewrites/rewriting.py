@@ -1,5 +1,6 @@
 """Making one rewrite of a model, and checking with the reference that it gives the outputs that it gave before."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -25,6 +26,7 @@ from bot.tensors.bundle import DATA_FILE, INDEX_FILE, Bundle
 
 _LARGEST_MODEL = 1.9 * GB  # Protobuf's limit is 2 GB, and a rewritten model holds its own weights.
 _LONGEST_ERROR = 200
+_WHERE_IN_CPP = re.compile(r"^.{0,500}?Assertion `.{0,300}?` failed: ")
 _REWRITES: dict[RewriteKind, Callable[[Original], Change | None]] = {
     "functions": operators.inline_functions,
     "branch": folding.keep_taken_branches,
@@ -48,7 +50,7 @@ def rewrite(job: Rewrite) -> Rewritten | str:
     try:
         change = _REWRITES[job.kind](original)
     except Exception as error:  # onnx's and ONNX Runtime's tools raise whatever their C++ does.
-        return f"the tool refuses the model: {str(error)[:_LONGEST_ERROR]}"
+        return f"the tool refuses the model: {_WHERE_IN_CPP.sub('', str(error))[:_LONGEST_ERROR]}"
     if change is None:
         return ""
     watched_names = [_watched(data, as_given) for data in sets]

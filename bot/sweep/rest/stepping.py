@@ -98,7 +98,8 @@ class Stepper:
         if alone.verdict.blame != "compiler" or not alone.diagnosed.reproducer or alone.diagnosed.cut_short:
             return in_part
         diagnosed = dataclasses.replace(in_part.diagnosed, reproducer=alone.diagnosed.reproducer)
-        return dataclasses.replace(in_part, result=alone.result, verdict=alone.verdict, diagnosed=diagnosed)
+        result = replace(alone.result, places=in_part.result.places)
+        return dataclasses.replace(in_part, result=result, verdict=alone.verdict, diagnosed=diagnosed)
 
     @contextmanager
     def _reproducer_as_case(self, case: ReadyCase, files: Files) -> Iterator[ReadyCase]:
@@ -157,9 +158,7 @@ def _after(trail: Trail, part: Part, found: Examination) -> Trail:
     step = Step.of(found)
     cut_before = {(place.operator, place.outputs) for place in trail.places}
     if cut_before.issuperset((place.operator, place.outputs) for place in step.places):
-        return _done_with(trail, part).with_untested(
-            f"A part of it gave no pass, and no node at fault: {_ending(found)}"
-        )
+        return _done_with(trail, part).with_untested(f"One part gave no verdict. It ended in {_ending(found)}")
     is_listed = any(known.fingerprint == step.fingerprint for known in trail.defects)
     is_proven = verdict.blame == "compiler" and (found.diagnosed.is_known or bool(found.diagnosed.reproducer))
     if is_proven and not is_listed:

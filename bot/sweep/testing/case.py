@@ -23,6 +23,9 @@ from bot.sweep.testing.ready_case import ReadyCase
 from bot.sweep.testing.result_maker import ResultMaker
 from bot.sweep.verdict import Verdict
 
+_MOST_PLACES = 10
+_LONGEST_PLACE = 300
+
 
 @dataclass(frozen=True, kw_only=True)
 class Examination:
@@ -72,7 +75,8 @@ class CaseTester:
         result = self.results.of_case(case, verdict, seconds | attempt.seconds)
         diagnosis = diagnosed.diagnosis
         is_flaky = attempt.flaky or bool(diagnosis and diagnosis.cause.fails_in)
-        result = replace(result, flaky=is_flaky, diagnosis=diagnosis)
+        places = tuple(str(place)[:_LONGEST_PLACE] for place in diagnosed.places[:_MOST_PLACES])
+        result = replace(result, flaky=is_flaky, diagnosis=diagnosis, places=places)
         if diagnosis and verdict.fingerprint:
             result = replace(result, title=title_with_cause(result.title, verdict.fingerprint, diagnosis))
         if verdict.blame == "compiler":

@@ -25,7 +25,7 @@ def places_of(failing: Specimen) -> tuple[Place, ...]:
         if node.op_type == "Constant" and computes:
             continue
         features = None if subgraphs(node) else tuple(sorted(nodes.features(position)))
-        places.append(Place(operator_name(node), tuple(outputs_of([node])), features))
+        places.append(Place(operator_name(node), tuple(outputs_of([node])), features, node.name))
     return tuple(places)
 
 

@@ -54,7 +54,8 @@ _NAME_RULES = (
 )
 _BOX_COORDINATES = 4
 _INTEGER_BOX_LIMIT = 1000
-_BYTE_LIMIT = 128  # Values below this fit both int8 and uint8.
+_BYTE_RANGES = {"uint8": (0, 256), "int8": (-128, 128)}
+_BYTE_LIMIT = 128  # for wider integers
 _SAMPLING_RATE = 16000
 _TIMESTEP = 500
 _DEFAULT_IMAGE_SIDE = 32
@@ -168,7 +169,7 @@ def make(item: ValueInfoProto, shape: tuple[int, ...], style: Style, use: Use, r
         case "bytes":
             # NumPy does not count ml_dtypes' integers as integers, and they have fewer bits.
             limit = _BYTE_LIMIT if dtype.kind in "iu" else 2
-            data = random.integers(0, limit, shape)
+            data = random.integers(*_BYTE_RANGES.get(dtype.name, (0, limit)), shape)
         case "boxes":
             data = _boxes(random, shape, _box_limit(item, use))
         case "positions":
