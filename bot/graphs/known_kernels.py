@@ -18,7 +18,8 @@ _MODEL = """
 known_kernels (
     float[5,300] long_rows, float[40,24] short_rows, float16[6,50] halves, int64[3,70] integers,
     float[2,5,7] left, float[2,3,7] right, float[7,3] matrix, float[5,3] bias,
-    float[2,4,7,6] image, float[6,2,3,2] filters, float[4,3,2,2] spread, float[3,5] few, float[5,5] square
+    float[2,4,7,6] image, float[6,2,3,2] filters, float[4,3,2,2] spread, float[3,5] few, float[5,5] square,
+    float[3,1001] many
 ) => () <int64[1] last = {-1}, int64[1] first = {0}, int64[1] before_first = {-99}, int64 along = {1}> {
     softmax_in_block = Softmax(long_rows)
     least_in_wave = ReduceMin(short_rows, last)
@@ -42,13 +43,16 @@ known_kernels (
     running_sum = CumSum<reverse = 1>(few, along)
     backwards = Slice(few, last, before_first, first, last)
 
-    size = Abs(few)
+    size = Abs(many)
     root = Sqrt(size)
+    inverse_root = Reciprocal(root)
+    bounded = Tanh(inverse_root)
     logarithm = Log(size)
-    curve = Erf(few)
-    wave = Sin(few)
-    bent = Tanh(few)
-    maths = Sum(root, logarithm, curve, wave, bent)
+    curve = Erf(many)
+    wave = Sin(many)
+    step = Sigmoid(many)
+    maths_in_several_blocks = Sum(root, bounded, logarithm, curve, wave, step)
+    in_bfloat16 = Cast<to = 16>(few)
 }
 """
 

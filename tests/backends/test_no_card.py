@@ -62,7 +62,7 @@ def check_pasted_commands(text):
 
 
 def test_install_ref_brings_both_backends_without_the_libraries_that_need_a_card(triage, installed):
-    assert "migraphx-gpu-compile and migraphx-opt work too" in triage("install-ref", "--gpu")
+    assert "migraphx-gpu-compile, migraphx-gpu-emulated and migraphx-opt work too" in triage("install-ref", "--gpu")
     assert debian.installed(installed).gpu
     assert sum(path.lstat().st_size for path in installed.rglob("*")) < 2**30
     said = triage("doctor", "--backend", COMPILE, "--backend", "migraphx-opt", "--arch", "gfx1100", settings=SKIP)

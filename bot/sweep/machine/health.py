@@ -20,7 +20,8 @@ from bot.signatures.extract import extract
 # The check runs under our own limits and tolerance, and not the user's.
 _SECONDS = 300  # a first compile on a GPU fills the kernel caches
 _MEMORY_BYTES = 16 * GB
-_TOLERANCES = {"fp32": 1e-2, "fp16": 1e-2, "bf16": 1e-2, "quantized": 1e-2}
+_TOLERANCES = {"fp32": 1e-2}
+_EMULATORS_TOLERANCES = {"fp32": 1e-5, "fp16": 1e-3, "bf16": 1e-2}  # a slight fault must not pass
 
 
 def check_health(
@@ -34,7 +35,7 @@ def check_health(
         data=str(folder),
         precision="fp32",
         until=until,
-        tolerances=_TOLERANCES,
+        tolerances=_EMULATORS_TOLERANCES if has_kernels else _TOLERANCES,
         identify=True,
         kernel_cache=kernel_cache,
     )
