@@ -1,5 +1,6 @@
 """Every defect of the failing models of `models`, each checked by its reproducer, and their workarounds."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -31,10 +32,16 @@ def check(defect: dict[str, Any]) -> str:
     return f"{defect['diagnosis']['nodes']} nodes, {'fails' if fails else 'DOES NOT FAIL'}{agreed}"
 
 
+def own_workaround(result: dict[str, Any]) -> dict[str, Any]:
+    """Ask `explain`, since a sweep stops at one workaround for each defect."""
+    command = [sys.executable, "-m", "bot", "explain", result["source"], *REF, "--json"]
+    return json.loads(subprocess.run(command, capture_output=True, check=False).stdout)["workaround"] or {}
+
+
 def describe(result: dict[str, Any]) -> str:
     rest = result["rest"]
     rows = [(defect["stage"], check(defect), defect["title"]) for defect in (result, *rest.get("defects", ()))]
-    workaround = result.get("workaround", {})
+    workaround = result.get("workaround") or own_workaround(result)
     lines = [
         result["model"],
         table(("stage", "reproducer", "defect"), rows),

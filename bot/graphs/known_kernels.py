@@ -45,13 +45,16 @@ known_kernels (
 
     size = Abs(many)
     root = Sqrt(size)
-    inverse_root = Reciprocal(root)
-    bounded = Tanh(inverse_root)
+    bounded = Tanh(many)
     logarithm = Log(size)
     curve = Erf(many)
     wave = Sin(many)
     step = Sigmoid(many)
-    maths_in_several_blocks = Sum(root, bounded, logarithm, curve, wave, step)
+    angle = Asin(step)
+    above_one = Exp(many)
+    its_root = Sqrt(above_one)
+    inverse_root = Reciprocal(its_root)
+    maths_in_several_blocks = Sum(root, bounded, logarithm, curve, wave, angle, inverse_root)
     in_bfloat16 = Cast<to = 16>(few)
 }
 """

@@ -87,7 +87,7 @@ def closing_table(folder: Folder) -> str:
 
 
 def _row_of(result: Result) -> tuple[Variant, str, Subject]:
-    compiled_for = result.build.arch if BACKENDS[result.backend].takes_arch else ""
+    compiled_for = result.build.arch if BACKENDS[result.backend].compiles_only else ""
     if result.build.kernels_skipped:
         compiled_for += ", with kernels skipped"
     return result.variant, compiled_for, subject_of(result)

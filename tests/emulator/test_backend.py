@@ -10,6 +10,7 @@ import pytest
 
 from bot.backends import no_card
 from bot.backends.emulator import building
+from tests.rigs import tools
 from tests.rigs.models import parse, save
 from tests.rigs.story import build, crash
 
@@ -101,7 +102,7 @@ class TestOnMigraphx:
         [
             ("runtime/waves.c", "? lane - shift :", "? lane - 1 :"),
             ("runtime/grid.c", "{ return block; }", "{ return block % 2; }"),
-            ("runtime/arithmetic.c", "return log2f(x);", "return log2f(x) * 1.001;"),
+            ("runtime/arithmetic.c", "return sqrtf(x);", "return sqrtf(x) * 1.01;"),
             ("libraries/miopen.c", "tap[axis] * window->dilations[axis]", "tap[axis]"),
             ("libraries/rocblas.c", "{batch_stride,", "{0,"),
         ],
@@ -111,6 +112,15 @@ class TestOnMigraphx:
         save("layer", parse(LAYER, w=(40, 24)))
         assert "fails a known-good model" in triage(*RUN, code=4)
         assert issues() == []
+
+    def test_those_kernels_need_each_maths_instruction_that_counts_as_plain(self, triage, tmp_path):
+        (tmp_path / "cache/kernels").unlink()
+        triage("doctor", "--backend", EMULATED)
+        needed = tools.succeeds("nm", "--dynamic", "--undefined-only", *tmp_path.glob("cache/kernels/*/*.so")).split()
+        source = next(path for path in building.sources() if path.name == "arithmetic.c").read_text()
+        plain = re.findall(r"emulated_\w+", source.partition("untried(")[0])
+        assert len(plain) == 3
+        assert [name for name in plain if name not in needed] == []
 
     def test_planted_faults_that_those_kernels_miss_file_nothing(self, triage, monkeypatch):
         faults = """

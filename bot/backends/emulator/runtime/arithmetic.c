@@ -2,23 +2,30 @@
 #include "emulator.h"
 #include <math.h>
 
-/* The reciprocal, and that of the square root. */
-_Float16 emulated_rcp_f16(int site, _Float16 x) { return 1 / (float)x; }
+/* The reciprocal, that of the square root, and the root. The known-good model tries these. */
 float emulated_rcp_f32(int site, float x) { return 1 / x; }
-double emulated_rcp_f64(int site, double x) { return 1 / x; }
-_Float16 emulated_rsq_f16(int site, _Float16 x) { return 1 / sqrt(x); }
 float emulated_rsq_f32(int site, float x) { return 1 / sqrt(x); }
-double emulated_rsq_f64(int site, double x) { return 1 / sqrt(x); }
-
 float emulated_sqrt_f32(int site, float x) { return sqrtf(x); }
-float emulated_exp2_f32(int site, float x) { return exp2f(x); }
-/* The card's logarithm is to the base 2. */
-float emulated_log_f32(int site, float x) { return log2f(x); }
+
+/* It does not try the others, so a kernel that needs one of them is not plain. */
+static double untried(double result) {
+    note_use("a rare maths instruction");
+    return result;
+}
+
+_Float16 emulated_rcp_f16(int site, _Float16 x) { return untried(1 / (float)x); }
+double emulated_rcp_f64(int site, double x) { return untried(1 / x); }
+_Float16 emulated_rsq_f16(int site, _Float16 x) { return untried(1 / sqrt(x)); }
+double emulated_rsq_f64(int site, double x) { return untried(1 / sqrt(x)); }
+
+/* The card's exponential and logarithm are to the base 2. */
+float emulated_exp2_f32(int site, float x) { return untried(exp2f(x)); }
+float emulated_log_f32(int site, float x) { return untried(log2f(x)); }
 
 /* The median of three. If one is NaN, it is the least of the others. */
 float emulated_fmed3_f32(int site, float a, float b, float c) {
-    if (isnan(a) || isnan(b) || isnan(c)) return fminf(fminf(a, b), c);
-    return fmaxf(fminf(a, b), fminf(fmaxf(a, b), c));
+    if (isnan(a) || isnan(b) || isnan(c)) return untried(fminf(fminf(a, b), c));
+    return untried(fmaxf(fminf(a, b), fminf(fmaxf(a, b), c)));
 }
 
 uint16_t to_bfloat16(float x) {
