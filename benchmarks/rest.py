@@ -19,7 +19,14 @@ FAILING = (
     "hf-export:openai/whisper-tiny/decoder_model_merged.onnx",
     "hf-export:facebook/dinov2-small",
 )
-SETTINGS = "limits: {rest-minutes: 180}"
+# Two quick tokens are the least sound that Kokoro makes. With its usual inputs, `ref` takes over an hour for its rest.
+SETTINGS = """
+limits: {rest-minutes: 180}
+models:
+  - match: "onnx-community/Kokoro*"
+    shapes: {input_ids: [1, 2]}
+    values: {speed: 20}
+"""
 
 
 def check(defect: dict[str, Any]) -> str:

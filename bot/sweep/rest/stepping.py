@@ -23,8 +23,8 @@ from bot.sweep.testing.budget import Deadline
 from bot.sweep.testing.case import CaseTester, Examination
 from bot.sweep.testing.ready_case import ReadyCase
 
-# The reference target does about ten million multiplications a second, and a diagnosis must have time to run a part.
-_WORK_FOR_A_SECOND_OF_TIMEOUT = 1_000_000
+# The reference target does a few million multiplications a second, and a diagnosis must have time to run a part.
+_WORK_FOR_A_SECOND_OF_TIMEOUT = 250_000
 
 
 @dataclass(frozen=True, kw_only=True)
