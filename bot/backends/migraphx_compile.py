@@ -3,22 +3,21 @@
 import ctypes
 import json
 import os
-import re
-from ctypes import byref, c_char_p, c_size_t, c_void_p
+from ctypes import c_void_p
 from dataclasses import replace
 
 from bot.backends import no_card
+from bot.backends.archs import why_unknown
 from bot.backends.jobs import LibraryInfo
 from bot.backends.loaded import loaded_file
 from bot.backends.migraphx_c import CLibrary
 from bot.backends.problem_cache import PROBLEM_CACHE
 from bot.backends.protocol import BackendError, UnavailableError
-from bot.core.backends import ARCH_PATTERN, REFERENCE_TARGET
+from bot.core.backends import REFERENCE_TARGET
 from bot.core.system.files import file_holds
 from bot.core.terms import Device
 
 _CROSS_COMPILING = "target_create_with_options"
-_KERNEL_COMPILERS = ("libamd_comgr.so.3", "libamd_comgr.so.2")
 _ONLY_WITH_MLIR = b"Invalid MLIR created"  # a message that is compiled into the GPU target only beside MLIR
 
 
@@ -50,7 +49,8 @@ class Compiler(CLibrary):
             self.make_target()  # loads its libraries once, for all workers
         except BackendError as error:
             raise UnavailableError("the libraries of MIGraphX's GPU target do not load") from error
-        _check_arch(os.environ[no_card.ARCH])
+        if problem := why_unknown(os.environ[no_card.ARCH]):
+            raise UnavailableError(problem)
 
     def make_target(self) -> c_void_p:
         if self._device == "stand-in":
@@ -69,28 +69,3 @@ class Compiler(CLibrary):
             kernels_skipped=no_card.SKIP_KERNELS in os.environ,
             lacks_mlir=not file_holds(loaded_file("libmigraphx_gpu."), _ONLY_WITH_MLIR),
         )
-
-
-def _check_arch(arch: str) -> None:
-    """Refuse an architecture that the kernel compiler does not know, and would crash on. The passes take any."""
-    known = _known_archs()
-    if known and arch not in known:
-        raise UnavailableError(f"its compiler knows {', '.join(known)}, and not {arch}. {no_card.UNKNOWN_ARCH}")
-
-
-def _known_archs() -> list[str]:
-    """List the architectures that the kernel compiler knows, or none if it is not found."""
-    for soname in _KERNEL_COMPILERS:
-        try:
-            comgr = ctypes.CDLL(soname)
-        except OSError:
-            continue
-        count = c_size_t()
-        comgr.amd_comgr_get_isa_count(byref(count))
-        archs = []
-        for index in range(count.value):
-            name = c_char_p()
-            comgr.amd_comgr_get_isa_name(c_size_t(index), byref(name))
-            archs.append((name.value or b"").decode().partition("--")[2])  # as in amdgcn-amd-amdhsa--gfx942
-        return [arch for arch in archs if re.fullmatch(ARCH_PATTERN, arch)]
-    return []

@@ -113,7 +113,7 @@ class TestOnMigraphx:
         assert "fails a known-good model" in triage(*RUN, code=4)
         assert issues() == []
 
-    def test_those_kernels_need_each_maths_instruction_that_counts_as_plain(self, triage, tmp_path):
+    def test_those_kernels_need_each_plain_maths_instruction_and_outlive_a_damaged_cache(self, triage, tmp_path):
         (tmp_path / "cache/kernels").unlink()
         triage("doctor", "--backend", EMULATED)
         needed = tools.succeeds("nm", "--dynamic", "--undefined-only", *tmp_path.glob("cache/kernels/*/*.so")).split()
@@ -121,6 +121,18 @@ class TestOnMigraphx:
         plain = re.findall(r"emulated_\w+", source.partition("untried(")[0])
         assert len(plain) == 3
         assert [name for name in plain if name not in needed] == []
+
+        damaged = next(tmp_path.glob("cache/kernels/*/*.so"))
+        whole = damaged.read_bytes()
+        damaged.write_bytes(whole[:3000])
+        triage("doctor", "--backend", EMULATED)
+        assert len(damaged.read_bytes()) == len(whole)
+
+    def test_the_driver_is_told_of_an_architecture_that_is_not_known(self, triage):
+        model = save("layer", parse(LAYER, w=(40, 24)))
+        assert "and not gfx9999" in triage(
+            "no-card", "--arch", "gfx9999", "migraphx-driver", "run", model, "--gpu", code=77
+        )
 
     def test_planted_faults_that_those_kernels_miss_file_nothing(self, triage, monkeypatch):
         faults = """
@@ -138,6 +150,7 @@ class TestOnMigraphx:
         assert "in the emulator's own code" in found["crashes"]["notes"][0]
         assert "order of the lanes" in found["races"]["notes"][0]
         assert issues() == []
+        assert "in the emulator's own code" in Path("out/issues/1.md").read_text()
         section = Path("out/issues/1.md").read_text().partition("### Seen only in the emulator")[2]
         assert "MatMul: wrong values" in section
         assert "MatMul: use of unwritten memory" in section

@@ -148,7 +148,7 @@ def test_a_compressed_log_is_read_and_a_damaged_one_refused(triage):
 
 def test_bare_errors_and_one_inside_a_sentence_keep_their_own_words(triage):
     Path("bare.log").write_text(
-        "hiprtc: HIPRTC_ERROR_COMPILATION\nNo configs to tune\nrocBLAS call failed with status 2"
+        "hiprtc: HIPRTC_ERROR_COMPILATION\nNo configs to tune\nrocblas_invoke: rocBLAS call failed with status 2"
     )
     assert "bare.log: 3 errors." in triage("explain", "bare.log", code=1)
     Path("said.log").write_text(
@@ -172,7 +172,10 @@ def test_a_log_gets_its_issue_or_the_build_that_fixed_it_from_a_public_repositor
     found = explained("log.txt", "--repo", github.repo)
     defects = {defect["title"].split()[-1]: defect for defect in found["defects"]}
     assert defects["Det"]["issue"] == story.issue("Det").number
-    assert defects["Det"]["workaround"] == "expand each Det. That is proven on m/a, and not on this model."
+    assert (
+        defects["Det"]["workaround"]
+        == "expand each Det. That is proven on m/a, for all of its defects, and not on this model."
+    )
     assert defects["Mish"]["fixed_in"].startswith("MIGraphX 2.15.0")
     assert defects["Celu"]["issue"] is None
     assert found["complete"] is False

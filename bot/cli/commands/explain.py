@@ -136,7 +136,7 @@ def _of_model(arguments: ExplainArguments, settings: Settings, known: KnownIssue
     if result.blame != "compiler":
         log = output.log.partition("\n")[2] if output.log.startswith(OWN_LINE) else output.log  # less the title
         detail = "\n".join(filter(None, (log.strip(), *result.notes, words.not_the_compilers(result))))
-        raise TriageError(f"{subject} says nothing about the compiler. The verdict is: {outcome(result)}\n{detail}")
+        raise TriageError(f"{subject} could not be judged on this backend. It ended in: {outcome(result)}\n{detail}")
     signer = Signer(settings.rules)
     defects = [_of_failure(failure, signer(failure.log), known) for failure in (output, *output.hidden)]
     complete = result.rest is not None and result.rest.complete

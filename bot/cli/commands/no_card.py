@@ -11,6 +11,7 @@ from bot.backends.emulator import building
 from bot.backends.problem_cache import PROBLEM_CACHE
 from bot.core.backends import GPU_TARGET_VARIABLES
 from bot.core.errors import TriageError, UsageError
+from bot.core.system.console import warn
 from bot.core.system.files import cache_folder
 
 _RUNNING = frozenset({"run", "verify", "perf", "time"})  # the driver's commands that run a program
@@ -49,6 +50,7 @@ def main(arguments: NoCardArguments) -> int:
     environment["LD_PRELOAD"] = f"{stand_in} {os.environ.get('LD_PRELOAD', '')}".strip()
     if emulates:
         environment |= no_card.OVER_EMULATOR | building.variables()
+        warn("Kernels run in an emulator, so any time that is printed says nothing about a card.")
     if arguments.skip_kernels:
         environment[no_card.SKIP_KERNELS] = "1"
     os.execve(program, words, environment)

@@ -12,6 +12,7 @@ from onnx.external_data_helper import load_external_data_for_tensor
 
 from bot.tensors.values import BITS, Array, Tensor, Value
 
+UNNAMED = "unnamed_"
 STANDARD_DOMAINS = ("", "ai.onnx")
 _LONGEST_OPERATOR_NAME = 100
 RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"}
@@ -123,6 +124,12 @@ def fed_inputs(graph: GraphProto) -> list[ValueInfoProto]:
     weights = {tensor.name for tensor in graph.initializer}
     weights.update(sparse.values.name for sparse in graph.sparse_initializer)
     return [item for item in graph.input if item.name not in weights]
+
+
+def own_name(node: NodeProto) -> str:
+    """The name that the model gives the node, and not one that the reference has made up."""
+    is_own = isinstance(node.name, str) and not node.name.startswith(UNNAMED)  # bad UTF-8 comes as bytes
+    return node.name if is_own else ""
 
 
 def operator_name(node: NodeProto) -> str:

@@ -12,7 +12,7 @@ import onnxruntime as ort
 from onnx import helper
 
 from bot.backends.ort import CPU, run_session
-from bot.graphs.model.graph import from_value, is_small, to_value, walk
+from bot.graphs.model.graph import UNNAMED, from_value, is_small, own_name, to_value, walk
 from bot.graphs.references.exact_products import with_exact_products
 
 _MOST_SECONDS = 300
@@ -119,10 +119,11 @@ class Reference:
 
 def _name_uniquely(nodes: list[onnx.NodeProto]) -> None:
     """Give every node a name of its own, since errors are traced to nodes by name."""
-    names = {node.name for node in nodes if node.name}
-    if len(names) < len(nodes):
-        for position, node in enumerate(nodes):
-            node.name = f"{node.op_type}_{position}"
+    taken = set()
+    for position, node in enumerate(nodes):
+        if not own_name(node) or node.name in taken:
+            node.name = f"{UNNAMED}{node.op_type}_{position}"
+        taken.add(node.name)
 
 
 def _add_outputs(graph: onnx.GraphProto, names: Sequence[str]) -> None:

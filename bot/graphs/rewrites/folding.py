@@ -9,7 +9,7 @@ from bot.backends.ort import CPU
 from bot.graphs.diagnose.cause.places import may_hold
 from bot.graphs.inputs.branches import BranchInputs
 from bot.graphs.model.editing import fixed_value_info, with_graph
-from bot.graphs.model.graph import fed_inputs
+from bot.graphs.model.graph import fed_inputs, own_name
 from bot.graphs.references.specimen import evaluate
 from bot.graphs.rewrites.change import Change, Original
 
@@ -68,7 +68,7 @@ def _fix_conditions(model: ModelProto, original: Original, depth: int) -> list[s
     for number, node in enumerate(ifs):
         condition = numpy_helper.from_array(known.value(node.input[0]), f"taken_{depth}_{number}")
         branch = "then" if np.all(known.value(node.input[0])) else "else"
-        branches.append(f"the {branch} branch of {(node.name or node.output[0])[:_LONGEST_NAME]}")
+        branches.append(f"the {branch} branch of {(own_name(node) or node.output[0])[:_LONGEST_NAME]}")
         model.graph.initializer.append(condition)
         node.input[0] = condition.name
     return branches

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from bot.core.migraphx.variables import effective
 from bot.core.records.base import digest
+from bot.core.records.results import Result
 from bot.ledger.incoming import Incoming
 from bot.ledger.records import MOST_HISTORY, CaseRecord, CaseState, Signature
 from bot.results.transition import content_of, got_past, judges_compiler
@@ -44,6 +45,12 @@ def _replaces_verdict(verdict: CaseState | None, state: CaseState) -> bool:
     return verdict is None or state.status == "fail" or got_past(state, verdict.stage)
 
 
+def _title(result: Result) -> str:
+    """Name the failure or the skip. The emulator's skips keep their own reasons, which say what it lacks."""
+    is_emulators = result.build.device == "emulated" and result.cause == "inconclusive" and result.notes
+    return f"inconclusive: {result.notes[0]}" if is_emulators else result.cause
+
+
 def state_of(item: Incoming, shown: Signature | None) -> CaseState:
     result = item.result
     variables = effective(result.environment)
@@ -55,7 +62,7 @@ def state_of(item: Incoming, shown: Signature | None) -> CaseState:
         digest=result.digest or result.revision,
         inputs_digest=result.inputs_digest or content_of(result).shapes_digest,
         blame=result.blame,
-        title=result.cause[:LONGEST_TITLE],
+        title=_title(result)[:LONGEST_TITLE],
         signature=shown.id if shown else "",
         steering=digest(variables) if variables else "",
         lacks_witness=result.status == "skip" and result.unproven,

@@ -64,11 +64,11 @@ def _unless_unexplained(case: ReadyCase, verdict: Verdict, state: DiagnosisState
     return replace(verdicts.skipped("verify", "inconclusive", why, figures), error=verdict.error)
 
 
-def _unless_unwitnessed(case: ReadyCase, verdict: Verdict, diagnosis: Diagnosis | None) -> Verdict:
+def _unless_unwitnessed(case: ReadyCase, verdict: Verdict, state: DiagnosisState) -> Verdict:
     """Make a failure inconclusive that only the emulator has shown."""
-    if not case.needs_witness(verdict) or (diagnosis and diagnosis.cause.witness):
+    if not case.needs_witness(verdict) or state.diagnosis.cause.witness:
         return verdict
-    return verdicts.without_witness(verdict)
+    return verdicts.without_witness(verdict, was_sought=state.finished and bool(state.diagnosis.operator))
 
 
 def _other_backend(request: TrialRequest) -> Traits | None:
@@ -130,7 +130,9 @@ class Diagnoser:
                 )
             seconds = budget.seconds_for(known=case.job.diagnosed, sweep_seconds=self.deadline.seconds_left)
             if seconds is None:
-                verdict = _unless_unwitnessed(case, _unless_unexplained(case, verdict, DiagnosisState()), None)
+                verdict = _unless_unwitnessed(
+                    case, _unless_unexplained(case, verdict, DiagnosisState()), DiagnosisState()
+                )
                 return Diagnosed(verdict=verdict, cut_short=lacks_cause, postponed=True)
             wants_trigger = not lacks_cause or budget.needs_first_reproducer(fingerprint)
             if case.kind == "operator test":  # no second reference can take its failure back
@@ -156,7 +158,7 @@ class Diagnoser:
                 postponed=not state.places and had_less_time and took >= seconds,
             )
         if case.kind == "generated" and took >= seconds:  # half a diagnosis could file a known defect again
-            verdict = _unless_unwitnessed(case, verdict, None).with_note("Its diagnosis ran out of time.")
+            verdict = _unless_unwitnessed(case, verdict, DiagnosisState()).with_note("Its diagnosis ran out of time.")
             return Diagnosed(verdict=verdict, cut_short=True)
         if case.kind != "operator test" and not state.false_alarm:
             budget.count_try(fingerprint)
@@ -170,7 +172,7 @@ class Diagnoser:
         lacks_trigger = verdict.symptom != "error" and diagnosis is not None and diagnosis.cause.trigger is None
         revised = self._revise(_unless_unexplained(case, verdict, state), state)
         return Diagnosed(
-            verdict=_unless_unwitnessed(case, revised, diagnosis),
+            verdict=_unless_unwitnessed(case, revised, state),
             diagnosis=diagnosis,
             reproducer=reproducer,
             cut_short=lacks_cause and (lacks_trigger or not state.finished),

@@ -87,7 +87,7 @@ static void translate(const struct module *module, char *path) {
     if (pwrite(texts, module->image->texts, size, 0) != size) refuse("there is no room for a kernel's source");
     Dl_info hiprtc;
     dladdr(in_hiprtc("hiprtcGetBitcode"), &hiprtc);
-    char *script = setting("MIGRAPHX_TRIAGE_TRANSLATOR");
+    char *script = setting("TRIAGE_TRANSLATOR");
     char *words[] = {"sh", "-c", script, "sh", (char *)hiprtc.dli_fname, module->kernel_name, path, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -101,19 +101,33 @@ static void translate(const struct module *module, char *path) {
 }
 
 static hash_t key_of(const struct module *module) {
-    const char *version = setting("MIGRAPHX_TRIAGE_TRANSLATOR_VERSION");
+    const char *version = setting("TRIAGE_TRANSLATOR_VERSION");
     hash_t hash = with_bytes(1, version, strlen(version));
     hash = with_bytes(hash, module->kernel_name, strlen(module->kernel_name));
     return with_bytes(hash, (const char *)module->image, module->image->size);
 }
 
-/* The translator puts a whole library in place with one rename, so one that is there can be used. */
-static void *open_from_cache(const struct module *module, char *lock_path) {
-    char *path = lock_path;
+/* Returns 0 for a file that cannot be read. */
+static hash_t hash_of_file(const char *path) {
+    FILE *file = fopen(path, "rbe");
+    if (!file) return 0;
+    hash_t hash = 1;
+    char bytes[BUFSIZ];
+    for (size_t count; (count = fread(bytes, 1, sizeof bytes, file));)
+        hash = with_bytes(hash, bytes, count);
+    fclose(file);
+    return hash;
+}
+
+/* A kernel's lock file holds the hash of its library, so one that is missing or damaged is translated again. */
+static void *open_from_cache(const struct module *module, int lock, char *path) {
     strcpy(strrchr(path, '.'), ".so");
-    void *library = dlopen(path, RTLD_NOW);
-    if (library) return library;
-    translate(module, path);
+    hash_t recorded;
+    if (pread(lock, &recorded, sizeof recorded, 0) != sizeof recorded || !recorded || recorded != hash_of_file(path)) {
+        translate(module, path);
+        recorded = hash_of_file(path);
+        if (pwrite(lock, &recorded, sizeof recorded, 0) < 0) perror("The kernel was not kept");
+    }
     return dlopen(path, RTLD_NOW);
 }
 
@@ -130,12 +144,14 @@ static void *open_without_cache(const struct module *module) {
 static const struct description *load_kernel(const struct module *module) {
     char path[PATH_MAX];
     int lock = lock_in_cache(key_of(module), ".lock", path);
-    void *library = lock < 0 ? open_without_cache(module) : open_from_cache(module, path);
+    void *library = lock < 0 ? open_without_cache(module) : open_from_cache(module, lock, path);
     if (lock >= 0) close(lock);
     if (library) return dlsym(library, "description");
     const char *problem = dlerror();
     const char *missing = strstr(problem, "symbol: ");
-    if (missing) refuse("%s needs %s, which is not there", module->kernel_name, missing + strlen("symbol: "));
+    if (missing)
+        refuse("%s needs %s, which is not emulated. migraphx-gpu-compile tells whether a card has it",
+               module->kernel_name, missing + strlen("symbol: "));
     refuse("the translated kernel does not load: %s", problem);
 }
 

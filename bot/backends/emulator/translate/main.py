@@ -13,7 +13,7 @@ from bot.backends.emulator.translate.source import Source, UntranslatableError
 from bot.core.terms import EMULATOR_LINE
 
 _RESTARTED = "MIGRAPHX_TRIAGE_UNDER_LAUNCHER"
-_LONGEST_REASON = 400
+_LONGEST_REASON = 800
 
 
 def main(hiprtc: str, kernel: str, target: str) -> None:

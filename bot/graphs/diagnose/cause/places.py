@@ -11,7 +11,7 @@ from bot.core.findings import EMPTY_TENSOR
 from bot.core.jobs.prepared import Place
 from bot.graphs.diagnose.cause.features import features_of
 from bot.graphs.model.editing import outputs_of
-from bot.graphs.model.graph import operator_name, reads, subgraphs, walk
+from bot.graphs.model.graph import operator_name, own_name, reads, subgraphs, walk
 from bot.graphs.references.draft import Draft
 from bot.graphs.references.specimen import Specimen
 
@@ -25,7 +25,7 @@ def places_of(failing: Specimen) -> tuple[Place, ...]:
         if node.op_type == "Constant" and computes:
             continue
         features = None if subgraphs(node) else tuple(sorted(nodes.features(position)))
-        places.append(Place(operator_name(node), tuple(outputs_of([node])), features, node.name))
+        places.append(Place(operator_name(node), tuple(outputs_of([node])), features, own_name(node)))
     return tuple(places)
 
 
