@@ -180,6 +180,7 @@ class CProgram:
         self._library = library
         self._handle = handle
         self._fed: list[Array] = []  # The library only points into these, so they must live as long as the program.
+        self._results: list[c_void_p] = []
 
     def quantize(self, precision: str, calibration: Sequence[Feeds]) -> None:
         library = self._library
@@ -225,6 +226,7 @@ class CProgram:
     def run(self, feeds: Mapping[str, Value]) -> list[Value]:
         library = self._library
         results = library.make("program_run", self._handle, self._arguments(feeds))
+        self._results.append(results)
         count = library.get(c_size_t, "arguments_size", results)
         return [self._copy_output(library.make("arguments_get", results, c_size_t(index))) for index in range(count)]
 
@@ -246,6 +248,10 @@ class CProgram:
         byte_strides = [stride * dtype.itemsize for stride in layout.strides]
         view: Array = np.ndarray(layout.lengths, dtype, buffer, strides=byte_strides)
         return Tensor(type=layout.type, array=view.copy())
+
+    def free_outputs(self) -> None:
+        while self._results:
+            self._library.call("arguments_destroy", self._results.pop())
 
     def notes(self) -> list[str]:
         return []

@@ -1,7 +1,7 @@
 """What a backend offers. These modules run in workers, and import only NumPy and their own library."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from bot.backends.jobs import LibraryInfo
 from bot.tensors.values import Value
@@ -40,6 +40,14 @@ class Program(Protocol):
 
     def close(self) -> None:
         """Destroy the program, which is when MIGraphX saves what it has tuned."""
+
+
+@runtime_checkable
+class HoldsOutputs(Protocol):
+    """A program that keeps the library's own buffers of its outputs."""
+
+    def free_outputs(self) -> None:
+        """Free them, which is when the allocator notices a write just outside one."""
 
 
 class Library(Protocol):

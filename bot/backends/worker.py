@@ -17,6 +17,7 @@ from bot.backends.protocol import (
     BackendError,
     Feeds,
     HarnessError,
+    HoldsOutputs,
     Library,
     Program,
     Shapes,
@@ -138,6 +139,8 @@ class Worker:
                 notes += self._program.notes()
             if any(finding.wrong for finding in found):
                 return CaseReport(ending="done", findings=found, data_set=number, notes=tuple(notes))
+            if isinstance(self._program, HoldsOutputs):  # only now, so that a wrong output is reported as one
+                self._program.free_outputs()
             findings += found
         return CaseReport(ending="done", findings=tuple(findings), notes=tuple(dict.fromkeys(notes)))
 

@@ -95,6 +95,14 @@ def test_the_nodes_that_failed_before_are_told_apart_again(sweep):
         assert titles(sweep("models", "--fresh")["both"])[1:] == [DET, WRONG_PRODUCT]
 
 
+def test_right_outputs_from_a_damaged_heap_are_no_pass(sweep):
+    """So a reproducer of this defect fails in any process, and not only where the heap happens to be laid out so."""
+    graph = "() => (float[1,7,16] y) { y = Pad(w, crop) }"
+    save("crops", model_of(graph, w=(1, 9, 16)))
+    result = sweep("models", "--no-diagnose")["crops"]
+    assert (result["status"], result["stage"], result["how"]) == ("fail", "run", "crash")
+
+
 def test_what_only_our_cut_shows_is_not_listed(sweep):
     """The parser gives DynamicQuantizeLinear's scale the shape [1]. Only as an output would that be wrong."""
     graph = """(float[2,3,3] x) => (float[] y, float[] z) {

@@ -17,5 +17,6 @@ def memory_error(log: str) -> Finding | None:
     if accesses := said(log, "out of bounds"):
         return Finding("out of bounds", accesses[0])
     if reads := said(log, "unwritten"):
-        return Finding("unwritten", "; ".join(reads))
+        unread = ["no kernel reads such memory, so part of that output may never be written"] * (len(reads) == 1)
+        return Finding("unwritten", "; ".join(reads + unread))
     return None

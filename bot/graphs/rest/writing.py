@@ -90,5 +90,6 @@ def _write(specimen: Specimen, key: str, folder: Path, model_outputs: Collection
         sets.append(watched)
     prepared = package(model, folder, sets=sets, inputs=(), basis="accepted")
     is_random = all(node.op_type in RANDOM for node in specimen.nodes)
-    inner = tuple(name for name in names_of(model.graph.output) if name not in model_outputs)
+    compared = names_of(model.graph.output) if watched is None else watched.outputs
+    inner = tuple(name for name in compared if name not in model_outputs)
     return Part(key=key, size=specimen.size, prepared=prepared, inner_outputs=inner, is_random=is_random)
