@@ -4,9 +4,10 @@
 ARCH = "MIGRAPHX_TRIAGE_ARCH"
 SKIP_KERNELS = "MIGRAPHX_TRIAGE_SKIP_KERNELS"
 KERNEL_CACHE = "MIGRAPHX_TRIAGE_KERNEL_CACHE"
-# The emulator reads these two as well. The driver would print any that starts with MIGRAPHX_, as unused.
+# The emulator reads these as well. The driver would print any that starts with MIGRAPHX_, as unused.
 TRANSLATOR = "TRIAGE_TRANSLATOR"  # a shell script
 TRANSLATOR_VERSION = "TRIAGE_TRANSLATOR_VERSION"
+HEADERS = "TRIAGE_HEADERS"  # a folder for the headers that a build's kernels share
 # The worker reads these two.
 STAND_IN = "MIGRAPHX_TRIAGE_STAND_IN"  # the path of its library, or of the emulator's
 MAY_CROSS_COMPILE = "MIGRAPHX_TRIAGE_MAY_CROSS_COMPILE"

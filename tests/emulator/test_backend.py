@@ -78,7 +78,7 @@ class TestOnMigraphx:
         save("scatter", SCATTER_FROM_THE_END)
         save("sliced", SLICED_PRODUCT)
         env = {"LD_PRELOAD": str(building.library(tmp_path / "cache"))}
-        env |= no_card.OVER_STAND_IN | no_card.OVER_EMULATOR | building.variables()
+        env |= no_card.OVER_STAND_IN | no_card.OVER_EMULATOR | building.variables(tmp_path / "cache")
         runtime = {"prefix": str(installed), "env": env}
         settings = {"runtimes": {"migraphx-gpu": runtime}, "cases-per-gpu": 2, "gpu-checks": True}
         found = sweep("models", "--no-diagnose", backend="migraphx-gpu", settings=settings)

@@ -47,10 +47,13 @@ def library(cache: Path) -> Path:
     return c_compiler.cached_library(cache, "emulator", sources(), flags())
 
 
-def variables() -> dict[str, str]:
+def variables(cache: Path) -> dict[str, str]:
     """Return what a process needs, beside the library itself and the stand-in's own variables."""
     translator = ["env", "-u", "LD_PRELOAD", *python_command((sys.executable, "-S"), _TRANSLATOR)]
+    headers = cache / "kernel-headers"
+    headers.mkdir(exist_ok=True)
     return {
+        no_card.HEADERS: str(headers),
         no_card.TRANSLATOR: f'exec {shlex.join(translator)} "$@"',
         no_card.TRANSLATOR_VERSION: translating_code_digest(),
     }

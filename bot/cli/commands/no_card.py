@@ -49,7 +49,7 @@ def main(arguments: NoCardArguments) -> int:
     environment[no_card.ARCH] = arguments.arch
     environment["LD_PRELOAD"] = f"{stand_in} {os.environ.get('LD_PRELOAD', '')}".strip()
     if emulates:
-        environment |= no_card.OVER_EMULATOR | building.variables()
+        environment |= no_card.OVER_EMULATOR | building.variables(cache)
         warn("Kernels run in an emulator, so any time that is printed says nothing about a card.")
     if arguments.skip_kernels:
         environment[no_card.SKIP_KERNELS] = "1"

@@ -39,7 +39,7 @@ def _ways_without_card(workspace: Workspace, traits: Traits, arch: str) -> list[
     """List the environments for compiling with no card: cross-compiling, which MIOpen defeats, then the stand-in."""
     env = {no_card.ARCH: arch, "GLIBC_TUNABLES": _QUICK_MALLOC}
     if traits.is_emulated:
-        return [env | building.variables() | {no_card.STAND_IN: str(building.library(workspace.cache))}]
+        return [env | building.variables(workspace.cache) | {no_card.STAND_IN: str(building.library(workspace.cache))}]
     if workspace.settings.skip_kernels:
         env[no_card.SKIP_KERNELS] = "1"
     if not c_compiler.is_installed() and not workspace.settings.skip_kernels:

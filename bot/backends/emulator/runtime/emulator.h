@@ -21,6 +21,16 @@ struct description {
     const struct shared_variable *shared;
 };
 
+#define IMAGE_MAGIC ELF_START "emu"
+
+/* What stands in place of a code object. Each text ends with a zero. They are the name of the file of shared headers,
+ * the name and the contents of each of the kernel's own files, an empty name, and hiprtc's options. */
+struct image {
+    char magic[sizeof IMAGE_MAGIC];
+    uint64_t size;
+    char texts[];
+};
+
 struct launch {
     const char *name;
     const struct description *kernel;
@@ -47,6 +57,9 @@ FORMATS _Noreturn void report_abort(const char *format, ...);
 FORMATS void doubt(const char *format, ...);
 FORMATS void report_unwritten(const char *format, ...);
 void note_use(const char *what);
+
+/* images.c */
+char *setting(const char *name);
 
 /* memory.c */
 extern struct conditions conditions;

@@ -1,4 +1,4 @@
-/* Code objects. Here one holds a kernel's source, which ../translate turns into a library when it is first launched.
+/* Modules and launches. ../translate turns a kernel's source into a library when it is first launched.
  * So the candidates that tuning does not choose are never compiled. */
 #include "emulator.h"
 #include <dlfcn.h>
@@ -10,14 +10,6 @@
 #include <unistd.h>
 
 enum { LARGEST_BLOCK = 1024 };
-static const char MAGIC[8] = ELF_START "emu";
-
-/* The texts each end with a zero: each file's name and contents, an empty name, and the options. */
-struct image {
-    char magic[sizeof MAGIC];
-    uint64_t size;
-    char texts[];
-};
 
 struct module {
     struct image *image;
@@ -25,36 +17,8 @@ struct module {
     const struct description *kernel;
 };
 
-static void append(struct code *code, const char *text) {
-    size_t size = strlen(text) + 1;
-    code->start = realloc(code->start, code->size + size);
-    memcpy(code->start + code->size, text, size);
-    code->size += size;
-    ((struct image *)code->start)->size = code->size;
-}
-
-/* A source with no header is MIGraphX asking whether an option exists, which only the real hiprtc can say. */
-struct code deferred_code(const struct source *source) {
-    if (!source->header_count) return (struct code){NULL, 0};
-    struct code code = {calloc(1, sizeof(struct image)), sizeof(struct image)};
-    memcpy(code.start, MAGIC, sizeof MAGIC);
-    append(&code, source->name);
-    append(&code, source->text);
-    for (int at = 0; at < source->header_count; at++) {
-        append(&code, source->header_names[at]);
-        append(&code, source->headers[at]);
-    }
-    append(&code, "");
-    return code;
-}
-
-void add_options(struct code *deferred, int count, const char **options) {
-    for (int at = 0; at < count; at++)
-        append(deferred, options[at]);
-}
-
 int hipModuleLoadData(struct module **made, const struct image *image) {
-    if (memcmp(image->magic, MAGIC, sizeof MAGIC))
+    if (memcmp(image->magic, IMAGE_MAGIC, sizeof image->magic))
         refuse("a kernel that hiprtc did not compile, such as one of MLIR's");
     *made = calloc(1, sizeof **made);
     (*made)->image = memcpy(malloc(image->size), image, image->size);
@@ -72,12 +36,6 @@ int hipModuleUnload(struct module *module) {
     free(module->kernel_name);
     free(module);
     return SUCCESS;
-}
-
-static char *setting(const char *name) {
-    char *value = getenv(name);
-    if (!value) refuse("%s is not set. Start the program with `migraphx-triage no-card --emulate`", name);
-    return value;
 }
 
 /* Has the translator write the kernel's library to `path`. If it cannot, it says why itself. */

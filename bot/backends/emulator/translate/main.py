@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from bot.backends import no_card
 from bot.backends.emulator.translate.hiprtc import bitcode_of
 from bot.backends.emulator.translate.llvm import Api, Module, find_library
 from bot.backends.emulator.translate.retarget import retarget
@@ -19,7 +20,8 @@ _LONGEST_REASON = 800
 def main(hiprtc: str, kernel: str, target: str) -> None:
     _restart_under_launcher(Path(hiprtc))
     try:
-        _translate(Source.decode(sys.stdin.buffer.read()), hiprtc, kernel, Path(target))
+        source = Source.decode(sys.stdin.buffer.read(), Path(os.environ[no_card.HEADERS]))
+        _translate(source, hiprtc, kernel, Path(target))
     except (UntranslatableError, OSError, subprocess.CalledProcessError) as error:
         reason = " ".join(str(error).split())[:_LONGEST_REASON]
         sys.exit(f"{EMULATOR_LINE}cannot go on: the kernel {kernel} is not translated: {reason}")

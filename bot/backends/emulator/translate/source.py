@@ -1,6 +1,8 @@
 """A kernel's source as MIGraphX gives it to hiprtc, and what that says about the kernel."""
 
 import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 _TENSOR = re.compile(
@@ -20,11 +22,11 @@ class Source(NamedTuple):
     options: list[bytes]
 
     @classmethod
-    def decode(cls, data: bytes) -> "Source":
-        """Read the texts that runtime/modules.c writes."""
-        texts = iter(data.removesuffix(b"\0").split(b"\0"))
-        files = {name: next(texts) for name in iter(texts.__next__, b"")}
-        return cls(files, list(texts))
+    def decode(cls, image: bytes, headers: Path) -> "Source":
+        """Read the texts of a `struct image` of runtime/emulator.h. `headers` is the folder of shared headers."""
+        texts = _texts(image)
+        shared = _texts((headers / next(texts).decode()).read_bytes())
+        return cls(_files(texts) | _files(shared), list(texts))
 
     @property
     def wave_size(self) -> int:
@@ -37,6 +39,15 @@ class Source(NamedTuple):
     def extents(self) -> list[int]:
         """For each argument, the bytes from its first element to the end of its last."""
         return list(map(_extent, _TENSOR.finditer(self.files.get(b"args.hpp", b"").decode())))
+
+
+def _texts(data: bytes) -> Iterator[bytes]:
+    return iter(data.removesuffix(b"\0").split(b"\0"))
+
+
+def _files(texts: Iterator[bytes]) -> dict[bytes, bytes]:
+    """Take names and contents, up to an empty name."""
+    return {name: next(texts) for name in iter(texts.__next__, b"")}
 
 
 def _extent(tensor: re.Match[str]) -> int:
