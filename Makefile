@@ -6,21 +6,18 @@ export ORT_DISABLE_TELEMETRY := 1
 # Two real model files, and the tests of a few operators.
 DEMO := hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx hf:Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx \
 	'onnx-ops:add*' 'onnx-ops:col2im*' 'onnx-ops:reduce_max*' 'onnx-ops:resize_upsample*'
-# A wrong answer of the optimizer's, and an operator that does not compile for the GPU. Both are right on the CPU target.
-DEMO_WITHOUT_CARD := onnx-ops:globallppool_default onnx-ops:averagepool_1d_dilations_same_upper
-# A wrong answer that only the GPU's program gives: it takes the sizes for scales.
-DEMO_EMULATED := onnx-ops:resize_upsample_sizes_nearest
+# A wrong answer of the GPU's program, and an operator that does not compile for the GPU. Both are right on the CPU target.
+DEMO_EMULATED := onnx-ops:resize_upsample_sizes_nearest onnx-ops:averagepool_1d_dilations_same_upper
 
 .PHONY: demo install test lint bench docs lock
 
 demo: install
 	@$(BIN)/migraphx-triage install-ref --gpu || $(BIN)/migraphx-triage install-ref || \
 		echo "Going on without Debian's MIGraphX, on the best backend that works."
-	$(BIN)/migraphx-triage run $(DEMO) --config /dev/null --out out/demo
-	@$(BIN)/migraphx-triage run $(DEMO_WITHOUT_CARD) --backend migraphx-opt --backend migraphx-gpu-compile \
-		--config /dev/null --out out/demo-gpu --issues-dir out/demo/issues || echo "Going on without the GPU compiler."
+	@mkdir -p out && echo 'limits: {rest-minutes: 0} # to be quick' >out/demo.yml
+	$(BIN)/migraphx-triage run $(DEMO) --config out/demo.yml --out out/demo
 	@$(BIN)/migraphx-triage run $(DEMO_EMULATED) --backend migraphx-gpu-emulated \
-		--config /dev/null --out out/demo-emulated --issues-dir out/demo/issues || echo "Going on without the emulator."
+		--config out/demo.yml --out out/demo-gpu --issues-dir out/demo/issues || echo "Going on without the emulator."
 	@echo "The issues that it would file are in out/demo/issues."
 
 install: .venv/installed

@@ -73,7 +73,6 @@ def test_the_demo_runs_in_a_fresh_clone_and_without_debian_s_migraphx_says_why(t
                 "Using migraphx-ref",
                 "MatMulInteger: wrong values with an input far from its zero point",
                 "Unknown operator: Col2Im",
-                "rewrite_pooling breaks GlobalLpPool",
                 "Unsupported dilations",
                 "Resize: wrong shape with run-time sizes",
             ),
