@@ -53,12 +53,15 @@ def pasted_commands(text):
 
 
 def check_pasted_commands(text):
-    """Each fails, and with the issue's own error if that has a message."""
+    """Each fails, and with the issue's own error if that has a message. The workaround's proves that again."""
     error = Signer()(re.search(r"```text\n(.*?)\n```", text, re.DOTALL)[1])
     for command in pasted_commands(text):
         done = subprocess.run(["bash", "-ec", command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         assert done.returncode != 0, command
-        assert Signer()(done.stdout).id in (error.id, *error.refines), command + done.stdout
+        if "migraphx-triage explain" in command:
+            assert "Workaround, proven on the whole model" in done.stdout, command + done.stdout
+        else:
+            assert Signer()(done.stdout).id in (error.id, *error.refines), command + done.stdout
 
 
 def test_install_ref_brings_both_backends_without_the_libraries_that_need_a_card(triage, installed):

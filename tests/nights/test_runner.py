@@ -128,7 +128,7 @@ from bot.core.records.results import Result
 from bot.core.records.run import Run
 from bot.results.writer import ResultsWriter
 writer = ResultsWriter(Path("out"))
-writer.begin(Run())
+writer.begin(Run(), is_unfinished=lambda result: False)
 def add(name):
     writer.add(Result(1, name, "ort-cpu", "fp32", "pass", "verify"), "", {})
 add("before")

@@ -45,7 +45,7 @@ def test_the_readme_s_commands_run(migraphx, operator_tests):
     shutil.copytree(ROOT / ".github", ".github")  # as in a clone, whose settings apply
     for command in blocks(README, "sh")[1].splitlines():
         done = subprocess.run(["bash", "-c", command], capture_output=True, text=True)
-        shows_defect = command.startswith("migraphx-triage repro")
+        shows_defect = command.startswith(("migraphx-triage repro", "migraphx-triage explain"))
         assert done.returncode == shows_defect, command + done.stdout + done.stderr
     for path in ("before/issues/1.md", "before/report.html", "small/model.onnx"):
         assert Path("out", path).is_file()

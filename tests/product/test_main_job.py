@@ -69,6 +69,9 @@ def filed(story, triage, hub, migraphx, operator_tests):
 @pytest.mark.slow
 def test_pasted_repro_commands_give_the_same_fingerprint(story, filed):
     runs = list(pasted(story, "migraphx-triage"))
+    (explained,) = (run for run in runs if "Workaround, proven on the whole model" in run[1])
+    assert f"1. {explained[0]}\n" in explained[1]
+    runs.remove(explained)
     assert len(runs) == 6  # each model, and the wrong answer's reproducer
     for title, output in runs:
         assert Signer()(output).title == title, output

@@ -73,11 +73,12 @@ def test_a_broken_model_is_not_called_sound(triage, migraphx):
                 "(float16[3,4] x) => (float16[] y) { a = Clip<min = -0.2, max = 1.0>(x)\n y = Concat<axis = 0>(x, a) }",
                 10,
             ),
-            "opset 11",
+            "also moves some fp16 nodes to float32",  # onnx's converter gives this Clip bounds of the wrong type
             None,
         ),
+        (parse("(float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis = 1>(x) }", 11), "to opset 13", None),
     ],
-    ids=["function", "branch", "fold", "expand", "definition", "opset"],
+    ids=["function", "branch", "fold", "expand", "definition", "fp16", "opset"],
 )
 def test_the_saved_model_passes_and_says_what_it_is_limited_to(triage, migraphx, model, step, limit):
     found = explained(save("failing", model), *REF, "--out", "mended")
