@@ -198,7 +198,8 @@ def test_real_models_from_the_real_hub(triage, migraphx, real_hub):
         "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx",
         "hf:onnx-community/Kokoro-82M-v1.0-ONNX/onnx/model_quantized.onnx",
     )
-    triage("run", *sources, "--backend", "migraphx-ref", "--out", "out")
+    first_defects = {"limits": {"rest-minutes": 0}}  # Kokoro's rest takes over an hour, and the benchmark has it
+    triage("run", *sources, "--backend", "migraphx-ref", "--out", "out", settings=first_defects)
     assert "title: 'Unknown operator: DynamicQuantizeLSTM'" in Path("out/issues/1.md").read_text()
     assert "| 50.0% | 1 | 1 | 0 |" in Path("out/issues/2.md").read_text()
 
