@@ -146,7 +146,9 @@ def may_hold_error(text: str) -> bool:
 
 
 def _could_be_bare(line: str) -> bool:
-    return len(line) <= _LONGEST_LINE and any(text in line for text in (": ", "Prototensor", *_PASSES_ON))
+    if len(line) > _LONGEST_LINE:
+        return False
+    return ": " in line or "Prototensor" in line or NO_CONFIGS in line or _HIPRTC_FAILS in line
 
 
 def _known_lines(text: str) -> dict[int, _LocatedError]:

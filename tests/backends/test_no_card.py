@@ -11,6 +11,7 @@ import pytest
 from bot.backends import c_compiler, debian
 from bot.signatures.fingerprint import Signer
 from tests.rigs import models, tools
+from tests.rigs.filed import issues
 from tests.rigs.models import parse, save
 
 pytestmark = pytest.mark.driver
@@ -40,10 +41,6 @@ def installed(tmp_path, monkeypatch):
 def shipped(name, graph, inputs, output, opset=19):
     path = save(f"models/{name}/model.onnx", parse(graph, opset))
     models.ship(path, inputs, [output])
-
-
-def issues():
-    return [text for path in sorted(Path("out/issues").glob("*.md")) if "### Reproduce" in (text := path.read_text())]
 
 
 def pasted_commands(text):

@@ -11,6 +11,7 @@ import pytest
 from bot.backends import no_card
 from bot.backends.emulator import building
 from tests.rigs import tools
+from tests.rigs.filed import issues
 from tests.rigs.models import parse, save
 from tests.rigs.story import build, crash
 
@@ -22,10 +23,6 @@ SCATTER_FROM_THE_END = """(float[4,3] x, float[1,3] u) => (float[4,3] y) <int64[
 LAYER = """(float[4,40] x) => (float[4,24] y) { m = MatMul(x, w)\n t = Tanh(m)\n y = Softmax(t) }"""
 PRODUCT = "(float[{0},{0}] x, float[{0},{0}] w) => (float[{0},{0}] y) {{ y = MatMul(x, w) }}"
 RUN = ("run", "models", "--backend", EMULATED, "--out", "out")
-
-
-def issues():
-    return [text for path in sorted(Path("out/issues").glob("*.md")) if "### Reproduce" in (text := path.read_text())]
 
 
 def results():

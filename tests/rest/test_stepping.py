@@ -10,15 +10,11 @@ import pytest
 from bot.graphs.references.specimen import evaluate
 from bot.graphs.rest.splitting import Splitter
 from tests.rest.models import CROPS, DET, LACKS_DET, MULTIPLIES_WRONGLY, WRONG_PRODUCT, chain, model_of, titles
+from tests.rigs.filed import issues
 from tests.rigs.models import GOOD, parse, save
 
 pytestmark = pytest.mark.usefixtures("migraphx")
 NO_TIME = {"limits": {"rest-minutes": 1e-6}}
-
-
-def issues():
-    texts = (path.read_text() for path in sorted(Path("out/issues").glob("*.md")))
-    return [text for text in texts if "### Reproduce" in text]
 
 
 def in_branches(then_branch, else_branch, condition="flag"):
