@@ -25,6 +25,7 @@ _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _MOST_TOP = 5000
 _MOST_GENERATED = 100_000
 LARGEST_SEED = 2**32 - 1
+_ONE_IN_SO_MANY_IS_DYNAMIC = 20
 OPERATOR_TEST_PREFIXES = tuple(f"{kind}/" for kind in OPERATOR_TEST_KINDS)
 
 # What a model's name starts with, by the kind of its source.
@@ -43,8 +44,9 @@ _HUB_PAGE = re.compile(
     r"https://(?:www\.)?(?:huggingface\.co|hf\.co)/(?P<name>[^/?#]+/[^/?#]+)"
     r"(?:/(?P<view>blob|tree|resolve)/(?P<revision>[^/?#]+)/?(?P<file>[^?#]*))?/?(?:[?#].*)?"
 )
-_GENERATED = re.compile(r"fuzz/(?P<seed>[0-9]+)")
-_COUNT_AND_SEED = re.compile(r"(?P<count>[0-9]{1,20})(?:@(?P<seed>[0-9]{1,20}))?")
+MUTANT = "-mutant"  # ends the name of a generated model that a runner makes from its corpus
+_GENERATED = re.compile(rf"fuzz/(?P<seed>[0-9]+(?:{MUTANT})?)")
+_COUNT_AND_SEED = re.compile(rf"(?P<count>[0-9]{{1,20}})(?:@(?P<seed>[0-9]{{1,20}})(?P<mutant>{MUTANT})?)?")
 _HUB_COMMIT = re.compile("[0-9a-f]{40}")
 
 
@@ -54,6 +56,7 @@ class Source:
     target: str = ""  # the path, URL, repository, glob or number
     file: str = ""
     revision: str = ""  # for generated models, the first seed
+    is_mutant: bool = False
 
     @property
     def on_hub(self) -> bool:
@@ -156,11 +159,16 @@ def _generated_source(rest: str, text: str) -> Source:
             f"Cannot read the source {text!r}. Write fuzz:N or fuzz:N@SEED, "
             f"with N from 1 to {_MOST_GENERATED:,} and seeds from 0 to {LARGEST_SEED}."
         )
-    return Source(kind="fuzz", target=str(count), revision=found["seed"] or "")
+    return Source(kind="fuzz", target=str(count), revision=found["seed"] or "", is_mutant=bool(found["mutant"]))
 
 
-def generated_name(seed: int) -> str:
-    return f"fuzz/{seed}"
+def has_free_dimension(seed: int) -> bool:
+    """Whether the seed's model has one. That follows from the number, so that cases can be listed without the model."""
+    return seed % _ONE_IN_SO_MANY_IS_DYNAMIC == _ONE_IN_SO_MANY_IS_DYNAMIC - 1
+
+
+def generated_name(seed: int, *, is_mutant: bool = False) -> str:
+    return f"fuzz/{seed}{MUTANT * is_mutant}"
 
 
 def source_of(name: str, *, may_be_on_hub: bool = True) -> str:

@@ -9,8 +9,9 @@ from bot.graphs import builtin, known_kernels
 from bot.graphs.diagnose.diagnosis import diagnose
 from bot.graphs.diagnose.excuses.overflow import find_overflow
 from bot.graphs.diagnose.output.as_test import as_test
+from bot.graphs.fuzz.pieces import cut_pieces
 from bot.graphs.fuzz.steering import pick_seeds
-from bot.graphs.fuzz.writing import write_generated
+from bot.graphs.fuzz.writing import warm_up, write_generated
 from bot.graphs.inputs.prepare import prepare
 from bot.graphs.model import opening
 from bot.graphs.model.test_data import write_set
@@ -33,6 +34,8 @@ def _load_evaluator(message: Json) -> None:
     """Load onnx's evaluator before forking, only for the jobs that need it, since that takes half a second."""
     if message["type"] in (jobs.Diagnose.__name__, jobs.Generate.__name__):
         evaluator.load_operators()
+    if message["type"] == jobs.Generate.__name__:
+        warm_up()
 
 
 def _handle(message: Json, channel: Channel) -> Json:
@@ -74,7 +77,9 @@ def _do(job: jobs.AnyGraphJob, channel: Channel) -> object:
         case jobs.Rewrite():
             return rewrite(job)
         case jobs.Generate():
-            return write_generated(job.seed, job.folder)
+            return write_generated(job)
+        case jobs.CutPieces():
+            return cut_pieces(job, checkpoint)
         case jobs.PickSeeds():
             return pick_seeds(job)
         case jobs.WriteOperatorTests():

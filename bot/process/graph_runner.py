@@ -59,7 +59,7 @@ class GraphRunner:
             return report
         if outcome.limit == "memory":
             raise ModelError("The reference went past the memory limit", reason="too-large")
-        if outcome.limit == "time":
+        if outcome.limit:
             raise ModelError("The reference went past the time limit", reason="too-slow")
         log = outcome.log[-_LOG_TAIL:]
         if outcome.status > 0:

@@ -47,6 +47,7 @@ class Outcome(Generic[Report]):
     stage: str = ""  # the last stage that it entered
     seconds: dict[str, float] = field(default_factory=dict)  # by stage
     report: Report | None = None
-    limit: Literal["time", "memory"] | None = None  # the limit for which the server killed it
+    # The limit for which the server killed it. `waiting`: the machine was too busy to give it its time.
+    limit: Literal["time", "waiting", "memory"] | None = None
     status: int = 0  # its exit status, or a signal's number negated
     log: str = ""

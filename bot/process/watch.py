@@ -2,22 +2,17 @@
 
 import contextlib
 import os
-import resource
 import select
 import socket
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from bot.process.messages import JobLimits, Json, Message, Outcome, Topic
+from bot.process.usage import TimeSpent, usage_of
 
 _POLL_SECONDS = 0.05
 _READ_BYTES = 1 << 16
-_PAGE_BYTES = resource.getpagesize()
-# The places of two fields of /proc/PID/stat, counted from the one after the name.
-_FLAGS = 6
-_RESIDENT_PAGES = 21
-_FORKED_WITHOUT_EXEC = 0x40
+_MOST_TIMES_THE_LIMIT = 10  # that a job may last on a busy machine
 
 
 class _Log:
@@ -42,23 +37,6 @@ class _Log:
             gap = f"\n[{self._dropped} bytes left out]\n".encode()
             data = data[: self._head] + gap + data[self._head :]
         return data.decode(errors="replace")
-
-
-def resident_bytes(pid: int, inherited: int = 0) -> int:
-    """Return the resident memory of a process and its descendants. ROCm reserves far more address space than that.
-
-    Until a new process starts its own program, it reports its parent's memory too. That much is `inherited`.
-    """
-    total = 0
-    with contextlib.suppress(OSError):
-        fields = Path(f"/proc/{pid}/stat").read_text(encoding="utf-8").rpartition(")")[2].split()
-        own = int(fields[_RESIDENT_PAGES]) * _PAGE_BYTES
-        is_copy = int(fields[_FLAGS]) & _FORKED_WITHOUT_EXEC
-        total = max(own - inherited, 0) if is_copy else own
-        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in listing.read_text(encoding="utf-8").split():
-                total += resident_bytes(int(child), inherited=own)
-    return total
 
 
 class Watch:
@@ -92,7 +70,8 @@ class Watch:
         self._unfinished_line = b""
         self._outcome: Outcome[Json] = Outcome()
         self._entered = time.monotonic()
-        self._deadline = self._entered + limits.seconds
+        self._measured = self._entered
+        self._spent = TimeSpent()
 
     def wait(self) -> Outcome[Json]:
         checked = time.monotonic()
@@ -147,7 +126,7 @@ class Watch:
             answer = self._relay(message)
             with contextlib.suppress(OSError):
                 self._connection.sendall(answer)
-            self._deadline += time.monotonic() - asked  # an answer has a time limit of its own
+            self._measured += time.monotonic() - asked  # an answer has a time limit of its own
         else:
             self._outcome.report = message.body
 
@@ -163,7 +142,13 @@ class Watch:
         return os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
 
     def _check_limits(self) -> None:
-        if time.monotonic() > self._deadline:
+        usage = usage_of(self._pid)
+        moment = time.monotonic()
+        self._spent.add(moment - self._measured, usage)
+        self._measured = moment
+        if self._spent.seconds > self._limits.seconds:
             self._outcome.limit = "time"
-        elif resident_bytes(self._pid) > self._limits.memory_bytes:
+        elif self._spent.elapsed > _MOST_TIMES_THE_LIMIT * self._limits.seconds:
+            self._outcome.limit = "waiting"
+        elif usage.resident_bytes > self._limits.memory_bytes:
             self._outcome.limit = "memory"

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from bot.core.names import OPERATOR_TEST_KINDS, name_of, parse_source
 from bot.core.patterns import matches
 from bot.core.records.base import LONG_AGO
-from bot.core.records.case_list import CaseList, Job
+from bot.core.records.case_list import LARGEST_IN_CORPUS, CaseList, Job
 from bot.core.records.results import Model
 from bot.core.settings.schema import Settings
 from bot.core.system.console import say, warn
+from bot.core.system.files import Files
 from bot.ledger.queries import evidence, recognition
 from bot.ledger.records import CaseRecord, Sighting, Signature
 from bot.select.context import Context, case_list
@@ -25,6 +26,7 @@ _LEAST_SECONDS = 0.02
 _BYTES_A_SECOND = 10_000_000
 _UNKNOWN_SIZE = 100_000_000
 _MOST_IDLE_NAMED = 10
+_MOST_FIXED = 50
 
 
 class _PendingCase(NamedTuple):
@@ -73,7 +75,20 @@ def select(context: Context, sources: Sequence[str]) -> CaseList:
     jobs.sort(key=lambda job: _urgency(job, records.get(job.model.name, ())))
     reproduced = [signature for signature in alive if signature.reproducer and not signature.reproducer.passes_on]
     cases = case_list([*context.reproducer_jobs(alive), *jobs], reproduced)
+    if any(job.model.kind == "generated" for job in jobs):
+        known = tuple(context.catalog.known_defects)
+        cases = replace(cases, known_defects=known, fixed=_fixed_reproducers(context, alive))
     return replace(cases, unlisted=tuple(context.catalog.unlisted))
+
+
+def _fixed_reproducers(context: Context, alive: Sequence[Signature]) -> dict[str, Files]:
+    """Read the small reproducers that passed most recently. A fix is often partial, so their mutants may still fail."""
+    failing = {item.id for item in alive if item.reproducer and not item.reproducer.passes_on}
+    stored = [(item.reproducer, item) for item in context.ledger.live() if item.reproducer and item.id not in failing]
+    stored.sort(key=lambda pair: pair[0].time, reverse=True)
+    small = [item for reproducer, item in stored if reproducer.diagnosis.size <= LARGEST_IN_CORPUS]
+    files = {item.id: context.read_reproducer(item.reproducer_home) for item in small[:_MOST_FIXED]}
+    return {signature: tree for signature, tree in files.items() if tree}
 
 
 def _warn_of_idle_patterns(context: Context) -> None:

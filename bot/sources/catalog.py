@@ -5,9 +5,8 @@ from functools import cached_property
 from pathlib import Path
 
 from bot.core.errors import UsageError
-from bot.core.jobs.prepared import KnownDefect
 from bot.core.names import OPERATOR_TEST_KINDS, Source, parse_source, public
-from bot.core.records.results import Model
+from bot.core.records.results import KnownDefect, Model
 from bot.core.settings.schema import Limits
 from bot.core.system.console import warn
 from bot.process.workspace import Workspace

@@ -27,6 +27,8 @@ from bot.sources.hub import models as hub_models
 from bot.sources.local import files_to_copy
 from bot.sources.store import Store, Stored
 
+_PARENT = "parent"
+
 
 @dataclass(frozen=True)
 class Fetched:
@@ -39,6 +41,7 @@ class Fetched:
     weights: tuple[str, ...] = ()
     configs: tuple[Path, ...] = ()
     prepared: Prepared | None = None  # A model of our own comes prepared, in its own folder.
+    ranged: Prepared | None = None  # see `OwnModel`
 
 
 class Fetcher:
@@ -94,7 +97,11 @@ class Fetcher:
             yield self._operator_test(model, source)
         elif source.kind == "fuzz":
             with self._workspace.scratch.folder() as folder:
-                made = self._workspace.graphs.run(Generate(seed=int(source.revision or 0), folder=folder))
+                write_tree(folder / _PARENT, job.files)
+                parent = folder / _PARENT if job.files else None
+                made = self._workspace.graphs.run(
+                    Generate(seed=int(source.revision or 0), folder=folder, parent=parent)
+                )
                 yield _fetched_own_model(replace(model, revision=generator_revision()), folder / "model.onnx", made)
         elif source.kind == "reproducer":
             with self._workspace.scratch.folder() as folder:
@@ -181,7 +188,8 @@ class Fetcher:
 
 
 def _fetched_own_model(model: Model, path: Path, made: OwnModel) -> Fetched:
-    return Fetched(model=replace(model, size=made.size), path=path, digest=made.digest, prepared=made.prepared)
+    sized = replace(model, size=made.size)
+    return Fetched(model=sized, path=path, digest=made.digest, prepared=made.prepared, ranged=made.ranged)
 
 
 def _existing_files(folder: Path, names: list[str]) -> list[Path]:

@@ -48,10 +48,10 @@ class Recorder:
         return self._writer.count - self.run.confirmed_results + len(self._amendments)
 
     def add(self, result: Result, log: str, reproducer: Files, reusable: Reusable | None = None) -> int:
-        """Write a result, and return the position of its line."""
+        """Write a result, and return the position of its line. A generated model that was not run leaves none."""
         with self._lock:
             position = self._writer.count
-            if self._ended:
+            if self._ended or (result.kind == "generated" and result.reason == "not-run"):
                 return position
             written = self._writer.add(result, log, reproducer)
             if reusable:

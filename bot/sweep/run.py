@@ -38,6 +38,7 @@ from bot.sources.catalog import Catalog
 from bot.sources.fetch import Fetcher
 from bot.sweep import verdict as verdicts
 from bot.sweep.crew import Crew, Task
+from bot.sweep.guidance.guide import Guide
 from bot.sweep.machine.runtimes import Runtime, open_baseline, open_runtimes
 from bot.sweep.machine.slots import Slots
 from bot.sweep.options import Options
@@ -85,7 +86,15 @@ def sweep(workspace: Workspace, catalog: Catalog, cases: CaseList, options: Opti
         recorder = Recorder(workspace, writer, run, progress.add)
         slots = Slots(workspace.pool, runtimes, settings)
         tester = _tester(
-            workspace, catalog, cases, options, runtimes=runtimes, baselines=baselines, slots=slots, recorder=recorder
+            workspace,
+            catalog,
+            cases,
+            options,
+            guide=Guide(workspace, jobs, cases.fixed),
+            runtimes=runtimes,
+            baselines=baselines,
+            slots=slots,
+            recorder=recorder,
         )
         _RunningSweep(agenda=agenda, tester=tester, slots=slots, recorder=recorder, progress=progress).work()
         return Folder.open(options.out)
@@ -188,6 +197,7 @@ def _tester(
     cases: CaseList,
     options: Options,
     *,
+    guide: Guide,
     runtimes: Sequence[Runtime],
     baselines: Mapping[Lane, Runtime],
     slots: Slots,
@@ -197,7 +207,7 @@ def _tester(
     request = cases.request
     signer = Signer(settings.rules)
     deadline = Deadline(settings.limits.sweep_minutes)
-    budget = DiagnosisBudget(settings.limits, cases.reproduced, cases.cures)
+    budget = DiagnosisBudget(settings.limits, cases)
     results = ResultMaker(runtimes, trial=request is not None and request.is_trial)
     runner = CaseRunner(
         workspace=workspace, slots=slots, signer=signer, deadline=deadline, after_attempt=recorder.after_attempt
@@ -222,6 +232,7 @@ def _tester(
         fetcher=Fetcher(workspace, catalog),
         reuse=Reuse(workspace, runtimes, baselines, options, allowed=not options.fresh and request is None),
         budget=budget,
+        guide=guide,
         cases=case_tester,
         results=results,
         recorder=recorder,
@@ -244,6 +255,7 @@ class _RunningSweep:
         with self.progress.showing(self.agenda.count(self.agenda.jobs)):
             trouble = Crew(self.slots.count + _AHEAD).work(self._rounds(), if_cancelled)
         if trouble is None:
+            self.tester.guide.save()
             self.recorder.end("done")
             return
         self.tester.workspace.pool.stop()
@@ -262,7 +274,7 @@ class _RunningSweep:
         if tasks := RestTester(self.tester, show=self.progress.note, check_health=self._check_everywhere).tasks():
             self._check_everywhere()
             yield tasks
-        yield [partial(self._do, job) for job in jobs[end:]]
+        yield [partial(self._do_if_in_time, job) for job in jobs[end:]]
         self._check_everywhere()
 
     def _do(self, job: Job, urgency: int) -> None:
@@ -273,6 +285,13 @@ class _RunningSweep:
                 self.tester.test(file_job, self.agenda.cases(file_job), urgency)
         if self.recorder.unconfirmed >= _CHECK_EVERY:
             self._check_everywhere()
+
+    def _do_if_in_time(self, job: Job, urgency: int) -> None:
+        """Test a generated model. Once the time is up, the rest leave no trace."""
+        if self.tester.deadline.passed:
+            self.progress.grow(-self.agenda.count([job]))
+        else:
+            self._do(job, urgency)
 
     def _expand(self, job: Job) -> list[Job]:
         """One job for each file, where the job is a whole repository or export."""
@@ -299,3 +318,4 @@ class _RunningSweep:
                 for slot in one_for_each_gpu:
                     self.recorder.check(runtime, slot)
             self.recorder.confirm()
+            self.tester.guide.save()

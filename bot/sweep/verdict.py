@@ -136,6 +136,8 @@ def _judge_death(outcome: Outcome[CaseReport], stage: Stage, log: str, traits: T
         stage = "run"
     if outcome.limit == "memory":
         return skipped(stage, "too-large", "It went past limits.memory-gb")
+    if outcome.limit == "waiting":
+        return skipped(stage, "too-slow", "The machine was too busy to give it its time")
     if outcome.limit == "time" and stage == "run" and traits.slow_by_design:
         return skipped(stage, "too-slow", "It went past the time limit, on a target that is slow by design")
     if outcome.limit == "time":

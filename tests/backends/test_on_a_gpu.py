@@ -19,7 +19,7 @@ from bot.core.backends import BACKENDS
 from bot.core.cases import Lane
 from bot.core.settings.schema import Settings
 from bot.process.fork_server import Launch
-from bot.process.watch import resident_bytes
+from bot.process.usage import usage_of
 from bot.sweep.machine.slots import Slots
 from tests.rigs import models
 from tests.rigs.models import parse, save
@@ -109,11 +109,11 @@ def test_small_cases_spread_over_the_gpus_and_a_large_one_waits_for_a_whole_one(
 
 def test_a_child_that_has_not_started_its_program_is_not_counted_twice():
     hoard = b"x" * 200_000_000
-    alone = resident_bytes(os.getpid())
+    alone = usage_of(os.getpid()).resident_bytes
     if not (child := os.fork()):
         time.sleep(60)
         os._exit(0)
-    with_child = resident_bytes(os.getpid())
+    with_child = usage_of(os.getpid()).resident_bytes
     os.kill(child, signal.SIGKILL)
     os.waitpid(child, 0)
     assert abs(with_child - alone) < len(hoard) / 2 < alone

@@ -10,7 +10,7 @@ import pytest
 
 from bot.core.errors import ModelError
 from bot.core.jobs.graph_jobs import PickSeeds
-from bot.core.jobs.prepared import KnownDefect
+from bot.core.records.results import KnownDefect
 from bot.graphs.fuzz.models import generate
 from bot.graphs.fuzz.steering import Contents, pick_seeds
 from bot.graphs.fuzz.writing import write_generated

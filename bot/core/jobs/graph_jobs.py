@@ -9,7 +9,6 @@ from bot.core.findings import Finding
 from bot.core.jobs.prepared import (
     Coverage,
     DiagnosisState,
-    KnownDefect,
     NextPart,
     Overflow,
     OwnModel,
@@ -18,7 +17,7 @@ from bot.core.jobs.prepared import (
     Rewritten,
 )
 from bot.core.migraphx.switches import Switch
-from bot.core.records.results import Override
+from bot.core.records.results import KnownDefect, Override
 from bot.core.terms import Blame, Precision, SkipReason, Symptom
 
 Reply = TypeVar("Reply")
@@ -62,6 +61,17 @@ class Generate(GraphJob[OwnModel], frozen=True):
     """Write the seed's model, with its inputs and the outputs on which both references agree."""
 
     seed: int
+    folder: Path
+    parent: Path | None = None  # a model with its test data, to mutate instead if that can be done
+
+
+class CutPieces(GraphJob[list[str]], frozen=True):
+    """Write small pieces of a prepared model to subfolders numbered from 0, and name the operators of each."""
+
+    checkpoint_suffices: ClassVar[bool] = True
+
+    model: Path
+    data: Path
     folder: Path
 
 
@@ -139,6 +149,7 @@ class Diagnose(GraphJob[DiagnosisState], frozen=True):
     wants_places: bool = False  # the model is to be tested past this defect
     only_locates: bool = False  # the defect is known, so only its places are wanted
     suspects: tuple[tuple[str, ...], ...] = ()  # the outputs of each group of nodes that has failed on another night
+    known: tuple[KnownDefect, ...] = ()  # the diagnosis ends as soon as the nodes at fault look like one of these
 
     @property
     def outputs(self) -> list[str]:
@@ -176,6 +187,7 @@ AnyGraphJob = (
     | Prepare
     | WriteOperatorTests
     | Generate
+    | CutPieces
     | PickSeeds
     | WriteKnownGood
     | WriteProbes

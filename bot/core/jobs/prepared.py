@@ -3,13 +3,14 @@
 from typing import Literal
 
 from bot.core.records.base import Record
-from bot.core.records.results import Diagnosis, Input
+from bot.core.records.results import Diagnosis, Input, KnownDefect
 
 # Where the right outputs come from, or why there are none. `evaluated`: ONNX Runtime cannot run the model, and
 # onnx's own evaluator can.
 Basis = Literal["shipped", "accepted", "evaluated", "refused", "no reference"]
 # Why the compiler is not at fault after all.
 FalseAlarm = Literal["rounding", "stale data", "excused", "invalid", "disputed"]
+RANGED_FOLDER = "ranged"
 
 
 class Prepared(Record, frozen=True):
@@ -40,13 +41,7 @@ class OwnModel(Record, frozen=True):
     size: int
     digest: str
     prepared: Prepared
-
-
-class KnownDefect(Record, frozen=True):
-    """A known defect, in enough detail to tell that a generated model would only show it again."""
-
-    operators: tuple[str, ...]
-    trigger: tuple[str, ...] = ()  # of a single operator; empty if any use of it fails
+    ranged: Prepared | None = None  # for a dynamic case, if it has a free dimension; the data is in RANGED_FOLDER
 
 
 class Place(Record, frozen=True):
@@ -107,6 +102,7 @@ class DiagnosisState(Record, frozen=True):
     is_beyond_rounding: bool = False  # both controls show that the drift is the compiler's
     finished: bool = False  # the search for the cause ran to its end
     places: tuple[Place, ...] = ()  # in the model, if they were asked for
+    looks_like: KnownDefect | None = None  # and so the diagnosis has ended
 
 
 class Overflow(Record, frozen=True):

@@ -3,9 +3,11 @@
 from bot.core.backends import Backend
 from bot.core.cases import CaseKey, Variant
 from bot.core.records.base import Commit, Name, Record, Text
-from bot.core.records.results import Model
+from bot.core.records.results import KnownDefect, Model
 from bot.core.system.files import Files
 from bot.core.terms import Blame, Precision, Stage, Status, Verb
+
+LARGEST_IN_CORPUS = 32_000  # bytes of a model with its test data
 
 
 class Job(Record, frozen=True):
@@ -120,6 +122,8 @@ class CaseList(Record, frozen=True):
     jobs: tuple[Job, ...]
     reproduced: tuple[str, ...] = ()  # fingerprints that have a stored reproducer
     cures: dict[str, dict[str, str]] = {}  # by fingerprint, the variables with which its reproducer passes
+    known_defects: tuple[KnownDefect, ...] = ()  # of which no generated model needs a diagnosis
+    fixed: dict[str, Files] = {}  # by signature, the reproducers of fixed issues, for the runner's corpus
     request: Request | None = None
     runner_sources: tuple[Text, ...] = ()  # each runner lists these for itself
     unlisted: tuple[Text, ...] = ()  # what could not be listed, and why

@@ -151,6 +151,27 @@ class Diagnosis(Record, frozen=True):
         return tuple(_RELEASED_TYPE.findall(self.node)) if self.types is None else self.types
 
 
+class KnownDefect(Record, frozen=True):
+    """A known defect, in enough detail to tell that a generated model would only show it again."""
+
+    operators: tuple[str, ...]
+    trigger: tuple[str, ...] = ()  # of a single operator; empty if any use of it fails
+    is_silent: bool = False  # it gives no message, by which it could be told
+    rule: str = ""  # the rewrite rule at fault
+    workaround: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, diagnosis: Diagnosis) -> "KnownDefect | None":
+        """Describe a diagnosed defect, or return None if too little is known about it."""
+        cause = diagnosis.cause
+        is_silent = bool(cause.how) and not cause.noticed_by
+        if len(cause.pattern) > 1:
+            return cls(cause.pattern, is_silent=is_silent, rule=cause.rule, workaround=cause.workaround)
+        if cause.trigger is None:
+            return None
+        return cls((diagnosis.operator,), cause.trigger, is_silent=is_silent)
+
+
 class BaselineRun(Record, frozen=True):
     """What a failure's reproducer did on the baseline."""
 
@@ -239,6 +260,7 @@ class Result(Record, frozen=True):
     baseline: BaselineRun | None = None
     rest: Rest | None = None  # None if the model was not tested past its first defect
     workaround: Workaround | None = None  # None if none was looked for
+    rules: tuple[Text, ...] = ()  # the rewrite rules that a generated model fired
     reason: Text = ""
     notes: tuple[Text, ...] = ()
 

@@ -31,7 +31,7 @@ def preparing_code_digest() -> str:
 
 def generating_code_digest() -> str:
     """Hash the code that decides what the generator writes. That includes running the references, and preparing."""
-    return _digest("graphs/fuzz/**/*.py", "backends/ort.py", *_PREPARING)
+    return _digest("graphs/fuzz/**/*.py", "graphs/fuzz/**/*.txt", "backends/ort.py", *_PREPARING)
 
 
 def translating_code_digest() -> str:

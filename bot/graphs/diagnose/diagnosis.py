@@ -13,6 +13,7 @@ from bot.core.jobs.prepared import DiagnosisState, FalseAlarm, Place
 from bot.core.records.results import Cause, Diagnosis
 from bot.core.system.console import human_size
 from bot.graphs.diagnose.cause.cause import CauseFinding, find_cause
+from bot.graphs.diagnose.cause.known import first_known
 from bot.graphs.diagnose.cause.places import places_of
 from bot.graphs.diagnose.cause.steadiness import measure_steadiness, set_hang_limit
 from bot.graphs.diagnose.excuses.false_alarms import amplifies_rounding, first_excuse
@@ -120,6 +121,9 @@ class _FaultSearch:
         if self._job.only_locates:
             while failing := self._locate_in_subgraphs(failing):
                 self._note_places(failing)
+            return
+        if known := first_known(failing, self._job.known, self._trials):
+            self.best = DiagnosisState(looks_like=known)
             return
         self._record(failing)
         if whole.is_dynamic and self._trials.shows_failure(self._trials.run(failing, static=True)):

@@ -23,7 +23,7 @@ _CHOICES = {
     "approximate", "auto_pad", "case_change_action", "coordinate_transformation_mode", "direction",
     "keep_aspect_ratio_policy", "mode", "nearest_mode", "padding_mode", "pixel_format", "reduction", "round_mode",
 }  # fmt: skip
-_FLAGS = {
+FLAGS = {
     "align_corners", "allowzero", "antialias", "ceil_mode", "center_point_box", "count_include_pad", "exclude_outside",
     "exclusive", "fmod", "keepdims", "largest", "layout", "noop_with_empty_axes", "reverse", "select_last_index",
     "sorted", "storage_order",
@@ -46,7 +46,7 @@ def first_flaw(model: ModelProto) -> str:
     shapes = _known_shapes(model.graph)
     for node in walk(model.graph.node):
         if node.domain in STANDARD_DOMAINS and defs.has(node.op_type, opset):
-            for flaw in (*_wrong_attributes(node, opset), *_wrong_bias(node, shapes), *_misfits(node, shapes, opset)):
+            for flaw in (*wrong_attributes(node, opset), *_wrong_bias(node, shapes), *_misfits(node, shapes, opset)):
                 return f"{node.op_type}: {flaw}"
     return ""
 
@@ -60,11 +60,12 @@ def _known_shapes(graph: GraphProto) -> Shapes:
     return shapes | {tensor.name: list(tensor.dims) for tensor in all_initializers(graph)}
 
 
-def _wrong_attributes(node: NodeProto, opset: int) -> Iterator[str]:
+def wrong_attributes(node: NodeProto, opset: int) -> Iterator[str]:
+    """Describe each of the node's attributes that has a value which this opset does not allow."""
     if opset > defs.onnx_opset_version():
         return
     for item in node.attribute:
-        if item.name in _FLAGS and item.type == AttributeProto.INT and item.i not in (0, 1):
+        if item.name in FLAGS and item.type == AttributeProto.INT and item.i not in (0, 1):
             yield f"{item.name}={item.i} is neither 0 nor 1"
         if item.name in _CHOICES and item.type == AttributeProto.STRING:
             value = item.s.decode(errors="replace")

@@ -1,6 +1,6 @@
 """A model of one node, in a form that is easy to change."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,11 @@ class Draft:
     def of(cls, specimen: Specimen) -> "Draft":
         model = specimen.self_contained()
         (node,) = model.graph.node
+        return cls.of_node(replace(specimen, model=model), node)
+
+    @classmethod
+    def of_node(cls, specimen: Specimen, node: NodeProto) -> "Draft":
+        model = specimen.model
         return cls(
             node=copy_of(node),
             values={name: specimen.value(name) for name in reads(node)},

@@ -12,7 +12,16 @@ from typing import Any, NoReturn
 import numpy as np
 from onnx import ModelProto, NodeProto, version_converter
 
-from bot.graphs.model.graph import all_nodes, all_tensors, input_name, main_opset, with_own_weights
+from bot.graphs.model.graph import (
+    all_nodes,
+    all_tensors,
+    attribute,
+    input_name,
+    main_opset,
+    tensor_type,
+    with_own_weights,
+)
+from bot.graphs.references.contrib import evaluator_classes
 from bot.graphs.references.onnx_runtime import ReferenceRefusedError
 
 _MOST_WEIGHTS = 16_000_000
@@ -52,7 +61,7 @@ class Evaluator:
             raise NoOpinionError(f"onnx's evaluator gets this {flawed.op_type} wrong.")
         self._names = [*(item.name for item in model.graph.output), *extra]
         with _guarded(_MOST_SECONDS):
-            self._evaluator = ReferenceEvaluator(upgraded(with_own_weights(model, folder)))
+            self._evaluator = ReferenceEvaluator(upgraded(with_own_weights(model, folder)), new_ops=evaluator_classes())
 
     def run(self, feeds: Mapping[str, Any], seconds: float = _MOST_SECONDS) -> dict[str, Any]:
         with _guarded(min(seconds, _MOST_SECONDS)):
@@ -76,8 +85,9 @@ def load_operators() -> None:
 
 
 def _is_known_to_be_wrong(node: NodeProto) -> bool:
-    if node.op_type == "Loop":  # it joins the rows of a scan output, and does not stack them
-        return len(node.output) > len(node.input) - _LOOP_CONTROL_INPUTS
+    if node.op_type == "Loop":  # it joins the rows of a scan output, which stacks them only if they are vectors
+        scanned = attribute(node, "body").output[1 + max(len(node.input) - _LOOP_CONTROL_INPUTS, 0) :]
+        return any(len(tensor_type(item).shape.dim) != 1 for item in scanned)
     if node.op_type not in _RECURRENT:
         return False
     return bool(input_name(node, _SEQUENCE_LENGTHS)) or any(item.name in _IGNORED_ATTRIBUTES for item in node.attribute)

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from bot.core.cases import CaseKey
-from bot.core.jobs.prepared import KnownDefect
-from bot.core.records.results import Result
+from bot.core.records.results import KnownDefect, Result
 from bot.core.settings.schema import Issues
 from bot.ledger.incoming import Incoming
 from bot.ledger.intake import reproducers
@@ -109,11 +108,4 @@ def _known_defect(signature: Signature) -> KnownDefect | None:
     """Describe a signature for the generator to avoid, or return None if too little is known about it."""
     if operator := signature.missing_operator:
         return KnownDefect(operators=(operator,))
-    if signature.diagnosis is None:
-        return None
-    cause = signature.diagnosis.cause
-    if len(cause.pattern) > 1:
-        return KnownDefect(operators=cause.pattern)
-    if cause.trigger is None:
-        return None
-    return KnownDefect(operators=(signature.diagnosis.operator,), trigger=cause.trigger)
+    return KnownDefect.of(signature.diagnosis) if signature.diagnosis else None

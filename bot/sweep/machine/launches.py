@@ -12,7 +12,7 @@ import msgspec
 from bot.backends import c_compiler, debian, no_card, rocm
 from bot.backends.emulator import building
 from bot.backends.machine import Gpu
-from bot.core.backends import BACKENDS, Traits
+from bot.core.backends import BACKENDS, OPTIMIZER, Traits
 from bot.core.settings.schema import RuntimeSettings, Settings
 from bot.process.fork_server import Launch
 from bot.process.workspace import Workspace
@@ -30,6 +30,8 @@ class BuildLaunch(NamedTuple):
 def launches_for(workspace: Workspace, traits: Traits, arch: str) -> Iterator[BuildLaunch]:
     """Yield each way to start each build, best first. `arch` counts only for a backend with no card."""
     ways = _ways_without_card(workspace, traits, arch) if traits.takes_arch else [{}]
+    if traits.takes_arch or traits is OPTIMIZER:
+        ways = [way | {"GLIBC_TUNABLES": _QUICK_MALLOC} for way in ways]
     for build in _builds(workspace, traits):
         for way in ways:
             yield build._replace(launch=replace(build.launch, env={**build.launch.env, **way}))
@@ -37,7 +39,7 @@ def launches_for(workspace: Workspace, traits: Traits, arch: str) -> Iterator[Bu
 
 def _ways_without_card(workspace: Workspace, traits: Traits, arch: str) -> list[dict[str, str]]:
     """List the environments for compiling with no card: cross-compiling, which MIOpen defeats, then the stand-in."""
-    env = {no_card.ARCH: arch, "GLIBC_TUNABLES": _QUICK_MALLOC}
+    env = {no_card.ARCH: arch}
     if traits.is_emulated:
         return [env | building.variables(workspace.cache) | {no_card.STAND_IN: str(building.library(workspace.cache))}]
     if workspace.settings.skip_kernels:

@@ -5,10 +5,13 @@ from itertools import product, starmap
 
 from msgspec.structs import replace
 
+from bot.core.backends import BACKENDS, REFERENCE_TARGET
 from bot.core.cases import CaseKey, Lane, Variant
+from bot.core.names import has_free_dimension, parse_source
 from bot.core.records.case_list import Job
 from bot.core.records.results import Model, Result
 from bot.core.settings.schema import Settings
+from bot.core.terms import CALIBRATED
 from bot.sweep.options import Options, ShapeModes
 
 
@@ -16,6 +19,16 @@ def _dynamic_or_not(shapes: ShapeModes, settings: Settings) -> list[bool]:
     if shapes == "both" or (shapes == "settings" and settings.dynamic):
         return [False, True]
     return [shapes == "dynamic"]
+
+
+def _takes_ranges(variant: Variant) -> bool:
+    return BACKENDS[variant.backend].takes_ranges and variant.precision not in CALIBRATED
+
+
+def _cost_of_diagnosing(variant: Variant) -> tuple[bool, bool]:
+    """Order backends so that a defect which they share is diagnosed on the quickest, and is known on the others."""
+    traits = BACKENDS[variant.backend]
+    return traits.compiles_for_gpu, traits is not REFERENCE_TARGET
 
 
 class Agenda:
@@ -35,6 +48,7 @@ class Agenda:
         self._lanes = lanes
         self._settings = settings
         self._named_precisions = options.precisions
+        self._is_static = options.shapes == "static"
         self._done = {result.case for result in done}
         precisions = options.precisions or settings.precisions
         backends = dict.fromkeys(lane.backend for lane in lanes)
@@ -52,9 +66,16 @@ class Agenda:
         return [case for case in cases if case not in self._done]
 
     def _usual_for(self, model: Model) -> list[Variant]:
-        """List a model's usual variants. Our own models have no free dimension, so they run static if they may."""
+        """List a model's usual variants. Our own models run static if they may, unless they have a free dimension."""
         static = [variant for variant in self._usual if not variant.dynamic]
-        return static if static and model.kind != "real" else self._usual
+        if not static or model.kind == "real":
+            return self._usual
+        if model.kind != "generated":
+            return static
+        static.sort(key=_cost_of_diagnosing)
+        if self._is_static or not has_free_dimension(int(parse_source(model.source).revision or 0)):
+            return static
+        return [Variant(variant.backend, variant.precision, _takes_ranges(variant)) for variant in static]
 
     def count(self, jobs: Iterable[Job]) -> int:
         return sum(len(self.cases(job)) for job in jobs)

@@ -10,6 +10,7 @@ from bot.backends.jobs import CaseJob, CaseReport
 from bot.core.errors import ModelError
 from bot.core.findings import MEMORY_ERRORS
 from bot.core.jobs.graph_jobs import FindOverflow
+from bot.core.migraphx.coverage import Reached, reached_in, tracing, without_tracing
 from bot.core.system import activity
 from bot.core.terms import DOING, STAGES, Stage, is_before
 from bot.process.messages import Outcome
@@ -18,12 +19,14 @@ from bot.signatures.fingerprint import Signer
 from bot.sweep import verdict as verdicts
 from bot.sweep.machine.runtimes import Runtime
 from bot.sweep.machine.slots import Slot, Slots
-from bot.sweep.testing.budget import Deadline
+from bot.sweep.testing.budget import Deadline, Patience
 from bot.sweep.testing.ready_case import ReadyCase
 from bot.sweep.verdict import Verdict
 
 _TINY_CPU_SECONDS = 10
 _TINY_GPU_SECONDS = 180
+_GENERATED_SECONDS_WITHOUT_KERNELS = 30
+_FIRST_SHARE_OF_LIMIT = 1 / 6
 _USUAL_SHARE_OF_FP16_TOLERANCE = 1 / 8
 
 
@@ -34,6 +37,7 @@ class Attempt:
     flaky: bool = False
     as_judged: Verdict | None = None  # the wrong output, where `verdict` puts it down to overflow
     in_doubt: bool = False  # it went wrong while it shared a GPU, which another case may have upset
+    reached: Reached = field(default_factory=Reached)  # by a generated model
 
 
 def _show_stage(name: str) -> None:
@@ -49,16 +53,17 @@ class CaseRunner:
     signer: Signer
     deadline: Deadline
     after_attempt: Callable[[Runtime, Slot, Verdict], None]
+    patience: Patience = field(default_factory=Patience)
 
     def run(self, case: ReadyCase, until: Stage) -> Attempt:
-        until = min(until, case.runtime.traits.last_stage, key=STAGES.index)
+        until = min(until, case.last_stage, key=STAGES.index)
         checked = case.prepared.checked
         stops_early = not checked and is_before("compile", until)  # running with unchecked inputs would prove nothing
         job = self.job(case, case.fetched.path, case.data, "compile" if stops_early else until)
         with self.slots.borrow(case.urgency, whole_gpu=case.needs_whole_gpu) as slot:
             if self.deadline.passed:
                 return Attempt(verdict=verdicts.skipped("fetch", "not-run"))
-            attempt = self._attempt(case, job, slot)
+            attempt = (self._attempt_generated if case.kind == "generated" else self._attempt)(case, job, slot)
         died_twice = False
         if attempt.in_doubt:
             died_twice = attempt.verdict.died
@@ -67,7 +72,8 @@ class CaseRunner:
             name = case.fetched.model.name
             verdict = verdicts.with_unchecked_inputs(attempt.verdict, name, case.prepared, stopped_early=stops_early)
             return replace(attempt, verdict=verdict)
-        if attempt.verdict.died and not died_twice:
+        # A generated model's diagnosis repeats its failure anyway, and without one it counts for nothing.
+        if attempt.verdict.died and not died_twice and case.kind != "generated":
             attempt = self._confirm(case, job, attempt)
         if overflow := self._overflow(case, attempt.verdict):
             return replace(attempt, verdict=overflow, as_judged=replace(attempt.verdict, overflows=True))
@@ -105,6 +111,8 @@ class CaseRunner:
             return None
         limits = self.workspace.settings.limits
         usual = _TINY_GPU_SECONDS if case.runtime.traits.compiles_for_gpu else _TINY_CPU_SECONDS
+        if case.kind == "generated" and (usual == _TINY_CPU_SECONDS or case.runtime.build.kernels_skipped):
+            usual = _GENERATED_SECONDS_WITHOUT_KERNELS
         return min(limits.timeout, limits.tiny_timeout or usual)
 
     def submit(self, case: ReadyCase, job: CaseJob, seconds: float | None = None) -> Outcome[CaseReport]:
@@ -112,10 +120,28 @@ class CaseRunner:
         with self.slots.borrow(case.urgency, whole_gpu=case.needs_whole_gpu) as slot:
             return slot.servers[case.runtime.lane].run(job, CaseReport, seconds=seconds)
 
-    def _attempt(self, case: ReadyCase, job: CaseJob, slot: Slot) -> Attempt:
+    def _attempt_generated(self, case: ReadyCase, job: CaseJob, slot: Slot) -> Attempt:
+        """Run a generated model with tracing, and at first for only a share of its limit."""
+        traced = replace(job, environment=tracing(case.runtime.traits) | job.environment)
+        attempt = self._attempt(case, traced, slot, share_of_limit=_FIRST_SHARE_OF_LIMIT)
+        if attempt.verdict.symptom != "hang":
+            return attempt
+        if not self.patience.is_left:
+            why = "It may hang or only be slow, and the sweep has used its time for telling which."
+            return replace(attempt, verdict=verdicts.skipped(attempt.verdict.stage, "too-slow", why))
+        whole = self._attempt(case, job, slot)
+        self.patience.spend(sum(whole.seconds.values()))
+        return replace(whole, reached=attempt.reached)
+
+    def _attempt(self, case: ReadyCase, job: CaseJob, slot: Slot, *, share_of_limit: float = 1) -> Attempt:
         _show_stage("parse")
         server = slot.servers[case.runtime.lane]
-        outcome = server.run(job, CaseReport, seconds=self.tiny_limit(case), on_stage=_show_stage)
+        limit = self.tiny_limit(case)
+        outcome = server.run(job, CaseReport, seconds=limit and share_of_limit * limit, on_stage=_show_stage)
+        reached = Reached()
+        if case.kind == "generated":
+            reached = reached_in(outcome.log)
+            outcome.log = without_tracing(outcome.log)
         verdict = verdicts.judge(outcome, case.runtime.traits, self.signer)
         if case.may_fill_card:
             verdict = verdicts.unless_card_is_full(verdict)
@@ -123,7 +149,7 @@ class CaseRunner:
         in_doubt = went_wrong and verdict.stage != "parse" and case.runtime.traits.needs_gpu and slot.had_company
         if not in_doubt:
             self.after_attempt(case.runtime, slot, verdict)
-        return Attempt(verdict=verdict, seconds=outcome.seconds, in_doubt=in_doubt)
+        return Attempt(verdict=verdict, seconds=outcome.seconds, in_doubt=in_doubt, reached=reached)
 
     def _again_on_whole_gpu(self, case: ReadyCase, job: CaseJob, shared: Attempt) -> Attempt:
         with self.slots.borrow(case.urgency, whole_gpu=True) as slot:

@@ -5,13 +5,14 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
 
-from bot.core.records.results import Diagnosis
+from bot.core.records.case_list import CaseList
+from bot.core.records.results import Diagnosis, KnownDefect
 from bot.core.settings.schema import Limits
 
 _MODELS_PER_MESSAGE = 3  # how many models are tried for one message's reproducer
 _GOOD_ENOUGH_BYTES = 100_000
+_SHARE_FOR_SLOW_MODELS = 0.05
 
 
 class Deadline:
@@ -37,21 +38,26 @@ class DiagnosisBudget:
     Hold `lock` from asking until `count_try`, so that two threads do not both take the last try.
     """
 
-    def __init__(self, limits: Limits, reproduced: Iterable[str], cures: Mapping[str, dict[str, str]]) -> None:
+    def __init__(self, limits: Limits, cases: CaseList) -> None:
         self.lock = threading.RLock()
         self._limits = limits
         self._minutes = limits.diagnose_minutes
         self._spent = 0.0
         self._tries: Counter[str] = Counter()
         # By fingerprint, the size of the smallest model that gave it a good reproducer.
-        self._smallest = dict.fromkeys(reproduced, 0)
-        self.cures = dict(cures)  # by fingerprint, the variables with which its reproducer passes
+        self._smallest = dict.fromkeys(cases.reproduced, 0)
+        self.cures = dict(cases.cures)  # by fingerprint, the variables with which its reproducer passes
+        self._known = list(cases.known_defects)
 
     def without_total(self) -> "DiagnosisBudget":
         """Return a budget for work that has a deadline of its own. It shares what is known of each fingerprint."""
         budget = copy.copy(self)
         budget._minutes = math.inf
         return budget
+
+    def silent_defects(self) -> tuple[KnownDefect, ...]:
+        """The known defects that give no message, from the ledger and from this sweep."""
+        return tuple(defect for defect in self._known if defect.is_silent)
 
     def has_reproducer(self, fingerprint: str) -> bool:
         return fingerprint in self._smallest
@@ -88,6 +94,23 @@ class DiagnosisBudget:
         if diagnosis and 0 < diagnosis.size <= _GOOD_ENOUGH_BYTES:
             with self.lock:
                 self._smallest[fingerprint] = min(self._smallest.get(fingerprint, model_size), model_size)
+                if (defect := KnownDefect.of(diagnosis)) and defect not in self._known:
+                    self._known.append(defect)
+
+
+class Patience:
+    """The time for generated models that go past their short limit. Most are only slow, and a few hang."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._spent = 0.0
+
+    @property
+    def is_left(self) -> bool:
+        return self._spent <= _SHARE_FOR_SLOW_MODELS * (time.monotonic() - self._started)
+
+    def spend(self, seconds: float) -> None:
+        self._spent += seconds
 
 
 class Stopwatch:

@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from bot.core.migraphx.coverage import Reached
 from bot.core.records.results import Result
 from bot.core.result_cache import ResultCache
 from bot.signatures.causes import title_with_cause
@@ -36,6 +37,7 @@ class Examination:
     as_run: Verdict  # before the diagnosis
     diagnosed: Diagnosed
     needs_closer_look: bool
+    reached: Reached
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +67,7 @@ class CaseTester:
     def examine(self, case: ReadyCase, seconds: dict[str, float]) -> Examination:
         """Run a case, or a part of its model, and diagnose it if the compiler fails."""
         attempt = self._run(case)
+        reached = attempt.reached
         diagnosed = self._diagnose(case, verdicts.unless_invalid(attempt.verdict, case.prepared))
         stricter = self.runner.stricter_tolerance(case, attempt.verdict)
         if stricter and (self.options.diagnose or case.kind == "reproducer"):
@@ -76,7 +79,9 @@ class CaseTester:
         diagnosis = diagnosed.diagnosis
         is_flaky = attempt.flaky or bool(diagnosis and diagnosis.cause.fails_in)
         places = tuple(str(place)[:_LONGEST_PLACE] for place in diagnosed.places[:_MOST_PLACES])
-        result = replace(result, flaky=is_flaky, diagnosis=diagnosis, places=places)
+        result = replace(
+            result, flaky=is_flaky, diagnosis=diagnosis, places=places, rules=tuple(sorted(set(reached.rules)))
+        )
         if diagnosis and verdict.fingerprint:
             result = replace(result, title=title_with_cause(result.title, verdict.fingerprint, diagnosis))
         if verdict.blame == "compiler":
@@ -89,6 +94,7 @@ class CaseTester:
             verdict=verdict,
             as_run=attempt.verdict,
             diagnosed=diagnosed,
+            reached=reached,
             needs_closer_look=bool(stricter) and (diagnosed.postponed or not self.options.diagnose),
         )
 

@@ -1,6 +1,5 @@
 """Having a failure diagnosed, serving the diagnosis its trials, and revising the verdict by what it found."""
 
-import re
 import time
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,8 +12,8 @@ from bot.core.backends import OPTIMIZER, REFERENCE_TARGET, Traits
 from bot.core.errors import ModelError
 from bot.core.jobs.graph_jobs import Diagnose, SecondOpinion, Trial, TrialRequest
 from bot.core.jobs.prepared import DiagnosisState, Place
+from bot.core.migraphx.coverage import reached_in
 from bot.core.migraphx.switches import Switch, switches_for
-from bot.core.migraphx.variables import RULE_FIRED
 from bot.core.records.results import Cause, Diagnosis
 from bot.core.system import activity
 from bot.core.system.files import Files, read_tree
@@ -28,7 +27,6 @@ from bot.sweep.testing.budget import Deadline, DiagnosisBudget, Stopwatch
 from bot.sweep.testing.ready_case import ReadyCase
 from bot.sweep.verdict import Verdict
 
-_RULE = re.compile(rf"(?m)^{RULE_FIRED}(?:[^<\n]*::)?(\w{{1,100}})")
 _GRACE_SECONDS = 10
 _LEAST_CPU_SECONDS = 2
 _LEAST_GPU_SECONDS = 60
@@ -157,6 +155,9 @@ class Diagnoser:
                 is_known=budget.has_reproducer(fingerprint),
                 postponed=not state.places and had_less_time and took >= seconds,
             )
+        if state.looks_like:
+            note = f"It looks like the known defect of {' → '.join(state.looks_like.operators)}."
+            return Diagnosed(verdict=_unless_unwitnessed(case, verdict, state).with_note(note), cut_short=True)
         if case.kind == "generated" and took >= seconds:  # half a diagnosis could file a known defect again
             verdict = _unless_unwitnessed(case, verdict, DiagnosisState()).with_note("Its diagnosis ran out of time.")
             return Diagnosed(verdict=verdict, cut_short=True)
@@ -222,6 +223,7 @@ class Diagnoser:
                 wants_places=case.kind == "real",
                 only_locates=only_locates,
                 suspects=case.suspects,
+                known=self.budget.silent_defects() if case.kind == "generated" and verdict.symptom != "error" else (),
             )
             trials = partial(self._trial, case, verdict, self.runner.tiny_limit(case) or seconds, stopwatch)
             state = self.workspace.graphs.run(job, seconds=seconds + _GRACE_SECONDS, try_on_backend=trials)
@@ -260,7 +262,7 @@ class Diagnoser:
             seconds=seconds,
             waited=stopwatch.leave_out(waited),
             error=verdict.error or 0,
-            rules=tuple(_RULE.findall(outcome.log)),
+            rules=reached_in(outcome.log).rules,
             is_plain=not said(outcome.log, "uses"),
             kernel_aborted=bool(said(outcome.log, "aborted")),
         )

@@ -14,7 +14,7 @@ from bot.core.backends import BACKENDS
 from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.errors import ModelError
 from bot.core.jobs.graph_jobs import Prepare
-from bot.core.jobs.prepared import Prepared
+from bot.core.jobs.prepared import RANGED_FOLDER, Prepared
 from bot.core.records.case_list import Job, Request
 from bot.core.records.results import Model, Override, Result
 from bot.core.system import activity
@@ -22,6 +22,7 @@ from bot.core.terms import DOING
 from bot.process.workspace import Workspace
 from bot.sources.fetch import Fetched, Fetcher
 from bot.sweep import verdict as verdicts
+from bot.sweep.guidance.guide import Guide
 from bot.sweep.machine.runtimes import Runtime
 from bot.sweep.options import Options
 from bot.sweep.plan.reuse import Reuse
@@ -70,6 +71,7 @@ class ModelTester:
     fetcher: Fetcher
     reuse: Reuse
     budget: DiagnosisBudget
+    guide: Guide
     cases: CaseTester
     results: ResultMaker
     recorder: Recorder
@@ -94,7 +96,7 @@ class ModelTester:
         with ExitStack() as held:
             started = time.monotonic()
             try:
-                fetched = held.enter_context(self.fetcher.fetch(job))
+                fetched = held.enter_context(self.fetcher.fetch(self.guide.with_parent(job)))
             except ModelError as problem:
                 self.record_all(model, cases, verdicts.of_problem(problem, "fetch"))
                 return
@@ -151,10 +153,16 @@ class ModelTester:
         groups: dict[_Sizes, ReuseKeys] = defaultdict(dict)
         for case, key in keys.items():
             groups[self._sizes_of(case.variant)][case] = key
-        for sizes, group in sorted(groups.items()):
-            self._test_group(work, group, sizes)
+        examined = [found for sizes, group in sorted(groups.items()) for found in self._test_group(work, group, sizes)]
+        if work.fetched.model.kind == "generated":
+            self.guide.note(
+                work.fetched,
+                {feature for found in examined for feature in found.reached.features},
+                seconds=sum(found.result.backend_seconds for found in examined),
+                passed=all(found.result.status != "fail" for found in examined),
+            )
 
-    def _test_group(self, work: _FetchedJob, keys: ReuseKeys, sizes: _Sizes) -> None:
+    def _test_group(self, work: _FetchedJob, keys: ReuseKeys, sizes: _Sizes) -> Iterator[Examination]:
         """Test the cases that share one set of inputs, and so one run of the reference."""
         with ExitStack() as held:
             started = time.monotonic()
@@ -167,19 +175,23 @@ class ModelTester:
             seconds = {"fetch": work.fetch_seconds, "inputs": time.monotonic() - started}
             if self.options.on_prepared:
                 self.options.on_prepared(work.fetched, data)
+            if work.fetched.model.kind == "real" and prepared.checked:
+                self.guide.take_pieces(work.fetched, data)
             for case, key in keys.items():
                 ready = self._ready(work, case, prepared, data)
                 with activity.doing(str(case), "waiting for its turn"):
                     found, line = self.cases.test(ready, reuse_key=key, seconds=seconds)
                 self._note(FailingCase(job=work.job, result=found.result, line=line, reuse_key=key, examination=found))
                 seconds = {}  # the first case bears the shared time
+                yield found
 
     @contextmanager
     def _prepared(self, work: _FetchedJob, sizes: _Sizes) -> Iterator[tuple[Prepared, Path]]:
         """Prepare the model, and yield what is known of its inputs with the folder that holds them."""
         fetched = work.fetched
-        if fetched.prepared and not work.override.changes_inputs and not sizes.dynamic:
-            yield fetched.prepared, fetched.path.parent
+        own = fetched.ranged if sizes.dynamic else fetched.prepared
+        if own and not work.override.changes_inputs:
+            yield own, fetched.path.parent / (RANGED_FOLDER if sizes.dynamic else "")
             return
         with self.workspace.scratch.folder() as data:
             job = Prepare(

@@ -11,13 +11,14 @@ from bot.core.names import ModelKind
 from bot.core.records.case_list import Job
 from bot.core.records.results import Override
 from bot.core.system.files import MB
-from bot.core.terms import BUILDING_STAGES, CALIBRATED
+from bot.core.terms import BUILDING_STAGES, CALIBRATED, Stage
 from bot.sources.fetch import Fetched
 from bot.sweep.machine.runtimes import Runtime
 from bot.sweep.verdict import Verdict
 
 _BYTES_A_VALUE = 4
 _LARGEST_SHARING = 16 * MB
+_LARGE_GENERATED = 160_000
 _SHARE_OF_CARD = 1 / 16  # the rest is for what it computes on the way, and for the libraries' workspaces
 _LARGE_FOR_ANY_CARD = 100 * MB  # where the card's size is not known
 
@@ -48,6 +49,13 @@ class ReadyCase:
         """About how many bytes its weights and its inputs take."""
         values = sum(math.prod(item.shape) for item in self.prepared.inputs)
         return self.fetched.model.size + values * _BYTES_A_VALUE
+
+    @property
+    def last_stage(self) -> Stage:
+        """How far it can be taken. The CPU target would spend seconds on a large generated model, and show nothing."""
+        traits = self.runtime.traits
+        is_slow = traits.slow_by_design and not traits.is_emulated
+        return "compile" if is_slow and self.kind == "generated" and self.size > _LARGE_GENERATED else traits.last_stage
 
     @property
     def needs_whole_gpu(self) -> bool:

@@ -293,8 +293,12 @@ def _old_opset(draft: Draft) -> Iterator[Feature]:
         return
     for opset in range(draft.opset + 1, defs.onnx_opset_version() + 1):
         if defs.get_schema(draft.node.op_type, opset).since_version == opset:
-            yield Feature(f"an opset before {opset}", partial(_set_opset, opset))
+            yield Feature(opset_feature(opset), partial(_set_opset, opset))
             return
+
+
+def opset_feature(opset: int) -> str:
+    return f"an opset before {opset}"
 
 
 def _set_opset(opset: int, draft: Draft) -> None:

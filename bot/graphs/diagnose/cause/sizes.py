@@ -1,7 +1,6 @@
 """Finding the special size that a reproducer needs: an empty tensor, an axis of 1, a scalar, or a very large tensor."""
 
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from onnx import numpy_helper
@@ -21,27 +20,36 @@ Shape = tuple[int, ...]
 
 def needed_size(specimen: Specimen, trials: TrialRunner, failure: Trial) -> str:
     """Name the special size without which the specimen passes, or return "" if there is none."""
-    name, ordinary_forms = _special_size(specimen)
-    form = next(map(trials.with_rounded_inputs, ordinary_forms), None)
+    name = special_size(_given_tensors(specimen))
+    form = next(map(trials.with_rounded_inputs, _forms_without(name, specimen)), None)
     passes = form is not None and all(trials.run(form, like=failure).passed for _ in range(_PASSES))
     return name if passes else ""
 
 
-def _special_size(specimen: Specimen) -> tuple[str, Iterator[Specimen]]:
-    """The name of the specimen's most special size, and forms of the specimen that do without it."""
-    tensors = _given_tensors(specimen)
+def special_size(tensors: Mapping[str, Array]) -> str:
+    """Name the most special size among these tensors, which are in the order of reading, or return ""."""
     first = next(iter(tensors.values()), None)
     if first is None:
-        return "", iter(())
+        return ""
     if any(data.size == 0 for data in tensors.values()):
-        return EMPTY_TENSOR, chain(_reshaped(specimen, _resize(0, to=2)), _reshaped(specimen, _resize(0, to=1)))
+        return EMPTY_TENSOR
     if first.ndim == 0:
-        return SCALAR, _reshaped(specimen, lambda shape: shape or (2,))
+        return SCALAR
     if max(data.size for data in tensors.values()) >= _VERY_LARGE:
-        return VERY_LARGE_TENSOR, smaller_forms(specimen)
-    if 1 in first.shape:
-        return AXIS_OF_ONE, _reshaped(specimen, _resize(1, to=2))
-    return "", iter(())
+        return VERY_LARGE_TENSOR
+    return AXIS_OF_ONE if 1 in first.shape else ""
+
+
+def _forms_without(size: str, specimen: Specimen) -> Iterator[Specimen]:
+    if size == EMPTY_TENSOR:
+        yield from _reshaped(specimen, _resize(0, to=2))
+        yield from _reshaped(specimen, _resize(0, to=1))
+    elif size == SCALAR:
+        yield from _reshaped(specimen, lambda shape: shape or (2,))
+    elif size == VERY_LARGE_TENSOR:
+        yield from smaller_forms(specimen)
+    elif size == AXIS_OF_ONE:
+        yield from _reshaped(specimen, _resize(1, to=2))
 
 
 def _given_tensors(specimen: Specimen) -> dict[str, Array]:

@@ -1,5 +1,6 @@
 """Making tensors smaller, together with the attributes and shape constants that describe them."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -46,6 +47,12 @@ def shrink(specimen: Specimen, trials: TrialRunner) -> Iterator[Specimen]:
 
 def shrink_to_the_end(specimen: Specimen, has_the_defect: Callable[[Specimen], bool]) -> Iterator[Specimen]:
     return _shrink(specimen, has_the_defect, enough_bytes=0)
+
+
+def shrunk_to(specimen: Specimen, most_bytes: int) -> Specimen | None:
+    """Return the first form that the reference accepts and that is this small, or None if there is none."""
+    forms = itertools.chain([specimen], _shrink(specimen, lambda _: True, most_bytes))
+    return next((form for form in forms if form.size <= most_bytes), None)
 
 
 def _shrink(specimen: Specimen, fails: Callable[[Specimen], bool], enough_bytes: int) -> Iterator[Specimen]:

@@ -1,0 +1,1 @@
+"""Steps, which each add a few nodes that a compiler may rewrite together."""

@@ -1,0 +1,1 @@
+"""Guiding generated models by what earlier ones have reached in the compiler."""

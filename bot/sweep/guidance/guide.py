@@ -1,0 +1,104 @@
+"""A runner's corpus during a sweep: loading it, feeding it, giving each mutant a parent, and saving it."""
+
+import random
+import threading
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from bot.core.errors import ModelError
+from bot.core.jobs.graph_jobs import CutPieces
+from bot.core.names import MUTANT
+from bot.core.records.base import digest
+from bot.core.records.case_list import LARGEST_IN_CORPUS, Job
+from bot.core.system.files import GB, Files, read_tree, tree_files
+from bot.process.workspace import Workspace
+from bot.sources.fetch import Fetched
+from bot.sweep.guidance.corpus import Corpus
+
+CORPUS_KEY = "corpus"  # in the result cache
+_MOST_REAL_MODELS = 10  # that one sweep cuts pieces from
+_LARGEST_REAL_MODEL = GB
+_SECONDS_FOR_PIECES = 60
+_SECONDS_OF_A_SEED = 0.3  # a guess, for a model that has not been timed
+
+
+class Guide:
+    """Keeps the corpus. In a sweep that has no mutants it does nothing, so that such a sweep costs no more."""
+
+    def __init__(self, workspace: Workspace, jobs: Sequence[Job], fixed: Mapping[str, Files]) -> None:
+        self._workspace = workspace
+        self._is_on = any(map(_is_mutant, jobs))
+        self._lock = threading.Lock()
+        self._dice = random.Random()
+        self._real_models = 0
+        self._corpus = self._load() if self._is_on else Corpus()
+        for signature, files in fixed.items():
+            self._seed(f"fixed {signature}", files)
+
+    def _load(self) -> Corpus:
+        try:
+            corpus = msgspec.msgpack.decode(self._workspace.result_cache.get(CORPUS_KEY) or b"", type=Corpus)
+        except msgspec.DecodeError:  # there is none, or it is another release's
+            return Corpus()
+        corpus.fade()
+        return corpus
+
+    def save(self) -> None:
+        if self._is_on:
+            with self._lock:
+                encoded = msgspec.msgpack.encode(self._corpus)
+            self._workspace.result_cache.put(CORPUS_KEY, encoded)
+
+    def with_parent(self, job: Job) -> Job:
+        if not _is_mutant(job):
+            return job
+        with self._lock:
+            return replace(job, files=self._corpus.choose(self._dice))
+
+    def note(self, fetched: Fetched, features: Collection[str], *, seconds: float, passed: bool) -> None:
+        """Count what a generated model has reached, and keep the model if it passed and some of that is new."""
+        if not self._is_on:
+            return
+        with self._lock:
+            self._corpus.count(features)
+            taken = self._corpus.would_take(features, seconds) if passed and not fetched.ranged else []
+            if taken and (files := _model_with_inputs(fetched.path.parent)):
+                self._corpus.add(fetched.digest, files, taken, seconds)
+
+    def take_pieces(self, fetched: Fetched, data: Path) -> None:
+        """Seed the corpus with pieces of a prepared real model, unless an earlier sweep has."""
+        cache = self._workspace.result_cache
+        key = digest("pieces", fetched.digest)
+        with self._lock:
+            is_wanted = self._is_on and self._real_models < _MOST_REAL_MODELS
+            if not is_wanted or fetched.model.size > _LARGEST_REAL_MODEL or cache.get(key):
+                return
+            self._real_models += 1
+        with self._workspace.scratch.folder() as folder, suppress(ModelError):
+            job = CutPieces(model=fetched.path, data=data, folder=folder)
+            for number, pattern in enumerate(self._workspace.graphs.run(job, seconds=_SECONDS_FOR_PIECES)):
+                self._seed(f"piece {pattern}", read_tree(folder / str(number)))
+        cache.put(key, b"cut")
+
+    def _seed(self, feature: str, files: Files) -> None:
+        """Add a model that has not been run here, as the one entry of a feature of its own."""
+        with self._lock:
+            if feature not in self._corpus.hits:
+                self._corpus.count([feature])
+                self._corpus.add(feature, files, self._corpus.would_take([feature], 0), _SECONDS_OF_A_SEED)
+
+
+def _is_mutant(job: Job) -> bool:
+    return job.model.kind == "generated" and job.model.source.endswith(MUTANT)
+
+
+def _model_with_inputs(folder: Path) -> Files:
+    """Read a generated model's files, or none if they are too large for the corpus."""
+    paths = [folder / "model.onnx", *tree_files(folder / "test_data_set_0")]
+    if sum(path.stat().st_size for path in paths) > LARGEST_IN_CORPUS:
+        return {}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
