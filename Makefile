@@ -9,7 +9,7 @@ DEMO := hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx hf:Xenova/all-MiniLM-L6-v2/on
 # A wrong answer of the GPU's program, and an operator that does not compile for the GPU. Both are right on the CPU target.
 DEMO_EMULATED := onnx-ops:resize_upsample_sizes_nearest onnx-ops:averagepool_1d_dilations_same_upper
 
-.PHONY: demo install test lint bench docs lock
+.PHONY: demo install test lint bench docs generator-table lock
 
 demo: install
 	@$(BIN)/migraphx-triage install-ref --gpu || $(BIN)/migraphx-triage install-ref || \
@@ -37,6 +37,9 @@ bench: .venv/developing
 
 docs: .venv/developing
 	$(BIN)/python docs/generate.py
+
+generator-table: .venv/developing
+	$(BIN)/python -m bot.graphs.fuzz.survey
 
 lock: .venv/developing
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --generate-hashes --no-header --no-annotate \

@@ -1,22 +1,37 @@
 """Generated models: their speed, their false alarms, and what ten minutes of them find beside NNSmith's."""
 
 import json
+import math
 import os
 import re
+import statistics
 import subprocess
 import time
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
 
 from benchmarks.harness import REF, results, triage
+from benchmarks.rewrite_rules import CANNOT_FIRE, tried_rules
+from bot.core.result_cache import ResultCache
 from bot.core.settings.schema import Settings
+from bot.core.system.files import cache_folder
 from bot.graphs.fuzz.models import generate
 from bot.process.workspace import open_workspace
 from bot.sources.export import exporter_python
+from bot.sweep.guidance.guide import CORPUS_KEY
 
 BACKENDS = ("--backend", "migraphx-opt", "--backend", "migraphx-gpu-compile", "--arch", "gfx942", "--jobs", 2)
 SEEDS = 5000
-NNSMITH_MODELS = 2000
+FIRST_SEEDS = (100_000, 200_000, 300_000)
+MINUTES = 10
+COMPARED_MINUTES = 3
+NNSMITH_MODELS = 500
 # They go beside the exporter's PyTorch.
 NNSMITH = "nnsmith==0.1.0 z3-solver multipledispatch appdirs omegaconf antlr4-python3-runtime==4.9.3"
 UNOPTIMIZED = """
@@ -36,15 +51,18 @@ def settings(**values: object) -> tuple[str, str]:
     return "--config", "settings.yml"
 
 
+def _issue_files(out: str) -> dict[str, Path]:
+    texts = {path: path.read_text() for path in Path(out, "issues").glob("*.md")}
+    return {re.findall(r'"signature":"(\w+)', text)[0]: path for path, text in texts.items() if "### Reproduce" in text}
+
+
+def _title(text: str) -> str:
+    return f"{re.findall('title: (.*)', text)[0]} {re.findall(r'of (.* nodes?) and', text)}"
+
+
 def issues(out: str) -> dict[str, str]:
     """The title and the reproducer's size, by signature."""
-    found = {}
-    for path in Path(out, "issues").glob("*.md"):
-        text = path.read_text()
-        if "### Reproduce" in text:
-            nodes = re.findall(r"of (\d+ nodes?) and", text)
-            found[re.findall(r'"signature":"(\w+)', text)[0]] = f"{re.findall('title: (.*)', text)[0]} {nodes}"
-    return found
+    return {signature: _title(path.read_text()) for signature, path in _issue_files(out).items()}
 
 
 def with_a_verdict(out: str) -> str:
@@ -81,21 +99,72 @@ def shown_by_operator_tests() -> set[str]:
     return {*issues("ref"), *issues("ops")}
 
 
-def ten_minutes(source: str, out: str, known: set[str]) -> None:
-    triage("run", source, *BACKENDS, "--fresh", *settings(limits={"sweep-minutes": 10}), "--out", out)
-    found = issues(out)
-    new = sorted(title for signature, title in found.items() if signature not in known)
-    print(f"{out}: {with_a_verdict(out)}, {len(found)} issues, {len(new)} that onnx-ops does not give")
-    print("\n".join(f"  {title}" for title in new))
+class Search(NamedTuple):
+    """What one generator found in one run."""
+
+    new_issues: dict[str, float]  # by title, the minute at which its first failure was recorded
+    rules: dict[str, float]  # likewise
+
+    def counts_after(self, minutes: float) -> tuple[int, int]:
+        issues, rules = (sum(minute <= minutes for minute in times.values()) for times in self)
+        return issues, rules
 
 
-def write_nnsmith_models(folder: str) -> None:
-    """Outside the ten minutes."""
+def search(source: str, out: str, minutes: float, known: set[str]) -> Search:
+    with closing(ResultCache(cache_folder())) as cache:
+        cache.forget(CORPUS_KEY)
+    limits = {"sweep-minutes": minutes, "rest-minutes": 0}
+    triage("run", source, *REF, *BACKENDS, "--fresh", *settings(limits=limits), "--out", out)
+    return read_search(out, known)
+
+
+def read_search(out: str, known: set[str]) -> Search:
+    started = _time(json.loads(Path(out, "run.json").read_text())["started"])
+    of_models: dict[str, float] = {}
+    rules: dict[str, float] = {}
+    for item in results(Path(out)):
+        minute = (_time(item["time"]) - started).total_seconds() / 60
+        rules = dict.fromkeys(item.get("rules", ()), minute) | rules
+        if "diagnosis" in item:
+            of_models.setdefault(item["model"], minute)
+    new = {}
+    for signature, path in _issue_files(out).items():
+        text = path.read_text()
+        if signature not in known:
+            new[_title(text)] = min(minute for model, minute in of_models.items() if f"`{model}`" in text)
+    print(f"{out}: {with_a_verdict(out)}, {len(new)} issues that onnx-ops does not give, {len(rules)} rules")
+    print("\n".join(f"  {minute:4.1f} {title}" for title, minute in sorted(new.items())))
+    return Search(new, rules)
+
+
+def _time(text: str) -> datetime:
+    return msgspec.convert(text, datetime)
+
+
+def spread(numbers: Sequence[int]) -> str:
+    return f"{statistics.median(numbers):g} ({min(numbers)} to {max(numbers)})"
+
+
+def compare(name: str, searches: Sequence[Search], minutes: float) -> None:
+    found, rules = zip(*(item.counts_after(minutes) for item in searches), strict=True)
+    print(f"{name} after {minutes:g} minutes: {spread(found)} new issues, {spread(rules)} rules")
+
+
+def rules_not_reached(searches: Sequence[Search]) -> None:
+    can_fire = tried_rules() - CANNOT_FIRE.keys()
+    print(f"{len(can_fire)} rules can fire, and {len(CANNOT_FIRE)} cannot")
+    for item in searches:
+        assert CANNOT_FIRE.keys().isdisjoint(item.rules)
+        print(f"  not reached: {', '.join(sorted(can_fire - item.rules.keys())) or 'none'}")
+
+
+def write_nnsmith_models(folder: str, first_seed: int) -> None:
+    """Outside the time that is measured."""
     with open_workspace(Settings()) as workspace:
         python = exporter_python(workspace)
     subprocess.run([python, "-m", "pip", "install", "-q", "--no-deps", "--target", "lib", *NNSMITH.split()], check=True)
     environment = os.environ | {"PYTHONPATH": "lib", "XDG_CACHE_HOME": str(Path.cwd()), "OMP_NUM_THREADS": "1"}
-    command = [python, Path(__file__).with_name("nnsmith_models.py"), folder, str(NNSMITH_MODELS)]
+    command = [python, Path(__file__).with_name("nnsmith_models.py"), folder, str(first_seed), str(NNSMITH_MODELS)]
     subprocess.run(command, env=environment, stderr=subprocess.DEVNULL, check=True)
 
 
@@ -103,6 +172,13 @@ def main() -> None:
     speed()
     false_alarms()
     known = shown_by_operator_tests()
-    ten_minutes("fuzz:5000@10000", "generated", known)
-    write_nnsmith_models("nnsmith-models")
-    ten_minutes("nnsmith-models", "nnsmith", known)
+    guided = [search("fuzz:20000", f"guided-{first}", MINUTES, known) for first in FIRST_SEEDS]
+    unguided = [search(f"fuzz:20000@{first}", f"unguided-{first}", COMPARED_MINUTES, known) for first in FIRST_SEEDS]
+    nnsmith = []
+    for first in FIRST_SEEDS:
+        write_nnsmith_models(f"nnsmith-models-{first}", first)
+        nnsmith.append(search(f"nnsmith-models-{first}", f"nnsmith-{first}", COMPARED_MINUTES, known))
+    compare("guided", guided, math.inf)
+    rules_not_reached(guided)
+    for name, searches in (("guided", guided), ("unguided", unguided), ("NNSmith", nnsmith)):
+        compare(name, searches, COMPARED_MINUTES)

@@ -17,13 +17,13 @@ NODES = 5
 ELEMENTS = 1500
 
 
-def main(folder: Path, count: int) -> None:
+def main(folder: Path, first: int, count: int) -> None:
     torch.onnx.export = partial(torch.onnx.export, dynamo=False)  # the exporter that NNSmith was written for
     kind = Model.init("onnx")
     kind.add_seed_setter()
     operators = auto_opset(kind)
     started = time.process_time()
-    for seed in range(count):
+    for seed in range(first, first + count):
         set_seed(seed)
         try:
             graph = model_gen(opset=operators, seed=seed, max_nodes=NODES, max_elem_per_tensor=ELEMENTS)
@@ -41,4 +41,4 @@ def main(folder: Path, count: int) -> None:
     print(f"NNSmith: {count / (time.process_time() - started):.1f} models a second")
 
 
-main(Path(sys.argv[1]), int(sys.argv[2]))
+main(Path(sys.argv[1]), *map(int, sys.argv[2:]))

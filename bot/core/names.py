@@ -44,9 +44,9 @@ _HUB_PAGE = re.compile(
     r"https://(?:www\.)?(?:huggingface\.co|hf\.co)/(?P<name>[^/?#]+/[^/?#]+)"
     r"(?:/(?P<view>blob|tree|resolve)/(?P<revision>[^/?#]+)/?(?P<file>[^?#]*))?/?(?:[?#].*)?"
 )
-MUTANT = "-mutant"  # ends the name of a generated model that a runner makes from its corpus
-_GENERATED = re.compile(rf"fuzz/(?P<seed>[0-9]+(?:{MUTANT})?)")
-_COUNT_AND_SEED = re.compile(rf"(?P<count>[0-9]{{1,20}})(?:@(?P<seed>[0-9]{{1,20}})(?P<mutant>{MUTANT})?)?")
+_MUTANT = "-mutant"  # ends the name of a generated model that a runner makes from its corpus
+_GENERATED = re.compile(rf"fuzz/(?P<seed>[0-9]+(?:{_MUTANT})?)")
+_COUNT_AND_SEED = re.compile(rf"(?P<count>[0-9]{{1,20}})(?:@(?P<seed>[0-9]{{1,20}})(?P<mutant>{_MUTANT})?)?")
 _HUB_COMMIT = re.compile("[0-9a-f]{40}")
 
 
@@ -168,7 +168,7 @@ def has_free_dimension(seed: int) -> bool:
 
 
 def generated_name(seed: int, *, is_mutant: bool = False) -> str:
-    return f"fuzz/{seed}{MUTANT * is_mutant}"
+    return f"fuzz/{seed}{_MUTANT * is_mutant}"
 
 
 def source_of(name: str, *, may_be_on_hub: bool = True) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
@@ -379,6 +379,9 @@ class RunRecord(Entry):
     builds: list[str] = []  # their labels
     counts: list[Count] = []
     first_cases: list[str] = []  # hashes, by which another run of the same work is known
+    rules: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]*\Z")] = (
+        ""  # that its generated models fired; see sweeps/rules.py
+    )
 
 
 class SweepRecord(Entry):
@@ -433,6 +436,9 @@ class Ledger(msgspec.Struct):
     lanes: dict[str, dict[str, LastReport]] = {}  # the builds that each lane still runs
     clamped: dict[str, Time] = {}  # the time that each run from the future was given
     sweeps: list[SweepRecord] = []
+    rewrite_rules: list[
+        str
+    ] = []  # all of MIGraphX's that generated models have fired, in the order of their first time
     builds: dict[str, KnownBuild] = {}
     signatures: dict[str, Signature] = {}
     models: dict[str, Model] = {}

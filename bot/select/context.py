@@ -11,7 +11,6 @@ from bot.core.records.results import Model
 from bot.core.settings.schema import Settings
 from bot.core.system.files import Files
 from bot.core.terms import FORMAT
-from bot.ledger.intake.generated import known_defects
 from bot.ledger.queries import evidence, recognition
 from bot.ledger.records import Ledger, Reproducer, Signature
 from bot.ledger.store.state import State, load_ledger
@@ -32,7 +31,6 @@ class Context:
         """Read the ledger, and tell the catalog what it knows."""
         ledger = load_ledger(state, settings)
         catalog.known = ledger.models.values()
-        catalog.known_defects = known_defects(ledger)
         return cls(settings=settings, catalog=catalog, ledger=ledger, read_reproducer=state.reproducer)
 
     @classmethod

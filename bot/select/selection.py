@@ -15,6 +15,7 @@ from bot.core.records.results import Model
 from bot.core.settings.schema import Settings
 from bot.core.system.console import say, warn
 from bot.core.system.files import Files
+from bot.ledger.intake.generated import known_defects
 from bot.ledger.queries import evidence, recognition
 from bot.ledger.records import CaseRecord, Sighting, Signature
 from bot.select.context import Context, case_list
@@ -76,8 +77,10 @@ def select(context: Context, sources: Sequence[str]) -> CaseList:
     reproduced = [signature for signature in alive if signature.reproducer and not signature.reproducer.passes_on]
     cases = case_list([*context.reproducer_jobs(alive), *jobs], reproduced)
     if any(job.model.kind == "generated" for job in jobs):
-        known = tuple(context.catalog.known_defects)
-        cases = replace(cases, known_defects=known, fixed=_fixed_reproducers(context, alive))
+        cases = replace(cases, known_defects=tuple(known_defects(context.ledger)))
+    if context.catalog.guided:
+        guided = (replace(job, guided=job.model.name in context.catalog.guided) for job in cases.jobs)
+        cases = replace(cases, jobs=tuple(guided), fixed=_fixed_reproducers(context, alive))
     return replace(cases, unlisted=tuple(context.catalog.unlisted))
 
 

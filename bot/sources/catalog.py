@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bot.core.errors import UsageError
 from bot.core.names import OPERATOR_TEST_KINDS, Source, parse_source, public
-from bot.core.records.results import KnownDefect, Model
+from bot.core.records.results import Model
 from bot.core.settings.schema import Limits
 from bot.core.system.console import warn
 from bot.process.workspace import Workspace
@@ -26,7 +26,7 @@ class Catalog:
 
     def __init__(self, workspace: Workspace) -> None:
         self.known: Collection[Model] = ()
-        self.known_defects: list[KnownDefect] = []  # defects that new generated models are to avoid
+        self.guided: set[str] = set()  # the names of the generated models for which no seed was given
         self.unlisted: list[str] = []  # what could not be listed, and why
         self.listed: set[str] = set()  # the names of all models listed so far, excluded ones too
         self.operator_tests = OperatorTests(workspace)
@@ -68,7 +68,9 @@ class Catalog:
         if source.kind in OPERATOR_TEST_KINDS:
             return self.operator_tests.models(source.kind, source.target)
         if source.kind == "fuzz":
-            return generated_models(self._workspace, source, self.known_defects)
+            models = generated_models(source)
+            self.guided.update(model.name for model in models if not source.revision)
+            return models
         if source.kind == "url":
             return [_url_model(source, self._settings.limits)]
         if source.on_hub or source.kind in ("hf-top", "zoo"):

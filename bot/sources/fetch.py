@@ -97,12 +97,7 @@ class Fetcher:
             yield self._operator_test(model, source)
         elif source.kind == "fuzz":
             with self._workspace.scratch.folder() as folder:
-                write_tree(folder / _PARENT, job.files)
-                parent = folder / _PARENT if job.files else None
-                made = self._workspace.graphs.run(
-                    Generate(seed=int(source.revision or 0), folder=folder, parent=parent)
-                )
-                yield _fetched_own_model(replace(model, revision=generator_revision()), folder / "model.onnx", made)
+                yield self._generated(job, int(source.revision or 0), folder)
         elif source.kind == "reproducer":
             with self._workspace.scratch.folder() as folder:
                 write_tree(folder, job.files)
@@ -134,6 +129,12 @@ class Fetcher:
         revision = digest(model_hash, {name: self._hash(path.parent / name) for name in others})
         with self._store.hold(model.name, revision, partial(self._downloader.from_links, path, others)) as stored:
             yield self._describe(model, stored.path, root=root, found_at=path)
+
+    def _generated(self, job: Job, seed: int, folder: Path) -> Fetched:
+        write_tree(folder / _PARENT, job.files)
+        parent = folder / _PARENT if job.files else None
+        made = self._workspace.graphs.run(Generate(seed=seed, folder=folder, parent=parent, known=job.avoids))
+        return _fetched_own_model(replace(job.model, revision=generator_revision()), folder / "model.onnx", made)
 
     def _operator_test(self, model: Model, source: Source) -> Fetched:
         if self._catalog.needs_other_onnx(model):

@@ -10,7 +10,7 @@ from bot.core.backends import BACKENDS
 from bot.core.cases import Variant
 from bot.core.records.results import Result
 from bot.core.system import activity
-from bot.core.system.console import say, table
+from bot.core.system.console import plural, say, table
 from bot.results.folder import Folder
 from bot.results.tally import Subject, Tally, subject_of, tally_by
 from bot.results.wording import case_name, outcome
@@ -81,6 +81,8 @@ def closing_table(folder: Folder) -> str:
             (variant.backend, variant.mode, *counts, f"{subject}, only compiled for {arch}" if arch else subject)
         )
     text = table(("backend", "precision", "pass", "fail", "skip", "other", "reused", "of"), rows)
+    if rules := {rule for result in folder.results() for rule in result.rules}:
+        text += f"\n\nGenerated models fired {plural(len(rules), 'rewrite rule')}."
     if kinds := _kinds_table(folder):
         text += f"\n\n{kinds}"
     return text

@@ -291,7 +291,7 @@ class _RunningSweep:
         if self.tester.deadline.passed:
             self.progress.grow(-self.agenda.count([job]))
         else:
-            self._do(job, urgency)
+            self._do(self.tester.guide.chosen_for(job, self.tester.budget.known_defects), urgency)
 
     def _expand(self, job: Job) -> list[Job]:
         """One job for each file, where the job is a whole repository or export."""

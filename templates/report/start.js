@@ -55,5 +55,6 @@ showChanges();
 showRates();
 showStages();
 showWayForward();
+showRules();
 render();
 showChart();

@@ -63,6 +63,7 @@ class Generate(GraphJob[OwnModel], frozen=True):
     seed: int
     folder: Path
     parent: Path | None = None  # a model with its test data, to mutate instead if that can be done
+    known: tuple[KnownDefect, ...] = ()  # which a mutant is to avoid
 
 
 class CutPieces(GraphJob[list[str]], frozen=True):
@@ -75,12 +76,14 @@ class CutPieces(GraphJob[list[str]], frozen=True):
     folder: Path
 
 
-class PickSeeds(GraphJob[list[int]], frozen=True):
-    """Choose `count` seeds from `first` up, mostly those whose models hold none of the known defects."""
+class PickSeeds(GraphJob[list[tuple[int, list[str]]]], frozen=True):
+    """Choose `count` seeds from `first` up, and name the traits of each one's model."""
 
     first: int
     count: int
-    known: list[KnownDefect]
+    seen: dict[str, int]  # by trait, how many models have had it
+    least_seconds: dict[str, float]  # by operator, the time of the quickest model that had it
+    known: tuple[KnownDefect, ...]  # to avoid
 
 
 class WriteKnownGood(GraphJob[None], frozen=True):
@@ -150,6 +153,7 @@ class Diagnose(GraphJob[DiagnosisState], frozen=True):
     only_locates: bool = False  # the defect is known, so only its places are wanted
     suspects: tuple[tuple[str, ...], ...] = ()  # the outputs of each group of nodes that has failed on another night
     known: tuple[KnownDefect, ...] = ()  # the diagnosis ends as soon as the nodes at fault look like one of these
+    is_generated: bool = False  # so another model will show the defect, if this one shows it badly
 
     @property
     def outputs(self) -> list[str]:

@@ -22,6 +22,8 @@ class Job(Record, frozen=True):
     cost: float = 0
     files: Files = {}  # a stored reproducer travels inside the list
     baseline: str = ""  # the id of a baseline on which that reproducer has run already
+    guided: bool = False  # the runner puts a generated model of its own choice in this one's place
+    avoids: tuple[KnownDefect, ...] = ()  # for a mutant, whose parent is in `files`
 
 
 class RequestedCase(Record, frozen=True):

@@ -29,7 +29,7 @@ from bot.graphs.diagnose.reduce.isolation import Isolation
 from bot.graphs.diagnose.reduce.narrow import minimize, narrow
 from bot.graphs.diagnose.reduce.shrink import shrink, shrink_to_the_end
 from bot.graphs.diagnose.trials import OutOfTimeError, TrialRunner
-from bot.graphs.model.graph import ancestors, depths_of, operator_name, subgraphs
+from bot.graphs.model.graph import ancestors, depths_of, is_connected, operator_name, subgraphs
 from bot.graphs.model.opening import open_model
 from bot.graphs.references.bundles import read_bundle
 from bot.graphs.references.onnx_runtime import ReferenceRefusedError
@@ -41,6 +41,7 @@ _SMALL_PART = 4  # The whole has at least this many times as many nodes.
 _LONGEST_DESCRIPTION = 2000
 _CUT_SHORT = "The diagnosis crashed, or went past the limit on time or memory."
 _AMPLIFIED = "The reference itself gives another answer once a value is nudged by a millionth."
+_UNRELATED = "It takes nodes that share nothing. That is a sign of damaged memory, and hides which node is at fault."
 _NOT_REPRODUCED = "The failure does not come again once nodes are cut out of the model, not even with all of them."
 
 
@@ -124,6 +125,9 @@ class _FaultSearch:
             return
         if known := first_known(failing, self._job.known, self._trials):
             self.best = DiagnosisState(looks_like=known)
+            return
+        if self._job.is_generated and not is_connected(failing.nodes):
+            self.give_up(_UNRELATED)
             return
         self._record(failing)
         if whole.is_dynamic and self._trials.shows_failure(self._trials.run(failing, static=True)):

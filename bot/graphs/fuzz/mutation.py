@@ -50,6 +50,8 @@ class _Mutation:
         self._in_fp16 = self._dice.chance(0.08)
         self._values: dict[str, Value] = {}  # by the parent's name
         self._changed: set[str] = set()  # the parent's names of the values that follow from a change
+        # These keep their readers, since a compiler may drop the rounding of a pair that feeds no product.
+        self._dequantized = {node.output[0] for node in parent.nodes if node.op_type == "DequantizeLinear"}
 
     def run(self) -> Generated:
         parent, graph, dice = self._parent, self._graph, self._dice
@@ -141,11 +143,13 @@ class _Mutation:
         position = self._data_position(node, operands)
         x = operands[position]
         assert x
+        require(node.input[position] not in self._dequantized)
         operands[position] = views.view_like(self._graph, x) if self._dice.chance(0.25) else self._step(x)
         return self._copy(node, operands)
 
     def _append(self, node: NodeProto, operands: Operands) -> list[Value]:
         """Give the node's result a further reader, or make it an output too."""
+        require(node.output[0] not in self._dequantized)
         results = self._copy(node, operands)
         self._graph.outputs.append(self._step(results[0]) if self._dice.chance(0.85) else results[0])
         if not any(node.output[0] in reads(other) for other in self._parent.nodes):
@@ -169,7 +173,7 @@ class _Mutation:
         return results
 
     def _bypass(self, node: NodeProto, operands: Operands) -> list[Value]:
-        require("Linear" not in node.op_type)  # a compiler may drop the rounding of a pair that feeds no product
+        require("Linear" not in node.op_type and self._dequantized.isdisjoint(node.input))
         x = operands[self._data_position(node, operands)]
         assert x
         return [x]

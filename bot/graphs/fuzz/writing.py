@@ -19,6 +19,7 @@ from bot.graphs.fuzz.building.builder import Generated
 from bot.graphs.fuzz.building.dice import UnfitError
 from bot.graphs.fuzz.models import generate
 from bot.graphs.fuzz.mutation import mutate
+from bot.graphs.fuzz.steering import contents_of, shows_known
 from bot.graphs.inputs.prepare import package
 from bot.graphs.model.opening import open_model
 from bot.graphs.model.ranges import declared_ranges, with_ranges
@@ -53,8 +54,9 @@ def write_generated(job: Generate) -> OwnModel:
     """Write a mutant of the job's parent. If it has none, or no mutant is sound, write the seed's own model."""
     if job.parent:
         for mutant in _mutants(job.parent, job.seed):
-            with suppress(ModelError):
-                return _write(mutant, job.folder)
+            if not shows_known(contents_of(mutant), job.known, job.seed):
+                with suppress(ModelError):
+                    return _write(mutant, job.folder)
     return _write(generate(job.seed), job.folder)
 
 

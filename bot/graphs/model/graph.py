@@ -115,6 +115,16 @@ def depths_of(nodes: Sequence[NodeProto]) -> list[int]:
     return depths
 
 
+def is_connected(nodes: Sequence[NodeProto]) -> bool:
+    """Whether every node is linked to every other, through the tensors that they read and give."""
+    groups: list[set[str]] = []
+    for node in nodes:
+        names = {*reads(node), *node.output} - {""}
+        linked = [group for group in groups if group & names]
+        groups = [group for group in groups if not group & names] + [names.union(*linked)]
+    return len(groups) <= 1
+
+
 def all_reads(nodes: Iterable[NodeProto]) -> list[str]:
     return [name for node in nodes for name in reads(node)]
 

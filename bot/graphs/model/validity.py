@@ -1,5 +1,6 @@
 """Finding violations of ONNX's specification that one or both references accept."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 
@@ -122,8 +123,20 @@ def _fits(node: NodeProto, position: int, data: Shape, shape: Shape) -> bool:
         return len(shape) <= len(data) and all(theirs is None or own in (1, theirs) for own, theirs in pairs)
     if node.op_type in _BY_CHANNEL and len(data) > 1 and attribute(node, "spatial", 1):
         return len(shape) == 1 and data[1] in (None, shape[0])
-    is_per_axis = node.op_type in _QUANTIZING and len(shape) == 1 and shape != [1] and not attribute(node, "block_size")
-    if is_per_axis:
-        axis = attribute(node, "axis", 1)
-        return -len(data) <= axis < len(data) and data[axis] in (None, shape[0])
+    if node.op_type in _QUANTIZING and shape != [1]:
+        return _quantizer_fits(node, data, shape)
     return True
+
+
+def _quantizer_fits(node: NodeProto, data: Shape, shape: Shape) -> bool:
+    """Whether a scale or a zero point has one value for each position along the axis, or for each block."""
+    axis = attribute(node, "axis", 1)
+    block = attribute(node, "block_size")
+    if not block and len(shape) != 1:
+        return True
+    if not -len(data) <= axis < len(data):
+        return False
+    length = data[axis]
+    if length is None:
+        return True
+    return len(shape) == len(data) and shape[axis] == math.ceil(length / block) if block else shape == [length]

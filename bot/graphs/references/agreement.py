@@ -10,6 +10,7 @@ from bot.core.findings import Finding
 from bot.core.settings.schema import Tolerances
 from bot.graphs.model.editing import fixed_value_info, outputs_of
 from bot.graphs.model.graph import to_value
+from bot.graphs.model.validity import first_flaw
 from bot.graphs.references.evaluator import Evaluator, NoOpinionError
 from bot.graphs.references.onnx_runtime import Reference, ReferenceRefusedError, is_runtime_limit
 from bot.graphs.references.specimen import Specimen
@@ -43,6 +44,8 @@ class TrustedReferences:
 
     def evaluate(self, model: ModelProto, feeds: Mapping[str, Any]) -> Specimen | None:
         """Run the model on each reference. Returns None if one refuses it, they disagree, or neither can run it."""
+        if first_flaw(model):
+            return None
         try:
             answers = [values for kind in self._kinds if (values := self._ask(kind, model, feeds))]
         except ReferenceRefusedError:

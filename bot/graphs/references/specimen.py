@@ -12,6 +12,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, compose, numpy_
 from bot.graphs.model.editing import copy_of, fixed_value_info, names_of, outputs_of, rename, with_graph
 from bot.graphs.model.graph import RANDOM, all_reads, all_tensors, fed_inputs, reads, with_own_weights
 from bot.graphs.model.test_data import DataSet
+from bot.graphs.model.validity import first_flaw
 from bot.graphs.references.evaluator import Evaluator
 from bot.graphs.references.onnx_runtime import Reference, ReferenceRefusedError, is_runtime_limit
 
@@ -183,7 +184,7 @@ def evaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path, *, only:
 
 
 def reevaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path) -> Specimen | None:
-    """Evaluate a changed model and declare its inputs and outputs anew. Returns None if the reference refuses it."""
+    """Evaluate a changed model and declare its inputs and outputs anew. Returns None if it is no longer valid."""
     graph = model.graph
     del graph.value_info[:]
     needed_feeds = {}
@@ -194,6 +195,8 @@ def reevaluate(model: ModelProto, feeds: Mapping[str, Any], folder: Path) -> Spe
     for item in graph.output:
         if item.type.HasField("tensor_type"):
             item.type.tensor_type.ClearField("shape")
+    if first_flaw(model):
+        return None
     try:
         specimen = evaluate(model, needed_feeds, folder)
     except ReferenceRefusedError:

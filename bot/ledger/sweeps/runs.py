@@ -11,6 +11,7 @@ from bot.core.terms import STAGES
 from bot.ledger.builds import lanes
 from bot.ledger.incoming import IncomingRun
 from bot.ledger.records import Count, Ledger, RunRecord
+from bot.ledger.sweeps import rules
 from bot.results.tally import Tally
 
 Swept = Collection[tuple[Lane, str]]  # the lanes and builds of all the runs that are being published
@@ -40,6 +41,7 @@ def record_of(ledger: Ledger, incoming: IncomingRun, swept: Swept) -> RunRecord:
         builds=sorted({build.label for build in {result.build for result in results}}),
         counts=_counts(ledger, incoming, swept),
         first_cases=[digest(str(result.case))[:8] for result in results[:_FIRST_CASES]],
+        rules=rules.encode(ledger, results),
     )
 
 

@@ -15,6 +15,7 @@ from bot.core.settings.schema import Settings
 from bot.core.system.files import shipped, write_atomically
 from bot.core.terms import STAGES, Stage
 from bot.ledger.store.state import State
+from bot.ledger.sweeps import rules
 from bot.reports import views
 from bot.reports.night import Night
 from bot.reports.page.cases import CaseRows, script_safe
@@ -25,7 +26,8 @@ from bot.results.tally import Tally, subject_of, tally_by
 from bot.signatures.fingerprint import Signer
 
 _PLACE_OF_DATA = "<the data>"
-_SCRIPTS = ("dom", "address", "overview", "chart", "drawing", "tables", "forward", "details", "start")
+_NIGHTS_OF_RULES = 14
+_SCRIPTS = ("dom", "address", "overview", "chart", "drawing", "tables", "forward", "rules", "details", "start")
 
 
 def write_page(
@@ -42,6 +44,7 @@ def write_page(
         "rates": _rates(night, points),
         "trend": [_series(series, its_points) for series, its_points in points.items()],
         "stages": _stages(night),
+        "rules": [sweep._asdict() for sweep in rules.history(night.ledger, until=night.started)][-_NIGHTS_OF_RULES:],
         "defects": defect_views(night, rows.by_signature, settings.issues, state),
         "way_forward": views.way_forward_view(night.ledger) if night.is_latest else [],
         "issues": issues_url,

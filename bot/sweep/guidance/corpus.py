@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import msgspec
 
@@ -26,6 +26,17 @@ class Corpus(msgspec.Struct):
     hits: dict[str, float] = {}  # by feature, how many models have reached it
     owners: dict[str, str] = {}  # by feature, the name of its entry
     entries: dict[str, Entry] = {}
+    traits: dict[str, int] = {}  # by trait, such as an operator with an attribute, how many seeds have had it
+    least_seconds: dict[str, float] = {}  # by operator, the time of the quickest model that had it
+
+    def time(self, operators: Iterable[str], seconds: float) -> None:
+        for operator in operators:
+            self.least_seconds[operator] = min(seconds, self.least_seconds.get(operator, seconds))
+
+    def count_traits(self, traits: Iterable[str]) -> None:
+        for trait in traits:
+            if trait in self.traits or len(self.traits) < _MOST_FEATURES:
+                self.traits[trait] = self.traits.get(trait, 0) + 1
 
     def count(self, features: Collection[str]) -> None:
         for feature in features:
@@ -59,6 +70,7 @@ class Corpus(msgspec.Struct):
     def fade(self) -> None:
         """Halve the counts. Another night has another build, on which what was exhausted may give something again."""
         self.hits = {feature: max(hits / 2, 1) for feature, hits in self.hits.items()}
+        self.traits = {trait: count // 2 for trait, count in self.traits.items() if count > 1}
         for entry in self.entries.values():
             entry.mutants //= 2
 

@@ -1,4 +1,4 @@
-"""A runner's corpus during a sweep: loading it, feeding it, giving each mutant a parent, and saving it."""
+"""A runner's corpus during a sweep: loading it, feeding it, choosing each guided model by it, and saving it."""
 
 import random
 import threading
@@ -10,16 +10,19 @@ import msgspec
 from msgspec.structs import replace
 
 from bot.core.errors import ModelError
-from bot.core.jobs.graph_jobs import CutPieces
-from bot.core.names import MUTANT
+from bot.core.jobs.graph_jobs import CutPieces, PickSeeds
 from bot.core.records.base import digest
 from bot.core.records.case_list import LARGEST_IN_CORPUS, Job
+from bot.core.records.results import KnownDefect
 from bot.core.system.files import GB, Files, read_tree, tree_files
 from bot.process.workspace import Workspace
 from bot.sources.fetch import Fetched
+from bot.sources.generated import generated_model, random_seed
 from bot.sweep.guidance.corpus import Corpus
 
 CORPUS_KEY = "corpus"  # in the result cache
+_SHARE_OF_MUTANTS = 0.2
+_SEEDS_AT_A_TIME = 12
 _MOST_REAL_MODELS = 10  # that one sweep cuts pieces from
 _LARGEST_REAL_MODEL = GB
 _SECONDS_FOR_PIECES = 60
@@ -27,14 +30,16 @@ _SECONDS_OF_A_SEED = 0.3  # a guess, for a model that has not been timed
 
 
 class Guide:
-    """Keeps the corpus. In a sweep that has no mutants it does nothing, so that such a sweep costs no more."""
+    """Keeps the corpus. In a sweep that has no guided model it does nothing, so that such a sweep costs no more."""
 
     def __init__(self, workspace: Workspace, jobs: Sequence[Job], fixed: Mapping[str, Files]) -> None:
         self._workspace = workspace
-        self._is_on = any(map(_is_mutant, jobs))
+        self._is_on = any(job.guided for job in jobs)
         self._lock = threading.Lock()
         self._dice = random.Random()
         self._real_models = 0
+        self._picking = threading.Lock()
+        self._seeds: list[int] = []  # picked, and still to run
         self._corpus = self._load() if self._is_on else Corpus()
         for signature, files in fixed.items():
             self._seed(f"fixed {signature}", files)
@@ -53,11 +58,31 @@ class Guide:
                 encoded = msgspec.msgpack.encode(self._corpus)
             self._workspace.result_cache.put(CORPUS_KEY, encoded)
 
-    def with_parent(self, job: Job) -> Job:
-        if not _is_mutant(job):
+    def chosen_for(self, job: Job, known: tuple[KnownDefect, ...]) -> Job:
+        """Put a mutant in a guided job's place, or else the seed that promises most."""
+        if not job.guided:
             return job
         with self._lock:
-            return replace(job, files=self._corpus.choose(self._dice))
+            parent = self._corpus.choose(self._dice) if self._dice.random() < _SHARE_OF_MUTANTS else {}
+        if parent:
+            return replace(job, model=generated_model(random_seed(), is_mutant=True), files=parent, avoids=known)
+        with suppress(ModelError):  # the job's own seed serves too
+            return replace(job, model=generated_model(self._next_seed(known)))
+        return job
+
+    def _next_seed(self, known: tuple[KnownDefect, ...]) -> int:
+        with self._picking:
+            if not self._seeds:
+                with self._lock:
+                    seen, least_seconds = dict(self._corpus.traits), dict(self._corpus.least_seconds)
+                job = PickSeeds(
+                    first=random_seed(), count=_SEEDS_AT_A_TIME, seen=seen, least_seconds=least_seconds, known=known
+                )
+                picked = dict(self._workspace.graphs.run(job))
+                with self._lock:
+                    self._corpus.count_traits(trait for traits in picked.values() for trait in traits)
+                self._seeds = list(picked)
+            return self._seeds.pop(0)
 
     def note(self, fetched: Fetched, features: Collection[str], *, seconds: float, passed: bool) -> None:
         """Count what a generated model has reached, and keep the model if it passed and some of that is new."""
@@ -65,6 +90,8 @@ class Guide:
             return
         with self._lock:
             self._corpus.count(features)
+            if passed and fetched.prepared:
+                self._corpus.time(fetched.prepared.operators, seconds)
             taken = self._corpus.would_take(features, seconds) if passed and not fetched.ranged else []
             if taken and (files := _model_with_inputs(fetched.path.parent)):
                 self._corpus.add(fetched.digest, files, taken, seconds)
@@ -90,10 +117,6 @@ class Guide:
             if feature not in self._corpus.hits:
                 self._corpus.count([feature])
                 self._corpus.add(feature, files, self._corpus.would_take([feature], 0), _SECONDS_OF_A_SEED)
-
-
-def _is_mutant(job: Job) -> bool:
-    return job.model.kind == "generated" and job.model.source.endswith(MUTANT)
 
 
 def _model_with_inputs(folder: Path) -> Files:

@@ -73,7 +73,8 @@ class Agenda:
         if model.kind != "generated":
             return static
         static.sort(key=_cost_of_diagnosing)
-        if self._is_static or not has_free_dimension(int(parse_source(model.source).revision or 0)):
+        source = parse_source(model.source)
+        if self._is_static or source.is_mutant or not has_free_dimension(int(source.revision or 0)):
             return static
         return [Variant(variant.backend, variant.precision, _takes_ranges(variant)) for variant in static]
 

@@ -25,7 +25,7 @@ from bot.sweep.verdict import Verdict
 
 _TINY_CPU_SECONDS = 10
 _TINY_GPU_SECONDS = 180
-_GENERATED_SECONDS_WITHOUT_KERNELS = 30
+_GENERATED_SECONDS_WITHOUT_KERNELS = 20
 _FIRST_SHARE_OF_LIMIT = 1 / 6
 _USUAL_SHARE_OF_FP16_TOLERANCE = 1 / 8
 
@@ -126,11 +126,12 @@ class CaseRunner:
         attempt = self._attempt(case, traced, slot, share_of_limit=_FIRST_SHARE_OF_LIMIT)
         if attempt.verdict.symptom != "hang":
             return attempt
-        if not self.patience.is_left:
+        limit = self.tiny_limit(case) or 0
+        if not self.patience.take(limit):
             why = "It may hang or only be slow, and the sweep has used its time for telling which."
             return replace(attempt, verdict=verdicts.skipped(attempt.verdict.stage, "too-slow", why))
         whole = self._attempt(case, job, slot)
-        self.patience.spend(sum(whole.seconds.values()))
+        self.patience.give_back(limit - sum(whole.seconds.values()))
         return replace(whole, reached=attempt.reached)
 
     def _attempt(self, case: ReadyCase, job: CaseJob, slot: Slot, *, share_of_limit: float = 1) -> Attempt:

@@ -12,7 +12,7 @@ from bot.core.settings.schema import Limits
 
 _MODELS_PER_MESSAGE = 3  # how many models are tried for one message's reproducer
 _GOOD_ENOUGH_BYTES = 100_000
-_SHARE_FOR_SLOW_MODELS = 0.05
+_SHARE_FOR_SLOW_MODELS = 0.03
 
 
 class Deadline:
@@ -55,9 +55,10 @@ class DiagnosisBudget:
         budget._minutes = math.inf
         return budget
 
-    def silent_defects(self) -> tuple[KnownDefect, ...]:
-        """The known defects that give no message, from the ledger and from this sweep."""
-        return tuple(defect for defect in self._known if defect.is_silent)
+    @property
+    def known_defects(self) -> tuple[KnownDefect, ...]:
+        """Those of the ledger, and those that this sweep has found."""
+        return tuple(self._known)
 
     def has_reproducer(self, fingerprint: str) -> bool:
         return fingerprint in self._smallest
@@ -105,12 +106,15 @@ class Patience:
         self._started = time.monotonic()
         self._spent = 0.0
 
-    @property
-    def is_left(self) -> bool:
-        return self._spent <= _SHARE_FOR_SLOW_MODELS * (time.monotonic() - self._started)
-
-    def spend(self, seconds: float) -> None:
+    def take(self, seconds: float) -> bool:
+        """Take this much time, if all that was taken before is a small share of the sweep's."""
+        if self._spent > _SHARE_FOR_SLOW_MODELS * (time.monotonic() - self._started):
+            return False
         self._spent += seconds
+        return True
+
+    def give_back(self, seconds: float) -> None:
+        self._spent -= seconds
 
 
 class Stopwatch:

@@ -14,7 +14,7 @@ from bot.core.jobs.graph_jobs import Diagnose, SecondOpinion, Trial, TrialReques
 from bot.core.jobs.prepared import DiagnosisState, Place
 from bot.core.migraphx.coverage import reached_in
 from bot.core.migraphx.switches import Switch, switches_for
-from bot.core.records.results import Cause, Diagnosis
+from bot.core.records.results import Cause, Diagnosis, KnownDefect
 from bot.core.system import activity
 from bot.core.system.files import Files, read_tree
 from bot.core.terms import BUILDING_STAGES, CALIBRATED, NO_REPRODUCER, Stage
@@ -223,12 +223,19 @@ class Diagnoser:
                 wants_places=case.kind == "real",
                 only_locates=only_locates,
                 suspects=case.suspects,
-                known=self.budget.silent_defects() if case.kind == "generated" and verdict.symptom != "error" else (),
+                known=self._known_to(case, verdict),
+                is_generated=case.kind == "generated",
             )
             trials = partial(self._trial, case, verdict, self.runner.tiny_limit(case) or seconds, stopwatch)
             state = self.workspace.graphs.run(job, seconds=seconds + _GRACE_SECONDS, try_on_backend=trials)
             reproducer = read_tree(Path(state.folder)) if state.folder else {}
         return state, reproducer
+
+    def _known_to(self, case: ReadyCase, verdict: Verdict) -> tuple[KnownDefect, ...]:
+        """The defects at which a diagnosis may stop. Only a generated model is not worth a whole one."""
+        if case.kind != "generated" or verdict.symptom == "error":
+            return ()
+        return tuple(defect for defect in self.budget.known_defects if defect.is_silent)
 
     def _trial(
         self, case: ReadyCase, failure: Verdict, most_seconds: float, stopwatch: Stopwatch, request: TrialRequest

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bot.core.backends import BACKENDS
+from bot.core.backends import BACKENDS, REFERENCE_TARGET
 from bot.core.cases import CaseKey, Lane, Variant
 from bot.core.errors import ModelError
 from bot.core.jobs.graph_jobs import Prepare
@@ -33,6 +33,8 @@ from bot.sweep.testing.ready_case import ReadyCase
 from bot.sweep.testing.result_maker import ResultMaker, reused
 from bot.sweep.verdict import Verdict
 
+_SPOILT = f"It fails on {REFERENCE_TARGET.name} already."
+
 ReuseKeys = dict[CaseKey, str]  # the cases that are still to run
 
 
@@ -48,6 +50,14 @@ class _FetchedJob:
     override: Override
     fetched: Fetched
     fetch_seconds: float
+    examined: list[Examination] = field(default_factory=list)  # its cases so far
+
+    def is_spoilt_for(self, case: CaseKey) -> bool:
+        """Whether it is a generated model that the CPU target fails on. A slower backend would only repeat that."""
+        if self.fetched.model.kind != "generated" or self.job.also or not BACKENDS[case.variant.backend].is_migraphx:
+            return False
+        as_on_ref = Variant(REFERENCE_TARGET.name, case.variant.precision, case.variant.dynamic)
+        return any(found.result.variant == as_on_ref and found.result.blame == "compiler" for found in self.examined)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +106,7 @@ class ModelTester:
         with ExitStack() as held:
             started = time.monotonic()
             try:
-                fetched = held.enter_context(self.fetcher.fetch(self.guide.with_parent(job)))
+                fetched = held.enter_context(self.fetcher.fetch(job))
             except ModelError as problem:
                 self.record_all(model, cases, verdicts.of_problem(problem, "fetch"))
                 return
@@ -153,7 +163,9 @@ class ModelTester:
         groups: dict[_Sizes, ReuseKeys] = defaultdict(dict)
         for case, key in keys.items():
             groups[self._sizes_of(case.variant)][case] = key
-        examined = [found for sizes, group in sorted(groups.items()) for found in self._test_group(work, group, sizes)]
+        for sizes, group in sorted(groups.items()):
+            self._test_group(work, group, sizes)
+        examined = work.examined
         if work.fetched.model.kind == "generated":
             self.guide.note(
                 work.fetched,
@@ -162,7 +174,7 @@ class ModelTester:
                 passed=all(found.result.status != "fail" for found in examined),
             )
 
-    def _test_group(self, work: _FetchedJob, keys: ReuseKeys, sizes: _Sizes) -> Iterator[Examination]:
+    def _test_group(self, work: _FetchedJob, keys: ReuseKeys, sizes: _Sizes) -> None:
         """Test the cases that share one set of inputs, and so one run of the reference."""
         with ExitStack() as held:
             started = time.monotonic()
@@ -178,12 +190,15 @@ class ModelTester:
             if work.fetched.model.kind == "real" and prepared.checked:
                 self.guide.take_pieces(work.fetched, data)
             for case, key in keys.items():
+                if work.is_spoilt_for(case):
+                    self.record_all(work.fetched.model, [case], verdicts.skipped("parse", "inconclusive", _SPOILT))
+                    continue
                 ready = self._ready(work, case, prepared, data)
                 with activity.doing(str(case), "waiting for its turn"):
                     found, line = self.cases.test(ready, reuse_key=key, seconds=seconds)
                 self._note(FailingCase(job=work.job, result=found.result, line=line, reuse_key=key, examination=found))
                 seconds = {}  # the first case bears the shared time
-                yield found
+                work.examined.append(found)
 
     @contextmanager
     def _prepared(self, work: _FetchedJob, sizes: _Sizes) -> Iterator[tuple[Prepared, Path]]:

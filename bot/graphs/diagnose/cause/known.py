@@ -11,9 +11,11 @@ from bot.core.records.results import KnownDefect
 from bot.graphs.diagnose.cause.features import attribute_feature, features_of, opset_feature
 from bot.graphs.diagnose.cause.sizes import special_size
 from bot.graphs.diagnose.trials import TrialRunner
-from bot.graphs.model.graph import operator_name, reads
+from bot.graphs.model.graph import main_opset, operator_name, reads
 from bot.graphs.references.draft import Draft
 from bot.graphs.references.specimen import Specimen
+
+_VIEWS = {"Expand", "Slice", "Split", "Transpose"}  # their results are not laid out as usual
 
 
 class Contents:
@@ -27,13 +29,20 @@ class Contents:
         self._sources = [{made_by[name] for name in node.input if name in made_by} for node, _ in nodes]
         self._features = cache(self._features_at)
 
+    def traits(self) -> list[str]:
+        """Name each operator, by itself and with each of its features."""
+        traits = set(self._operators)
+        for position, operator in enumerate(self._operators):
+            traits.update(f"{operator} with {feature}" for feature in self._features(position) if feature)
+        return sorted(traits)
+
     def may_show(self, defect: KnownDefect) -> bool:
         operators = defect.operators
         if not set(operators).issubset(self._operators):
             return False
         if len(operators) == 1:
             positions = (place for place, operator in enumerate(self._operators) if operator == operators[0])
-            return any(self._features(position).issuperset(defect.trigger) for position in positions)
+            return any(self._alike_features(position).issuperset(defect.trigger) for position in positions)
         pairs = zip(self._sources, self._operators, strict=True)
         links = {(source, operator) for sources, operator in pairs for source in sources}
         linked: set[int] = set()
@@ -50,8 +59,13 @@ class Contents:
             draft = Draft.of_node(specimen, node)
             features.update(feature.name for feature in features_of(draft, specimen.values.get(node.output[0])))
             features.add(special_size(draft.tensors()))
-            features.update(map(opset_feature, range(draft.opset + 1, defs.onnx_opset_version() + 1)))
         return features
+
+    def _alike_features(self, position: int) -> set[str]:
+        """The node's features, with those that mean the same to a defect: any later opset, and any other view."""
+        later = range(main_opset(self._specimen.model) + 1, defs.onnx_opset_version() + 1)
+        views = _VIEWS if _VIEWS & self._sources[position] else ()
+        return {*self._features(position), *map(opset_feature, later), *(f"{name} before it" for name in views)}
 
 
 def first_known(failing: Specimen, known: Sequence[KnownDefect], trials: TrialRunner) -> KnownDefect | None:

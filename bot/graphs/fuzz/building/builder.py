@@ -7,10 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from onnx import AttributeProto, NodeProto, helper, numpy_helper, shape_inference
+from onnx import NodeProto, helper, numpy_helper, shape_inference
 
 from bot.graphs.fuzz.building.dice import Dice, Shape, UnfitError, require
-from bot.graphs.fuzz.building.schemas import FIRST_OPSET_WITH_NEGATIVE_AXES, Schema, drawn_attributes, schema_of
+from bot.graphs.fuzz.building.schemas import (
+    FIRST_OPSET_WITH_NEGATIVE_AXES,
+    AttributeType,
+    Schema,
+    drawn_attributes,
+    schema_of,
+)
 from bot.graphs.fuzz.building.values import UNKNOWN, Noise, Value
 from bot.graphs.model.graph import all_reads, ancestors, walk
 from bot.graphs.model.validity import wrong_attributes
@@ -255,13 +261,13 @@ def _names(inputs: Sequence[Value | None]) -> list[str]:
     return names
 
 
-def _as_attribute(argument: Any, attribute_type: int) -> Any:
+def _as_attribute(argument: Any, attribute_type: AttributeType) -> Any:
     """Convert an argument, which is written as the newest opset's input would be, to an older one's attribute."""
     require(not isinstance(argument, Value))
-    converters: Mapping[int, Callable[[Any], Any]] = {
-        AttributeProto.INT: lambda number: int(np.ravel(number)[0]),
-        AttributeProto.FLOAT: float,
-        AttributeProto.FLOATS: lambda numbers: list(map(float, numbers)),
+    converters: Mapping[AttributeType, Callable[[Any], Any]] = {
+        AttributeType.INT: lambda number: int(np.ravel(number)[0]),
+        AttributeType.FLOAT: float,
+        AttributeType.FLOATS: lambda numbers: list(map(float, numbers)),
     }
     require(not isinstance(argument, list | tuple) or argument)
     return converters[attribute_type](argument) if attribute_type in converters else argument

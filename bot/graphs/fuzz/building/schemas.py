@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any, NamedTuple
 
-from onnx import AttributeProto, TensorProto, defs
+from onnx import TensorProto, defs
 
 from bot.graphs.fuzz.building.dice import Dice
 from bot.graphs.fuzz.building.values import TYPES, Value, type_number
@@ -14,6 +14,7 @@ OLDEST_OPSET = 7  # ONNX Runtime runs none before it
 NEWEST_OPSET = 23  # that it runs under every Python that we support
 FIRST_OPSET_WITH_NEGATIVE_AXES = 11
 
+AttributeType = defs.OpSchema.AttrType
 _Option = defs.OpSchema.FormalParameterOption
 TYPE_NAMES = {name: f"tensor({TensorProto.DataType.Name(type_number(name)).lower()})" for name in TYPES}
 # An unsorted TopK has no one right answer, and the other two change what a recipe's inputs must be.
@@ -61,7 +62,7 @@ class Formal(NamedTuple):
 
 
 class Attribute(NamedTuple):
-    type: int
+    type: AttributeType
     is_required: bool
 
 
@@ -93,7 +94,7 @@ def schema_of(operator: str, opset: int) -> Schema | None:
         native=native,
         version=native.since_version,
         inputs=tuple(map(_formal, native.inputs)),
-        attributes={name: Attribute(item.type.value, item.required) for name, item in sorted(native.attributes.items())},
+        attributes={name: Attribute(item.type, item.required) for name, item in sorted(native.attributes.items())},
         least_outputs=native.min_output,
         most_outputs=len(native.outputs),
     )
@@ -126,4 +127,4 @@ def _draw(dice: Dice, name: str, attribute: Attribute, x: Value) -> object:
         return _BY_NAME[name](dice, x)
     if name in _FLAGS:
         return dice.pick(0, 1, 1)
-    return dice.pick(0.25, 0.5, 1.5, 2.0) if attribute.type == AttributeProto.FLOAT else None
+    return dice.pick(0.25, 0.5, 1.5, 2.0) if attribute.type == AttributeType.FLOAT else None

@@ -22,7 +22,7 @@ TYPES = (
 )  # fmt: skip
 
 # Floats are odd multiples of 1/64 below 2. Every float type holds them exactly, and none is a tie when it is rounded.
-_GRID = 64
+GRID = 64
 _LARGEST_INTEGER = 7
 _STREAMS_A_SEED = 7919
 _RANDOM = np.random.RandomState(0)  # It is seeded for each tensor. Unlike NumPy's newer ones, its streams never change.
@@ -89,7 +89,7 @@ class Noise:
         if dtype == "bool":
             return self.integers(shape, 0, 2, dtype)
         if "float" in dtype:
-            return np.asarray((2 * self.integers(shape, -_GRID, _GRID) + 1) / _GRID).astype(dtype)
+            return np.asarray((2 * self.integers(shape, -GRID, GRID) + 1) / GRID).astype(dtype)
         if dtype.startswith("uint"):
             return self.integers(shape, 1, _LARGEST_INTEGER + 1, dtype)
         numbers = self.integers(shape, -_LARGEST_INTEGER, _LARGEST_INTEGER)

@@ -7,6 +7,7 @@ from bot.graphs.fuzz.building.dice import require
 from bot.graphs.fuzz.building.values import UNKNOWN, Value
 
 _MOST_ELEMENTS = 150  # onnx's evaluator takes each one in a loop of Python
+_LEFT_OUT = dict.fromkeys(("antialias", "exclude_outside", "cubic_coeff_a", "extrapolation_value"))  # of Resize
 _COORDINATES = ("half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel", "half_pixel_symmetric")
 
 
@@ -19,7 +20,7 @@ def resize(graph: GraphBuilder, x: Value, operator: str) -> Value:
     if graph.opset < 11:
         return graph.node(operator, x, scales=scales, mode="nearest")
     how = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    return graph.node(operator, x, scales=scales, **how, **_unused_roi(graph), axes=None, antialias=None)
+    return graph.node(operator, x, scales=scales, **how, **_unused_roi(graph), **_LEFT_OUT, axes=None)
 
 
 def _unused_roi(graph: GraphBuilder) -> dict[str, object]:
@@ -43,8 +44,9 @@ def _any_resize(graph: GraphBuilder, x: Value) -> Value:
     if dice.chance(0.5):
         named |= {"sizes": [*kept, *sizes], "scales": np.zeros(0, np.float32) if graph.opset < 13 else None}
     axes = dice.each_maybe_negative(range(x.rank - 2, x.rank), x.rank) if names_axes else None
-    fixed = {"antialias": None, "exclude_outside": None, "cubic_coeff_a": None, "extrapolation_value": None}
-    return graph.node("Resize", x, mode=mode, coordinate_transformation_mode=coordinates, axes=axes, **fixed, **named)
+    return graph.node(
+        "Resize", x, mode=mode, coordinate_transformation_mode=coordinates, axes=axes, **_LEFT_OUT, **named
+    )
 
 
 def grid_sample(graph: GraphBuilder, x: Value, operator: str) -> Value:

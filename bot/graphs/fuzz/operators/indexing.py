@@ -86,7 +86,7 @@ def one_hot(graph: GraphBuilder, x: Value, operator: str) -> Value:
     depth = dice.size()
     indices = graph.input_from(_indices(graph, x.shape, depth))
     values = graph.operand((2,), x.dtype)
-    return graph.node(operator, indices, depth=dice.pick(depth, [depth]), values=values, axis=dice.between(-1, x.rank))
+    return graph.node(operator, indices, depth=depth, values=values, axis=dice.between(-1, x.rank))
 
 
 def top_k(graph: GraphBuilder, x: Value, operator: str) -> Value:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bot.graphs.fuzz.building.builder import GraphBuilder, Step
 from bot.graphs.fuzz.building.dice import along, require
-from bot.graphs.fuzz.building.values import Value
+from bot.graphs.fuzz.building.values import GRID, Value
 from bot.graphs.fuzz.operators import layout
 from bot.graphs.fuzz.operators.catalog import one_of
 from bot.graphs.fuzz.operators.products import conv_parts
@@ -15,6 +15,7 @@ from bot.graphs.fuzz.steps import branches
 from bot.graphs.fuzz.steps.arithmetic import (
     binary,
     broadcast_back,
+    combined,
     convert,
     on_either_side,
     reduce,
@@ -156,6 +157,18 @@ def _pair(graph: GraphBuilder, x: Value, dtype: str, axis: int | None = None) ->
     return graph.node("DequantizeLinear", quantized, *parameters, axis=axis)
 
 
+def _lossless_pair(graph: GraphBuilder, x: Value) -> Value:
+    """Add an input that is quantized and dequantized. Its values fit, so an optimizer may rightly drop the pair."""
+    require(x.dtype == "float32")
+    parameters = (graph.constant(1 / GRID, "float32"), graph.constant(0, "int8"))
+    quantized = graph.node("QuantizeLinear", graph.input(graph.dice.partner(x.shape)), *parameters)
+    return combined(graph, x, graph.node("DequantizeLinear", quantized, *parameters))
+
+
+def _each_part_flattened(graph: GraphBuilder, x: Value) -> Value:
+    return branches.left_apart(graph, graph.apply_to_each(one_of("Flatten Squeeze"), branches.parts(graph, x)))
+
+
 def _quantized_weights(graph: GraphBuilder, shape: tuple[int, ...], dtype: str, axis: int | None) -> Value:
     parameters = quantizer(graph, () if axis is None else (shape[axis],), dtype)
     return graph.node("DequantizeLinear", graph.weight(shape, dtype), *parameters, axis=axis)
@@ -201,13 +214,13 @@ STEPS: tuple[Step, ...] = (
     chain(_plain_conv, shift, one_of("Relu")),
     chain(_plain_conv, _scale_one_part),
     chain(shift, _plain_conv),
-    _convs_side_by_side,
+    *[_convs_side_by_side] * 2,
     chain(one_of("Pad"), one_of("Conv MaxPool AveragePool")),
     chain(_by_weights, scale),
     chain(with_constant("Add", "Mul"), _by_weights),
     chain(with_constant("Add", "Mul"), _transpose, _by_weights),
     chain(one_of("MatMul"), _slice),
-    chain(one_of("MatMul"), _transpose, one_of("Reshape")),
+    chain(one_of("MatMul"), _transpose, one_of("Reshape Flatten Identity")),
     chain(one_of("MatMul"), binary),
     chain(view, one_of("MatMul")),
     _product_of_broadcasts,
@@ -215,7 +228,9 @@ STEPS: tuple[Step, ...] = (
     chain(_concat, one_of("Concat Slice Split")),
     chain(unary, _concat, unary),
     chain(_transpose, one_of("Split Slice")),
+    _each_part_flattened,
     _choice_by_gather,
+    _lossless_pair,
     _attention,
     _normalization,
     _gelu,
