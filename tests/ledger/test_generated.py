@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from bot.ledger.sweeps import rules
 from tests.rigs.story import PASS, build, reduced, said, skip, throw, with_trigger, wrong
 
 BROKEN = throw("Shapes do not match", "compile")
@@ -156,3 +157,33 @@ def test_only_an_open_issue_holds_back_what_looks_like_it(story, known):
         story.github.close_issue(issue, "not_planned")
     story.sweep(generated(s1=by_pass(wrong("Concat"), "simplify_reshapes", "Transpose Concat")), build(17))
     assert story.issue("Concat").state == "open"
+
+
+def test_the_list_of_cases_brings_a_runner_the_known_defects_and_then_their_fixed_reproducers(story):
+    def selected():
+        assert story.command("select", "fuzz:2", "--out", "night.json") == 0
+        return json.loads(Path("night.json").read_text())
+
+    story.sweep(generated(s1=CUBIC))
+    (issue,) = story.issues
+    assert [defect["trigger"] for defect in selected()["known_defects"]] == [["mode=cubic"]]
+    assert "fixed" not in selected()
+    story.sweep(story.stored(issue, PASS), build(15))
+    assert "known_defects" not in selected()
+    assert list(selected()["fixed"][story.signature(issue).id]) == ["model.onnx"]
+
+
+def test_each_sweep_keeps_the_rules_of_all_its_shards(story):
+    shards = {"1/2": ["find_a", "<b>"], "2/2": ["find_b"]}
+    folders = [
+        story.results(generated(s1=PASS | {"rules": names}), build(14), sweep="one", shard=shard)
+        for shard, names in shards.items()
+    ]
+    story.publish(*folders)
+    story.sweep({"real": PASS}, build(15))
+    story.sweep(generated(s2=PASS | {"rules": ["find_b", "find_c"]}), build(16))
+    history = [sweep[1:] for sweep in rules.history(story.ledger, until=story.github.now())]
+    assert history == [
+        (["find_a", "find_b"], ["find_a", "find_b"], []),
+        (["find_b", "find_c"], ["find_c"], ["find_a"]),
+    ]

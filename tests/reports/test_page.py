@@ -362,3 +362,14 @@ def test_a_case_has_its_checklist_and_the_page_has_the_way_forward(page):
     ]
     assert "The rest of the model was run, and passed." in page.find("#detail-body").text
     assert HOSTILE in page.find("#detail-body").text
+
+
+@pytest.mark.slow
+def test_the_rules_that_generated_models_reached_are_shown_night_by_night(page):
+    page.publish(FIRST)
+    assert not page.find("#rules").is_displayed()
+    page.publish({"fuzz/1": PASS | {"rules": ["find_a", "find_b"]}}, {"fuzz/2": PASS | {"rules": ["find_b", "find_c"]}})
+    assert page.texts("#rules tbody tr:first-child td") == ["2026-03-03 00:00 UTC", "2", "1", "1"]
+    assert page.texts("#rules tbody tr:last-child td") == ["2026-03-02 00:00 UTC", "2", "2", "0"]
+    page.find("#rules td:last-child summary").click()
+    assert page.texts("#rules details[open] p") == ["find_a"]

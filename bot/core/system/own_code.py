@@ -30,8 +30,8 @@ def preparing_code_digest() -> str:
 
 
 def generating_code_digest() -> str:
-    """Hash the code that decides what the generator writes. That includes running the references, and preparing."""
-    return _digest("graphs/fuzz/**/*.py", "graphs/fuzz/**/*.txt", "backends/ort.py", *_PREPARING)
+    """Hash the code that decides what the generator writes. It draws on most of the code for graphs."""
+    return _digest("graphs/**/*.py", "graphs/fuzz/**/*.txt", "backends/ort.py", *_PREPARING)
 
 
 def translating_code_digest() -> str:

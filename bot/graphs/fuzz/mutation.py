@@ -106,7 +106,7 @@ class _Mutation:
         require(len(results) == len(node.output))
         self._values.update(zip(node.output, results, strict=True))
 
-    def _copy(self, node: NodeProto, operands: Operands) -> list[Value]:
+    def _copy(self, node: NodeProto, operands: Operands, *, must_infer: bool = False) -> list[Value]:
         """Add the node as it is. Its results keep their forms as long as all that it reads does."""
         graph = self._graph
         forms = [self._form(name) for name in node.output]
@@ -119,7 +119,7 @@ class _Mutation:
         copied = copy_of(node)
         rename(copied, {name: value.name for name, value in read.items()})
         copied.ClearField("name")
-        if any(Form(value.shape, value.dtype) != self._form(name) for name, value in read.items()):
+        if must_infer or any(Form(value.shape, value.dtype) != self._form(name) for name, value in read.items()):
             require(not node.domain and not subgraphs(node))
             forms = graph.infer(copied, read.values(), len(forms))
         return graph.add(copied, read.values(), forms)
@@ -167,10 +167,8 @@ class _Mutation:
         siblings = self._dice.pick(*(group for group in _SIBLINGS if node.op_type in group))
         require(operands[0] and operands[0].is_float)
         swapped = copy_of(node)
-        swapped.op_type = self._dice.choice(siblings)
-        results = self._copy(swapped, operands)
-        require(swapped.op_type != node.op_type)
-        return results
+        swapped.op_type = self._dice.pick(*(name for name in siblings if name != node.op_type))
+        return self._copy(swapped, operands, must_infer=True)
 
     def _bypass(self, node: NodeProto, operands: Operands) -> list[Value]:
         require("Linear" not in node.op_type and self._dequantized.isdisjoint(node.input))

@@ -134,8 +134,10 @@ def _multi_head_attention(
     return _attend(*(_split_heads(part, num_heads) for part in (query, key, value)), scale=scale, added=offsets)
 
 
-def _attention(x: Array, weights: Array, bias: Array, mask: Array | None = None, **attributes: Any) -> Array:
-    query, key, value = np.split(x @ weights + bias, 3, axis=-1)
+def _attention(
+    x: Array, weights: Array, bias: Array | None = None, mask: Array | None = None, **attributes: Any
+) -> Array:
+    query, key, value = np.split(_plus(x @ weights, bias), 3, axis=-1)
     return _multi_head_attention(query, key, value, None, mask, **attributes)
 
 
