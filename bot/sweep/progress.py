@@ -67,7 +67,8 @@ class Progress:
             line += " (reused)"
         if result.flaky:
             line += " (flaky)"
-        why = f": {result.notes[0][:_LONGEST_NOTE]}" if result.status == "skip" and result.notes else ""
+        needs_why = result.status == "skip" or (result.status == "fail" and result.kind == "generated")
+        why = f": {result.notes[0][:_LONGEST_NOTE]}" if needs_why and result.notes else ""
         words = f"{line}: {outcome(result)}{why}".split()
         say(" ".join(words))
 

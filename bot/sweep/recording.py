@@ -32,6 +32,7 @@ class Recorder:
 
     def __init__(self, workspace: Workspace, writer: ResultsWriter, run: Run, show: Callable[[Result], None]) -> None:
         self.run = run
+        self.left_out: set[str] = set()  # the generated models that there was no time for
         self._workspace = workspace
         self._writer = writer
         self._show = show
@@ -51,7 +52,10 @@ class Recorder:
         """Write a result, and return the position of its line. A generated model that was not run leaves none."""
         with self._lock:
             position = self._writer.count
-            if self._ended or (result.kind == "generated" and result.reason == "not-run"):
+            if self._ended:
+                return position
+            if result.kind == "generated" and result.reason == "not-run":
+                self.left_out.add(result.model)
                 return position
             written = self._writer.add(result, log, reproducer)
             if reusable:

@@ -28,7 +28,7 @@ from bot.core.records.results import Build, Result
 from bot.core.records.run import Run, RunState
 from bot.core.settings.schema import Settings
 from bot.core.system import activity
-from bot.core.system.console import say
+from bot.core.system.console import plural, say
 from bot.core.terms import DOING, Stage
 from bot.process.workspace import Workspace
 from bot.results.folder import Folder
@@ -275,6 +275,8 @@ class _RunningSweep:
             self._check_everywhere()
             yield tasks
         yield [partial(self._do_if_in_time, job) for job in jobs[end:]]
+        if count := len(self.recorder.left_out):
+            say(f"limits.sweep-minutes left no time for {count:,} of {plural(len(jobs) - end, 'generated model')}.")
         self._check_everywhere()
 
     def _do(self, job: Job, urgency: int) -> None:
@@ -287,9 +289,9 @@ class _RunningSweep:
             self._check_everywhere()
 
     def _do_if_in_time(self, job: Job, urgency: int) -> None:
-        """Test a generated model. Once the time is up, the rest leave no trace."""
+        """Test a generated model. Once the time is up, it is only counted."""
         if self.tester.deadline.passed:
-            self.progress.grow(-self.agenda.count([job]))
+            self.recorder.left_out.add(job.model.name)
         else:
             self._do(self.tester.guide.chosen_for(job, self.tester.budget.known_defects), urgency)
 

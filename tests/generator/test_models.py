@@ -18,11 +18,11 @@ from bot.graphs.fuzz.building.dice import Dice, UnfitError
 from bot.graphs.fuzz.models import generate
 from bot.graphs.fuzz.operators.catalog import RECIPES, rows
 from bot.graphs.fuzz.survey import survey_version
-from bot.graphs.fuzz.writing import write_generated
+from bot.graphs.fuzz.writing import agreed_outputs, write_generated
 from bot.graphs.model.graph import all_nodes, all_reads, captured, main_opset, subgraphs
 from bot.graphs.model.ranges import declared_ranges
 from bot.graphs.model.validity import first_flaw
-from tests.rigs import tools
+from tests.rigs import models, tools
 
 DIGEST = """
 import hashlib
@@ -136,6 +136,21 @@ def test_an_operator_with_no_recipe_is_drawn_from_its_schema_alone():
 def test_our_definition_of_a_contrib_operator_agrees_with_onnx_runtime(operator):
     (row,) = [row for row in rows() if row.operator == operator]
     assert survey_version(operator, row.opsets).dtypes[0] == row.dtypes[0]
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "SkipLayerNormalization(x, x, w)",
+        "SkipSimplifiedLayerNormalization(x, x, w)",
+        "Attention<num_heads = 2>(x, packed)",
+        "QuickGelu(x)",
+    ],
+)
+def test_a_definition_has_onnx_runtime_s_defaults_since_a_reproducer_drops_all_that_it_can(node):
+    graph = f"(float[1,3,4] x) => (float[1,3,4] y) {{ y = com.microsoft.{node} }}"
+    inputs = {"x": np.sin(np.arange(12, dtype=np.float32)).reshape(1, 3, 4)}
+    assert agreed_outputs(models.parse(graph, w=(4,), packed=(4, 12)), inputs, Path())["y"].shape == (1, 3, 4)
 
 
 @pytest.mark.parametrize(("opset", "inputs", "attributes"), [(9, 1, ["axes", "ends", "starts"]), (13, 4, [])])

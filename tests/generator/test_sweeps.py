@@ -67,6 +67,18 @@ def test_the_seeds_that_the_sweep_s_minutes_leave_no_time_for_leave_no_line(swee
     assert "pass" in verdicts
     assert "not-run" not in verdicts
     assert len(results) < 3000
+    assert "of 3,000 generated models." in sweep.output
+
+
+@pytest.mark.slow
+def test_a_guided_sweep_that_was_stopped_goes_on_with_as_many_models_as_it_lacks(sweep):
+    first = sweep("fuzz:3", backend="ort-cpu")
+    run = json.loads(Path("out/run.json").read_text())
+    Path("out/run.json").write_text(json.dumps(run | {"state": "cancelled", "health": run["health"] | {"results": 2}}))
+    Path("out/results.jsonl").write_text("".join(Path("out/results.jsonl").read_text().splitlines(keepends=True)[:2]))
+    second = sweep("fuzz:3", backend="ort-cpu")
+    assert len(second) == 3
+    assert len(first.keys() & second.keys()) == 2
 
 
 @pytest.mark.slow
@@ -94,10 +106,11 @@ def test_a_failure_is_filed_and_kept_by_its_reproducer_and_its_like_is_not_diagn
 
 
 @pytest.mark.slow
-def test_a_seed_with_a_free_dimension_runs_dynamic_and_a_large_one_only_compiles_on_the_cpu_target(sweep, migraphx):
+def test_a_seed_with_a_free_dimension_runs_dynamic_and_a_large_one_only_compiles_on_ref(sweep, triage, migraphx):
     large = next(seed for seed in itertools.count() if sum(data.size for data in generate(seed).inputs.values()) > 1e5)
     results = sweep("fuzz:1@19", f"fuzz:1@{large}", "--no-diagnose")
     assert results["19"]["dynamic"]
+    assert "fp32 dynamic" in triage("repro", "fuzz/19", "--backend", "ort-cpu")
     assert results["19"]["inputs"][0]["ranges"][0] == [2, 3]
     assert (results[str(large)]["status"], results[str(large)]["stage"]) == ("pass", "compile")
 

@@ -4,7 +4,7 @@ Each function takes the node's inputs and attributes. One that it does not name 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -16,6 +16,7 @@ from bot.tensors.values import Array
 
 _erf = np.vectorize(math.erf, otypes=[np.float64])
 _MASKED = -10000.0
+_EPSILON = 1e-12  # of the normalizations that skip
 _NIBBLE = 4
 _MIDDLE_OF_A_NIBBLE = 8
 
@@ -52,12 +53,20 @@ def _rms_normalization(x: Array, scale: Array, *, axis: int = -1, epsilon: float
     return x / np.sqrt(np.mean(x * x, axis=axes, keepdims=True) + epsilon) * scale
 
 
-def _skip_rms_normalization(x: Array, skip: Array, scale: Array, bias: Array | None = None, *, epsilon: float) -> Any:
+def _skip_rms_normalization(
+    x: Array, skip: Array, scale: Array, bias: Array | None = None, *, epsilon: float = _EPSILON
+) -> Any:
     return _rms_normalization(_plus(x + skip, bias), scale, epsilon=epsilon)
 
 
 def _skip_normalization(
-    x: Array, skip: Array, scale: Array, shift: Array | None = None, bias: Array | None = None, *, epsilon: float
+    x: Array,
+    skip: Array,
+    scale: Array,
+    shift: Array | None = None,
+    bias: Array | None = None,
+    *,
+    epsilon: float = _EPSILON,
 ) -> Any:
     total = _plus(x + skip, bias)
     return _plus(_rms_normalization(total - total.mean(axis=-1, keepdims=True), scale, epsilon=epsilon), shift)
@@ -193,7 +202,7 @@ def _matmul_n_bits(
     *,
     K: int,
     N: int,
-    bits: int,
+    bits: int = _NIBBLE,
     block_size: int,
 ) -> Array:
     _supports(bits == _NIBBLE and groups is None and (zero_points is None or zero_points.dtype == np.uint8))
@@ -235,7 +244,7 @@ def _global_average(x: Array, *, channels_last: int = 0) -> Any:
     return x.mean(axis=tuple(axes), keepdims=True)
 
 
-def _average_pool(x: Array, *, kernel_shape: list[int], strides: list[int]) -> Any:
+def _average_pool(x: Array, *, kernel_shape: list[int], strides: Sequence[int] = ()) -> Any:
     windows = sliding_window_view(x, (1, 1, *kernel_shape))
     strided = windows[(slice(None), slice(None), *(slice(None, None, stride) for stride in strides))]
     return strided.mean(axis=tuple(range(x.ndim, 2 * x.ndim)))

@@ -1,6 +1,6 @@
 """Which cases of a job this run has to test."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import product, starmap
 
 from msgspec.structs import replace
@@ -31,6 +31,12 @@ def _cost_of_diagnosing(variant: Variant) -> tuple[bool, bool]:
     return traits.compiles_for_gpu, traits is not REFERENCE_TARGET
 
 
+def _without_guided(jobs: Sequence[Job], count: int) -> list[Job]:
+    """Drop so many guided jobs. An unfinished run has done those under other names."""
+    dropped = set([position for position, job in enumerate(jobs) if job.guided][:count])
+    return [job for position, job in enumerate(jobs) if position not in dropped]
+
+
 class Agenda:
     """The cases to test, less those in `done`: the results of an unfinished run that this one resumes."""
 
@@ -41,15 +47,15 @@ class Agenda:
         lanes: Sequence[Lane],
         settings: Settings,
         options: Options,
-        done: Iterable[Result],
+        done: Collection[Result],
     ) -> None:
-        self.jobs = jobs
         self._listed = {job.model.name for job in jobs}
         self._lanes = lanes
         self._settings = settings
         self._named_precisions = options.precisions
-        self._is_static = options.shapes == "static"
         self._done = {result.case for result in done}
+        chosen = {result.model for result in done if result.kind == "generated"} - self._listed
+        self.jobs = _without_guided(jobs, count=len(chosen))
         precisions = options.precisions or settings.precisions
         backends = dict.fromkeys(lane.backend for lane in lanes)
         self._usual = list(starmap(Variant, product(backends, precisions, _dynamic_or_not(options.shapes, settings))))
@@ -74,7 +80,7 @@ class Agenda:
             return static
         static.sort(key=_cost_of_diagnosing)
         source = parse_source(model.source)
-        if self._is_static or source.is_mutant or not has_free_dimension(int(source.revision or 0)):
+        if source.is_mutant or not has_free_dimension(int(source.revision or 0)):
             return static
         return [Variant(variant.backend, variant.precision, _takes_ranges(variant)) for variant in static]
 

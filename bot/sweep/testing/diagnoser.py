@@ -115,17 +115,13 @@ class Diagnoser:
         size = case.fetched.model.size
         lacks_cause = self.lacks_cause(case, verdict)
         with budget.lock:
+            is_generated_error = case.kind == "generated" and verdict.symptom == "error"
+            if is_generated_error and not budget.needs_first_reproducer(fingerprint):
+                noted = verdict.with_note("This error has been diagnosed already.")
+                return Diagnosed(verdict=noted, cut_short=lacks_cause)
             only_locates = not lacks_cause and not budget.wants_reproducer(fingerprint, size)
             if only_locates and not case.needs_places:
                 return Diagnosed(verdict=verdict)
-            if (
-                case.kind == "generated"
-                and verdict.symptom == "error"
-                and not budget.needs_first_reproducer(fingerprint)
-            ):
-                return Diagnosed(
-                    verdict=verdict.with_note("This error has a reproducer already."), cut_short=lacks_cause
-                )
             seconds = budget.seconds_for(known=case.job.diagnosed, sweep_seconds=self.deadline.seconds_left)
             if seconds is None:
                 verdict = _unless_unwitnessed(
@@ -170,6 +166,8 @@ class Diagnoser:
         budget.note(fingerprint, size, diagnosis)
         if state.gave_up and not reproducer and not state.false_alarm:
             verdict = verdict.with_note(NO_REPRODUCER + state.gave_up)
+        if case.kind == "generated" and diagnosis and not diagnosis.evaluator_agrees:
+            verdict = verdict.with_note("It is not filed, since onnx's evaluator cannot confirm its reproducer.")
         lacks_trigger = verdict.symptom != "error" and diagnosis is not None and diagnosis.cause.trigger is None
         revised = self._revise(_unless_unexplained(case, verdict, state), state)
         return Diagnosed(
