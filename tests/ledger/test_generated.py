@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bot.ledger.sweeps import rules
-from tests.rigs.story import PASS, build, reduced, said, skip, throw, with_trigger, wrong
+from tests.rigs.story import PASS, build, diagnosed, fail, reduced, said, skip, throw, with_trigger, wrong
 
 BROKEN = throw("Shapes do not match", "compile")
 
@@ -187,3 +187,28 @@ def test_each_sweep_keeps_the_rules_of_all_its_shards(story):
         (["find_a", "find_b"], ["find_a", "find_b"], []),
         (["find_b", "find_c"], ["find_c"], ["find_a"]),
     ]
+
+
+def empty_in(operator, file):
+    error = fail(f"migraphx_parse_onnx: Error: ./src/{file}.hpp:7: compute_shape: {operator} is refused", "parse")
+    return diagnosed(error, operator, nodes=1, trigger=["an empty tensor"])
+
+
+@pytest.mark.parametrize(
+    ("known", "new", "is_filed"),
+    [
+        (with_trigger("Selu", "infinity"), with_trigger("Selu", "large values", "float16 input"), False),
+        (with_trigger("Resize", "Expand before it"), with_trigger("Upsample", "Transpose before it"), False),
+        (with_trigger("Unsqueeze", "a scalar"), with_trigger("Unsqueeze", "Min before it"), False),
+        (empty_in("Clip", "broadcast"), empty_in("Gemm", "broadcast"), False),
+        (empty_in("Clip", "broadcast"), with_trigger("Clip", "an empty tensor", how="crash"), False),
+        (empty_in("Clip", "broadcast"), empty_in("Pad", "pad"), True),
+        (with_trigger("Cast", "infinity"), with_trigger("Cast", "bool output"), True),
+        (with_trigger("MaxPool", "ceil_mode=1"), with_trigger("MaxPool"), True),
+        (with_trigger("Selu", "infinity"), with_trigger("Trilu", "infinity"), True),
+    ],
+)
+def test_another_form_of_an_operator_s_known_defect_waits_for_its_fix(story, known, new, is_filed):
+    story.sweep(generated(s1=known))
+    story.sweep(generated(s2=new))
+    assert len(story.issues) == 1 + is_filed
