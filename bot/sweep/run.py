@@ -104,6 +104,11 @@ def _awaits_rest(options: Options, result: Result) -> bool:
     return options.tests_rest and result.may_hide_defects and result.rest is None
 
 
+def _takes_time_left(job: Job) -> bool:
+    """Whether it is a generated model that no issue waits for."""
+    return job.model.kind == "generated" and not job.also
+
+
 def workflow_url() -> str:
     server = os.environ.get("GITHUB_SERVER_URL")
     repository = os.environ.get("GITHUB_REPOSITORY")
@@ -268,15 +273,14 @@ class _RunningSweep:
 
     def _rounds(self) -> Iterator[list[Task]]:
         """Yield the models, the rest of those that fail, and last the generated models, which take the time left."""
-        jobs = self.agenda.jobs
-        end = max((place + 1 for place, job in enumerate(jobs) if job.model.kind != "generated"), default=0)
-        yield [partial(self._do, job) for job in jobs[:end]]
+        yield [partial(self._do, job) for job in self.agenda.jobs if not _takes_time_left(job)]
         if tasks := RestTester(self.tester, show=self.progress.note, check_health=self._check_everywhere).tasks():
             self._check_everywhere()
             yield tasks
-        yield [partial(self._do_if_in_time, job) for job in jobs[end:]]
+        last = list(filter(_takes_time_left, self.agenda.jobs))
+        yield [partial(self._do_if_in_time, job) for job in last]
         if count := len(self.recorder.left_out):
-            say(f"limits.sweep-minutes left no time for {count:,} of {plural(len(jobs) - end, 'generated model')}.")
+            say(f"limits.sweep-minutes left no time for {count:,} of {plural(len(last), 'generated model')}.")
         self._check_everywhere()
 
     def _do(self, job: Job, urgency: int) -> None:

@@ -242,7 +242,9 @@ def without_witness(verdict: Verdict, *, was_sought: bool) -> Verdict:
     else:
         why += "The diagnosis did not get as far as looking for a second witness. Give it more time."
     figures = "; ".join(finding.description for finding in verdict.wrong)
-    return replace(skipped(verdict.stage, "inconclusive", why, figures), title=verdict.title, lacks_witness=True)
+    return replace(
+        skipped(verdict.stage, "inconclusive", why, figures, *verdict.notes), title=verdict.title, lacks_witness=True
+    )
 
 
 def invalid(verdict: Verdict, why: str) -> Verdict:

@@ -188,3 +188,13 @@ def test_a_rare_feature_gets_more_mutants_and_no_entry_gets_all():
     parents = Counter(corpus.choose(dice)["name"] for _ in range(200))
     assert parents[b"rare"] > 3 * parents[b"common"] > 0
     assert Corpus().choose(dice) == {}
+
+
+def test_another_night_forgets_what_was_seen_once_and_has_no_entry():
+    corpus = Corpus()
+    offer(corpus, "kept", "a")
+    corpus.count(["once", "often"])
+    for _ in range(7):
+        corpus.count(["often"])
+    corpus.fade()
+    assert corpus.hits == {"a": 1, "often": 4}

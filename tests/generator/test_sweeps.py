@@ -146,7 +146,7 @@ def test_guided_sweeps_keep_a_corpus_of_what_fired_rules_with_pieces_and_fixed_r
 
     triage("sweep", "fuzz:60", "--backend", "ort-cpu", "--out", "second")
     assert any(item["model"].endswith("-mutant") for item in lines("second"))
-    assert first.hits.keys() <= stored_corpus().hits.keys()
+    assert first.owners.keys() <= stored_corpus().hits.keys()
 
 
 @pytest.mark.driver

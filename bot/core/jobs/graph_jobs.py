@@ -210,8 +210,7 @@ class TrialRequest(msgspec.Struct, frozen=True):
     folder: Path
     seconds: float
     environment: dict[str, str] = {}
-    on_ref: bool = False  # on the reference target of the same build
-    on_optimizer: bool = False  # and after its optimizer
+    other_backend: str = ""  # to run on instead, in the same build
     in_fp32: bool = False
     to_the_end: bool = False  # and not only as far as the failure that is being diagnosed
     exact_form: bool = False  # each output must have the very type and shape of the reference's

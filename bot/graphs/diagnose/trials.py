@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 from onnx import numpy_helper
 
+from bot.core.backends import OPTIMIZER, REFERENCE_TARGET
 from bot.core.findings import Finding
 from bot.core.jobs.graph_jobs import Diagnose, Trial, TrialRequest
 from bot.core.terms import Ranges
@@ -76,12 +77,14 @@ class TrialRunner:
         It is stopped after `most_seconds`, or if it takes far longer than `like`, a trial of similar work.
         """
         self._write(specimen, {} if static else self.free_axes.of_inputs(specimen))
+        other_backend = OPTIMIZER.name if on_optimizer else ""
+        if on_ref or (self._checks_forms and self._job.tries_ref):
+            other_backend = REFERENCE_TARGET.name
         request = TrialRequest(
             folder=self._folder,
             seconds=most_seconds or self._time_limit(specimen, like),
             environment=environment or {},
-            on_ref=on_ref or (self._checks_forms and self._job.tries_ref),
-            on_optimizer=on_optimizer,
+            other_backend=other_backend,
             in_fp32=in_fp32 or self._checks_forms,
             to_the_end=to_the_end or self._checks_forms,
             exact_form=self._checks_forms,

@@ -1,6 +1,7 @@
 """Generating a seed's model: a few single operators, a graph, or a graph with a free dimension."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import get_args
 
@@ -65,14 +66,13 @@ def _first_shape(dice: Dice, sizes: tuple[int, int] | None) -> Shape:
     if sizes:
         return dice.shape_near_thresholds(*sizes)
     shapes = (dice.shape() for _ in itertools.count())
-    return next(shape for shape in shapes if Value("", shape, "").size <= _MOST_IN_A_SMALL_INPUT)
+    return next(shape for shape in shapes if math.prod(shape) <= _MOST_IN_A_SMALL_INPUT)
 
 
 def _single_operators(seed: int, dice: Dice, sizes: tuple[int, int] | None) -> Generated:
     """Make a model of operators that share nothing. The first one's version is drawn, and sets the opset."""
     first = _some_row(dice, rows())
     graph = _builder(seed, dice, dice.choice(first.opsets), sizes)
-    graph.is_thorough = True
     _add_single(graph, first, sizes)
     for _ in range(_PARTS - 1):
         _add_single(graph, _some_row(dice, list(rows_in(graph.opset).values())), sizes)

@@ -10,6 +10,7 @@ from bot.core.system.files import Files
 
 MOST_ENTRIES = 400
 _MOST_FEATURES = 20_000
+_MOST_REAL_MODELS = 5000
 _LEAST_SECONDS = 0.3  # what a model costs beside its compiles
 _TIMES_AS_QUICK = 2  # as a feature's entry, to take its place
 
@@ -28,6 +29,10 @@ class Corpus(msgspec.Struct):
     entries: dict[str, Entry] = {}
     traits: dict[str, int] = {}  # by trait, such as an operator with an attribute, how many seeds have had it
     least_seconds: dict[str, float] = {}  # by operator, the time of the quickest model that had it
+    cut: list[str] = []  # the digests of the last real models that gave pieces
+
+    def note_cut(self, digest: str) -> None:
+        self.cut = [*self.cut, digest][-_MOST_REAL_MODELS:]
 
     def time(self, operators: Iterable[str], seconds: float) -> None:
         for operator in operators:
@@ -69,7 +74,8 @@ class Corpus(msgspec.Struct):
 
     def fade(self) -> None:
         """Halve the counts. Another night has another build, on which what was exhausted may give something again."""
-        self.hits = {feature: max(hits / 2, 1) for feature, hits in self.hits.items()}
+        lasting = (feature for feature, hits in self.hits.items() if hits > 1 or feature in self.owners)
+        self.hits = {feature: max(self.hits[feature] / 2, 1) for feature in lasting}
         self.traits = {trait: count // 2 for trait, count in self.traits.items() if count > 1}
         for entry in self.entries.values():
             entry.mutants //= 2

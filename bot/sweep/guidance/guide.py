@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from bot.core.errors import ModelError
 from bot.core.jobs.graph_jobs import CutPieces, PickSeeds
-from bot.core.records.base import digest
 from bot.core.records.case_list import LARGEST_IN_CORPUS, Job
 from bot.core.records.results import KnownDefect
 from bot.core.system.files import GB, Files, read_tree, tree_files
@@ -98,18 +97,16 @@ class Guide:
 
     def take_pieces(self, fetched: Fetched, data: Path) -> None:
         """Seed the corpus with pieces of a prepared real model, unless an earlier sweep has."""
-        cache = self._workspace.result_cache
-        key = digest("pieces", fetched.digest)
         with self._lock:
             is_wanted = self._is_on and self._real_models < _MOST_REAL_MODELS
-            if not is_wanted or fetched.model.size > _LARGEST_REAL_MODEL or cache.get(key):
+            if not is_wanted or fetched.model.size > _LARGEST_REAL_MODEL or fetched.digest in self._corpus.cut:
                 return
+            self._corpus.note_cut(fetched.digest)
             self._real_models += 1
         with self._workspace.scratch.folder() as folder, suppress(ModelError):
             job = CutPieces(model=fetched.path, data=data, folder=folder)
             for number, pattern in enumerate(self._workspace.graphs.run(job, seconds=_SECONDS_FOR_PIECES)):
                 self._seed(f"piece {pattern}", read_tree(folder / str(number)))
-        cache.put(key, b"cut")
 
     def _seed(self, feature: str, files: Files) -> None:
         """Add a model that has not been run here, as the one entry of a feature of its own."""

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from bot.backends.emulator.reading import said
-from bot.core.backends import OPTIMIZER, REFERENCE_TARGET, Traits
+from bot.core.backends import BACKENDS, REFERENCE_TARGET
 from bot.core.errors import ModelError
 from bot.core.jobs.graph_jobs import Diagnose, SecondOpinion, Trial, TrialRequest
 from bot.core.jobs.prepared import DiagnosisState, Place
@@ -62,17 +62,20 @@ def _unless_unexplained(case: ReadyCase, verdict: Verdict, state: DiagnosisState
     return replace(verdicts.skipped("verify", "inconclusive", why, figures), error=verdict.error)
 
 
-def _unless_unwitnessed(case: ReadyCase, verdict: Verdict, state: DiagnosisState) -> Verdict:
+def _unless_unwitnessed(case: ReadyCase, found: Diagnosed) -> Diagnosed:
     """Make a failure inconclusive that only the emulator has shown."""
-    if not case.needs_witness(verdict) or state.diagnosis.cause.witness:
-        return verdict
-    return verdicts.without_witness(verdict, was_sought=state.finished and bool(state.diagnosis.operator))
+    diagnosis = found.diagnosis
+    if not case.needs_witness(found.verdict) or (diagnosis and diagnosis.cause.witness):
+        return found
+    was_sought = diagnosis is not None and not found.cut_short
+    return replace(found, verdict=verdicts.without_witness(found.verdict, was_sought=was_sought))
 
 
-def _other_backend(request: TrialRequest) -> Traits | None:
-    if request.on_optimizer:
-        return OPTIMIZER
-    return REFERENCE_TARGET if request.on_ref else None
+def _why_dropped(state: DiagnosisState, *, is_out_of_time: bool) -> str:
+    """Say why a generated model's diagnosis is of no use. Half of one could file a known defect again."""
+    if state.looks_like:
+        return f"It looks like the known defect of {' → '.join(state.looks_like.operators)}."
+    return "Its diagnosis ran out of time." if is_out_of_time else ""
 
 
 def _least_seconds(case: ReadyCase) -> float:
@@ -110,6 +113,9 @@ class Diagnoser:
 
     def diagnose(self, case: ReadyCase, verdict: Verdict) -> Diagnosed:
         """Diagnose a failure within the budget. One whose log names its cause needs only one model's reproducer."""
+        return _unless_unwitnessed(case, self._diagnose(case, verdict))
+
+    def _diagnose(self, case: ReadyCase, verdict: Verdict) -> Diagnosed:
         budget = self.budget
         fingerprint = verdict.fingerprint_id
         size = case.fetched.model.size
@@ -124,9 +130,7 @@ class Diagnoser:
                 return Diagnosed(verdict=verdict)
             seconds = budget.seconds_for(known=case.job.diagnosed, sweep_seconds=self.deadline.seconds_left)
             if seconds is None:
-                verdict = _unless_unwitnessed(
-                    case, _unless_unexplained(case, verdict, DiagnosisState()), DiagnosisState()
-                )
+                verdict = _unless_unexplained(case, verdict, DiagnosisState())
                 return Diagnosed(verdict=verdict, cut_short=lacks_cause, postponed=True)
             wants_trigger = not lacks_cause or budget.needs_first_reproducer(fingerprint)
             if case.kind == "operator test":  # no second reference can take its failure back
@@ -151,12 +155,8 @@ class Diagnoser:
                 is_known=budget.has_reproducer(fingerprint),
                 postponed=not state.places and had_less_time and took >= seconds,
             )
-        if state.looks_like:
-            note = f"It looks like the known defect of {' → '.join(state.looks_like.operators)}."
-            return Diagnosed(verdict=_unless_unwitnessed(case, verdict, state).with_note(note), cut_short=True)
-        if case.kind == "generated" and took >= seconds:  # half a diagnosis could file a known defect again
-            verdict = _unless_unwitnessed(case, verdict, DiagnosisState()).with_note("Its diagnosis ran out of time.")
-            return Diagnosed(verdict=verdict, cut_short=True)
+        if case.kind == "generated" and (why := _why_dropped(state, is_out_of_time=took >= seconds)):
+            return Diagnosed(verdict=verdict.with_note(why), cut_short=True)
         if case.kind != "operator test" and not state.false_alarm:
             budget.count_try(fingerprint)
         diagnosis = None
@@ -169,9 +169,8 @@ class Diagnoser:
         if case.kind == "generated" and diagnosis and not diagnosis.evaluator_agrees:
             verdict = verdict.with_note("It is not filed, since onnx's evaluator cannot confirm its reproducer.")
         lacks_trigger = verdict.symptom != "error" and diagnosis is not None and diagnosis.cause.trigger is None
-        revised = self._revise(_unless_unexplained(case, verdict, state), state)
         return Diagnosed(
-            verdict=_unless_unwitnessed(case, revised, state),
+            verdict=self._revise(_unless_unexplained(case, verdict, state), state),
             diagnosis=diagnosis,
             reproducer=reproducer,
             cut_short=lacks_cause and (lacks_trigger or not state.finished),
@@ -240,7 +239,7 @@ class Diagnoser:
     ) -> Trial:
         """Run a piece of the model as far as the stage of the `failure` that is being diagnosed."""
         until: Stage = failure.stage if failure.stage in BUILDING_STAGES else "verify"
-        other = _other_backend(request)
+        other = BACKENDS.get(request.other_backend)
         if request.to_the_end:
             until = (other or case.runtime.traits).last_stage
         job = self.runner.job(case, request.folder / "model.onnx", request.folder, until)
@@ -251,7 +250,7 @@ class Diagnoser:
             same_type=request.exact_form,
             precision="fp32" if request.in_fp32 else job.precision,
             environment=case.checks | request.environment,
-            other_backend=other.name if other else "",
+            other_backend=request.other_backend,
         )
         submitted = time.monotonic()
         outcome = self.runner.submit(case, job, min(most_seconds, request.seconds))

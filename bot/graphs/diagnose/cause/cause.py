@@ -47,12 +47,12 @@ def find_cause(job: Diagnose, specimen: Specimen, trials: TrialRunner, *, by_pad
     if job.symptom == "error" or len(specimen.nodes) == 1 or not job.switches:
         yield found
     if job.switches:
-        found = found._replace(cause=_with_pass(job, found, trials, failure))
-        yield found._replace(is_in_doubt=found.is_in_doubt and not found.cause.pass_at_fault)
+        cause = _with_pass(job, found, trials, failure)
+        found = found._replace(cause=cause, is_in_doubt=found.is_in_doubt and not cause.pass_at_fault)
+        yield found
     if job.needs_witness:
         witness = witness_of(found.specimen, found.cause, trials, failure)
-        is_in_doubt = found.is_in_doubt and not found.cause.pass_at_fault
-        yield found._replace(cause=replace(found.cause, witness=witness), is_in_doubt=is_in_doubt)
+        yield found._replace(cause=replace(found.cause, witness=witness))
     if job.is_from_helper and not found.cause.pass_at_fault and (noticed := _only_noticed(job, found, trials)):
         yield noticed
 
