@@ -1,5 +1,6 @@
 """Whether defects of two nodes are told from rounding, in fp16 and quantized models."""
 
+import itertools
 import json
 import logging
 import random
@@ -22,9 +23,11 @@ from benchmarks.models import verdicts
 from benchmarks.planted import packaged
 from bot.core.jobs.graph_jobs import Prepare
 from bot.core.records.results import Override
+from bot.graphs.fuzz.building.builder import SMALL, Generated
 from bot.graphs.fuzz.models import generate
 from bot.graphs.inputs.prepare import prepare
 from bot.graphs.model.editing import sort_nodes
+from bot.graphs.model.graph import is_connected, subgraphs
 from bot.graphs.references.bundles import read_bundle
 
 ORT = ("--backend", "ort-cpu")
@@ -118,12 +121,21 @@ def real_models() -> None:
     print(verdicts(results(Path("real"))))
 
 
+def _is_plain(generated: Generated) -> bool:
+    """Whether it is a small graph in float32, such as ONNX Runtime's tools are made for."""
+    model, inputs, larger_inputs = generated
+    is_small = all(data.dtype == "float32" and 0 < data.size <= SMALL for data in inputs.values())
+    is_flat = is_connected(model.graph.node) and not any(map(subgraphs, model.graph.node))
+    return is_small and is_flat and larger_inputs is None
+
+
 def false_blame() -> None:
     """List what is filed on a sound backend, and on one that rounds after each node and has real defects."""
     for form in (in_fp16, in_qdq):
         name = form.__name__
         Path(name).mkdir()
-        for seed in range(GENERATED):
+        plain = (seed for seed in itertools.count() if _is_plain(generate(seed)))
+        for seed in itertools.islice(plain, GENERATED):
             onnx.save(generate(seed).model, "generated.onnx")
             convert(form, Path("generated.onnx"), Path(name, f"{seed}.onnx"))
         for backend in (ORT, REF):

@@ -204,8 +204,9 @@ def _chose_as_well(expected: Array, actual: Array, scores: Array, leeway: Leeway
     scores = scores.astype(np.float64)
     actual_scores = np.take_along_axis(scores, actual_indices, axis)
     expected_scores = np.take_along_axis(scores, expected_indices, axis)
-    error = np.abs(actual_scores - expected_scores).max()
-    return bool(error <= leeway.tolerance * np.abs(expected_scores).max())
+    error = np.where(actual_scores == expected_scores, 0, np.abs(actual_scores - expected_scores))  # infinities tie too
+    scale = np.abs(expected_scores[np.isfinite(expected_scores)]).max(initial=0)
+    return bool(error.max() <= leeway.tolerance * scale)
 
 
 def _compare_floats(expected: Array, actual: Array, leeway: Leeway) -> Finding:

@@ -36,3 +36,8 @@ def test_a_backend_index_out_of_range_is_no_tie(index):
 
 def test_the_range_is_that_of_the_chosen_axis():
     assert kind_of(expected=[2, 2, 2], actual=[1, 1, 1], scores=np.ones((3, 2)), axis=1) == "drift"
+
+
+@pytest.mark.parametrize(("actual", "kind"), [([2, 0], "match"), ([0, 1], "drift")])
+def test_infinite_scores_tie_with_each_other_and_with_no_finite_one(actual, kind):
+    assert kind_of(expected=[0, 2], actual=actual, scores=np.array([-np.inf, 1.0, -np.inf])) == kind
