@@ -202,6 +202,8 @@ def empty_in(operator, file):
         (with_trigger("Unsqueeze", "a scalar"), with_trigger("Unsqueeze", "Min before it"), False),
         (empty_in("Clip", "broadcast"), empty_in("Gemm", "broadcast"), False),
         (empty_in("Clip", "broadcast"), with_trigger("Clip", "an empty tensor", how="crash"), False),
+        (*(with_trigger(name, "an empty tensor", how="crash") for name in ("LpPool", "MaxPool")), False),
+        (*(with_trigger(name, "an empty tensor") for name in ("Conv", "ReduceMin")), True),
         (empty_in("Clip", "broadcast"), empty_in("Pad", "pad"), True),
         (with_trigger("Cast", "infinity"), with_trigger("Cast", "bool output"), True),
         (with_trigger("MaxPool", "ceil_mode=1"), with_trigger("MaxPool"), True),

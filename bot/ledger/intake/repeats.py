@@ -53,7 +53,7 @@ class _OfOperator(NamedTuple):
     """The look of a failure that has a trigger."""
 
     operator: str
-    file: str  # of the throw
+    place: str  # the file of the throw, or "crash"; empty for a wrong answer
     is_silent: bool
     needs: frozenset[str]
 
@@ -61,7 +61,7 @@ class _OfOperator(NamedTuple):
         if not isinstance(known, _OfOperator):
             return False
         if EMPTY_TENSOR in self.needs & known.needs:  # code that forgot them fails in many ways
-            return self.operator == known.operator or (bool(self.file) and self.file == known.file)
+            return self.operator == known.operator or (bool(self.place) and self.place == known.place)
         return self.operator == known.operator and self.is_silent and known.is_silent and known.needs <= self.needs
 
 
@@ -98,7 +98,7 @@ def _look(sample: Sample, diagnosis: Diagnosis | None) -> _Look | None:
         return None
     return _OfOperator(
         operator=_SAME_PARSER.get(diagnosis.operator, diagnosis.operator),
-        file=sample.site.partition(":")[0],
+        place="crash" if diagnosis.cause.how == "crash" else sample.site.partition(":")[0],
         is_silent=sample.fingerprint.silent,
         needs=_needs(diagnosis.cause.trigger),
     )
