@@ -67,10 +67,16 @@ class Progress:
             line += " (reused)"
         if result.flaky:
             line += " (flaky)"
-        needs_why = result.status == "skip" or (result.status == "fail" and result.kind == "generated")
-        why = f": {result.notes[0][:_LONGEST_NOTE]}" if needs_why and result.notes else ""
+        why = "".join(f": {note[:_LONGEST_NOTE]}" for note in _telling_notes(result))
         words = f"{line}: {outcome(result)}{why}".split()
         say(" ".join(words))
+
+
+def _telling_notes(result: Result) -> tuple[str, ...]:
+    """Select the note that says why a case was skipped, or why a generated model's failure is not filed."""
+    if result.status == "skip":
+        return result.notes[:1]
+    return result.notes[-1:] if result.status == "fail" and result.kind == "generated" else ()
 
 
 def closing_table(folder: Folder) -> str:

@@ -98,7 +98,8 @@ def opinion(graph, opset=17, right=None, **weights):
 def test_the_second_reference_agrees_disputes_refuses_or_has_no_opinion():
     assert opinion(models.GOOD) is True
     assert opinion(models.GOOD, right=np.full((2, 3), 9, np.float32)) == "disputed"
-    assert opinion("(float[2,3] x) => (float[2,3] y) { y = com.microsoft.QuickGelu(x) }") is False
+    assert opinion("(float[2,3] x) => (float[2,3] y) { y = com.microsoft.QuickGelu(x) }") is True
+    assert opinion("(float[2,3] x) => (float[2,2] y) { y = com.microsoft.FusedMatMul<transB = 1>(x, x) }") is False
     long_scale = "(float[2,3] x) => (float[2,3] y) { y = PRelu(x, slope) }"
     specimen = evaluate(parse(long_scale, slope=(3,)), {"x": np.ones((2, 3), np.float32)}, Path())
     specimen.model.graph.initializer[0].CopyFrom(parse(long_scale, slope=(5,)).graph.initializer[0])

@@ -50,8 +50,8 @@ def test_each_broken_kind_is_named_and_is_the_model_s(sweep):
 def test_the_compiler_s_blame_comes_with_its_evidence(sweep):
     save("unknown", models.UNKNOWN_OPERATOR)
     save("range", models.DYNAMIC_RANGE)
-    # ONNX Runtime has no kernel for these types. onnx's evaluator has none for Microsoft's operators.
-    save("unchecked", "(double[2,2] x, double[2] b) => (double[2,2] y) { y = com.microsoft.BiasGelu(x, b) }")
+    # ONNX Runtime has no CPU kernel for either of these, and the evaluator has no BiasAdd.
+    save("unchecked", "(float[1,2,2] x, float[2] b) => (float[1,2,2] y) { y = com.microsoft.BiasAdd(x, b, x) }")
     save("unloadable", "(double[2,3,3] x) => (double[2] y) { t = Acosh(x)\n y = Det(t) }")
     results = sweep("models", "--no-diagnose")
     assert {name: (result.get("blame"), result.get("evidence")) for name, result in results.items()} == {
