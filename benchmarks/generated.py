@@ -31,7 +31,7 @@ SEEDS = 5000
 FIRST_SEEDS = (100_000, 200_000, 300_000)
 MINUTES = 10
 COMPARED_MINUTES = 3
-NNSMITH_MODELS = 500
+NNSMITH_MODELS = 900
 # They go beside the exporter's PyTorch.
 NNSMITH = "nnsmith==0.1.0 z3-solver multipledispatch appdirs omegaconf antlr4-python3-runtime==4.9.3"
 UNOPTIMIZED = """
