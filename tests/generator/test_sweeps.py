@@ -156,3 +156,13 @@ def test_a_model_that_fails_on_the_cpu_target_is_not_run_on_a_slower_backend(tri
     on_ref, optimized = lines()
     assert (on_ref["backend"], on_ref["status"]) == ("migraphx-ref", "fail")
     assert optimized["notes"] == ["It fails on migraphx-ref already."]
+
+
+@pytest.mark.driver
+def test_a_dynamic_case_that_fails_on_the_cpu_target_still_reaches_the_gpu_s_passes(triage, tmp_path):
+    (tmp_path / "cache/migraphx").symlink_to(tools.migraphx(gpu=True))
+    run = ("--backend", "migraphx-gpu-compile", *REF, "--no-diagnose", "--out", "out")
+    triage("sweep", "fuzz:1@59", *run, settings={"skip-kernels": True})
+    on_ref, compiled = lines()
+    assert on_ref["status"] == "fail"
+    assert "find_const_alloc_reshapes" in compiled["rules"]

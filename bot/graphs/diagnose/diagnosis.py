@@ -126,7 +126,8 @@ class _FaultSearch:
         if known := first_known(failing, self._job.known, self._trials):
             self.best = DiagnosisState(looks_like=known)
             return
-        if self._job.is_generated and not is_connected(failing.nodes):
+        may_be_memory = self._job.needs_values or self._job.symptom == "crash"
+        if self._job.is_generated and may_be_memory and not is_connected(failing.nodes):
             self.give_up(_UNRELATED)
             return
         self._record(failing)

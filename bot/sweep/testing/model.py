@@ -56,7 +56,9 @@ class _FetchedJob:
         """Whether it is a generated model that the CPU target fails on. A slower backend would only repeat that."""
         if self.fetched.model.kind != "generated" or self.job.also or not BACKENDS[case.variant.backend].is_migraphx:
             return False
-        as_on_ref = Variant(REFERENCE_TARGET.name, case.variant.precision, case.variant.dynamic)
+        if case.variant.dynamic:  # the GPU target makes a static program for each size, and so goes another way
+            return False
+        as_on_ref = Variant(REFERENCE_TARGET.name, case.variant.precision)
         return any(found.result.variant == as_on_ref and found.result.blame == "compiler" for found in self.examined)
 
 
