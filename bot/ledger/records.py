@@ -379,9 +379,8 @@ class RunRecord(Entry):
     builds: list[str] = []  # their labels
     counts: list[Count] = []
     first_cases: list[str] = []  # hashes, by which another run of the same work is known
-    rules: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]*\Z")] = (
-        ""  # that its generated models fired; see sweeps/rules.py
-    )
+    # The rewrite rules that its generated models fired; see sweeps/rules.py.
+    rules: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]*\Z")] = ""
 
 
 class SweepRecord(Entry):
@@ -436,9 +435,7 @@ class Ledger(msgspec.Struct):
     lanes: dict[str, dict[str, LastReport]] = {}  # the builds that each lane still runs
     clamped: dict[str, Time] = {}  # the time that each run from the future was given
     sweeps: list[SweepRecord] = []
-    rewrite_rules: list[
-        str
-    ] = []  # all of MIGraphX's that generated models have fired, in the order of their first time
+    rewrite_rules: list[str] = []  # all that generated models have fired, in the order of their first time
     builds: dict[str, KnownBuild] = {}
     signatures: dict[str, Signature] = {}
     models: dict[str, Model] = {}

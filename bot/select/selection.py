@@ -80,14 +80,14 @@ def select(context: Context, sources: Sequence[str]) -> CaseList:
         cases = replace(cases, known_defects=tuple(known_defects(context.ledger)))
     if context.catalog.guided:
         guided = (replace(job, guided=job.model.name in context.catalog.guided) for job in cases.jobs)
-        cases = replace(cases, jobs=tuple(guided), fixed=_fixed_reproducers(context, alive))
+        cases = replace(cases, jobs=tuple(guided), fixed=_fixed_reproducers(context, failing=reproduced))
     return replace(cases, unlisted=tuple(context.catalog.unlisted))
 
 
-def _fixed_reproducers(context: Context, alive: Sequence[Signature]) -> dict[str, Files]:
+def _fixed_reproducers(context: Context, failing: Sequence[Signature]) -> dict[str, Files]:
     """Read the small reproducers that passed most recently. A fix is often partial, so their mutants may still fail."""
-    failing = {item.id for item in alive if item.reproducer and not item.reproducer.passes_on}
-    stored = [(item.reproducer, item) for item in context.ledger.live() if item.reproducer and item.id not in failing]
+    skipped = {item.id for item in failing}
+    stored = [(item.reproducer, item) for item in context.ledger.live() if item.reproducer and item.id not in skipped]
     stored.sort(key=lambda pair: pair[0].time, reverse=True)
     small = [item for reproducer, item in stored if reproducer.diagnosis.size <= LARGEST_IN_CORPUS]
     files = {item.id: context.read_reproducer(item.reproducer_home) for item in small[:_MOST_FIXED]}

@@ -14,7 +14,7 @@ from bot.graphs.fuzz.models import GRAPH_TYPES, next_step
 from bot.graphs.fuzz.operators.catalog import add_operator
 from bot.graphs.fuzz.steps import arithmetic, views
 from bot.graphs.model.editing import copy_of, names_of, outputs_of, rename
-from bot.graphs.model.graph import all_graphs, is_float, main_opset, reads, subgraphs, walk
+from bot.graphs.model.graph import all_graphs, all_reads, ancestors, is_float, main_opset, reads, subgraphs, walk
 from bot.graphs.references.specimen import Specimen
 from bot.tensors.values import Array
 
@@ -92,11 +92,9 @@ class _Mutation:
         return not self._inputs_of([output]).isdisjoint(self._inputs_of(changed))
 
     def _inputs_of(self, names: Sequence[str]) -> set[str]:
-        needed = set(names)
-        for node in reversed(self._parent.nodes):
-            if needed.intersection(node.output):
-                needed.update(reads(node))
-        return needed & self._parent.data.inputs.keys()
+        nodes = self._parent.nodes
+        read = all_reads(nodes[position] for position in ancestors(nodes, names))
+        return {*names, *read} & self._parent.data.inputs.keys()
 
     def _add(self, node: NodeProto, edit: Callable[[NodeProto, Operands], list[Value]] | None) -> None:
         operands = [self._values[name] if name else None for name in node.input]
