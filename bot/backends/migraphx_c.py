@@ -272,7 +272,7 @@ def _as_parameter(name: str, value: Value, layout: _Layout) -> Array:
         raise HarnessError(f"there is no tensor for the parameter {name!r}")
     if not _can_pass_as(value, layout.type):
         raise HarnessError(f"the parameter {name!r} is {layout.type}, and we cannot pass {value.type} as that")
-    if value.array.size != np.prod(layout.lengths):
+    if value.array.size != math.prod(layout.lengths):
         our_shape = list(value.array.shape)
         raise HarnessError(f"the parameter {name!r} has shape {layout.lengths}, and our input has {our_shape}")
     return np.array(value.array, order="C")  # unlike ascontiguousarray, this keeps rank 0

@@ -1,5 +1,6 @@
 """The command line. Each command's module is imported only when it runs, so that `--help` is quick."""
 
+import gc
 import importlib
 import os
 import sys
@@ -15,6 +16,8 @@ from bot.core.system.activity import heartbeat
 from bot.core.system.console import warn
 
 _BROKEN_PIPE_EXIT_CODE = 141
+# A large ledger is millions of lasting objects, and by default Python would search them for cycles again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _WITHOUT_HEARTBEAT = ("cluster", "no-card")  # one forks, and the other only starts a command of the user's
 
 
@@ -68,6 +71,7 @@ def load_command(name: str) -> tuple[Callable[..., int], type]:
 
 def _run_command(parsed: Namespace) -> int:
     run, record = load_command(parsed.command)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     values = {name: value for name, value in vars(parsed).items() if name != "command"}
     with nullcontext() if parsed.command in _WITHOUT_HEARTBEAT else heartbeat():
         return run(record(**values))

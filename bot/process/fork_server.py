@@ -99,7 +99,7 @@ class ForkServer:
         on_stage: Callable[[str], None] | None = None,
     ) -> Outcome[Any]:
         """Run one job, under the settings' limits unless others are given. `answer` serves its questions."""
-        self._wait_until_ready()
+        self.wait_until_ready()
         limits = JobLimits(
             seconds=seconds or self._limits.timeout,
             memory_bytes=memory_bytes or _memory_bytes(self._limits),
@@ -117,7 +117,7 @@ class ForkServer:
         outcome: Outcome[Any] = from_json(reply.body, Outcome[report_type])
         return outcome
 
-    def _wait_until_ready(self) -> None:
+    def wait_until_ready(self) -> None:
         self.start()
         if self._ready:
             return

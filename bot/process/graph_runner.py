@@ -1,6 +1,8 @@
 """Running the jobs that open a model, in fork servers that are kept for the next job."""
 
+import math
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import cast
@@ -16,6 +18,7 @@ from bot.process.typed import from_json, to_json
 _SERVER = Launch(module="bot.graphs.server")
 _LEAST_SECONDS = 120
 _LOG_TAIL = 3000
+_WORTH_WAITING = 0.2  # seconds, for a busy server. Starting another takes a second of a core.
 
 
 class GraphRunner:
@@ -23,7 +26,8 @@ class GraphRunner:
         self._pool = pool
         self._cache = cache
         self._idle: list[ForkServer] = []
-        self._lock = threading.Lock()
+        self._changed = threading.Condition()
+        self._next_start = 0.0  # no further server is started before this time
         self.usual_seconds = max(limits.timeout, _LEAST_SECONDS)
 
     def run(
@@ -41,13 +45,29 @@ class GraphRunner:
             request = from_json(question, TrialRequest)
             return to_json(try_on_backend(request))
 
-        with self._lock:
-            server = self._idle.pop() if self._idle else self._pool.new_server(_SERVER)
+        server = self._take_server()
         seconds = seconds or self.usual_seconds
         outcome = server.run(job, GraphReport, seconds=seconds, memory_bytes=memory_bytes, answer=answer)
-        self._idle.append(server)
+        with self._changed:
+            self._idle.append(server)
+            self._changed.notify()
         done = self._done_or_raise(job, outcome)
         return cast(Reply, from_json(done.reply, job.reply_type()))
+
+    def _take_server(self) -> ForkServer:
+        """Take an idle server, or start one. They start one at a time, so that a burst of short jobs needs only one."""
+        with self._changed:
+            while not self._idle and time.monotonic() < self._next_start:
+                self._changed.wait(_WORTH_WAITING)
+            if self._idle:
+                return self._idle.pop()
+            self._next_start = math.inf
+        try:
+            server = self._pool.new_server(_SERVER)
+            server.wait_until_ready()
+            return server
+        finally:
+            self._next_start = time.monotonic() + _WORTH_WAITING
 
     def _done_or_raise(self, job: GraphJob[Reply], outcome: Outcome[GraphReport]) -> Done:
         report = outcome.report

@@ -24,6 +24,7 @@ _PR_SET_PDEATHSIG = 1
 _STDIN = 0
 _STDOUT = 1
 _STDERR = 2
+_SCRATCH = os.environ.get("TMPDIR")
 
 
 class Channel:
@@ -66,6 +67,7 @@ class ServerLoop:
 
     def serve(self, handler: Handler, before_fork: Callable[[Json], None] | None = None) -> NoReturn:
         """Run jobs until the input closes. `before_fork` sees each job, and may load what children will need."""
+        folder = _new_temporary_folder()
         gc.freeze()  # or else each child's collector would copy the parent's pages
         with contextlib.suppress(BrokenPipeError):
             self._reply(Message(Topic.READY))
@@ -73,9 +75,12 @@ class ServerLoop:
                 limits, job = Message.decode(line).body
                 if before_fork:
                     before_fork(job)
-                with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-                    outcome = self._run(handler, job, JobLimits(**limits), folder)
+                outcome = self._run(handler, job, JobLimits(**limits))
+                if not _is_empty(folder.name):
+                    folder.cleanup()
+                    folder = _new_temporary_folder()
                 self._reply(Message(Topic.OUTCOME, outcome))
+        folder.cleanup()
         os._exit(0)
 
     def _reply(self, message: Message) -> None:
@@ -89,15 +94,13 @@ class ServerLoop:
             raise BrokenPipeError
         return answer
 
-    def _run(self, handler: Handler, job: Json, limits: JobLimits, folder: str) -> Outcome[Json]:
+    def _run(self, handler: Handler, job: Json, limits: JobLimits) -> Outcome[Json]:
         ours, theirs = socket.socketpair()
         log_read, log_write = os.pipe()
         pid = os.fork()
         if pid == 0:
             for descriptor in (self._requests.fileno(), self._replies.fileno(), log_read, ours.detach()):
                 os.close(descriptor)
-            # From ROCm 7.2 on, a failed compile leaves the whole program there, with its weights.
-            os.environ["TMPDIR"] = tempfile.tempdir = folder
             self._run_in_child(handler, job, Channel(theirs), log_write)
         theirs.close()
         os.close(log_write)
@@ -134,6 +137,20 @@ class ServerLoop:
             sys.stdout.flush()
             sys.stderr.flush()
             os._exit(status)  # tearing down an inherited ONNX Runtime can hang
+
+
+def _new_temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    """Make the children's temporary folder. From ROCm 7.2 on, a failed compile leaves the whole program there."""
+    folder = tempfile.TemporaryDirectory(dir=_SCRATCH, ignore_cleanup_errors=True)
+    os.environ["TMPDIR"] = tempfile.tempdir = folder.name
+    return folder
+
+
+def _is_empty(folder: str) -> bool:
+    try:
+        return not os.listdir(folder)  # noqa: PTH208  (a Path costs more than the call)
+    except OSError:
+        return False
 
 
 def _kill_and_reap(pid: int) -> int:

@@ -6,12 +6,16 @@ from functools import cache, partial
 from itertools import islice, pairwise
 from typing import NamedTuple
 
+import msgspec
+
+from bot.core.system.needles import Needles
 from bot.core.terms import OWN_LINE
 from bot.signatures.extract import (
     NO_KERNEL,
     ErrorLine,
     clean,
     extract,
+    grammars_for,
     line_after,
     lines_with,
     parse_line,
@@ -52,13 +56,12 @@ _QUOTED_SOURCE = re.compile(r"(?m)^[ \d|~]*\^|: note: ")  # clang prints these u
 _CHAINED = re.compile(r"During handling of the above|was the direct cause of")
 _END_OF_COMPILE = re.compile(r" errors? generated|terminate called")
 _SWALLOWED_THROW = re.compile(rf"{SWALLOWED}[\w:]+: ")
-_GRAMMARS = [grammar for grammar in GRAMMARS if not grammar.follows_errors]
-_NEEDLES = {grammar.needle for grammar in _GRAMMARS}
+_NEEDLES = Needles(grammar.needle for grammar in GRAMMARS if not grammar.follows_errors)
 _SHORTEST_LIST = 4  # fewer errors than this are taken for one log
 _LONGEST_FAILURE = 20_000  # characters between an error and a line that passes it on
 
 
-class Error(NamedTuple):
+class Error(msgspec.Struct, frozen=True):
     text: str  # what was signed
     fingerprint: Fingerprint
 
@@ -140,7 +143,7 @@ def _is_own_log(text: str) -> bool:
 
 def may_hold_error(text: str) -> bool:
     """Whether the text could hold an error. This quick test spares most logs the full search."""
-    if any(map(text.__contains__, _NEEDLES)):
+    if _NEEDLES.found_in(text):
         return True
     return any(_could_be_bare(line) and _BARE_LINE.match(line) for line in text.splitlines())
 
@@ -154,8 +157,8 @@ def _could_be_bare(line: str) -> bool:
 def _known_lines(text: str) -> dict[int, _LocatedError]:
     """Find the lines that a grammar knows, keyed by end offset. One that is no error of its own gets no text."""
     found: dict[int, _LocatedError] = {}
-    for grammar in _GRAMMARS:
-        if grammar.needle not in text or grammar.beside not in text:
+    for grammar in grammars_for(text):
+        if grammar.follows_errors:
             continue
         for log_line in lines_with(text, grammar.needle, most=_MOST_ERRORS):
             if log_line.end in found or not (cause := parse_line(grammar, log_line, text)):

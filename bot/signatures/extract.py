@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from functools import lru_cache
+from typing import Literal
 
 import msgspec
 
+from bot.core.system.needles import Needles
 from bot.core.terms import COMPILED_LINE
 from bot.signatures.grammars import GRAMMARS, HARMLESS, SWALLOWED, WARNING, Grammar, is_generic
 
@@ -35,6 +37,7 @@ _BOILERPLATE = re.compile(
     r"Aborted|Killed|Traceback|make(?:\[\d+\])?: |Process completed with exit code|\s*(?:File \"|at )"
 )
 _LEADING_FUNCTION = re.compile(r"^(?:\w*compute_shape: |(?:[a-z]+_[a-z_]+|parse|has|compute|operator\(\)): (?=\w+: ))")
+_NEEDLES = Needles(text for grammar in GRAMMARS for text in (grammar.needle, grammar.beside) if text)
 
 
 class ErrorLine(msgspec.Struct, frozen=True):
@@ -48,7 +51,7 @@ class ErrorLine(msgspec.Struct, frozen=True):
     symptom: Symptom | None = None  # set only if the message says what happened, and not why
 
 
-class LogLine(NamedTuple):
+class LogLine(msgspec.Struct, frozen=True):
     """A line of a log, or the part of a very long line that surrounds a needle."""
 
     text: str
@@ -98,12 +101,20 @@ def extract(log: str) -> ErrorLine:
     return cause
 
 
+def grammars_for(log: str) -> tuple[Grammar, ...]:
+    """Select the grammars whose needles the log holds, in their order."""
+    return _grammars_with(frozenset(_NEEDLES.found_in(log)))
+
+
+@lru_cache(maxsize=1000)
+def _grammars_with(needles: frozenset[str]) -> tuple[Grammar, ...]:
+    return tuple(grammar for grammar in GRAMMARS if needles >= {grammar.needle, grammar.beside or grammar.needle})
+
+
 def _best_line(log: str) -> ErrorLine:
     """Take the first grammar's line that names a cause. Failing that, take a generic message, then a symptom."""
     first_generic: ErrorLine | None = None
-    for grammar in GRAMMARS:
-        if grammar.needle not in log or grammar.beside not in log:
-            continue
+    for grammar in grammars_for(log):
         if first_generic and grammar.symptom_only:
             return first_generic
         for log_line in lines_with(log, grammar.needle, grammar.last):

@@ -56,10 +56,10 @@ class _NotableLines:
 
     def search(self, chunk: str, chunk_number: int) -> None:
         for needle in _NEEDLES:
-            for text, end in islice(lines_with(chunk, needle), _LINES_PER_NEEDLE):
-                next_chunk_has_all_of_it = end >= len(chunk) and len(text) <= _OVERLAP // 2
+            for line in islice(lines_with(chunk, needle), _LINES_PER_NEEDLE):
+                next_chunk_has_all_of_it = line.end >= len(chunk) and len(line.text) <= _OVERLAP // 2
                 if not next_chunk_has_all_of_it:
-                    self._add(needle, _NotableLine(chunk_number=chunk_number, end=end, text=text))
+                    self._add(needle, _NotableLine(chunk_number=chunk_number, end=line.end, text=line.text))
 
     def _add(self, needle: str, line: _NotableLine) -> None:
         if len(self._first[needle]) < _LINES_PER_NEEDLE:
@@ -81,6 +81,8 @@ def read_log(path: Path) -> str:
         data = stream.read(_CHUNK_BYTES)
         decoder = codecs.getincrementaldecoder(log_encoding(data))("replace")
         head = decoder.decode(data, final=len(data) < _CHUNK_BYTES)
+        if len(data) < _CHUNK_BYTES:
+            return head
         notable = _NotableLines()
         chunk = head
         chunk_number = 0

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -12,7 +12,7 @@ from bot.core.records.results import Result
 from bot.core.system import activity
 from bot.core.system.console import plural, say, table
 from bot.results.folder import Folder
-from bot.results.tally import Subject, Tally, subject_of, tally_by
+from bot.results.tally import Subject, Tally, subject_of
 from bot.results.wording import case_name, outcome
 
 _MOST_KINDS = 15
@@ -80,18 +80,27 @@ def _telling_notes(result: Result) -> tuple[str, ...]:
 
 
 def closing_table(folder: Folder) -> str:
-    reused = Counter(_row_of(result) for result in folder.model_results() if result.reused)
+    tallies: dict[tuple[Variant, str, Subject], Tally] = defaultdict(Tally)
+    reused: Counter[tuple[Variant, str, Subject]] = Counter()
+    not_passed: Counter[tuple[str, str]] = Counter()
+    rules: set[str] = set()
+    for result in folder.model_results():
+        tallies[_row_of(result)].add(result)
+        reused[_row_of(result)] += result.reused
+        rules.update(result.rules)
+        if result.status != "pass":
+            not_passed[result.blame or "skip", result.cause] += 1
     rows = []
-    for (variant, arch, subject), tally in sorted(tally_by(folder.results(), _row_of).items()):
+    for (variant, arch, subject), tally in sorted(tallies.items()):
         counts = (tally.passed, tally.failed, tally.skipped, tally.other, reused[variant, arch, subject])
         rows.append(
             (variant.backend, variant.mode, *counts, f"{subject}, only compiled for {arch}" if arch else subject)
         )
     text = table(("backend", "precision", "pass", "fail", "skip", "other", "reused", "of"), rows)
-    if rules := {rule for result in folder.results() for rule in result.rules}:
+    if rules:
         text += f"\n\nGenerated models fired {plural(len(rules), 'rewrite rule')}."
-    if kinds := _kinds_table(folder):
-        text += f"\n\n{kinds}"
+    if not_passed:
+        text += f"\n\n{_kinds_table(not_passed)}"
     return text
 
 
@@ -102,12 +111,8 @@ def _row_of(result: Result) -> tuple[Variant, str, Subject]:
     return result.variant, compiled_for, subject_of(result)
 
 
-def _kinds_table(folder: Folder) -> str:
+def _kinds_table(kinds: Counter[tuple[str, str]]) -> str:
     """The commonest ways in which cases did not pass."""
-    not_passed = (result for result in folder.model_results() if result.status != "pass")
-    kinds = Counter((result.blame or "skip", result.cause) for result in not_passed)
-    if not kinds:
-        return ""
     rows = [(count, *kind) for kind, count in kinds.most_common(_MOST_KINDS)]
     text = table(("cases", "blame", "what"), rows)
     if len(kinds) > _MOST_KINDS:

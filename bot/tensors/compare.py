@@ -24,6 +24,7 @@ _SAMPLE_LENGTH = 4
 _LONGEST_SAMPLE_ITEM = 30
 
 _MATCH = Finding("match")
+_EXACT_MATCH = Finding("match", error=0.0)
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ def compare(expected: Value, actual: Value, leeway: Leeway) -> Finding:
     if isinstance(expected, Tensor) and isinstance(actual, Tensor):
         if leeway.same_type and expected.type != actual.type and "float" in expected.type + actual.type:
             return Finding("type", f"expected {expected.type}, got {actual.type}")
+        if not leeway.made_up and _are_identical(expected, actual):
+            return _EXACT_MATCH
         with np.errstate(all="ignore"):
             finding = _compare_unpadded(expected.numbers(), actual.numbers(), leeway)
         return _apply_excuses(finding, leeway)
@@ -60,6 +63,13 @@ def compare(expected: Value, actual: Value, leeway: Leeway) -> Finding:
     if expected is None and actual is None:
         return _MATCH
     return Finding("count", f"expected {_describe(expected)}, got {_describe(actual)}")
+
+
+def _are_identical(expected: Tensor, actual: Tensor) -> bool:
+    """Whether both hold the same numbers, bit for bit. Most operator tests do, and this is the quickest way to tell."""
+    if (expected.type, expected.array.shape) != (actual.type, actual.array.shape) or expected.type == "string":
+        return False
+    return expected.array.size > 0 and expected.array.tobytes() == actual.array.tobytes()
 
 
 def _describe(value: Value) -> str:
@@ -147,7 +157,7 @@ def _align(expected: Array, actual: Array, leeway: Leeway) -> Array:
 def _compare_exactly(expected: Array, actual: Array) -> Finding:
     differs = expected != actual
     if not differs.any():
-        return Finding("match", error=0.0)
+        return _EXACT_MATCH
     sample = _sample(expected, actual, differs)
     return Finding("drift", f"{differs.sum()} of {differs.size} values differ; {sample}")
 

@@ -8,6 +8,8 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from bot.cli.shared.flag_groups import LedgerFlags
 from bot.core.records.base import digest
 from bot.core.settings.reader import load_settings
@@ -23,7 +25,7 @@ _NO_SIGNATURE = "-"
 _NO_ERROR = Fingerprint(id="", kind="unnamed", text="", title="No error")  # so that every log has a row
 
 
-class _LogError(NamedTuple):
+class _LogError(msgspec.Struct, frozen=True, gc=False):
     log: str
     number: int  # 1 for the log's main error
     fingerprint: Fingerprint
@@ -159,18 +161,18 @@ class _Group(NamedTuple):
     title: str
 
 
-def _print_table(errors: Iterable[_LogError], clusters: _Clusters) -> None:
+def _print_table(errors: Sequence[_LogError], clusters: _Clusters) -> None:
     counts: Counter[_Group] = Counter()
     blames: dict[_Group, str] = {}
     issues: dict[_Group, set[int]] = defaultdict(set)
-    logs = 0
-    for error in errors:
+    logs = sum(error.number == 1 for error in errors)
+    for fingerprint, count in Counter(error.fingerprint for error in errors).items():
+        error = _LogError(log="", number=1, fingerprint=fingerprint)
         signature = _NO_SIGNATURE if error.fingerprint.kind == "unnamed" else clusters.signature(error)
         group = _Group(signature, clusters.title(error))
-        counts[group] += 1
+        counts[group] += count
         blames[group] = min(blames.get(group, error.blame), error.blame)
         issues[group].update(clusters.issues_of(error))
-        logs += error.number == 1
     largest_first = sorted(counts, key=lambda group: (-counts[group], group.title))
     rows = [(counts[group], group.signature, blames[group], group.title) for group in largest_first]
     if clusters.issues is None:

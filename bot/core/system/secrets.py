@@ -8,6 +8,8 @@ import json
 import re
 from collections.abc import Iterator
 
+from bot.core.system.needles import Needles
+
 REDACTED = "REDACTED"
 
 _TOKEN = r"[A-Za-z0-9_-]"
@@ -61,12 +63,16 @@ _SHAPES = {
     **{f"{word}=": rf"(?P<kept>{word}=){_LONG_VALUE}" for word in _spellings("signature")},
 }
 _PATTERNS = {needle: re.compile(pattern, re.ASCII) for needle, pattern in _SHAPES.items()}
+_NEEDLES = Needles(_SHAPES)
 
 
 def redact(text: str) -> str:
     """Put a word in place of each secret."""
+    found = _NEEDLES.found_in(text)
+    if not found:
+        return text
     for needle, pattern in _PATTERNS.items():
-        if needle in text:
+        if needle in found:
             text = pattern.sub(_without_secret, text)
     return text
 
