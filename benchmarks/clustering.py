@@ -1,4 +1,4 @@
-"""`cluster` on made-up logs of 5,000 defects, beside Drain3, and on one huge log."""
+"""`cluster` on made-up logs of 5,000 defects, beside Drain3 and the first release, and on one huge log."""
 
 import itertools
 import json
@@ -10,7 +10,7 @@ from drain3 import TemplateMiner
 from drain3.masking import MaskingInstruction
 from drain3.template_miner_config import TemplateMinerConfig
 
-from benchmarks.harness import triage
+from benchmarks.harness import FIRST_RELEASE, triage
 
 FORMS = (
     "Unknown operator: {op}",
@@ -63,8 +63,10 @@ def main() -> None:
     for worded, count in itertools.product((True, False), (50_000, 500_000)):
         write_logs(path := Path("logs.jsonl"), count, worded)
         measure = triage("cluster", path, output=Path("table"))
+        released = triage("cluster", path, release=FIRST_RELEASE)
         print("worded:" if worded else "five forms:", end=" ")
-        print(f"{Path('table').read_text().splitlines()[-1]} cluster: {measure}. Drain3: {drain(path)}")
+        print(f"{Path('table').read_text().splitlines()[-1]} cluster: {measure}.", end=" ")
+        print(f"{FIRST_RELEASE}: {released}. Drain3: {drain(path)}")
     with Path("huge.log").open("w") as stream:
         for index in range(1000):
             stream.write("RuntimeError: a.cpp:1: parse: Unknown operator: Det\n" * (index == 900) + "x = 1, " * 150_000)

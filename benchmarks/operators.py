@@ -1,4 +1,4 @@
-"""ONNX's operator tests, beside migraphx-driver on the same files."""
+"""ONNX's operator tests, beside migraphx-driver and the earlier releases."""
 
 import os
 import re
@@ -7,10 +7,12 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.harness import REF, results, triage
+from benchmarks.harness import FIRST_RELEASE, REF, SECOND_RELEASE, Measure, results, triage
 from bot.core.settings.schema import Settings
 from bot.process.workspace import open_workspace
 from bot.sources.catalog import Catalog
+
+WORDS = ("onnx-ops", *REF, "--jobs", 2, "--fresh")
 
 
 def driver_seconds() -> float:
@@ -33,15 +35,26 @@ def issues(folder: Path) -> frozenset[tuple[str, str]]:
     return frozenset((re.search("title: (.*)", text)[1], re.search('"signature":"(\\w+)', text)[1]) for text in texts)
 
 
+def in_turns(command: str, *words: object, releases: tuple[str, ...]) -> dict[str, Measure]:
+    """Run each release three times, in turns, since the machine's speed drifts. Returns each one's median."""
+    measures: dict[str, list[Measure]] = {release: [] for release in releases}
+    for index in range(3):
+        for release in releases:
+            out = f"{command}{release}-{index}"
+            measures[release].append(triage(command, *WORDS, *words, "--out", out, release=release))
+    return {release or "this checkout": sorted(its)[1] for release, its in measures.items()}
+
+
 def main() -> None:
+    for release in (FIRST_RELEASE, SECOND_RELEASE):  # each writes the tests into its cache
+        triage("select", "onnx-ops:abs", "--out", "cases.json", release=release)
     baseline = driver_seconds()
-    words = ("onnx-ops", *REF, "--jobs", 2, "--fresh")
-    ours = sorted(triage("sweep", *words, "--no-diagnose", "--out", "out") for _ in range(3))[1]
     print(f"driver under xargs -P2: {baseline:.1f} s")
-    print(f"sweep, median of 3: {ours}, {baseline / ours.seconds:.1f} times faster")
-    print(dict(Counter((result["status"], result["stage"]) for result in results(Path("out")))))
-    runs = sorted(triage("run", *words, "--out", f"run-{index}") for index in range(5))
-    filed = [issues(Path(f"run-{index}/issues")) for index in range(5)]
-    print(f"run with diagnosis, median of 5: {runs[2]}")
+    for release, measure in in_turns("sweep", "--no-diagnose", releases=("", FIRST_RELEASE)).items():
+        print(f"sweep, {release}: {measure}, {baseline / measure.seconds:.1f} times faster")
+    print(dict(Counter((result["status"], result["stage"]) for result in results(Path("sweep-0")))))
+    for release, measure in in_turns("run", releases=("", FIRST_RELEASE, SECOND_RELEASE)).items():
+        print(f"run with diagnosis, {release}: {measure}")
+    filed = [issues(Path(f"run-{index}/issues")) for index in range(3)]
     print(f"issues, less the dashboard: {[len(item) - 1 for item in filed]}")
-    print(f"not in all five: {sorted(frozenset.union(*filed) - frozenset.intersection(*filed))}")
+    print(f"not in all three: {sorted(frozenset.union(*filed) - frozenset.intersection(*filed))}")

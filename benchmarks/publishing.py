@@ -5,7 +5,7 @@ import subprocess
 from datetime import datetime, timezone
 from pathlib import Path
 
-from benchmarks.harness import Measure, triage
+from benchmarks.harness import FIRST_RELEASE, Measure, triage
 from bot.core.system.files import MB, tree_files
 from tests.rigs.story import PASS, build, lacks, write_results
 
@@ -23,10 +23,10 @@ def outcomes(count: int, signatures: int) -> dict[str, dict[str, object]]:
     return night
 
 
-def publish(name: str, night: dict[str, dict[str, object]], minor: int, *more: object) -> Measure:
+def publish(name: str, night: dict[str, dict[str, object]], minor: int, *more: object, release: str = "") -> Measure:
     number = len(list(Path().glob(f"{name}-night-*")))
     folder = write_results(Path(f"{name}-night-{number}"), night, datetime.now(timezone.utc), build(minor))
-    return triage("publish", folder, "--issues-dir", f"{name}-issues", *more)
+    return triage("publish", folder, "--issues-dir", f"{name}-issues", *more, release=release)
 
 
 def large_sweeps() -> None:
@@ -37,6 +37,8 @@ def large_sweeps() -> None:
             print(f"{count:,} results, half failing, {signatures:,} signatures, {which} night: {measure}")
         sizes = [file.stat().st_size / MB for file in tree_files(Path(f"{count}-issues/.state"))]
         print(f"  the ledger: {sum(sizes):.0f} MB, of which the largest file has {max(sizes):.1f} MB")
+        measure = publish(f"{count}-released", night, 14, release=FIRST_RELEASE)
+        print(f"  {FIRST_RELEASE}, first night, with no report: {measure}")
 
 
 def older_build() -> None:

@@ -9,6 +9,7 @@ from bot.core.terms import PRECISIONS, Precision
 
 _VARIANT = f"(?:{'|'.join(BACKENDS)}) (?:{'|'.join(PRECISIONS)})(?: dynamic)?"
 _STORED_KEY = re.compile(rf"(?P<model>.+) (?P<variant>{_VARIANT})(?: (?P<arch>.+))?", re.DOTALL)
+_VARIANTS: dict[tuple[str, ...], "Variant"] = {}  # so that a large ledger's keys share a few objects
 
 
 class Variant(tuple[str, ...]):
@@ -20,7 +21,10 @@ class Variant(tuple[str, ...]):
     __slots__ = ()
 
     def __new__(cls, backend: Backend, precision: Precision, dynamic: bool = False) -> "Variant":
-        return super().__new__(cls, (backend, precision, "dynamic") if dynamic else (backend, precision))
+        words = (backend, precision, "dynamic") if dynamic else (backend, precision)
+        if words not in _VARIANTS:
+            _VARIANTS[words] = super().__new__(cls, words)
+        return _VARIANTS[words]
 
     def __getnewargs__(self) -> tuple[Backend, Precision, bool]:
         return self.backend, self.precision, self.dynamic
@@ -49,7 +53,7 @@ class Variant(tuple[str, ...]):
         return " ".join(self)
 
     @classmethod
-    @cache  # so that a large ledger's keys share a few objects
+    @cache
     def parse(cls, text: str) -> "Variant":
         if not re.fullmatch(_VARIANT, text):
             raise ValueError(f"{text[:200]!r} is not BACKEND PRECISION [dynamic]")

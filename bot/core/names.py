@@ -227,6 +227,11 @@ def kind_of_model(source: str) -> ModelKind:
     return _MODEL_KINDS.get(scheme, "real") if colon else "real"
 
 
+def is_rated(kind: ModelKind) -> bool:
+    """Whether such models count in pass rates. Reproducers fail by design, and generated models differ each night."""
+    return kind in ("real", "operator test")
+
+
 def is_generated_name(text: str) -> bool:
     return _GENERATED.fullmatch(text) is not None
 

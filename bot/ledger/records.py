@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
@@ -68,6 +69,7 @@ class CaseRecord(Entry):
     history: list[CaseState] = []  # the first result of each state, oldest first
     last_good: CaseState | None = None
     first_bad: CaseState | None = None
+    last_bad: CaseState | None = None  # the last verdict of a failure that has since ended, or changed
     held: CaseState | None = None  # the standing verdict, while `last` is a result that says less
     older_pass: str = ""  # a build older than the verdict's, on which it passes
     expected: bool = False  # the settings list it among the expected failures
@@ -79,6 +81,12 @@ class CaseRecord(Entry):
         if self.held is None and judges_compiler(self.last):
             return self.last
         return self.held
+
+    def verdict_before(self, time: datetime) -> CaseState | None:
+        """The verdict that stood just before this time, as far as the history reaches."""
+        states = (self.verdict, self.last_good, self.last_bad, *self.history)
+        earlier = (state for state in states if state and state.time < time and judges_compiler(state))
+        return max(earlier, key=lambda state: state.time, default=None)
 
     @property
     def variant(self) -> Variant:
@@ -337,7 +345,7 @@ class Signature(Entry):
 
 
 class Count(Entry):
-    """The results of one run in one lane and precision, on one build."""
+    """Cases of one lane and precision: the results of one run on one build, or all the latest verdicts."""
 
     backend: Backend
     precision: Precision
@@ -371,6 +379,7 @@ class RunRecord(Entry):
     shard: str
     started: Time
     until: Time  # its last sign of life
+    since: Time | None = None  # of its first result, if that is dated before its start
     attempt: str = ""
     trouble: str = ""  # why it did not finish
     unlisted: list[str] = []  # what could not be listed, and why
@@ -391,9 +400,17 @@ class SweepRecord(Entry):
     runs: list[RunRecord] = []
     replaced: list[str] = []  # the runs that a later one took the place of
     pooled: list[str] = []  # the runs that format 1 counted together; their records have no id
-    changes: dict[str, int] = {}  # regressed, fixed, fails differently
-    changed: list[tuple[str, str]] = []  # the first few, as (change, case)
+    # By lane, the latest verdicts of all its cases, for as long as this was its last sweep. Earlier releases kept none.
+    rates: dict[str, list[Count]] = {}
+    # Earlier releases counted each sweep's transitions, and named the first few. These two are kept, and not read.
+    changes: dict[str, int] = {}
+    changed: list[tuple[str, str]] = []
     counted: list[str] = []  # the lanes in which it has counted against the cases that it gave no evidence for
+
+    @property
+    def since(self) -> datetime:
+        """The time before which it has no result."""
+        return min([self.time, *(min(run.started, run.since or run.started) for run in self.runs)])
 
     @property
     def lanes(self) -> set[Lane]:

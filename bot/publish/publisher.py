@@ -26,6 +26,7 @@ from bot.ledger.intake.update import update
 from bot.ledger.queries import timeline
 from bot.ledger.records import Ledger
 from bot.ledger.store.state import State, load_ledger
+from bot.ledger.sweeps.nights import standing_regressions
 from bot.ledger.sweeps.sweeps import counted_runs
 from bot.publish.apply import Applier
 from bot.publish.guest import GUEST_ACTS, Guest
@@ -48,7 +49,7 @@ class Published:
     runs: list[IncomingRun]
     state: State
     folders: list[Folder]  # less those that a later run of their shard has replaced
-    regressions: int  # cases of these results that used to pass
+    regressions: int  # the standing regressions that fail in these results
 
 
 class Publisher:
@@ -194,12 +195,5 @@ def _needs_every_issue(ledger: Ledger, plan: Plan) -> bool:
 
 
 def _regressions(ledger: Ledger, runs: Iterable[IncomingRun]) -> int:
-    regressed = set()
-    for signature in ledger.live():
-        regressed |= {
-            case
-            for case, seen in signature.sightings.items()
-            if seen.case_ends and seen.is_failing and not seen.expected
-        }
     failed = (item.result.case for run in runs for item in run.items if item.result.status == "fail")
-    return len(regressed.intersection(failed))
+    return len(standing_regressions(ledger).keys() & failed)

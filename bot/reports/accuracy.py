@@ -13,12 +13,20 @@ from bot.core.records.results import Result
 from bot.core.system.console import printable
 from bot.core.terms import PRECISIONS
 from bot.reports import escape
-from bot.reports.night import Night
+from bot.reports.night import NightResults
 from bot.results.wording import outcome
 
 # A spreadsheet takes such a cell for a formula, a number, a date or a truth value.
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sept?(?:ember)?|oct(?:ober)?"
+    r"|(?:nov|dec)(?:ember)?)"
+)
+_FIGURES = r"\d[\d\s.,:/-]*"
 _NOT_TAKEN_AS_TEXT = re.compile(
-    r"(?i)\s*(?:[=+\-@\uff1d\uff0b\uff0d\uff20].*|[\d.][\d\s.,:/%e+-]*|true|false)", re.DOTALL
+    r"(?i)\s*(?:[=+\-@\uff1d\uff0b\uff0d\uff20].*|true|false"
+    r"|[($\u20ac\u00a3]?[\d.][\d\s.,:/%e+-]*(?:\)|(?<=\s)[ap]|[ap]m)?"
+    rf"|{_FIGURES}{_MONTH}[\d\s.,:/-]*|{_MONTH}[\s.,/-]*{_FIGURES})",
+    re.DOTALL,
 )
 
 
@@ -53,7 +61,7 @@ class _Cell(NamedTuple):
 class AccuracyTable:
     """A night's results by model and column, without generated models."""
 
-    def __init__(self, night: Night) -> None:
+    def __init__(self, night: NightResults) -> None:
         self._night = night
         self._cells: dict[str, dict[Column, _Cell]] = defaultdict(dict)
         for item in night.items:

@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from bot.core.backends import BACKENDS, DEFAULT_ARCH, GPU_TARGET_VARIABLES, REFERENCE_TARGET
 from bot.core.cases import Variant
 from bot.core.errors import UsageError
-from bot.core.migraphx.variables import steering
+from bot.core.migraphx.variables import portable
 from bot.core.names import Source, is_archive, parse_source
 from bot.core.records.results import Build, Input, Model, Result
 from bot.core.settings.schema import Tolerances
@@ -77,6 +78,14 @@ def of_reproducer(stored: Reproducer, folder: str) -> Words:
     return _under(stored.environment, _repro(folder, stored.variant, stored.arch))
 
 
+def into_folder(names: Iterable[str], folder: str) -> list[Words]:
+    """Build the commands that lay out a reproducer's files, which a browser has saved side by side."""
+    by_place: dict[str, Words] = defaultdict(list)
+    for path in map(PurePosixPath, names):
+        by_place[str(folder / path.parent)].append(path.name)
+    return [["mkdir", "-p", *by_place], *(["mv", *files, place] for place, files in by_place.items())]
+
+
 def test_runner(stored: Reproducer, folder: str) -> Words:
     """Build the command for MIGraphX's tools/test_runner.py, or return no words if that cannot show the failure."""
     traits = BACKENDS[stored.backend]
@@ -110,8 +119,8 @@ def _needs_input_dim(item: Input) -> bool:
 
 
 def _under(environment: dict[str, str], words: Words) -> Words:
-    """Prefix a command with the steering variables. Results are untrusted, so no other variable gets in."""
-    assignments = [f"{name}={value}" for name, value in steering(environment).items()]
+    """Prefix a command with the steering variables. Results are untrusted, and the runner's paths mean nothing here."""
+    assignments = [f"{name}={value}" for name, value in portable(environment).items()]
     return ["env", *assignments, *words] if assignments else words
 
 

@@ -1,4 +1,4 @@
-"""The night that a report is about: which runs it is made of, and what its results mean in the ledger. Pure."""
+"""The results that a report shows: which runs they come from, and what they mean in the ledger. Pure."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,10 +8,9 @@ from functools import cached_property
 
 from bot.core.cases import CaseKey, Lane, Variant
 from bot.ledger.incoming import Incoming, IncomingRun
-from bot.ledger.intake.case_records import state_of
 from bot.ledger.records import CaseState, Ledger, Signature, SweepRecord
 from bot.ledger.sweeps import standings, sweeps
-from bot.results.transition import judges_compiler
+from bot.ledger.sweeps.nights import Change, Night
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +26,12 @@ class _Sweep:
     def cases(self) -> set[CaseKey]:
         return {item.result.case for run in self.runs for item in run.items if item.result.is_rated}
 
-    @property
+    @cached_property
     def columns(self) -> set[tuple[Lane, Variant]]:
         return {(item.result.lane, item.result.variant) for run in self.runs for item in run.items}
 
 
-class Night:
+class NightResults:
     """The results that a report shows: the last sweep of each lane. The ledger must already include the runs."""
 
     def __init__(self, ledger: Ledger, runs: Sequence[IncomingRun]) -> None:
@@ -41,24 +40,34 @@ class Night:
         self.runs = [run for sweep in chosen for run in sweep.runs]
         self.records = [sweep.record for sweep in chosen if sweep.record]
         self.started = max(sweep.started for sweep in chosen)
+        self.night = Night(ledger, self._end_of_night())
+        self._columns = {column for sweep in chosen for column in sweep.columns}
         self._stale = [sweep for sweep in chosen if self.started - sweep.started >= sweeps.ONE_NIGHT]
         fresh = [run for sweep in chosen if sweep not in self._stale for run in sweep.runs]
-        self.since = self._start_of_night(fresh)
-        self._until = max(run.until for run in fresh)
+        own_start = min(run.since for run in fresh)
+        self._since = min(self.night.since or own_start, own_start)
+        self._until = None if self.night.is_latest else max(run.until for run in fresh)
 
-    def _start_of_night(self, runs: Sequence[IncomingRun]) -> datetime:
-        """Find when the night began. It includes the sweeps of the last hours, unless no sweep precedes those."""
-        own_start = min(run.since for run in runs)
-        earlier = [record.time for record in self.ledger.sweeps if record.time < own_start]
-        just_before = [time for time in earlier if self.started - time < sweeps.SAME_NIGHT]
-        return min(just_before) if 0 < len(just_before) < len(earlier) else own_start
+    def _end_of_night(self) -> SweepRecord | None:
+        """Find the night's last sweep. Other lanes may be swept after these results, and still be of their night."""
+        last = max(self.records, key=lambda record: record.time, default=None)
+        lanes = {lane for record in self.records for lane in record.lanes}
+        later = [record for record in self.ledger.sweeps if last and record.time > last.time]
+        is_over = last and any(item.lanes & lanes or item.time - last.time >= sweeps.ONE_NIGHT for item in later)
+        return last if is_over else None
+
+    @cached_property
+    def is_latest(self) -> bool:
+        """Whether the ledger knows no later sweep of its lanes."""
+        lanes = {lane for record in self.records for lane in record.lanes}
+        return not any(record.time > self.started and record.lanes & lanes for record in self.ledger.sweeps)
 
     @property
-    def baseline(self) -> datetime | None:
-        """The start of the last sweep before this night."""
-        own = {id(record) for record in self.records if record.time >= self.started - sweeps.ONE_NIGHT}
-        times = [record.time for record in self.ledger.sweeps if id(record) not in own]
-        return max((time for time in times if time < self.since), default=None)
+    def left_out(self) -> list[str]:
+        """Name each lane and precision that has a pass rate, and of which no results were given."""
+        given = {f"{lane} {variant.mode}" for lane, variant in self._columns}
+        rated = (f"{standing.lane} {standing.mode}" for standing in self.night.standings if standing.leads)
+        return [name for name in rated if name not in given]
 
     @property
     def notices(self) -> list[str]:
@@ -72,13 +81,7 @@ class Night:
         return (item for run in self.runs for item in run.items if item.result.kind != "reproducer")
 
     def holds(self, time: datetime) -> bool:
-        return self.since <= time <= self._until
-
-    @cached_property
-    def is_latest(self) -> bool:
-        """Whether the ledger knows no later sweep of its lanes."""
-        lanes = {lane for record in self.records for lane in record.lanes}
-        return not any(record.time > self.started and record.lanes & lanes for record in self.ledger.sweeps)
+        return self._since <= time <= (self._until or time)
 
     @property
     def gaps(self) -> list[str]:
@@ -86,7 +89,7 @@ class Night:
         gaps = [run.run.trouble for run in self.runs if run.run.retest and run.run.trouble]
         given = {run.run.id for run in self.runs}
         for record in self.records:
-            gaps += gaps_of(record, absent=[run.shard for run in record.runs if run.id and run.id not in given])
+            gaps += sweeps.gaps_of(record, absent=[run.shard for run in record.runs if run.id and run.id not in given])
         return list(dict.fromkeys(gaps))
 
     @cached_property
@@ -107,32 +110,14 @@ class Night:
         until_now = [state for state in self._history(item) if state.time <= item.result.time]
         return self.ledger.resolve(until_now[-1].signature) if until_now else None
 
-    def change_of(self, item: Incoming) -> str:
-        """Name the case's transition since the night before, or return "" if there is none."""
-        earlier = [state for state in self._history(item) if state.time < self.since and judges_compiler(state)]
-        if not earlier or not self.holds(item.result.time) or item.build in self._older_builds:
-            return ""
-        before = earlier[-1]
-        was = self.ledger.resolve(before.signature)
-        sighting = was.sightings.get(item.result.case) if was else None
-        if sighting and sighting.outcome == "moved":
-            return ""
-        return sweeps.change_between(self.ledger, before, state_of(item, self.signature_of(item)))
+    def change_of(self, item: Incoming) -> Change | None:
+        """Find the night's change of the case, if this result is what the case changed to."""
+        change = self.night.changes.get(item.result.case)
+        return change if change and change.after.status == item.result.status else None
 
     def _history(self, item: Incoming) -> list[CaseState]:
         record = self.ledger.cases.get(item.result.case)
         return record.history if record else []
-
-    @cached_property
-    def _older_builds(self) -> set[str]:
-        swept = (standing for record in self.records for standing in standings.of_sweep(self.ledger, record))
-        return {build for standing in swept if standing.behind for build in standing.builds}
-
-
-def gaps_of(record: SweepRecord, absent: Sequence[str] = ()) -> list[str]:
-    """Describe a sweep's trouble and missing shards. `absent` names shards that ran, and that the reader lacks."""
-    missing = [f"Shard {shard} is missing." for shard in (*sweeps.missing_shards(record), *absent)]
-    return [*(run.trouble for run in record.runs if run.trouble), *missing]
 
 
 def _by_sweep(ledger: Ledger, runs: Sequence[IncomingRun]) -> list[_Sweep]:

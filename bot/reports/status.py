@@ -5,27 +5,28 @@ from datetime import datetime, timedelta
 
 from bot.core.backends import BACKENDS
 from bot.core.settings.schema import Issues
-from bot.ledger.builds import lanes
 from bot.ledger.queries import timeline
-from bot.ledger.records import CaseRecord, CaseState, Ledger
-from bot.reports.night import gaps_of
+from bot.ledger.records import Ledger
+from bot.ledger.sweeps.nights import Night, change_of
+from bot.reports.numbers import night_view
 from bot.reports.trend import Point, Series, trend
 from bot.reports.views import View, summary
-from bot.results.transition import Transition, has_changed, judges_compiler, transition
+from bot.results.transition import Transition, judges_compiler
+
+_AN_INSTANT = timedelta(microseconds=1)
 
 
 def status_view(ledger: Ledger, span: timedelta, settings: Issues) -> View:
     until = timeline.last_sweep(ledger)
     since = until - span
-    in_use = set(lanes.in_use(ledger))
+    night = Night(ledger)
     changed = _changed_models(ledger, since)
     return {
         "since": f"{since:%Y-%m-%d}",
         "until": f"{until:%Y-%m-%d}",
-        "rates": [
-            _rate(series, points, since) for series, points in trend(ledger, until).items() if series.lane in in_use
-        ],
-        "gaps": gaps_of(ledger.sweeps[-1]),
+        "rates": _rates(night, since, until),
+        "night": night_view(night),
+        "gaps": night.gaps,
         "knows_issues": ledger.dashboard is not None,
         "unlocked": changed["pass"],
         "broken": changed["fail"],
@@ -33,9 +34,21 @@ def status_view(ledger: Ledger, span: timedelta, settings: Issues) -> View:
     }
 
 
+def _rates(night: Night, since: datetime, until: datetime) -> list[View]:
+    points = trend(night.ledger, until)
+    rates = []
+    for standing in night.standings:
+        for subject, tally in sorted(standing.by_subject.items()):
+            if standing.leads and tally.rate is not None:
+                series = Series(standing.lane, standing.mode, subject)
+                now = Point(standing.sweep.time, tally.rate)
+                rates.append(_rate(series, [*points.get(series, ()), now], since))
+    return rates
+
+
 def _rate(series: Series, points: list[Point], since: datetime) -> View:
     """Compare a pass rate with the last one from before the period, or else with the first in it."""
-    then = next((point for point in reversed(points) if point.record.time <= since), points[0])
+    then = next((point for point in reversed(points) if point.time <= since), points[0])
     now = points[-1]
     return {
         "backend": series.lane.backend,
@@ -43,8 +56,8 @@ def _rate(series: Series, points: list[Point], since: datetime) -> View:
         "precision": series.mode,
         "subject": series.subject,
         "compiles_only": BACKENDS[series.lane.backend].compiles_only,
-        "then": {"rate": then.rate, "date": f"{then.record.time:%Y-%m-%d}"},
-        "now": {"rate": now.rate, "date": f"{now.record.time:%Y-%m-%d}"},
+        "then": {"rate": then.rate, "date": f"{then.time:%Y-%m-%d}"},
+        "now": {"rate": now.rate, "date": f"{now.time:%Y-%m-%d}"},
         "change": round(now.rate - then.rate, 1),
     }
 
@@ -52,8 +65,9 @@ def _rate(series: Series, points: list[Point], since: datetime) -> View:
 def _issues(ledger: Ledger, since: datetime, until: datetime, settings: Issues) -> View:
     lists: dict[str, list[View]] = {"opened": [], "reopened": [], "closed": [], "ageing": []}
     still_open = 0
-    for signature in ledger.live():
-        events = timeline.events_of(ledger, signature, settings) if signature.issue else []
+    by_issue = {signature.issue: signature for signature in reversed(list(ledger.live())) if signature.issue}
+    for signature in by_issue.values():
+        events = timeline.events_of(ledger, signature, settings)
         if not events:
             continue
         view = summary(signature, settings) | {"days": (until - events[0].time).days}
@@ -72,22 +86,15 @@ def _changed_models(ledger: Ledger, since: datetime) -> dict[str, list[View]]:
     """List the real models that were fixed or that regressed in the period, by their present status."""
     places: dict[tuple[str, str], list[str]] = defaultdict(list)
     for case, record in ledger.cases.items():
-        now = record.verdict
-        then = _verdict_at(record, since)
-        if now is None or then is None or ledger.kind_of(case.model) != "real":
+        first = next(filter(judges_compiler, record.history), None)
+        if first is None or ledger.kind_of(case.model) != "real":
             continue
-        change = transition(then, now, changed=has_changed(then.content, now.content))
-        if change in (Transition.FIXED, Transition.REGRESSED):
-            places[now.status, case.model].append(f"{case.variant} {case.arch}".rstrip())
+        # A case that was first run in the period is compared with its first verdict.
+        change = change_of(ledger, case, record, since=max(since, first.time) + _AN_INSTANT)
+        if change and change.transition in (Transition.FIXED, Transition.REGRESSED):
+            places[change.after.status, case.model].append(f"{case.variant} {case.arch}".rstrip())
     changed: dict[str, list[View]] = {"pass": [], "fail": []}
     for (status, name), cases in sorted(places.items()):
         downloads = ledger.models[name].downloads if name in ledger.models else 0
         changed[status].append({"model": name, "downloads": downloads, "cases": sorted(cases)})
     return {status: sorted(views, key=lambda view: -view["downloads"]) for status, views in changed.items()}
-
-
-def _verdict_at(record: CaseRecord, time: datetime) -> CaseState | None:
-    """The case's verdict at that time, or its first verdict if it was first run later."""
-    verdicts = list(filter(judges_compiler, record.history))
-    earlier = [state for state in verdicts if state.time <= time]
-    return earlier[-1] if earlier else next(iter(verdicts), None)

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from bot.core.cases import Lane
-from bot.ledger.records import Ledger, SweepRecord
+from bot.ledger.records import Ledger
 from bot.ledger.sweeps import standings, sweeps
 from bot.results.tally import Subject
 
@@ -17,9 +17,8 @@ class Series(NamedTuple):
 
 
 class Point(NamedTuple):
-    record: SweepRecord
+    time: datetime
     rate: float
-    judged: int  # the cases that the rate is of
 
 
 def trend(ledger: Ledger, until: datetime) -> dict[Series, list[Point]]:
@@ -29,10 +28,10 @@ def trend(ledger: Ledger, until: datetime) -> dict[Series, list[Point]]:
         if record.time > until:
             break
         for standing in standings.of_sweep(ledger, record):
-            if not standing.leads or not sweeps.is_whole_in(record, standing.lane):
+            came_late = record.rates.get(str(standing.lane)) == []  # a later sweep had been published already
+            if came_late or not standing.leads or not sweeps.is_whole_in(record, standing.lane):
                 continue
-            for subject, tally in standing.by_subject.items():
+            for subject, tally in standings.of_all_cases(standing, [record]).items():
                 if tally.rate is not None:
-                    point = Point(record, tally.rate, judged=tally.passed + tally.failed)
-                    points[Series(standing.lane, standing.mode, subject)].append(point)
+                    points[Series(standing.lane, standing.mode, subject)].append(Point(record.time, tally.rate))
     return dict(sorted(points.items()))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from bot.core.records.results import Result
-from bot.results.transition import is_compiler_failure
+from bot.results.transition import Ending, is_compiler_failure
 
 Key = TypeVar("Key", bound=Hashable)
 # What a count is of. Counts that were stored with the two together are of "all".
@@ -20,12 +20,12 @@ class Tally:
     skipped: int = 0
     other: int = 0  # failures of the setup, the model or the infrastructure
 
-    def add(self, result: Result) -> None:
-        if result.status == "pass":
+    def add(self, ending: Ending) -> None:
+        if ending.status == "pass":
             self.passed += 1
-        elif result.status == "skip":
+        elif ending.status == "skip":
             self.skipped += 1
-        elif is_compiler_failure(result):
+        elif is_compiler_failure(ending):
             self.failed += 1
         else:
             self.other += 1

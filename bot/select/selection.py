@@ -13,7 +13,7 @@ from bot.core.records.base import LONG_AGO
 from bot.core.records.case_list import LARGEST_IN_CORPUS, CaseList, Job
 from bot.core.records.results import Model
 from bot.core.settings.schema import Settings
-from bot.core.system.console import say, warn
+from bot.core.system.console import plural, say, warn
 from bot.core.system.files import Files
 from bot.ledger.intake.generated import known_defects
 from bot.ledger.queries import evidence, recognition
@@ -27,6 +27,7 @@ _LEAST_SECONDS = 0.02
 _BYTES_A_SECOND = 10_000_000
 _UNKNOWN_SIZE = 100_000_000
 _MOST_IDLE_NAMED = 10
+_MOST_ADDED_NAMED = 5
 _MOST_FIXED = 50
 
 
@@ -73,6 +74,8 @@ def select(context: Context, sources: Sequence[str]) -> CaseList:
         if model.source:
             its_export = "/".join(name.split("/")[:3])  # the sources may name an export whole
             jobs.append(_job(context.repin(model), pending[name], records.get(name, ()), listed=its_export in models))
+    if sources:
+        _tell_of_added([job.model.name for job in jobs[len(models) :] if job.cases is not None])
     jobs.sort(key=lambda job: _urgency(job, records.get(job.model.name, ())))
     reproduced = [signature for signature in alive if signature.reproducer and not signature.reproducer.passes_on]
     cases = case_list([*context.reproducer_jobs(alive), *jobs], reproduced)
@@ -82,6 +85,12 @@ def select(context: Context, sources: Sequence[str]) -> CaseList:
         guided = (replace(job, guided=job.model.name in context.catalog.guided) for job in cases.jobs)
         cases = replace(cases, jobs=tuple(guided), fixed=_fixed_reproducers(context, failing=reproduced))
     return replace(cases, unlisted=tuple(context.catalog.unlisted))
+
+
+def _tell_of_added(names: Sequence[str]) -> None:
+    if names:
+        shown = ", ".join(names[:_MOST_ADDED_NAMED]) + ", ..." * (len(names) > _MOST_ADDED_NAMED)
+        say(f"Adding {plural(len(names), 'model')} that the sources do not name, and that issues wait for: {shown}")
 
 
 def _fixed_reproducers(context: Context, failing: Sequence[Signature]) -> dict[str, Files]:

@@ -13,8 +13,8 @@ import msgspec
 
 from bot.core.settings.schema import UserRule
 from bot.core.system.files import MB
-from bot.signatures.every_error import distinct_errors
-from bot.signatures.fingerprint import Fingerprint, Signer
+from bot.signatures.fingerprint import Fingerprint
+from bot.signatures.lookalikes import LookalikeSigner
 
 _MOST_CORES = 8
 _BATCH_CHARACTERS = 4 * MB
@@ -85,13 +85,12 @@ def _sign(rules: tuple[UserRule, ...], batch: _Batch) -> _SignedBatch:
     position_of: dict[Fingerprint, int] = {}
     positions = []
     for log in batch.logs:
-        errors = distinct_errors(log, sign)
-        positions.append([position_of.setdefault(error.fingerprint, len(position_of)) for error in errors])
+        positions.append([position_of.setdefault(fingerprint, len(position_of)) for fingerprint in sign(log)])
     distinct = msgspec.msgpack.encode(list(position_of))
     return _SignedBatch(names=batch.names, distinct=distinct, positions=positions)
 
 
 @cache
-def _signer(rules: tuple[UserRule, ...]) -> Signer:
+def _signer(rules: tuple[UserRule, ...]) -> LookalikeSigner:
     """Return this process's one signer, so that its cache lasts from batch to batch."""
-    return Signer(rules)
+    return LookalikeSigner(rules)

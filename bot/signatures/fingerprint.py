@@ -185,10 +185,8 @@ class Signer:
         # Most messages differ only in numbers that the rules drop. With those masked, they share one cache entry.
         # If the mask survives the rules, a number matters. So may any number to a user's rule.
         if not self._user_rules:
-            masked = _ADDRESS.sub(_MASK_ADDRESS, message)
-            masked = _FREE_NUMBER.sub(_MASK_NUMBER, masked)
-            fingerprint = self._sign_cached(masked, blame)
-            if _MASK_NUMBER not in fingerprint.text + fingerprint.title:
+            fingerprint = self._sign_cached(with_numbers_masked(message), blame)
+            if not holds_mask(fingerprint):
                 return fingerprint
         return self._sign_cached(message, blame)
 
@@ -219,6 +217,17 @@ class Signer:
                 applied.append(rule)
                 text = rewritten
         return text[:_LONGEST_MESSAGE]
+
+
+def with_numbers_masked(text: str) -> str:
+    """Put one number in place of every address, and of every number that is no part of a name."""
+    if "0x" in text:
+        text = _ADDRESS.sub(_MASK_ADDRESS, text)
+    return _FREE_NUMBER.sub(_MASK_NUMBER, text)
+
+
+def holds_mask(fingerprint: Fingerprint) -> bool:
+    return _MASK_NUMBER in fingerprint.text or _MASK_NUMBER in fingerprint.title
 
 
 def _compile_rule(rule: UserRule) -> Rule:

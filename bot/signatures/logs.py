@@ -6,6 +6,7 @@ import io
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ from bot.signatures.grammars import GRAMMARS
 from bot.signatures.traces import CAUSE_LINE, NOTICED_LINE, OPERATOR_LINE, PASS_LINE, RULE_LINE, TRIGGER_LINE
 
 _CHUNK_BYTES = 2 * MB
+_SHORT_LOG = 2000  # bytes
+_SHORT_LOGS_KEPT = 5000
 _OVERLAP = 4000  # Each chunk is searched with this many characters of the one before, so that no line is missed.
 _OPENERS: dict[str, Callable[[Path, str], Any]] = {".gz": gzip.open}
 _LINES_PER_NEEDLE = 20
@@ -78,11 +81,12 @@ class _NotableLines:
 def read_log(path: Path) -> str:
     """Read all of a small log. Of a large one, read its start, its end, and the lines that a grammar may know."""
     with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
-        data = stream.read(_CHUNK_BYTES)
+        data = stream.read(_SHORT_LOG)
+        if len(data) < _SHORT_LOG:
+            return _short_log(data)
+        data += stream.read(_CHUNK_BYTES - _SHORT_LOG)
         decoder = codecs.getincrementaldecoder(log_encoding(data))("replace")
         head = decoder.decode(data, final=len(data) < _CHUNK_BYTES)
-        if len(data) < _CHUNK_BYTES:
-            return head
         notable = _NotableLines()
         chunk = head
         chunk_number = 0
@@ -94,6 +98,11 @@ def read_log(path: Path) -> str:
         return head
     start = head[: -_OVERLAP // 2]
     return "\n".join([start, *notable.in_order(), chunk])
+
+
+@lru_cache(maxsize=_SHORT_LOGS_KEPT)  # many cases print the very same
+def _short_log(data: bytes) -> str:
+    return data.decode(log_encoding(data), "replace")
 
 
 def read_logs(path: Path) -> Iterator[tuple[str, str]]:

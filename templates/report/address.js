@@ -11,11 +11,22 @@ function addressWith(changes) {
   return `#${next}`;
 }
 
+const dialogLinks = () => [...byId("detail-body").querySelectorAll("a")];
+
+// The entry that is left keeps its place in the open dialog, for Back.
 function go(changes, { replace = false } = {}) {
   const address = addressWith(changes);
   if (address === `#${view()}`) return;
-  history[replace ? "replaceState" : "pushState"](null, "", address);
+  const place = { top: byId("detail").scrollTop, link: dialogLinks().indexOf(document.activeElement) };
+  if (!replace) history.replaceState(place, "");
+  history[replace ? "replaceState" : "pushState"]({}, "", address);
   render();
+}
+
+// The keyboard goes where the eye goes.
+function jumpTo(id, focused = id) {
+  byId(id).scrollIntoView();
+  byId(focused).focus({ preventScroll: true });
 }
 
 // A real link, so that it can be copied or opened in a new tab.
@@ -26,6 +37,7 @@ function link(changes, properties, ...children) {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
     go(changes);
+    if (node.jumpsTo) jumpTo(node.jumpsTo);
   };
   return node;
 }

@@ -1,32 +1,40 @@
 // The pass rates over time. The arrow keys and the pointer choose a sweep, whose values the legend then gives.
 const COLOURS = ["#2f81f7", "#d2691e", "#a371f7", "#1b9e77", "#db61a2", "#8b949e", "#b59a00", "#17a2b8"];
-const DASHES = ["", "6 3", "2 3"];
-const LINE_GAP = 4;
+const DASH = 5;
+const CLOSE = 2; // points of a percentage, which are about a line's width
+const MOST_RINGS = 5;
 const PLOT = { left: 46, right: 14, top: 14, bottom: 170, height: 196 };
 const times = [...new Set(data.trend.flatMap((series) => series.points.map(([time]) => time)))];
 times.sort((one, other) => Date.parse(one) - Date.parse(other));
 let chosenSweep = times.length - 1;
 
-// Lines that would lie on each other are moved apart by their width.
-function freeHeight(taken, wanted) {
-  for (let step = 0; ; step++) {
-    const height = wanted + Math.ceil(step / 2) * LINE_GAP * (step % 2 ? 1 : -1);
-    if (taken.every((other) => Math.abs(other - height) >= LINE_GAP - 0.01)) return height;
-  }
+const rateAt = data.trend.map((series) => new Map(series.points));
+const areClose = (one, other, time) => Math.abs(rateAt[one].get(time) - rateAt[other].get(time)) < CLOSE;
+
+// Every point stands at its value. A line that lies on earlier ones has gaps, through which those show.
+function strokeOf(position) {
+  const isUnder = (other) => times.some((time) => areClose(position, other, time));
+  const under = [...Array(position).keys()].filter(isUnder).length;
+  const gap = DASH * Math.max(under, Math.floor(position / COLOURS.length));
+  return { fill: "none", stroke: COLOURS[position % COLOURS.length], "stroke-width": 2, "stroke-dasharray": gap ? `${DASH} ${gap}` : "" };
+}
+const strokes = data.trend.map((_, position) => strokeOf(position));
+
+// A point that later ones lie on is larger, and shows as a ring around them.
+function radiusOf(position, time) {
+  const over = data.trend.filter((_, other) => other > position && areClose(position, other, time)).length;
+  const [least, step] = times.length > 40 ? [1.5, 0.5] : [3, 1.5];
+  return least + step * Math.min(over, MOST_RINGS);
 }
 
 function drawSeries(chart, x, y) {
-  const taken = times.map(() => []);
-  data.trend.forEach((series, position) => {
-    const colour = COLOURS[position % COLOURS.length];
-    const dashes = DASHES[Math.floor(position / COLOURS.length) % DASHES.length];
-    const places = series.points.map(([time, rate]) => {
-      const index = times.indexOf(time);
-      taken[index].push(freeHeight(taken[index], y(rate)));
-      return [x(index), taken[index].at(-1)];
-    });
-    chart.append(shape("polyline", { points: places.join(" "), fill: "none", stroke: colour, "stroke-width": 2, "stroke-dasharray": dashes }));
-    chart.append(...places.map(([cx, cy]) => shape("circle", { cx, cy, r: times.length > 40 ? 1.5 : 3, fill: colour })));
+  const placesOf = (series) => series.points.map(([time, rate]) => ({ time, cx: x(times.indexOf(time)), cy: y(rate) }));
+  const places = data.trend.map(placesOf);
+  places.forEach((its, position) => {
+    chart.append(shape("polyline", { points: its.map(({ cx, cy }) => [cx, cy]).join(" "), ...strokes[position] }));
+  });
+  places.forEach((its, position) => {
+    chart.append(...its.map(({ time, cx, cy }) => shape("circle", { cx, cy, r: radiusOf(position, time), fill: strokes[position].stroke })));
   });
 }
 
@@ -34,7 +42,7 @@ function showLegend() {
   const time = times[chosenSweep];
   const values = data.trend.map((series, position) => {
     const point = series.points.findLast(([other]) => Date.parse(other) <= Date.parse(time));
-    const mark = el("b", { style: `color: ${COLOURS[position % COLOURS.length]}` }, "● ");
+    const mark = shape("svg", { width: 30, height: 6, "aria-hidden": true }, shape("path", { d: "M0,3 H30", ...strokes[position] }));
     return el("li", {}, mark, `${series.lane} ${series.precision}, ${series.subject}: `, el("b", {}, percent(point?.[1] ?? null)));
   });
   byId("legend").replaceChildren(el("p", { className: "quiet" }, `As of ${shortTime(time)} UTC`), el("ul", {}, ...values));

@@ -39,8 +39,9 @@ function caseDetail(row) {
       Stage: row.stage,
       Blame: row.blame,
       Change: row.change,
+      "It failed with": row.was && breakable(row.was),
       Flaky: row.flaky && "It both failed and passed.",
-      Error: row.error?.toString(),
+      Error: row.error !== undefined && figure(row.error.toString()),
       Seconds: row.seconds?.toString(),
       Defect: defect && defectLink(defect),
       Issue: issueLink(defect?.issue),
@@ -60,6 +61,8 @@ function fileLink([name, contents]) {
   return el("li", {}, contents ? el("a", { href, download: name.split("/").at(-1) }, name) : name);
 }
 
+const HOW_TO_RUN = { repository: "Run it", results: "Run it, from the results folder", page: "Run it, from the folder where you saved its files" };
+
 function reproducerDetail(reproducer) {
   const origin = el("p", {}, `${plural(reproducer.nodes, "node")}, cut from `, breakable(reproducer.model), ". ",
     reproducer.url && el("a", { href: reproducer.url }, "See it in the repository."));
@@ -67,7 +70,7 @@ function reproducerDetail(reproducer) {
   return [
     ...part("Reproducer", origin, picture, reproducer.text && copyable(reproducer.text)),
     ...part("Its files", el("ul", {}, ...Object.entries(reproducer.files).map(fileLink))),
-    ...part(reproducer.in_results ? "Run it, from the results folder" : "Run it", ...reproducer.commands.map(copyable)),
+    ...part(HOW_TO_RUN[reproducer.place], ...reproducer.commands.map(copyable)),
   ];
 }
 
@@ -78,7 +81,7 @@ function blockedModels(defect) {
   const isCounted = (row) => row.subject !== "generated models" || defect.kept.includes(row.model.name);
   for (const row of defect.rows.filter(isCounted)) add(row.model.name, caseLink(row, row.column.name));
   for (const [name, variant] of defect.elsewhere) add(name, `${variant}, in another sweep`);
-  const items = [...places].map(([name, its]) => el("li", {}, breakable(name), ": ", ...its.flatMap((place) => [", ", place]).slice(1)));
+  const items = [...places].map(([name, its]) => el("li", {}, breakable(name), ": ", ...joined(its)));
   return items.length && el("ul", { id: "blocked" }, ...items);
 }
 
@@ -97,19 +100,28 @@ function defectDetail(defect) {
     ...part("Error", block(defect.error)),
     ...part("The node at fault", block([diagnosis.node, diagnosis.values].filter(Boolean).join("\n"))),
     ...(defect.reproducer ? reproducerDetail(defect.reproducer) : part("Reproducer", el("p", {}, "None has been found."))),
+    ...part("Run a model that shows it", defect.command && copyable(defect.command)),
     ...part("Models", blockedModels(defect)),
   ];
 }
 
+function askedDetail() {
+  const defect = defects.get(asked("defect"));
+  const row = rowOf(asked("model"), asked("on"));
+  if (defect) return [defect.title, defectDetail(defect)];
+  if (row) return [row.model.name, caseDetail(row)];
+  const what = asked("defect") ? `the defect ${asked("defect")}` : `${asked("model")} on ${asked("on") || "no backend"}`;
+  const why = `The link names ${what}, which is not in this file. It may be from the report of another night.`;
+  return ["Not in this report", [el("p", {}, breakable(why))]];
+}
+
 function showDetail() {
   const dialog = byId("detail");
-  const defect = defects.get(asked("defect"));
-  const name = asked("model");
-  const row = data.models.find((model) => model.name === name)?.rows.find((item) => item.column.name === asked("on"));
-  if (!defect && !row) return dialog.close();
-  byId("detail-title").replaceChildren(breakable(defect ? defect.title : row.model.name));
-  byId("detail-body").replaceChildren(...(defect ? defectDetail(defect) : caseDetail(row)).filter(Boolean));
+  if (!asked("defect") && !asked("model")) return dialog.close();
+  const [title, body] = askedDetail();
+  byId("detail-title").replaceChildren(breakable(title));
+  byId("detail-body").replaceChildren(...body.filter(Boolean));
   if (!dialog.open) dialog.showModal();
-  byId("close").focus();
-  dialog.scrollTop = 0;
+  (dialogLinks()[history.state?.link] ?? byId("close")).focus();
+  dialog.scrollTop = history.state?.top ?? 0;
 }

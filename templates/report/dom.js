@@ -6,6 +6,7 @@ const number = (value) => value.toLocaleString("en");
 const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const percent = (rate) => (rate === null ? "–" : `${rate.toFixed(1)}%`);
 const shortTime = (time) => new Date(time).toISOString().slice(0, 16).replace("T", " ");
+const joined = (nodes) => nodes.flatMap((node) => [", ", node]).slice(1);
 const compare = (one, other) => (one < other ? -1 : Number(one > other));
 
 function el(tag, properties, ...children) {
@@ -21,10 +22,13 @@ function shape(tag, attributes, ...children) {
   return node;
 }
 
-// A long name may break after its separators, and so need not break inside a word.
+const figure = (text) => el("span", { className: "figure" }, text);
+
+// A long name may break after its separators, and so need not break inside a word. A figure such as 1.5e-7 stays whole.
 function breakable(text) {
-  const pieces = text.split(/(?<=[/_]|::)|(?<=\D)(?=\.\w)/);
-  return el("span", {}, ...pieces.flatMap((piece) => [piece, el("wbr", {})]));
+  const pieces = (part) => part.split(/(?<=[/_]|::)|(?<=\D)(?=\.\w)/).flatMap((piece) => [piece, el("wbr", {})]);
+  const parts = text.split(/((?<![\w.-])-?\d[\d.]{0,20}e[+-]?\d{1,3}\b)/);
+  return el("span", {}, ...parts.flatMap((part, place) => (place % 2 ? figure(part) : pieces(part))));
 }
 
 // On a narrow screen a row is a card, in which each cell shows its label.
@@ -46,7 +50,9 @@ function blocked(defect) {
 }
 
 const defects = new Map(data.defects.map((defect, rank) => [defect.id, Object.assign(defect, { rank, rows: [] })]));
-for (const model of data.models) model.rows = [];
+data.models = data.models.map(([name, source, subject, type]) => ({ name, source, subject, type, rows: [] }));
+const modelsByName = new Map(data.models.map((model) => [model.name, model]));
+const rowOf = (model, column) => modelsByName.get(model)?.rows.find((row) => row.column.name === column);
 for (const row of data.rows) {
   row.model = data.models[row.model];
   row.column = data.columns[row.column];

@@ -1,6 +1,5 @@
 // What it takes to make models run: one case's checklist and workaround, and the shortest way forward for all.
 const MODELS_NAMED = 3;
-const joined = (nodes) => nodes.flatMap((node) => [", ", node]).slice(1);
 
 function namedDefect({ signature, id, title, issue }) {
   const defect = defects.get(signature ?? id);

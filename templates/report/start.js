@@ -12,9 +12,15 @@ function render() {
     const fits = rowTest();
     showDefects(fits);
     showModels(fits);
+    fitTables();
     byId(focused)?.focus({ preventScroll: true });
   }
   showDetail();
+}
+
+function jumpToRows() {
+  const isOfDefects = [...view().keys()].every((name) => ["all", "defects-by", ...Object.keys(NO_DETAIL)].includes(name));
+  jumpTo(isOfDefects ? "defects" : "cases");
 }
 
 for (const name of FILTERS) {
@@ -45,10 +51,21 @@ document.addEventListener("keydown", (event) => {
   }
 });
 window.onpopstate = () => {
+  const tablesChanged = addressWith(NO_DETAIL) !== drawnTables;
   isTyping = false;
   render();
+  if (tablesChanged && !history.state && addressWith(NO_DETAIL) !== "#") jumpToRows(); // the address was pasted
 };
-window.onresize = showChart;
+window.onresize = () => {
+  showChart();
+  fitTables();
+};
+for (const skip of document.querySelectorAll(".skip-link")) {
+  skip.onclick = (event) => {
+    event.preventDefault();
+    jumpTo(skip.hash.slice(1));
+  };
+}
 
 showNotices();
 showChanges();
@@ -56,5 +73,9 @@ showRates();
 showStages();
 showWayForward();
 showRules();
-render();
 showChart();
+render();
+
+// A link to a filtered view opens on its rows. After a reload or Back, the browser restores the place itself.
+const isFresh = performance.getEntriesByType("navigation")[0]?.type === "navigate";
+if (isFresh && addressWith(NO_DETAIL) !== "#") jumpToRows();

@@ -5,19 +5,29 @@ const FILTERS = ["status", "stage", "blame", "backend", "precision", "subject"];
 const WORST_FIRST = { fail: 0, skip: 1, pass: 2 };
 const logs = data.logs.map((log) => log.toLowerCase());
 
+const defectsOf = (row) => [row, ...(row.rest?.hidden ?? [])].map(({ signature }) => defects.get(signature));
+
 // What people may paste. A source may be written without the `test_` of an operator test.
 function wordsOf(row) {
-  const its = [row, ...(row.rest?.hidden ?? [])].map(({ signature }) => defects.get(signature));
   const { name, source, type } = row.model;
-  const parts = [name, source, source.replace(":test_", ":"), type, row.column.name, row.title, row.change, ...(row.notes ?? [])];
-  return [...parts, ...its.flatMap((defect) => [defect?.id, defect?.title, defect?.issue && `#${defect.issue}`])].join("\n").toLowerCase();
+  const parts = [name, source, source.replace(":test_", ":"), type, row.column.name, row.title, row.change, row.was, ...(row.notes ?? [])];
+  return [...parts, ...defectsOf(row).flatMap((defect) => [defect?.id, defect?.title])].join("\n").toLowerCase();
 }
 
+// A word such as #2 names an issue, unless it is a part of a pasted error.
+const searchWords = () => asked("q").toLowerCase().split(/\s+/).filter(Boolean);
+const askedIssues = () => searchWords().filter((word) => /^#\d+$/.test(word) && (searchWords().length === 1 || issueNames.has(word)));
+const issueNames = new Set(data.defects.map((defect) => `#${defect.issue}`));
+const hasIssue = (defect, word) => `#${defect?.issue}` === word;
+
 function rowTest() {
-  const words = asked("q").toLowerCase().split(/\s+/).filter(Boolean);
+  const issues = askedIssues();
+  const words = searchWords().filter((word) => !issues.includes(word));
   const chosen = FILTERS.map((name) => [name, asked(name)]).filter(([, value]) => value);
   const holds = (row, word) => (row.words ??= wordsOf(row)).includes(word) || logs[row.log]?.includes(word);
-  return (row) => chosen.every(([name, value]) => row[name] === value) && words.every((word) => holds(row, word));
+  const isIn = (row, issue) => defectsOf(row).some((defect) => hasIssue(defect, issue));
+  return (row) => chosen.every(([name, value]) => row[name] === value)
+    && issues.every((issue) => isIn(row, issue)) && words.every((word) => holds(row, word));
 }
 
 // `columns` maps each heading to the key that it sorts by. A minus in the address reverses the order.
@@ -50,7 +60,9 @@ function showDefects(fits) {
   const columns = { Defect: { key: (defect) => defect.title.toLowerCase() } };
   for (const [label, key] of Object.entries(DEFECT_COUNTS)) columns[label] = { key: (defect) => -defect[key], className: "n" };
   columns.Issue = { key: (defect) => defect.issue ?? Infinity };
-  const found = sortable(byId("signatures"), "defects-by", columns, data.defects.filter((defect) => defect.rows.some(fits)));
+  const issues = askedIssues();
+  const isFound = (defect) => (issues.length ? issues.some((issue) => hasIssue(defect, issue)) : defect.rows.some(fits));
+  const found = sortable(byId("signatures"), "defects-by", columns, data.defects.filter(isFound));
   const shown = asked("all") ? found : found.slice(0, FIRST_DEFECTS);
   byId("signatures").tBodies[0].replaceChildren(...shown.map(defectRow));
   byId("defect-count").textContent = `${number(shown.length)} of ${plural(found.length, "defect")}`;
@@ -60,9 +72,9 @@ function showDefects(fits) {
 
 function verdict(row) {
   const word = { pass: `✓ ${row.word ?? "pass"}`, fail: `✗ ${row.stage}`, skip: "○ skip" }[row.status];
-  const figure = row.error === undefined ? "" : `error ${row.error ? row.error.toExponential(1) : 0}`;
+  const error = row.error === undefined ? "" : `error ${row.error ? row.error.toExponential(1) : 0}`;
   const more = row.rest?.hidden.length ? `, and ${plural(row.rest.hidden.length, "more defect")}` : "";
-  const remark = (row.title && row.title + more) || (row.notes?.length ? "see its notes" : figure);
+  const remark = (row.title && row.title + more) || (row.was && `was: ${row.was}`) || (row.notes?.length ? "see its notes" : error);
   return caseLink(row, el("span", { className: row.status }, word), " ", el("span", { className: "quiet" }, breakable(remark)));
 }
 
@@ -101,16 +113,36 @@ function showModels(fits) {
   byId("models").tBodies[0].replaceChildren(...shown.map((model) => modelRow(model, columns)));
   const range = `${number(first + 1)}–${number(first + shown.length)} of ${plural(found.length, "model")}`;
   byId("count").textContent = found.length ? range : "No model matches";
-  pageButton(byId("previous"), page - 1, pages);
-  pageButton(byId("next"), page + 1, pages);
+  byId("filtered").replaceChildren(...filterNote());
+  byId("count-below").textContent = byId("count").textContent;
+  pageButtons("previous", page - 1, pages);
+  pageButtons("next", page + 1, pages);
 }
 
-// It is never really disabled, since it would then lose the keyboard's focus.
-function pageButton(button, page, pages) {
+function filterNote() {
+  const chosen = ["q", ...FILTERS].filter(asked);
+  if (!chosen.length) return [];
+  const none = Object.fromEntries([...chosen, "page"].map((name) => [name, ""]));
+  return [`Only ${chosen.map((name) => (name === "q" ? `“${asked(name)}”` : asked(name))).join(", ")}. `, link(none, { jumpsTo: "cases" }, "Show all models")];
+}
+
+// A heading sticks to the window, unless its table is too wide for that and has to scroll by itself.
+function fitTables() {
+  for (const holder of document.querySelectorAll("main .scroll")) {
+    holder.classList.toggle("too-wide", holder.firstElementChild.offsetWidth > holder.clientWidth + 1);
+  }
+}
+
+// A button is never really disabled, since it would then lose the keyboard's focus.
+function pageButtons(id, page, pages) {
   const exists = page >= 1 && page <= pages;
-  button.ariaDisabled = !exists;
-  button.onclick = () => {
-    if (exists) go({ page: page > 1 ? page : "" });
-    button.scrollIntoView({ block: "nearest" });
-  };
+  for (const button of [byId(id), byId(`${id}-below`)]) {
+    button.ariaDisabled = !exists;
+    button.onclick = () => {
+      if (!exists) return;
+      go({ page: page > 1 ? page : "" });
+      byId("models").parentElement.scrollTop = 0;
+      jumpTo("cases", id);
+    };
+  }
 }

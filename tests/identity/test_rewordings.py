@@ -25,7 +25,7 @@ def test_the_issue_takes_today_s_words_and_the_cases_other_wordings(story, issue
     assert "not_larger" in issue.title
     assert "used to fail in the same place with `Resize: keep_aspect_ratio_policy" in issue.body
     assert "Blocks 2 models" in issue.body
-    assert story.ledger.sweeps[-1].changes == {}
+    assert "No case changed" in story.dashboard.body
 
 
 @pytest.mark.parametrize("lose_ledger", [False, True])

@@ -20,7 +20,7 @@ def test_the_issue_stays_open_and_gets_no_label(story, failed_with, passed_with,
     story.sweep(story.stored(issue, PASS | passed_with) | {"a": PASS | passed_with}, build(minor))
     assert issue.state == "open"
     assert "passes with other variables, which is no fix" in issue.body
-    assert story.ledger.sweeps[-1].changes == {}
+    assert "No case changed" in story.dashboard.body
     story.sweep(story.stored(issue, PADDED | failed_with) | {"a": PADDED | failed_with}, build(minor))
     assert issue.labels == labels
     assert "other variables" not in issue.body

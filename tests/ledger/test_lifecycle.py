@@ -358,6 +358,7 @@ def test_an_outage_is_neither_a_regression_nor_a_fix(story):
     story.sweep({"a": PASS})
     story.sweep({"a": {**fail("The Hub does not answer", "fetch"), "blame": "infrastructure"}})
     assert "No case changed" in story.dashboard.body
-    assert "| 0 | 0 | 0 | 1 |" in story.dashboard.body
+    assert "| 100.0% | 1 | 0 | 0 | 0 |" in story.dashboard.body  # its verdict stands
+    assert "| infrastructure | `The Hub does not answer` | 1 |" in story.dashboard.body
     story.sweep({"a": PASS})
     assert "No case changed" in story.dashboard.body

@@ -1,6 +1,7 @@
 """Questions that several commands ask, and that must get the same answer in all of them."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -59,7 +60,8 @@ def test_a_changed_case_is_neither_a_regression_nor_a_fix_anywhere(story, triage
     story.publish(new, "--fail-on-regression")
     assert "the model or its inputs changed" in story.issue("Bar").body
     assert "regression" not in story.issue("Foo").labels
-    assert story.ledger.sweeps[-1].changes == {"changed, and now fails": 1, "changed, and now passes": 1}
+    changes = re.findall(r"(?m)^- (.+) \((\d+)\):", story.dashboard.body)
+    assert changes == [("Changed, and now fails", "1"), ("Changed, and now passes", "1")]
     rows = [json.loads(line) for line in triage("diff", old, new, "--json").splitlines()]
     assert [row["change"] for row in rows] == ["changed, and now fails", "changed, and now passes"]
     assert "0 unlocked, and 0 newly failing" in triage("report", "--since", "7d", "--state", story.state)

@@ -131,7 +131,7 @@ def test_a_killed_run_is_not_replaced_by_other_work(story, outcome, built):
 
 @pytest.mark.parametrize(
     ("state", "built", "rows"),
-    [("done", build(14, "b" * 10), ["| 3 | 1 |"]), ("running", build(arch="gfx90a"), ["| 1 | 1 |", "| 2 | 0 |"])],
+    [("done", build(14, "b" * 10), ["| 3 | 1 |"]), ("running", build(arch="gfx90a"), ["| 1 | 1 |", "| 3 | 1 |"])],
 )
 def test_a_shard_may_be_run_again_on_a_later_commit_or_another_gpu(story, state, built, rows):
     story.sweep(FIRST, sweep="night", shard="1/2", attempt="1")

@@ -9,16 +9,13 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
-from selenium import webdriver
-from selenium.common import StaleElementReferenceException
-from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
-from selenium.webdriver.support.wait import WebDriverWait
 
 from bot.cli.main import main
 from tests.rigs import tools
-from tests.rigs.story import PASS, build, fail, lacks, reduced, skip, then
+from tests.rigs.story import PASS, build, crash, fail, lacks, reduced, skip, then
 
 HOSTILE = "</script><img src=x onerror=\"document.title='taken'\"><!--"
 TOO_WIDE = """return [...document.querySelectorAll("main *")]
@@ -35,64 +32,6 @@ while (texts.nextNode()) {
   }
 }
 return broken"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = tools.system("chromium", "google-chrome", "chromium-browser")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"
-    for flag in ("--headless=new", "--window-size=1280,1500", "--disable-dev-shm-usage", offline):
-        options.add_argument(flag)
-    if os.geteuid() == 0:  # Chromium does not start its sandbox as root
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(tools.system("chromedriver"))) as driver:
-        yield driver
-
-
-class Page:
-    def __init__(self, browser, story):
-        self.browser = browser
-        self.story = story
-        self.nights = []
-
-    def publish(self, *nights, **run):
-        """Each night is a day later and on a newer build. The last one's report is opened."""
-        for night in nights:
-            when = datetime(2026, 3, 1 + len(self.nights), tzinfo=timezone.utc)
-            self.nights.append(self.story.results(night, build(14 + len(self.nights)), when, **run))
-            self.story.publish(self.nights[-1], "--report", "report.html")
-        self.open()
-
-    def open(self, address=""):
-        self.browser.get("about:blank")
-        self.browser.get(Path("report.html").absolute().as_uri() + address)
-
-    def find(self, selector):
-        return self.browser.find_element(By.CSS_SELECTOR, selector)
-
-    def texts(self, selector):
-        return [found.text for found in self.browser.find_elements(By.CSS_SELECTOR, selector)]
-
-    def press(self, *keys):
-        ActionChains(self.browser).send_keys(*keys).perform()
-
-    def search(self, text):
-        self.open("#" + urlencode({"q": text}))
-        return self.texts("#models tbody td:first-child")
-
-    def wait_for(self, selector, texts):
-        WebDriverWait(self.browser, 10, 0.05, [StaleElementReferenceException]).until(
-            lambda _: self.texts(selector) == texts
-        )
-
-
-@pytest.fixture
-def page(browser, story):
-    browser.set_window_size(1280, 1500)
-    yield Page(browser, story)
-    assert browser.get_log("browser") == []
 
 
 def with_reproducer(outcome):
@@ -152,7 +91,7 @@ def test_a_defect_opens_to_its_cause_its_reproducer_its_issue_and_its_models(pag
     assert page.texts("#blocked li") == ["m/a: migraphx-gpu fp32 gfx942"]
     page.browser.save_screenshot("defect.png")
     page.find(".copyable button").click()
-    page.wait_for(".copyable button", ["Copied", "Copy"])
+    page.wait_for(".copyable button", ["Copied", "Copy", "Copy"])
 
 
 def test_a_defect_lists_as_many_models_as_it_is_said_to_block(page, story):
@@ -241,11 +180,13 @@ def test_a_second_sweep_in_one_night_hides_no_change_and_an_older_lane_is_dated(
     assert "migraphx-gpu gfx1100 fp32 was last swept on 2026-03-01" in page.find("#notices").text
 
 
-def test_a_defect_that_is_back_is_at_the_top_and_a_rate_that_skips_have_raised_says_so(page):
+def test_a_defect_that_is_back_is_at_the_top_and_skips_move_no_rate_and_new_models_say_so(page):
     skipped = dict.fromkeys(("m/b", "m/c"), skip("gated"))
     page.publish(FIRST, FIRST | {"m/d": PASS}, FIRST | skipped)
     assert "Reopened: 1\nUnknown operator: Stays #2" in page.texts(".change")
-    assert page.texts("#rates td[data-label=Change]")[0] == "0.0, but of 2 cases, not 4"
+    assert page.texts("#rates td[data-label=Change]")[0] == "-25.0"
+    page.publish({"m/e": PASS})
+    assert page.texts("#rates td[data-label=Change]")[0] == "+15.0, but of 5 cases, not 4"
 
 
 def test_search_finds_what_people_paste_even_in_the_middle_of_a_long_log(page):
@@ -277,7 +218,7 @@ def test_tables_sort_both_ways_and_keep_the_focus(page):
     assert page.texts("#signatures tbody td:first-child a") == ["Unknown operator: Abe", "Unknown operator: Zed"]
 
 
-def test_the_keyboard_reaches_the_chart_s_values_and_equal_lines_lie_apart(page):
+def test_the_keyboard_reaches_the_chart_s_values_and_equal_lines_can_be_told_apart(page):
     def night(outcome):
         return [
             (name, {**item, "precision": precision})
@@ -287,10 +228,117 @@ def test_the_keyboard_reaches_the_chart_s_values_and_equal_lines_lie_apart(page)
 
     page.publish(night(lacks("Foo")), night(PASS))
     lines = page.browser.find_elements(By.CSS_SELECTOR, "#history polyline")
-    assert len({line.get_attribute("points") for line in lines}) == 2
+    assert len({line.get_attribute("points") for line in lines}) == 1
+    assert [line.get_dom_attribute("stroke-dasharray") for line in lines] == ["", "5 5"]
+    dots = page.browser.find_elements(By.CSS_SELECTOR, "#history circle")
+    assert [dot.get_dom_attribute("r") for dot in dots] == ["4.5", "4.5", "3", "3"]
     assert page.texts("#legend li b:last-child") == ["100.0%"] * 2
     page.find("#history").send_keys(Keys.ARROW_LEFT)
     assert page.texts("#legend li b:last-child") == ["50.0%"] * 2
+
+
+def test_every_point_of_the_chart_stands_at_its_value(page):
+    passing = {"fp32": (15, 14, 14), "fp16": (15, 14, 14), "bf16": (15, 14, 13), "int8": (0, 25, 14)}
+    page.publish(
+        *(
+            [
+                (f"net-{index}", {**(PASS if index < counts[night] else lacks("Foo")), "precision": precision})
+                for precision, counts in passing.items()
+                for index in range(25)
+            ]
+            for night in range(3)
+        )
+    )
+
+    def values(selector, name):
+        return [found.get_dom_attribute(name) for found in page.browser.find_elements(By.CSS_SELECTOR, selector)]
+
+    zero, *_, hundred = map(float, values("#history .grid", "y1"))
+
+    def rates(heights):
+        return [round(100 * (zero - float(height)) / (zero - hundred), 6) for height in heights]
+
+    expected = [[4 * count for count in passing[precision]] for precision in sorted(passing)]
+    lines = [[point.split(",")[1] for point in line.split()] for line in values("#history polyline", "points")]
+    assert list(map(rates, lines)) == expected
+    assert rates(values("#history circle", "cy")) == [rate for line in expected for rate in line]
+    page.browser.save_screenshot("chart.png")
+
+
+def test_a_model_is_one_line_a_fix_names_its_failure_and_older_regressions_are_listed(page):
+    def night(wide, **others):
+        modes = [
+            {"precision": name, "dynamic": it} for name in ("fp32", "fp16", "bf16", "int8") for it in (False, True)
+        ]
+        return [*(("wide", wide | mode) for mode in modes), *others.items()]
+
+    page.publish(
+        night(PASS, early=PASS, mended=lacks("Old")),
+        night(PASS, early=lacks("Early"), mended=lacks("Old")),
+        night(lacks("New"), early=lacks("Early"), mended=PASS),
+    )
+    assert page.texts(".change")[:2] == [
+        "Regressed: 8, in 1 model\nwide 8 columns: Unknown operator: New #4",
+        "Fixed: 1\nmended migraphx-gpu fp32 gfx942: it failed with Unknown operator: Old #1",
+    ]
+    assert page.texts("#standing h3, #standing li a:first-child")[0] == "Used to pass, and still fail: 9, in 2 models"
+    assert page.texts("#standing li > a") == ["wide", "early"]
+    page.browser.save_screenshot("changes.png")
+    page.browser.find_element(By.LINK_TEXT, "mended").click()
+    assert "It failed with" in page.texts("dt")
+
+
+def test_a_sweep_that_stopped_early_is_marked_and_a_backend_that_is_left_out_is_named(page):
+    on_cpu = ("a", {**PASS, "backend": "ort-cpu", "build": {"name": "ONNX Runtime", "version": "1.32"}})
+    page.publish([("a", PASS), ("b", crash("Conv")), on_cpu], {name: {**PASS, "stage": "parse"} for name in "ab"})
+    assert page.texts("#rates tbody tr") == [
+        "migraphx-gpu gfx942 fp32 models 50.0% – 1 1 0 0",
+        "migraphx-gpu gfx942 fp32 models, only as far as parse 100.0% – 2 0 0 0",
+        "ort-cpu fp32 models 100.0% – 1 0 0 0",
+    ]
+    assert "leaves out the results of ort-cpu fp32" in page.find("#notices").text
+
+
+def commands_of_defects(page):
+    commands = {}
+    for title in page.texts(".change li > a:first-child"):
+        page.open()
+        page.browser.find_element(By.LINK_TEXT, title).click()
+        commands[title] = [text for text in page.texts(".copyable pre") if "migraphx-" in text]
+    return commands
+
+
+def test_every_defect_has_a_command_and_none_holds_the_publisher_s_paths(page, story):
+    placed = {"environment": {"MIOPEN_USER_DB_PATH": str(story.folder), "MIGRAPHX_ENABLE_X": "1"}}
+    page.publish({"m/a": lacks("Closed")}, {"m/a": PASS, "m/b": lacks("Bare", **placed), "m/c": reduced(lacks("Cut"))})
+    commands = commands_of_defects(page)
+    assert commands["Unknown operator: Closed"][0].startswith("migraphx-triage repro")
+    assert commands["Unknown operator: Bare"][0].startswith("env MIGRAPHX_ENABLE_X=1 migraphx-triage repro")
+    assert str(story.folder) not in Path("report.html").read_text()
+
+    for name in ("model.onnx", "input_0.pb"):  # as a browser saves them
+        Path(name).touch()
+    *laying_out, last = commands["Unknown operator: Cut"][0].replace("\\\n", "").splitlines()
+    tools.succeeds("sh", "-ec", "\n".join(laying_out))
+    (model,) = [Path(word) for word in last.split() if word.endswith("model.onnx")]
+    assert model.is_file()
+    assert (model.parent / "test_data_set_0/input_0.pb").is_file()
+
+
+def test_the_page_of_a_run_on_github_links_there_and_its_commands_fetch_from_there(page, story, triage):
+    results = story.results({"m/a": reduced(lacks("Cut"))})
+    triage("publish", results, "--repo", story.github.repo, "--report", "report.html")
+    page.open()
+    home = f"{os.environ['GITHUB_SERVER_URL']}/{story.github.repo}"
+    page.find("#signatures tbody a").click()
+    (signature,) = story.clone().signatures
+    assert page.find("dd a").get_attribute("href") == f"{home}/issues/{story.issue('Cut').number}"
+    link = page.browser.find_element(By.LINK_TEXT, "See it in the repository.")
+    assert link.get_attribute("href") == f"{home}/tree/triage-state/reproducers/{signature}"
+    fetch, run = commands_of_defects(page)["Unknown operator: Cut"][0].replace("\\\n", "").splitlines()
+    tools.succeeds("sh", "-ec", fetch)
+    (model,) = [Path(word) for word in run.split() if word.endswith("model.onnx")]
+    assert model.read_text() == "onnx"
 
 
 def test_at_390_pixels_a_name_and_its_verdicts_fit_and_no_word_is_broken(page):
@@ -340,7 +388,7 @@ def test_ten_thousand_rows_are_paged_and_filtered_in_light_and_dark(page):
     page.open("#status=fail&page=39")
     page.find("#next").send_keys(Keys.ENTER, Keys.ENTER)
     assert page.texts("#count") == ["1,951–2,000 of 2,000 models"]
-    assert page.browser.switch_to.active_element == page.find("#next")
+    assert page.focused == page.find("#next")
     colours = set()
     for name in ("one", "other"):
         page.find("#theme").click()

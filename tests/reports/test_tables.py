@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
@@ -64,9 +65,11 @@ def test_a_gpu_stands_beside_ref_though_they_were_swept_on_different_days(story)
 
 
 def test_in_a_spreadsheet_names_stay_text(story):
-    names = ["=1+1", "+x", "-x", "@x", " =x", "1e5", "3-4", "TRUE", "a;=x", "a\t=x"]
-    assert story.command("report", story.results(dict.fromkeys([*names, "3d/net"], PASS)), "--out", "table.csv") == 0
-    assert set(rows("table.csv")) == {*(f"'{name}" for name in names[:-2]), "a;'=x", "a\t'=x", "3d/net"}
+    names = ["=1+1", "+x", "-x", "@x", " =x", "1e5", "3-4", "TRUE", "Mar-1", "SEPT2", "1-Dec", "$5", "(1)", "3pm"]
+    plain = ["3d/net", "marian-1", "mar", "decoder2"]
+    results = story.results(dict.fromkeys([*names, *plain, "a;=x", "a\t=x"], PASS))
+    assert story.command("report", results, "--out", "table.csv") == 0
+    assert set(rows("table.csv")) == {*(f"'{name}" for name in names), *plain, "a;'=x", "a\t'=x"}
 
 
 @pytest.fixture
@@ -105,6 +108,27 @@ def test_the_status_tells_of_the_week_up_to_the_last_sweep(story, fortnight, cap
         "Ageing": "operator: Old` | 1 model | 14 |",
     }
     assert [title for title, words in expected.items() if words not in sections(text)[title]] == []
+
+
+def issue_counts(story, capsys):
+    capsys.readouterr()
+    assert story.command("report", "--since", "7d") == 0
+    return re.search(r"Issues: (.*), of which", capsys.readouterr().out)[1]
+
+
+def test_the_status_goes_by_the_real_state_of_each_issue(story, capsys):
+    log = "```\nRuntimeError: /src/onnx/onnx_parser.cpp:260: parse_graph: Unknown operator: Theirs\n```"
+    theirs = story.github.file("It does not load", log)
+    story.sweep({"a": lacks("Theirs"), "b": lacks("Back"), "c": lacks("Gone")}, build(14))
+    story.sweep(dict.fromkeys("abc", PASS), build(15))
+    assert theirs.state == "open"
+    assert issue_counts(story, capsys) == "3 opened, 0 reopened and 2 closed. Open now: 1"
+    story.github.reopen(story.issue("Back"))
+    assert issue_counts(story, capsys) == "3 opened, 1 reopened and 1 closed. Open now: 2"
+    story.configure({"clean-sweeps": 5})
+    story.sweep(dict.fromkeys("abc", PASS), build(16))
+    assert story.states == ["open", "closed"]
+    assert issue_counts(story, capsys) == "3 opened, 1 reopened and 1 closed. Open now: 2"
 
 
 def test_the_status_says_what_it_cannot_know(story, capsys):

@@ -1,22 +1,26 @@
 """`report`: write the page or the accuracy table of a night, or the status of some days."""
 
+import os
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from bot.cli.shared.clients import issues_url, open_state, settings_of
+from bot.cli.shared.clients import github, issues_url, open_state, settings_of
 from bot.cli.shared.flag_groups import LedgerFlags
 from bot.core.errors import UsageError
 from bot.core.names import public
 from bot.core.settings.schema import Settings
 from bot.core.system.console import say, warn
 from bot.core.system.files import MB, write_atomically
+from bot.issues.trackers.folder import FolderTracker
+from bot.issues.trackers.protocol import Tracker
+from bot.ledger.identity import link
 from bot.ledger.incoming import read_runs
 from bot.ledger.intake.update import update
 from bot.ledger.records import Ledger
 from bot.ledger.store.state import load_ledger
 from bot.reports.accuracy import AccuracyTable
-from bot.reports.night import Night
+from bot.reports.night import NightResults
 from bot.reports.page.page import write_page
 from bot.reports.status import status_view
 from bot.reports.templates import Templates
@@ -25,7 +29,7 @@ from bot.signatures.fingerprint import Signer
 
 _TABLES = {".md": AccuracyTable.markdown, ".csv": AccuracyTable.csv}
 _NO_LEDGER = (
-    "No ledger was found in {}, so this lacks issue numbers, and knows no nights but those that it was given. "
+    "No ledger was found{}, so this lacks issue numbers, and knows no nights but those that it was given. "
     "Name it with --repo, --issues-dir or --state."
 )
 
@@ -45,20 +49,24 @@ def main(arguments: ReportArguments) -> int:
     with open_state(arguments, settings, issues / ".state" if issues else None) as state:
         ledger = load_ledger(state, settings)
         place = public(str(arguments.state or arguments.repo or issues))
-        lacks = [] if ledger.sweeps or ledger.signatures else [_NO_LEDGER.format(place)]
+        is_missing = not ledger.sweeps and not ledger.signatures
+        if is_missing and folders:
+            warn(_NO_LEDGER.format(f" in {place}"))
         # The report shows the ledger as it would be with these results. Nothing is stored.
         signer = Signer(settings.rules)
         runs = read_runs(folders, settings, signer)
         update(ledger, runs, settings, signer)
         if arguments.since:
-            return _status(arguments, arguments.since, ledger, settings, lacks)
-        night = Night(ledger, runs)
-        for notice in (*lacks, *night.gaps, *night.notices):
+            _read_issue_states(ledger, arguments, settings, issues)
+            return _status(arguments, arguments.since, ledger, settings)
+        night = NightResults(ledger, runs)
+        for notice in (*night.gaps, *night.notices):
             warn(notice)
         path: Path = arguments.out or arguments.folders[0] / "report.html"
         if as_text := _TABLES.get(path.suffix.lower()):
             write_atomically(path, as_text(AccuracyTable(night)).encode())
         else:
+            lacks = [_NO_LEDGER.format("")] if is_missing else []
             write_page(path, night, settings, state, issues_url=issues_url(arguments), notices=lacks)
     say(f"Report: {path}")
     return 0
@@ -71,11 +79,26 @@ def _check(arguments: ReportArguments) -> None:
         raise UsageError("--since gives Markdown. Give --out a .md file, or leave it out.")
 
 
-def _status(arguments: ReportArguments, since: timedelta, ledger: Ledger, settings: Settings, lacks: list[str]) -> int:
+def _read_issue_states(ledger: Ledger, arguments: ReportArguments, settings: Settings, issues: Path | None) -> None:
+    """Ask the tracker which issues are open, since people may have closed or reopened some after the last sweep."""
+    tracker: Tracker
+    if arguments.repo and os.environ.get("GITHUB_TOKEN"):
+        tracker = github(arguments.repo, settings)
+    elif issues and not arguments.repo:
+        tracker = FolderTracker(issues)
+    else:
+        return
+    if tracker.name != ledger.tracker:
+        return
+    listed = tracker.listing({signature.issue for signature in ledger.live() if signature.issue}, thorough=False)
+    for signature in ledger.live():
+        if issue := listed.get(signature.issue or 0):
+            link.note_state(signature, is_open=issue.open and not issue.transferred)
+
+
+def _status(arguments: ReportArguments, since: timedelta, ledger: Ledger, settings: Settings) -> int:
     if not ledger.sweeps:
         raise UsageError("--since needs a ledger with a sweep in it. Give --repo, --issues-dir or --state.")
-    for notice in lacks:
-        warn(notice)
     variables = status_view(ledger, since, settings.issues)
     text = Templates(settings.issues.templates).render("status.md", variables, MB)
     if arguments.out:

@@ -10,9 +10,11 @@ from bot.core.system.console import plural, say, table
 from bot.issues.plan.changes import Act
 from bot.issues.trackers.folder import FolderTracker
 from bot.issues.trackers.protocol import Tracker
+from bot.ledger.sweeps.nights import Night
 from bot.publish.publisher import Published
 from bot.reports.github import workflow
-from bot.reports.night import Night
+from bot.reports.last_lines import change_lines, rates_table
+from bot.reports.night import NightResults
 from bot.reports.page.page import write_page
 from bot.reports.views import intake_notices
 
@@ -45,19 +47,23 @@ def announce(
         say(f"Waiting on the dashboard: {plural(len(published.plan.waiting), 'signature')}.")
     if published.plan.checklisted:
         say(f"In the checklist of operator coverage: {plural(len(published.plan.checklisted), 'signature')}.")
+    night = Night(published.ledger)
+    if rates := rates_table(night):
+        say(f"\n{rates}\n")
     if not flags.dry_run:
         say(f"Dashboard: {_dashboard_place(published, flags, tracker)}")
     if report and folders:
-        night = Night(published.ledger, published.runs)
-        write_page(report, night, settings, published.state, issues_url=issues_url(flags))
+        shown = NightResults(published.ledger, published.runs)
+        write_page(report, shown, settings, published.state, issues_url=issues_url(flags))
         say(f"Report: {report}")
     acts = Counter(change.act for change, _ in published.done)
     workflow.set_outputs(
         opened=acts[Act.OPEN], closed=acts[Act.CLOSE], reopened=acts[Act.REOPEN], regressions=published.regressions
     )
-    workflow.summarize(settings.issues.templates, folders, published.done, notices)
-    if published.regressions:
-        say(f"Regressions: {plural(published.regressions, 'case')}.")
+    changes = change_lines(night, published.regressions)
+    workflow.summarize(settings.issues.templates, folders, published.done, [*notices, *changes])
+    for line in changes:
+        say(line)
     return 1 if flags.fail_on_regression and published.regressions else 0
 
 

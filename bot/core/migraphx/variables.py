@@ -15,7 +15,8 @@ _SECRET = re.compile(r"TOKEN|SECRET|PASSWORD|CREDENTIAL|_KEY\b")
 # These are the bot's own, or only choose a card, whose kind is part of the build.
 _WITHOUT_EFFECT = re.compile(r"MIGRAPHX_TRIAGE_\w+|\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL")
 # These only say where files are, or what is printed. They differ from one machine to the next, and change no result.
-_PLACE_OR_LOG = re.compile(r"\w+_(?:PATH|DIR|HOME|ROOT|PROBLEM_CACHE)|\w+_(?:TRACE|LOG|LOGGING|TELEMETRY)(?:_\w+)?")
+_PLACE = re.compile(r"\w+_(?:PATH|DIR|HOME|ROOT|PROBLEM_CACHE)")
+_PLACE_OR_LOG = re.compile(rf"{_PLACE.pattern}|\w+_(?:TRACE|LOG|LOGGING|TELEMETRY)(?:_\w+)?")
 
 
 def is_secret(name: str) -> bool:
@@ -25,6 +26,11 @@ def is_secret(name: str) -> bool:
 def steering(environment: Mapping[str, str]) -> dict[str, str]:
     """Select the variables that the libraries under test read, in order of name."""
     return {name: environment[name] for name in sorted(environment) if _steers(name)}
+
+
+def portable(environment: Mapping[str, str]) -> dict[str, str]:
+    """Select the steering variables that mean the same on another machine."""
+    return {name: value for name, value in steering(environment).items() if not _PLACE.fullmatch(name)}
 
 
 def effective(environment: Mapping[str, str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from bot.core.backends import Backend
 from bot.core.cases import CaseKey, Lane, Variant
-from bot.core.names import ModelKind, kind_of_model, source_of
+from bot.core.names import ModelKind, is_rated, kind_of_model, source_of
 from bot.core.records.base import LONG_AGO, Name, Record, Text, Time, digest
 from bot.core.terms import BUILDING_STAGES, Blame, Device, Observation, Part, Precision, Ranges, Stage, Status, Witness
 
@@ -286,8 +286,7 @@ class Result(Record, frozen=True):
 
     @property
     def is_rated(self) -> bool:
-        """Whether it counts in pass rates. Reproducers fail by design, and generated models differ each night."""
-        return self.kind in ("real", "operator test")
+        return is_rated(self.kind)
 
     @property
     def cause(self) -> str:

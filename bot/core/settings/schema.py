@@ -222,7 +222,7 @@ class Settings(Section, frozen=True):
     issues: Issues = msgspec.field(default_factory=Issues)
 
     def excludes(self, name: str) -> bool:
-        return matches(name, self.exclude)
+        return bool(self.exclude) and matches(name, self.exclude)
 
     def model_patterns(self) -> dict[str, list[str]]:
         """List every pattern of model names, by the key of its setting."""

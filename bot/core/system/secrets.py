@@ -79,6 +79,8 @@ def redact(text: str) -> str:
 
 def redact_json(data: bytes) -> bytes:
     """Redact the strings in encoded JSON, or in lines of it. Whatever was valid stays valid."""
+    if not _NEEDLES.found_in(data.decode("latin-1")):
+        return data
     roughly_decoded = data.replace(b'\\"', b'"').replace(b"\\n", b"\n")
     if not holds_secret(roughly_decoded):
         return data

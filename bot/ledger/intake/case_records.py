@@ -30,6 +30,8 @@ def recorded(record: CaseRecord | None, item: Incoming, shown: Signature | None)
     is_new_state = not record.history or record.history[-1].gist != state.gist
     if is_new_state and not is_early_pass:
         record.history = [*record.history, state][-MOST_HISTORY:]
+    if stands and verdict and verdict.status == "fail" and verdict.gist != state.gist:
+        record.last_bad = verdict
     if stands and state.status == "pass":
         record.last_good = state
         record.first_bad = None

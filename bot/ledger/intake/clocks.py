@@ -86,6 +86,7 @@ def _heal_case(record: CaseRecord, corrected: Correction) -> None:
     record.held = record.held and healed(record.held)
     record.last_good = record.last_good and healed(record.last_good)
     record.first_bad = record.first_bad and healed(record.first_bad)
+    record.last_bad = record.last_bad and healed(record.last_bad)
 
 
 def _heal_signature(signature: Signature, corrected: Correction) -> None:

@@ -20,7 +20,6 @@ from bot.ledger.intake import baselines, case_records, generated, reproducers, r
 from bot.ledger.intake.repeats import without_repeats
 from bot.ledger.queries import evidence, flakiness
 from bot.ledger.records import CaseRecord, Ledger, Sample, Signature, SweepRecord
-from bot.ledger.sweeps import sweeps
 from bot.results.transition import got_past, judges_compiler
 from bot.signatures.fingerprint import Signer
 
@@ -226,12 +225,8 @@ class SweepUpdate:
 
     def _record_case(self, item: Incoming, shown: Signature | None) -> CaseRecord:
         case = item.result.case
-        before = self._ledger.cases.get(case)
-        record = case_records.recorded(before, item, shown)
+        record = case_records.recorded(self._ledger.cases.get(case), item, shown)
         self._ledger.cases[case] = record
-        has_moved = any(evidence.has_moved(signature, item, shown) for signature in self._earlier(item))
-        if self._record and before and not has_moved:
-            sweeps.note_change(self._ledger, self._record, case, before.verdict, record.last)
         return record
 
     def _sight(self, signature: Signature, item: Incoming, record: CaseRecord, others: tuple[str, ...]) -> None:

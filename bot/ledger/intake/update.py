@@ -16,6 +16,7 @@ from bot.ledger.intake.sweep_update import SweepUpdate, is_stale
 from bot.ledger.records import FirstSeen, Ledger, Sighting, Signature, SweepRecord
 from bot.ledger.sweeps import sweeps
 from bot.ledger.sweeps.pruning import prune
+from bot.ledger.sweeps.rates import note_rates
 from bot.results.folder import UNFINISHED
 from bot.signatures.fingerprint import Signer
 
@@ -33,6 +34,8 @@ def update(ledger: Ledger, runs: Sequence[IncomingRun], settings: Settings, sign
     intake = Intake()
     intake.ignored += Counter(Ignored.DAMAGED for run in runs for _ in run.folder.damaged)
     ahead = clocks.correct(ledger, runs, now())
+    if ledger.sweeps and not ledger.sweeps[-1].rates:  # an earlier release wrote it
+        note_rates(ledger, settings.excludes)
     intake.clamped = sum(len(run.items) for run in ahead)
     for together in _published_together(runs) or [[]]:
         _take_runs(ledger, together, settings, signer, intake)
@@ -80,6 +83,7 @@ def _tidy(ledger: Ledger, settings: Settings) -> None:
     _mark_expected(ledger, settings)
     _note_first_seen(ledger)
     prune(ledger)
+    note_rates(ledger, settings.excludes)
 
 
 def _learn_builds(ledger: Ledger, run: IncomingRun) -> None:

@@ -12,14 +12,19 @@ _MOST_EVENTS = 9
 
 
 def events_of(ledger: Ledger, signature: Signature, settings: Issues) -> list[Event]:
-    """List the issue's events, oldest first. Any that were never noted are worked out from the cases."""
+    """List the issue's events, oldest first. The last agrees with the issue's state, as far as that is known."""
     events = list(signature.events)
     if not events and signature.first_seen:
         events.append(Event("opened", signature.first_seen.time))
-    seems_open = bool(events) and events[-1].what != "closed"
-    if seems_open and not signature.issue_open and evidence.gone(ledger, signature, settings):
+    if not events:
+        return events
+    seemed_open = events[-1].what != "closed"
+    is_gone = seemed_open and not signature.issue_open and evidence.gone(ledger, signature, settings)
+    if is_gone:
         last_evidence = max(sighting.cleared_at for sighting in signature.sightings.values())
         events.append(Event("closed", last_evidence if last_evidence > events[-1].time else last_sweep(ledger)))
+    elif signature.issue_open not in (None, seemed_open):
+        events.append(Event("closed" if seemed_open else "reopened", max(last_sweep(ledger), events[-1].time)))
     return events
 
 
@@ -36,7 +41,4 @@ def note(ledger: Ledger, settings: Issues, *, opened: Collection[str]) -> None:
         if signature.id in opened and not signature.events:
             signature.events = [Event("opened", tonight)]
         events = events_of(ledger, signature, settings)
-        is_closed = not signature.issue_open
-        if events and is_closed != (events[-1].what == "closed"):
-            events.append(Event("closed" if is_closed else "reopened", max(tonight, events[-1].time)))
         signature.events = events[:1] + events[1:][-_MOST_EVENTS:]

@@ -224,6 +224,7 @@ class _Reader:
         record.held = record.held and shared(record.held)
         record.last_good = record.last_good and shared(record.last_good)
         record.first_bad = record.first_bad and shared(record.first_bad)
+        record.last_bad = record.last_bad and shared(record.last_bad)
         return record
 
     def _sighting(self, sighting: Sighting) -> Sighting:

@@ -64,6 +64,6 @@ def _forget_builds(ledger: Ledger) -> None:
         for sighting in signature.sightings.values():
             kept.update(sighting.builds)
     for record in ledger.cases.values():
-        states = (*record.history, record.last, record.held, record.last_good, record.first_bad)
+        states = (*record.history, record.last, record.held, record.last_good, record.first_bad, record.last_bad)
         kept.update(state.build for state in states if state)
     ledger.builds = {key: build for key, build in ledger.builds.items() if key in kept}

@@ -33,6 +33,7 @@ def record_of(ledger: Ledger, incoming: IncomingRun, swept: Swept) -> RunRecord:
         shard=run.shard[:20],
         started=run.started,
         until=incoming.until,
+        since=since if (since := incoming.since) < run.started else None,
         attempt=run.attempt[:20],
         trouble=trouble,
         unlisted=[notice[:_LONGEST_TROUBLE] for notice in run.unlisted[:_MOST_UNLISTED]],

@@ -1,6 +1,7 @@
 """The pass rates of each lane, and the sweeps that they come from. Pure."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal, NamedTuple
@@ -10,7 +11,6 @@ from bot.core.cases import Lane
 from bot.core.terms import STAGES, Stage
 from bot.ledger.builds import lanes
 from bot.ledger.records import Count, Ledger, SweepRecord
-from bot.ledger.sweeps.sweeps import ONE_NIGHT
 from bot.results.tally import Subject, Tally
 
 _OLDER_BUILDS_SHOWN_FOR = timedelta(days=30)
@@ -26,7 +26,10 @@ class _Key(NamedTuple):
 
 @dataclass(kw_only=True)
 class Standing:
-    """One sweep's results in one lane and precision. Those on older builds, or that stopped early, stand apart."""
+    """One lane and precision after a sweep. One that leads counts the latest verdict of every case.
+
+    Results on an older build, and those of a sweep that stopped early, stand apart and count only themselves.
+    """
 
     lane: Lane
     mode: str  # the precision, and whether the shapes are dynamic
@@ -43,15 +46,28 @@ class Standing:
 
 
 def of_sweep(ledger: Ledger, record: SweepRecord) -> list[Standing]:
+    """The standings of the sweep's own results."""
     return _in_order(_by_key(ledger, record))
 
 
-def latest(ledger: Ledger) -> list[Standing]:
-    """For each lane in use, its last standing on its newest build and its recent ones on older versions."""
+def of_all_cases(standing: Standing, records: Sequence[SweepRecord]) -> dict[Subject, Tally]:
+    """Find the counts of all cases of a leading standing after the last of these sweeps, back to its own."""
+    lane = str(standing.lane)
+    for record in reversed(records):
+        for count in record.rates.get(lane, ()):
+            if count.variant.mode == standing.mode:
+                return count.by_subject
+        if record is standing.sweep:
+            break
+    return standing.by_subject  # an earlier release counted only the sweep's own results
+
+
+def latest(ledger: Ledger, records: Sequence[SweepRecord]) -> list[Standing]:
+    """After these sweeps: each lane's last standing on its newest build, and its recent ones on older versions."""
     in_use = set(lanes.in_use(ledger))
     standings: dict[_Key, Standing] = {}
-    for record in ledger.sweeps:
-        last = ledger.sweeps[-1]
+    for record in records:
+        last = records[-1]
         is_recent = last.time - record.time < _OLDER_BUILDS_SHOWN_FOR
         for key, standing in _by_key(ledger, record).items():
             if standing.leads and _is_outranked(ledger, standing, standings.get(key)):
@@ -63,6 +79,9 @@ def latest(ledger: Ledger) -> list[Standing]:
             if standing.leads:  # it says more than any earlier sweep that stopped early
                 for stage in STAGES:
                     standings.pop(key._replace(stopped_after=stage), None)
+    for standing in standings.values():
+        if standing.leads:
+            standing.by_subject = of_all_cases(standing, records)
     return _in_order(standings)
 
 
@@ -113,16 +132,3 @@ def _is_behind(ledger: Ledger, shard: str, count: Count, alike: list[tuple[str, 
     if any(its_shard == shard or not ledger.order.same_version(count.build, other.build) for its_shard, other in newer):
         return True
     return count.behind and all(other.behind for _, other in newer)
-
-
-def tonight(ledger: Ledger, standings: list[Standing]) -> list[SweepRecord]:
-    """The last sweep, and those of the same night that are still their lane's latest. Oldest first."""
-    if not ledger.sweeps:
-        return []
-    last = ledger.sweeps[-1]
-    latest_of_lane = {}
-    for standing in sorted(standings, key=lambda standing: standing.sweep.time):
-        if standing.leads:
-            latest_of_lane[standing.lane] = standing.sweep
-    wanted = {id(record) for record in (last, *latest_of_lane.values())}
-    return [record for record in ledger.sweeps if id(record) in wanted and last.time - record.time < ONE_NIGHT]

@@ -1,17 +1,15 @@
-"""The ledger's record of each sweep: which runs are its shards, which shards it lacks, and what changed."""
+"""The ledger's record of each sweep: which runs are its shards, and which shards it lacks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
-from bot.core.cases import CaseKey, Lane
+from bot.core.cases import Lane
 from bot.ledger.incoming import IncomingRun
-from bot.ledger.records import CaseState, Ledger, RunRecord, SweepRecord
+from bot.ledger.records import Ledger, RunRecord, SweepRecord
 from bot.ledger.sweeps import runs
-from bot.results.transition import Transition, has_changed, transition
 
 ONE_NIGHT = timedelta(hours=20)
 SAME_NIGHT = timedelta(hours=10)  # shorter, so that sweeps twice a day are compared with each other
-_MOST_CHANGES = 30
 
 
 def knows(ledger: Ledger, run: str) -> bool:
@@ -34,6 +32,8 @@ def add_run(ledger: Ledger, incoming: IncomingRun, swept: runs.Swept) -> SweepRe
         ledger.sweeps.append(record)
         ledger.sweeps.sort(key=lambda sweep: sweep.time)
         ledger.sweep_count += 1
+    if not _has_run(record, new.id):
+        record.rates = {lane: [] for lane in new.lanes} | record.rates
     _put(ledger, record, new)
     return record
 
@@ -140,21 +140,7 @@ def ran_every_shard(record: SweepRecord, lane: Lane) -> bool:
     return bool(finished) and not _missing(finished) and is_whole_in(record, lane)
 
 
-def note_change(ledger: Ledger, record: SweepRecord, case: CaseKey, before: CaseState | None, after: CaseState) -> None:
-    """Add a case's transition to the sweep's record. `before` is the case's verdict until now."""
-    words = change_between(ledger, before, after) if before else ""
-    if not words:
-        return
-    record.changes[words] = record.changes.get(words, 0) + 1
-    if len(record.changed) < _MOST_CHANGES:
-        record.changed.append((words, str(case)))
-
-
-def change_between(ledger: Ledger, before: CaseState, after: CaseState) -> str:
-    """Name the transition between two states, or return "" if there is none."""
-    on_builds = (ledger.build(before.build), ledger.build(after.build))
-    was = ledger.resolve(before.signature)
-    same_failure = before.gist == after.gist or (was is not None and was.id == after.signature)
-    changed = has_changed(before.content, after.content)
-    change = transition(before, after, changed=changed, same_failure=same_failure, builds=on_builds)
-    return "" if change in (Transition.SAME, Transition.NO_EVIDENCE) else str(change.value)
+def gaps_of(record: SweepRecord, absent: Sequence[str] = ()) -> list[str]:
+    """Describe a sweep's trouble and missing shards. `absent` names shards that ran, and that the reader lacks."""
+    missing = [f"Shard {shard} is missing." for shard in (*missing_shards(record), *absent)]
+    return [*(run.trouble for run in record.runs if run.trouble), *missing]

@@ -1,6 +1,6 @@
 """The variables of the dashboard's template."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 from bot.core.settings.schema import Issues
@@ -11,20 +11,22 @@ from bot.ledger.builds import lanes
 from bot.ledger.incoming import Ignored, Intake
 from bot.ledger.queries import evidence
 from bot.ledger.records import CaseState, Ledger, Signature, SweepRecord
-from bot.ledger.sweeps import standings, sweeps
+from bot.ledger.sweeps import sweeps
+from bot.ledger.sweeps.nights import Night
+from bot.reports.numbers import night_view
 from bot.reports.views import View, intake_notices, older_builds, ranked, standing_view, way_forward_view
 from bot.results.transition import judges_compiler
 
 
 def dashboard_view(ledger: Ledger, plan: Plan, backlog: Backlog, intake: Intake, settings: Issues) -> View:
-    latest = standings.latest(ledger)
-    tonight = standings.tonight(ledger, latest)
+    night = Night(ledger)
+    tonight = night.records
     signatures = {view["id"]: view for view in ranked(ledger, settings)}
     listed_apart = {*plan.silenced, *plan.waiting}
     return {
-        "sweep": _sweep(ledger, tonight) if tonight else None,
+        "sweep": _sweep(night) if tonight else None,
         "no_results": f"{ledger.no_results:%Y-%m-%d}" if ledger.no_results else "",
-        "lanes": [standing_view(ledger, standing) for standing in latest],
+        "lanes": [standing_view(ledger, standing) for standing in night.standings],
         "notices": intake_notices(intake, [Ignored.STALE]),
         "signatures": [view for name, view in signatures.items() if view["issue"] and name not in listed_apart],
         "way_forward": way_forward_view(ledger),
@@ -39,26 +41,21 @@ def dashboard_view(ledger: Ledger, plan: Plan, backlog: Backlog, intake: Intake,
     }
 
 
-def _sweep(ledger: Ledger, tonight: Sequence[SweepRecord]) -> View:
+def _sweep(night: Night) -> View:
     """Describe the last sweep, with the changes and trouble of the whole night, so that no lane hides another."""
+    tonight = night.records
     last = tonight[-1]
     runs = [run for record in tonight for run in record.runs]
-    changes: Counter[str] = Counter()
-    changed = []
     trouble = []
     missing_shards = []
     for record in tonight:
-        changes.update(record.changes)
-        changed += [{"change": change, "case": case} for change, case in record.changed]
         trouble += [run.trouble for run in record.runs if run.trouble]
         missing_shards += sweeps.missing_shards(record)
-    return {
+    return night_view(night) | {
         "time": f"{last.time:%Y-%m-%d %H:%M:%S} UTC",
         "url": last.url,
         "builds": sorted({label for run in last.runs for label in run.builds}),
-        "rates": [standing_view(ledger, standing) for standing in standings.of_sweep(ledger, last)],
-        "changes": changes.most_common(),
-        "changed": changed,
+        "rates": [standing_view(night.ledger, standing) for standing in night.standings if standing.sweep is last],
         "trouble": trouble,
         "missing_shards": missing_shards,
         "unlisted": list(dict.fromkeys(notice for run in runs for notice in run.unlisted)),

@@ -1,6 +1,7 @@
 """The page's row for each case."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import msgspec
 
@@ -9,7 +10,7 @@ from bot.ledger.incoming import Incoming
 from bot.reports import commands
 from bot.reports.accuracy import Column
 from bot.reports.escape import shell
-from bot.reports.night import Night
+from bot.reports.night import NightResults
 from bot.reports.views import View
 from bot.results.tally import subject_of
 from bot.results.wording import outcome
@@ -25,13 +26,21 @@ def script_safe(value: object) -> bytes:
     return msgspec.json.encode(value).replace(b"<", b"\\u003c")
 
 
+class _Model(NamedTuple):
+    place: int
+    name: str
+    source: str
+    subject: str
+    own_type: str
+
+
 class CaseRows:
     """The page's rows. Each names its model, its column and its log by their positions in `tables`."""
 
-    def __init__(self, night: Night, signer: Signer) -> None:
+    def __init__(self, night: NightResults, signer: Signer) -> None:
         self._night = night
         self._signer = signer
-        self._models: dict[str, tuple[int, View]] = {}
+        self._models: dict[str, _Model] = {}
         self._columns: dict[Column, tuple[int, View]] = {}
         self._logs: dict[str, int] = {}
         self.encoded = bytearray()  # as JSON, since a large sweep's rows would take ten times the memory as objects
@@ -43,7 +52,7 @@ class CaseRows:
     def tables(self) -> View:
         order = sorted(self._columns)
         return {
-            "models": [view for _, view in self._models.values()],
+            "models": [model[1:] for model in self._models.values()],
             "columns": [view | {"place": order.index(column)} for column, (_, view) in self._columns.items()],
             "logs": list(self._logs),
         }
@@ -56,11 +65,13 @@ class CaseRows:
             "status": result.status,
             "stage": result.stage,
         }
+        change = self._night.change_of(item)
         optional = {
             "word": outcome(result) if result.status == "pass" and result.stage != "verify" else None,
             "error": result.error,
             "seconds": round(result.backend_seconds, 2) or None,
-            "change": self._night.change_of(item) or None,
+            "change": change.transition.value if change else None,
+            "was": change.before.title if change and change.before.status == "fail" else None,
         }
         row |= {key: value for key, value in optional.items() if value is not None}
         if result.status != "pass" or result.notes or result.flaky:
@@ -70,13 +81,13 @@ class CaseRows:
         return row
 
     def _place_of_model(self, result: Result) -> int:
-        if result.model not in self._models:
-            view = {"name": result.model, "source": result.source, "subject": subject_of(result)}
-            self._models[result.model] = (len(self._models), view)
-        place, view = self._models[result.model]
+        model = self._models.get(result.model)
+        if model is None:
+            model = _Model(len(self._models), result.model, result.source, subject_of(result), own_type="")
         if result.model_type and result.kind == "real":
-            view["type"] = result.model_type
-        return place
+            model = model._replace(own_type=result.model_type)
+        self._models[result.model] = model
+        return model.place
 
     def _place_of_column(self, result: Result) -> int:
         column = Column.of(result.case)

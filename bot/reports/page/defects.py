@@ -12,12 +12,12 @@ from bot.ledger.incoming import Incoming
 from bot.ledger.intake import reproducers
 from bot.ledger.queries import evidence, timeline
 from bot.ledger.queries.impact import worst_first
-from bot.ledger.records import Sighting, Signature
+from bot.ledger.records import Reproducer, Sighting, Signature
 from bot.ledger.store.state import State
 from bot.reports import commands
 from bot.reports.escape import shell
-from bot.reports.github.issue_view import diagnosis_view, reproducer_view
-from bot.reports.night import Night
+from bot.reports.github.issue_view import diagnosis_view
+from bot.reports.night import NightResults
 from bot.reports.views import View, summary_with
 
 _MOST_EMBEDDED = 4 * MB  # of all reproducers together; the worst defects come first
@@ -28,7 +28,9 @@ _NODE = re.compile(
 )
 
 
-def defect_views(night: Night, shown: Mapping[str, Sequence[Incoming]], settings: Issues, state: State) -> list[View]:
+def defect_views(
+    night: NightResults, shown: Mapping[str, Sequence[Incoming]], settings: Issues, state: State
+) -> list[View]:
     """Describe the defects that the night's cases show, the worst first, and then those that closed in it."""
     happened = {signature.id: _happened(night, signature, settings) for signature in night.ledger.live()}
     closed = {name for name, what in happened.items() if what == "closed"}
@@ -41,7 +43,10 @@ def defect_views(night: Night, shown: Mapping[str, Sequence[Incoming]], settings
         if reproducer:
             size = sum(map(len, files.values()))
             reproducer["files"] = files if size <= room else dict.fromkeys(files, b"")
-            room -= size if size <= room else 0
+            if size <= room:
+                room -= size
+            elif reproducer["place"] == "page":
+                reproducer["commands"] = []
         view = summary_with(signature, cost) | {
             "new": signature.first_seen is not None and night.holds(signature.first_seen.time),
             "closed": signature.id in closed,
@@ -49,6 +54,7 @@ def defect_views(night: Night, shown: Mapping[str, Sequence[Incoming]], settings
             "error": signature.founder.log,
             "diagnosis": diagnosis_view(diagnosis),
             "reproducer": reproducer,
+            "command": _command(night, night.ledger.signatures[signature.id], items),
             "kept": [seen.model.name for seen in evidence.showing(signature) if seen.model.kind == "generated"],
             "elsewhere": _elsewhere(evidence.showing(signature), items),
         }
@@ -56,20 +62,20 @@ def defect_views(night: Night, shown: Mapping[str, Sequence[Incoming]], settings
     return views
 
 
-def _happened(night: Night, signature: Signature, settings: Issues) -> str:
+def _happened(night: NightResults, signature: Signature, settings: Issues) -> str:
     """The last thing that happened to its issue in the night."""
     events = timeline.events_of(night.ledger, signature, settings)
     return next((event.what for event in reversed(events) if night.holds(event.time)), "")
 
 
-def _as_it_stood(night: Night, signature: Signature, items: Sequence[Incoming]) -> Signature:
+def _as_it_stood(night: NightResults, signature: Signature, items: Sequence[Incoming]) -> Signature:
     """Copy the signature with this night's cases. For the latest night, the ledger's other cases stay too."""
     sightings = dict(signature.sightings) if night.is_latest else {}
     for item in items:
         result = item.result
         known = signature.sightings.get(result.case)
         if known:
-            sightings[result.case] = replace(known, outcome="")
+            sightings[result.case] = known if known.is_failing else replace(known, outcome="")
         elif result.kind != "generated":
             sightings[result.case] = Sighting(
                 model=result.as_model,
@@ -93,20 +99,46 @@ def _reproducer(
     signature: Signature, items: Sequence[Incoming], state: State
 ) -> tuple[Diagnosis | None, View | None, Files]:
     """Pick the reproducer to show: the issue's stored one, or else the night's smallest."""
-    stored = reproducer_view(signature, state)
+    stored = signature.reproducer
     files = state.reproducer(signature.reproducer_home) if stored else {}
-    if stored and files and signature.reproducer:
-        diagnosis = signature.reproducer.diagnosis
-        texts = [stored["commands"], stored["test_runner"]]
-        url = stored["url"] if stored["url"].startswith("https://") else ""
-        return diagnosis, _described(diagnosis, stored["model"], texts) | {"url": url}, files
+    if stored and files:
+        return stored.diagnosis, _stored_view(signature, stored, files, state), files
     cut = [(item.result.diagnosis, item) for item in items if item.result.diagnosis and item.result.reproducer]
     for diagnosis, item in sorted(cut, key=lambda pair: pair[0].size):
         if files := item.reproducer():
             own = reproducers.of_result(item.result, files)
             command = commands.of_reproducer(own, f"./{item.result.reproducer}")
-            return diagnosis, _described(diagnosis, own.model, [shell([command])]) | {"in_results": True}, files
+            return diagnosis, _described(diagnosis, own.model, [shell([command])]) | {"place": "results"}, files
     return signature.diagnosis, None, {}
+
+
+def _stored_view(signature: Signature, stored: Reproducer, files: Files, state: State) -> View:
+    """Describe a stored reproducer. The page travels, so unless the ledger is on the web, its own files are run."""
+    home = signature.reproducer_home
+    url = state.link(home)
+    if url.startswith(("https://", "http://")):
+        folder = state.reproducer_path(home)
+        first = state.fetch_command(home)
+        about = {"place": "repository", "url": url}
+    else:
+        folder = f"reproducer-{signature.id}"
+        first = commands.into_folder(files, folder)
+        about = {"place": "page"}
+    runs = (commands.of_reproducer(stored, folder), commands.test_runner(stored, folder))
+    return _described(stored.diagnosis, stored.model, [shell([*first, run]) for run in runs if run]) | about
+
+
+def _command(night: NightResults, signature: Signature, items: Sequence[Incoming]) -> str:
+    """Write the command that runs the smallest model that shows the defect, or that last did."""
+    if items:
+        item = min(items, key=lambda item: (item.result.kind == "generated", item.is_hidden, item.result.size))
+        command = commands.explain if item.is_hidden else commands.repro
+        return shell([command(item.result, item.result.build)])
+    seen = min(signature.sightings.values(), key=lambda seen: (seen.is_hidden, seen.model.size), default=None)
+    if seen is None:
+        return ""
+    command = commands.explain if seen.is_hidden else commands.repro
+    return shell([command(seen, night.ledger.build(seen.build))])
 
 
 def _described(diagnosis: Diagnosis, model: str, texts: list[str]) -> View:
