@@ -27,6 +27,14 @@ _COMPILER_FUNCTIONS = (
     "quantize_fp8", "program_compile", "program_get_parameter_shapes", "program_run", "program_destroy", "save", "load",
 )  # fmt: skip
 
+_USUAL_FUNCTIONS = (
+    *_COMPILER_FUNCTIONS, "onnx_options_create", "onnx_options_set_input_parameter_shape", "compile_options_create",
+    "compile_options_set_offload_copy", "program_parameter_shapes_size", "program_parameter_shapes_names",
+    "program_parameter_shapes_get", "program_parameters_create", "program_parameters_add", "shape_dynamic",
+    "shape_type", "shape_lengths", "shape_strides", "argument_create", "argument_shape", "argument_buffer",
+    "arguments_size", "arguments_get", "arguments_destroy",
+)  # fmt: skip
+
 # These are in the order of the enum migraphx_shape_datatype_t. The number of the first differs between releases.
 _TYPES = (
     "bool", "float16", "float32", "float64", "uint8", "int8", "uint16", "int16", "int32", "int64", "uint32", "uint64",
@@ -77,6 +85,8 @@ class CLibrary:
         self._library = _open(prefix)
         self.target = target
         self._bool_type_number = self._find_bool_type_number()
+        for name in _USUAL_FUNCTIONS:
+            self.has(name)  # ctypes remembers each, so that no worker has to look it up
         if target == "ref":
             self.make_target()  # loads the target's library once, for all workers
 

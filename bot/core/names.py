@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote, urlsplit
@@ -221,6 +222,7 @@ def written_source(text: str, folder: Path, *, bare_repositories: bool = False) 
     return source_of(text) or text
 
 
+@lru_cache(maxsize=1000)
 def kind_of_model(source: str) -> ModelKind:
     """Tell the kind of a model from its source. A name cannot tell it, since a folder may have any name."""
     scheme, colon, _ = source.partition(":")

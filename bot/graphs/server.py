@@ -1,5 +1,7 @@
 """The fork server for graph jobs: those that open a model with onnx or ONNX Runtime."""
 
+from functools import cache
+
 import msgspec
 import onnx
 
@@ -27,15 +29,22 @@ _LONGEST_DETAIL = 3000
 
 
 def main() -> None:
-    ServerLoop().serve(_handle, _load_evaluator)
+    ServerLoop().serve(_handle, _warm_up_for)
 
 
-def _load_evaluator(message: Json) -> None:
-    """Load onnx's evaluator before forking, only for the jobs that need it, since that takes half a second."""
+def _warm_up_for(message: Json) -> None:
+    """Do before forking what each child would do again. onnx's evaluator takes half a second, and few jobs need it."""
+    _job_types()
     if message["type"] in (jobs.Diagnose.__name__, jobs.Generate.__name__):
         evaluator.load_operators()
     if message["type"] == jobs.Generate.__name__:
         warm_up()
+
+
+@cache
+def _job_types() -> object:
+    """Have msgspec analyse the types that children decode. It remembers them for as long as this decoder lives."""
+    return msgspec.json.Decoder(tuple[jobs.AnyGraphJob, jobs.Trial])
 
 
 def _handle(message: Json, channel: Channel) -> Json:

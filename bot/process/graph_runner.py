@@ -18,7 +18,7 @@ from bot.process.typed import from_json, to_json
 _SERVER = Launch(module="bot.graphs.server")
 _LEAST_SECONDS = 120
 _LOG_TAIL = 3000
-_WORTH_WAITING = 0.2  # seconds, for a busy server. Starting another takes a second of a core.
+_WORTH_WAITING = 0.5  # seconds, for the first server. Starting another takes a second of a core.
 
 
 class GraphRunner:
@@ -27,7 +27,7 @@ class GraphRunner:
         self._cache = cache
         self._idle: list[ForkServer] = []
         self._changed = threading.Condition()
-        self._next_start = 0.0  # no further server is started before this time
+        self._more_from: float | None = None  # when servers after the first may start; None until that has
         self.usual_seconds = max(limits.timeout, _LEAST_SECONDS)
 
     def run(
@@ -55,19 +55,21 @@ class GraphRunner:
         return cast(Reply, from_json(done.reply, job.reply_type()))
 
     def _take_server(self) -> ForkServer:
-        """Take an idle server, or start one. They start one at a time, so that a burst of short jobs needs only one."""
+        """Take an idle server, or start one. The first gets a moment alone, as a burst of short jobs needs no more."""
         with self._changed:
-            while not self._idle and time.monotonic() < self._next_start:
+            while not self._idle and time.monotonic() < (self._more_from or 0):
                 self._changed.wait(_WORTH_WAITING)
             if self._idle:
                 return self._idle.pop()
-            self._next_start = math.inf
+            if self._more_from is not None:
+                return self._pool.new_server(_SERVER)
+            self._more_from = math.inf
         try:
             server = self._pool.new_server(_SERVER)
             server.wait_until_ready()
             return server
         finally:
-            self._next_start = time.monotonic() + _WORTH_WAITING
+            self._more_from = time.monotonic() + _WORTH_WAITING
 
     def _done_or_raise(self, job: GraphJob[Reply], outcome: Outcome[GraphReport]) -> Done:
         report = outcome.report

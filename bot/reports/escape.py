@@ -4,6 +4,7 @@ import html
 import re
 import shlex
 from collections.abc import Iterable
+from functools import lru_cache
 from urllib.parse import quote
 
 from markupsafe import Markup
@@ -18,6 +19,7 @@ _LEAVES_A_BACKLINK = re.compile(r"https?://.*/(?:issues|pull|discussions|commit)
 _LINKABLE = re.compile(r"https?://[\w.:-]+/|/\w")  # a web address or an absolute path
 _LONGEST_URL = 1000
 _SHORTEST_FENCE = 3
+_REPEATED = 200  # texts that are remembered, since most cells of a table and most words of a command recur
 
 _ASCII_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _SHELL_WRAP_COLUMN = 90
@@ -35,7 +37,12 @@ def one_line(value: object, limit: int = 300) -> str:
 
 
 def prose(value: object) -> Markup:
-    text = _break_autolinks(one_line(value))
+    return _prose(str(value))
+
+
+@lru_cache(maxsize=_REPEATED)
+def _prose(text: str) -> Markup:
+    text = _break_autolinks(one_line(text))
     text = html.escape(text, quote=False)
     text = _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
     return Markup(text.replace(_ZERO_WIDTH_SPACE, "&#8203;"))
@@ -117,6 +124,7 @@ def _shell_command(words: Iterable[str]) -> str:
     return " \\\n".join(lines)
 
 
+@lru_cache(maxsize=_REPEATED)
 def _shell_word(word: str) -> str:
     has_control_characters = _ASCII_CONTROL.search(word) or printable(word) != word
     if has_control_characters:  # a terminal would act on them as they are pasted

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from bot.core.errors import UsageError
 
@@ -31,13 +32,20 @@ def cache_folder() -> Path:
 
 
 def write_atomically(path: Path, *pieces: bytes | bytearray) -> None:
+    with replacing(path) as stream:
+        stream.writelines(pieces)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Open a draft, which takes the file's place once it has been written whole."""
     if path.is_dir():
         raise UsageError(f"{path} is a folder, and a file is to be written there. Give a file's name.")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         with draft.open("wb") as stream:
-            stream.writelines(pieces)
+            yield stream
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

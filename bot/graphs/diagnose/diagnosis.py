@@ -363,7 +363,7 @@ class _FaultSearch:
         self._report(DiagnosisState(diagnosis=diagnosis, folder=folder, gave_up="" if folder else too_large))
         if self._job.symptom != "wrong":
             return
-        findings = self._trials.run(failing).wrong
+        findings = self._trials.run_unless_just_failed(failing).wrong
         if findings:
             diagnosis = replace(diagnosis, values=findings[0].description[:_LONGEST_DESCRIPTION])
             self._report(replace(self.best, diagnosis=diagnosis))

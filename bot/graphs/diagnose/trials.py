@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -35,8 +36,18 @@ class OutOfTimeError(Exception):
 
 
 @dataclass
-class _Clock:
+class _Shared:
+    """What a runner shares with its copies."""
+
     deadline: float
+    written: Specimen | None = None  # what the trial's folder holds, with these ranges
+    ranges: dict[str, Ranges] | None = None
+
+
+class _Failure(NamedTuple):
+    specimen: Specimen
+    free_axes: FreeAxes
+    trial: Trial
 
 
 class TrialRunner:
@@ -44,8 +55,9 @@ class TrialRunner:
         self._job = job
         self._ask = ask
         self._folder = job.scratch / "trial"
-        self._clock = _Clock(deadline=time.monotonic() + job.seconds)
+        self._shared = _Shared(deadline=time.monotonic() + job.seconds)
         self._checks_forms = False
+        self._last_failure: _Failure | None = None
         self.symptom = job.symptom
         self.free_axes = FreeAxes()
         self.other_errors: set[str] = set()  # fingerprints that the silent failure has shown in some runs
@@ -57,6 +69,7 @@ class TrialRunner:
         runner = copy.copy(self)
         runner.symptom = "wrong"
         runner._checks_forms = True
+        runner._last_failure = None
         return runner
 
     def run(
@@ -93,7 +106,17 @@ class TrialRunner:
         for trial in trials:
             if not trial.passed:
                 break
+        is_as_usual = not (environment or on_ref or on_optimizer or in_fp32 or static or to_the_end)
+        if is_as_usual and self.shows_failure(trial):
+            self._last_failure = _Failure(specimen, self.free_axes, trial)
         return trial
+
+    def run_unless_just_failed(self, specimen: Specimen) -> Trial:
+        """Run a specimen, for a caller that needs to see how it fails, and not whether it does so again."""
+        last = self._last_failure
+        if last and last.specimen is specimen and last.free_axes is self.free_axes:
+            return last.trial
+        return self.run(specimen)
 
     def _time_limit(self, specimen: Specimen, like: Trial | None) -> float:
         if self.symptom == "hang":
@@ -103,21 +126,26 @@ class TrialRunner:
         return _TIMES_THE_LEAST * self._job.least_seconds if specimen.size <= TINY_BYTES else math.inf
 
     def _run_once(self, request: TrialRequest) -> Trial:
-        seconds_left = self._clock.deadline - time.monotonic()
+        seconds_left = self._shared.deadline - time.monotonic()
         if seconds_left <= 0:
             raise OutOfTimeError
         trial = self._ask(replace(request, seconds=min(request.seconds, seconds_left)))
-        self._clock.deadline += trial.waited
-        if time.monotonic() > self._clock.deadline and not trial.judged:  # it was cut short, and so says nothing
+        self._shared.deadline += trial.waited
+        if time.monotonic() > self._shared.deadline and not trial.judged:  # it was cut short, and so says nothing
             raise OutOfTimeError
         return trial
 
     def _write(self, specimen: Specimen, ranges: dict[str, Ranges]) -> None:
         """Put the model and its data in the trial's folder, with links to its external weights."""
+        if self._shared.written is specimen and self._shared.ranges == ranges:
+            return
+        self._shared.written = None
         model = with_declared_ranges(specimen.model, ranges)
         write_bundle(self._folder, model.graph, [specimen.data], self._job.made_up, ranges)
         (self._folder / "model.onnx").write_bytes(model.SerializeToString())
         link_weights(model, specimen.folder, self._folder)
+        self._shared.written = specimen
+        self._shared.ranges = ranges
 
     def shows_failure(self, trial: Trial) -> bool:
         """Whether a trial failed in the way that is being traced."""

@@ -22,7 +22,7 @@ _EXTERNAL_ELEMENT_BYTES = 4  # External weights are counted as if they were floa
 _RUN_SECONDS = 30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Specimen:
     """A model, or a piece of one, together with the values that its tensors should have."""
 

@@ -1,6 +1,7 @@
 """The page's row for each case."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -43,11 +44,17 @@ class CaseRows:
         self._models: dict[str, _Model] = {}
         self._columns: dict[Column, tuple[int, View]] = {}
         self._logs: dict[str, int] = {}
-        self.encoded = bytearray()  # as JSON, since a large sweep's rows would take ten times the memory as objects
         self.by_signature: dict[str, list[Incoming]] = defaultdict(list)
-        for item in night.items:
-            self.encoded += b"," if self.encoded else b""
-            self.encoded += script_safe(self._row(item))
+
+    def encoded(self) -> Iterator[bytes]:
+        """Yield the rows as the pieces of a JSON list, since a large sweep's would take much memory together.
+
+        The tables and `by_signature` fill up meanwhile.
+        """
+        yield b"["
+        for position, item in enumerate(self._night.items):
+            yield b"," * bool(position) + script_safe(self._row(item))
+        yield b"]"
 
     def tables(self) -> View:
         order = sorted(self._columns)

@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from bot.core.settings.schema import Settings
-from bot.core.system.files import shipped, write_atomically
+from bot.core.system.files import replacing, shipped
 from bot.core.terms import STAGES, Stage
 from bot.ledger.store.state import State
 from bot.ledger.sweeps import rules
@@ -46,12 +46,22 @@ _SCRIPTS = (
 def write_page(
     path: Path, shown: NightResults, settings: Settings, state: State, *, issues_url: str, notices: Sequence[str] = ()
 ) -> None:
+    time = f"{shown.started:%Y-%m-%d %H:%M} UTC"
+    before_data, after_data = _render(time)
+    rows = CaseRows(shown, Signer(settings.rules))
+    with replacing(path) as page:
+        page.writelines([before_data, b'{"rows":'])
+        page.writelines(rows.encoded())
+        defects = defect_views(shown, rows.by_signature, settings.issues, state)
+        data = {"time": time, "defects": defects, "issues": issues_url, **_overview(shown, notices), **rows.tables()}
+        page.writelines([b",", script_safe(data).removeprefix(b"{"), after_data])
+
+
+def _overview(shown: NightResults, notices: Sequence[str]) -> View:
     ledger = shown.ledger
     night = shown.night
-    rows = CaseRows(shown, Signer(settings.rules))
     until = night.sweeps[-1].time if night.sweeps else shown.started
-    data = {
-        "time": f"{shown.started:%Y-%m-%d %H:%M} UTC",
+    return {
         "builds": sorted({build.label for build in {item.result.build for item in shown.items}}),
         "gaps": shown.gaps,
         "notices": [*notices, *shown.notices, *map(_LEFT_OUT.format, shown.left_out)],
@@ -61,14 +71,8 @@ def write_page(
         "trend": [_series(series, points) for series, points in trend(ledger, until).items()],
         "stages": _stages(shown),
         "rules": [sweep._asdict() for sweep in rules.history(ledger, until=shown.started)][-_NIGHTS_OF_RULES:],
-        "defects": defect_views(shown, rows.by_signature, settings.issues, state),
         "way_forward": views.way_forward_view(ledger) if shown.is_latest else [],
-        "issues": issues_url,
-        **rows.tables(),
     }
-    before_data, after_data = _render(data["time"])
-    fields = script_safe(data).removesuffix(b"}")
-    write_atomically(path, before_data, fields, b',"rows":[', rows.encoded, b"]}", after_data)
 
 
 def _counts_of_generated(shown: NightResults) -> list[View]:

@@ -58,7 +58,8 @@ def find_cause(job: Diagnose, specimen: Specimen, trials: TrialRunner, *, by_pad
 
 
 def _failure_of(specimen: Specimen, trials: TrialRunner) -> Trial | None:
-    return next(filter(trials.shows_failure, (trials.run(specimen) for _ in range(_TRIES))), None)
+    tries = (trials.run_unless_just_failed(specimen) for _ in range(_TRIES))
+    return next(filter(trials.shows_failure, tries), None)
 
 
 def _of_error(job: Diagnose, specimen: Specimen, trials: TrialRunner, failure: Trial) -> tuple[CauseFinding, Trial]:

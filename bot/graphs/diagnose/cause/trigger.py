@@ -1,5 +1,6 @@
 """Finding the trigger: the features that a node must keep in order to fail."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from bot.graphs.references.draft import Draft
 from bot.graphs.references.specimen import Specimen
 
 _MOST_ROUNDS = 3
+_FORMS_AT_HAND = 3  # the original, the plainest so far, and one that is being tried
 
 
 class TriggerFinding(NamedTuple):
@@ -102,6 +104,7 @@ class TriggerSearch:
         return self._trials.run(specimen, like=self._failure)
 
 
+@lru_cache(maxsize=_FORMS_AT_HAND)
 def _features(specimen: Specimen) -> dict[str, Feature]:
     draft = Draft.of(specimen)
     return {feature.name: feature for feature in features_of(draft, specimen.values.get(draft.node.output[0]))}

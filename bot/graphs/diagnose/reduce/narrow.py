@@ -33,8 +33,12 @@ def minimize(items: list[int], fails: Fails, least: int = 1) -> list[int]:
 def narrow(specimen: Specimen, trials: TrialRunner, message: str) -> Specimen | None:
     """Find the fewest nodes that still fail. Returns None if not even all of them do once they are cut out."""
 
+    failed: list[list[int]] = []  # the steps below ask about some cuts again
+
     def fails(positions: list[int]) -> bool:
-        return trials.fails(specimen.cut(positions))
+        if sorted(positions) not in failed and trials.fails(specimen.cut(positions)):
+            failed.append(sorted(positions))
+        return sorted(positions) in failed
 
     for position in _named_in(message, specimen):
         if fails([position]):
