@@ -25,7 +25,9 @@ def change_lines(night: Night, regressions_here: int) -> list[str]:
         changed = f"{plural(view['regressed'], 'case')} regressed, and {view['fixed']:,} fixed"
         lines.append(f"Since the sweep of {view['compared_with']}: {changed}.")
     if view["standing"]:
-        line = f"Regressions: {plural(view['standing'], 'case')}. That is all that are standing, from any night."
+        line = (
+            f"Regressions: {plural(view['standing'], 'case')}. Those are the standing ones, of this night or earlier."
+        )
         if regressions_here != view["standing"]:
             line += f" These results show {regressions_here:,} of them."
         lines.append(line)

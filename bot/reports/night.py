@@ -32,20 +32,23 @@ class _Sweep:
 
 
 class NightResults:
-    """The results that a report shows: the last sweep of each lane. The ledger must already include the runs."""
+    """The results that a report shows: the last sweep of each lane. The ledger must already include the runs.
 
-    def __init__(self, ledger: Ledger, runs: Sequence[IncomingRun]) -> None:
+    The numbers are those of the results' own night. If they were `just_published`, they are those of the dashboard.
+    """
+
+    def __init__(self, ledger: Ledger, runs: Sequence[IncomingRun], *, just_published: bool = False) -> None:
         self.ledger = ledger
         chosen = _latest(ledger, _by_sweep(ledger, runs))
         self.runs = [run for sweep in chosen for run in sweep.runs]
         self.records = [sweep.record for sweep in chosen if sweep.record]
         self.started = max(sweep.started for sweep in chosen)
-        self.night = Night(ledger, self._end_of_night())
+        self.night = Night(ledger, None if just_published else self._end_of_night())
         self._columns = {column for sweep in chosen for column in sweep.columns}
         self._stale = [sweep for sweep in chosen if self.started - sweep.started >= sweeps.ONE_NIGHT]
         fresh = [run for sweep in chosen if sweep not in self._stale for run in sweep.runs]
         own_start = min(run.since for run in fresh)
-        self._since = min(self.night.since or own_start, own_start)
+        self._since = self.night.since or own_start
         self._until = None if self.night.is_latest else max(run.until for run in fresh)
 
     def _end_of_night(self) -> SweepRecord | None:
@@ -73,7 +76,12 @@ class NightResults:
     def notices(self) -> list[str]:
         dated = ((column, sweep.started) for sweep in self._stale for column in sorted(sweep.columns))
         stale = [f"{lane} {variant.mode} was last swept on {time:%Y-%m-%d}." for (lane, variant), time in dated]
-        return [*stale, *dict.fromkeys(notice for run in self.runs for notice in run.run.unlisted)]
+        given = {run.run.id for run in self.runs}
+        absent = (run.shard for record in self.records for run in record.runs if run.id and run.id not in given)
+        shards = [f"Shard {shard} is missing from this report, though the ledger has it." for shard in absent]
+        later = [] if self.is_latest else [f"The ledger has a later sweep, of {self.ledger.sweeps[-1].time:%Y-%m-%d}."]
+        unlisted = (notice for run in self.runs for notice in run.run.unlisted)
+        return list(dict.fromkeys([*later, *stale, *shards, *unlisted]))
 
     @property
     def items(self) -> Iterator[Incoming]:
@@ -87,9 +95,8 @@ class NightResults:
     def gaps(self) -> list[str]:
         """The night's missing shards and other trouble, in sentences."""
         gaps = [run.run.trouble for run in self.runs if run.run.retest and run.run.trouble]
-        given = {run.run.id for run in self.runs}
         for record in self.records:
-            gaps += sweeps.gaps_of(record, absent=[run.shard for run in record.runs if run.id and run.id not in given])
+            gaps += sweeps.gaps_of(record)
         return list(dict.fromkeys(gaps))
 
     @cached_property

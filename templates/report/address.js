@@ -11,13 +11,15 @@ function addressWith(changes) {
   return `#${next}`;
 }
 
+const openers = []; // what had the focus when each entry was left
 const dialogLinks = () => [...byId("detail-body").querySelectorAll("a")];
 
 // The entry that is left keeps its place in the open dialog, for Back.
 function go(changes, { replace = false } = {}) {
   const address = addressWith(changes);
   if (address === `#${view()}`) return;
-  const place = { top: byId("detail").scrollTop, link: dialogLinks().indexOf(document.activeElement) };
+  const place = { top: byId("detail").scrollTop, link: dialogLinks().indexOf(document.activeElement), opener: openers.length };
+  if (!replace) openers.push(document.activeElement);
   if (!replace) history.replaceState(place, "");
   history[replace ? "replaceState" : "pushState"]({}, "", address);
   render();

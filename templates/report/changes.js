@@ -7,13 +7,13 @@ function changedModel(line, change) {
   const first = rows.find(Boolean);
   const name = first ? caseLink(first, breakable(line.model)) : breakable(line.model);
   const where = line.columns.length > COLUMNS_NAMED ? plural(line.columns.length, "column") : line.columns.join(", ");
-  const failures = line.defects.map(([title, signature]) => el("span", {}, breakable(title), " ", issueLink(defects.get(signature)?.issue)));
+  const failures = line.defects.map(([title, issue]) => el("span", {}, breakable(title), " ", issueLink(issue)));
   const lead = change.endsWith("fixed") || change.endsWith("passes") ? ": it failed with " : ": ";
   return el("li", {}, name, el("span", { className: "quiet", title: line.columns.join("\n") }, " ", where, lead, ...joined(failures)));
 }
 
 function changedDefect(defect) {
-  return el("li", {}, defectLink(defect), " ", issueLink(defect.issue));
+  return el("li", {}, defectLink(defect), " ", issueLink(defect.issue), defect.closed && defect.models && ", though it still fails");
 }
 
 function changeList({ title, className, count, items, itemOf }) {
@@ -54,7 +54,7 @@ function showChanges() {
     ofCases("The model or its inputs changed, and it now passes", "skip", "changed, and now passes"),
   ];
   byId("since").textContent = data.baseline ? `Since the sweep of ${shortTime(data.baseline)} UTC` : "There is no earlier sweep to compare with";
-  byId("headline").append(...["regressed", "fixed", "new", "closed"].map((label, place) => {
+  byId("headline").append(...["cases regressed", "cases fixed", "new defects", "defects closed"].map((label, place) => {
     const { className, count } = groups[place];
     return el("div", {}, el("b", { className: count ? className : "quiet" }, number(count)), label);
   }));

@@ -42,8 +42,8 @@ function showLegend() {
   const time = times[chosenSweep];
   const values = data.trend.map((series, position) => {
     const point = series.points.findLast(([other]) => Date.parse(other) <= Date.parse(time));
-    const mark = shape("svg", { width: 30, height: 6, "aria-hidden": true }, shape("path", { d: "M0,3 H30", ...strokes[position] }));
-    return el("li", {}, mark, `${series.lane} ${series.precision}, ${series.subject}: `, el("b", {}, percent(point?.[1] ?? null)));
+    const mark = shape("svg", { width: 60, height: 6, "aria-hidden": true }, shape("path", { d: "M0,3 H60", ...strokes[position] }));
+    return el("li", {}, mark, `${series.lane} ${series.precision}, ${series.subject === "all" ? "models and operator tests together" : series.subject}: `, el("b", {}, percent(point?.[1] ?? null)));
   });
   byId("legend").replaceChildren(el("p", { className: "quiet" }, `As of ${shortTime(time)} UTC`), el("ul", {}, ...values));
 }

@@ -54,6 +54,7 @@ window.onpopstate = () => {
   const tablesChanged = addressWith(NO_DETAIL) !== drawnTables;
   isTyping = false;
   render();
+  if (!byId("detail").open) openers[history.state?.opener]?.focus({ preventScroll: true });
   if (tablesChanged && !history.state && addressWith(NO_DETAIL) !== "#") jumpToRows(); // the address was pasted
 };
 window.onresize = () => {

@@ -70,19 +70,20 @@ function showDefects(fits) {
   byId("more-signatures").textContent = asked("all") ? `Show the first ${FIRST_DEFECTS}` : "Show all";
 }
 
-function verdict(row) {
+function verdict(row, isRepeat) {
   const word = { pass: `✓ ${row.word ?? "pass"}`, fail: `✗ ${row.stage}`, skip: "○ skip" }[row.status];
   const error = row.error === undefined ? "" : `error ${row.error ? row.error.toExponential(1) : 0}`;
   const more = row.rest?.hidden.length ? `, and ${plural(row.rest.hidden.length, "more defect")}` : "";
-  const remark = (row.title && row.title + more) || (row.was && `was: ${row.was}`) || (row.notes?.length ? "see its notes" : error);
+  const remark = (row.title && (isRepeat ? "the same" : row.title) + more) || (row.was && `was: ${row.was}`) || (row.notes?.length ? "see its notes" : error);
   return caseLink(row, el("span", { className: row.status }, word), " ", el("span", { className: "quiet" }, breakable(remark)));
 }
 
 function modelRow(model, columns) {
-  const cells = columns.map((column) => {
-    const row = model.rows.find((item) => item.column === column);
+  const rows = columns.map((column) => model.rows.find((item) => item.column === column));
+  const cells = columns.map((column, place) => {
+    const row = rows[place];
     const change = row?.change && el("span", { className: "badge" }, row.change);
-    return labelled(column.name, { className: row ? "whole" : "quiet none" }, row ? verdict(row) : "–", change);
+    return labelled(column.name, { className: row ? "whole" : "quiet none" }, row ? verdict(row, rows[place - 1]?.title === row.title) : "–", change);
   });
   const type = model.type && el("span", { className: "badge" }, model.type);
   return el("tr", {}, el("td", {}, breakable(model.name), type), ...cells);

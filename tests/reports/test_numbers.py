@@ -12,7 +12,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from tests.rigs.story import PASS, build, fail, lacks, skip, write_results
+from tests.rigs.story import PASS, build, crash, fail, lacks, skip, write_results
 
 START = datetime(2026, 3, 1, tzinfo=timezone.utc)
 OUTCOMES = {
@@ -177,6 +177,22 @@ def test_a_small_run_leaves_the_rate_and_the_trend_as_they_were(story):
     sweep_at(story, 48, whole, "--report", "report.html")
     data = json.loads(re.search(r'type="application/json">(.*?)</script>', Path("report.html").read_text())[1])
     assert [rate for _, rate in data["trend"][0]["points"]] == [62.5] * 3
+
+
+def test_so_does_one_that_stops_early_and_its_own_row_is_over_every_case(story):
+    sweep_at(story, 0, {"a": PASS, "b": PASS, "c": lacks("Foo"), "d": crash("Conv")})
+    sweep_at(story, 24, {"c": lacks("Foo"), "new": {**PASS, "stage": "compile"}})
+    assert "| 50.0% | 2 | 2 | 0 | 0 |" in story.dashboard.body
+    assert "| 80.0%, only as far as compile | 4 | 1 | 0 | 0 |" in story.dashboard.body
+
+
+@pytest.mark.parametrize(("hour", "minor"), [(24, 15), (96, 13)])
+def test_a_late_sweep_or_one_of_an_older_build_leaves_the_night_as_it_was(story, hour, minor):
+    sweep_at(story, 0, {"a": PASS, "b": lacks("Old")})
+    sweep_at(story, 48, {"a": lacks("New"), "b": PASS})
+    other = story.results({"a": PASS, "b": lacks("Old")}, build(minor), START + timedelta(hours=hour))
+    story.publish(other, "--report", "report.html")
+    assert on_page(Path("report.html"))[1:] == on_dashboard(story.dashboard.body)[1:] == (1, 1, 1)
 
 
 def test_an_excluded_or_retired_case_leaves_the_rate(story):

@@ -281,7 +281,7 @@ def test_a_model_is_one_line_a_fix_names_its_failure_and_older_regressions_are_l
         "Regressed: 8, in 1 model\nwide 8 columns: Unknown operator: New #4",
         "Fixed: 1\nmended migraphx-gpu fp32 gfx942: it failed with Unknown operator: Old #1",
     ]
-    assert page.texts("#standing h3, #standing li a:first-child")[0] == "Used to pass, and still fail: 9, in 2 models"
+    assert page.find("#standing h3").text == "Used to pass, and still fail: 9, in 2 models"
     assert page.texts("#standing li > a") == ["wide", "early"]
     page.browser.save_screenshot("changes.png")
     page.browser.find_element(By.LINK_TEXT, "mended").click()

@@ -44,6 +44,9 @@ def test_paging_returns_to_the_top_and_the_focus_follows_each_jump(long_page):
     assert page.texts("#count") == ["51–100 of 121 models"]
     page.find("#rates a").click()
     assert page.focused == page.find("#cases")
+    page.browser.back()
+    page.wait_for("#filtered", [""])
+    assert page.focused == page.find("#rates a")
 
 
 def test_back_keeps_the_place_in_a_defect_s_list(long_page):

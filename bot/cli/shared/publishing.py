@@ -53,7 +53,7 @@ def announce(
     if not flags.dry_run:
         say(f"Dashboard: {_dashboard_place(published, flags, tracker)}")
     if report and folders:
-        shown = NightResults(published.ledger, published.runs)
+        shown = NightResults(published.ledger, published.runs, just_published=True)
         write_page(report, shown, settings, published.state, issues_url=issues_url(flags))
         say(f"Report: {report}")
     acts = Counter(change.act for change, _ in published.done)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from bot.core.cases import CaseKey, Lane
 from bot.core.names import is_rated
+from bot.core.records.base import LONG_AGO
 from bot.ledger.records import CaseRecord, CaseState, Ledger, Signature, SweepRecord
 from bot.ledger.sweeps import standings
 from bot.ledger.sweeps.standings import Standing
@@ -41,17 +42,10 @@ class Night:
         self.sweeps = [record for record in ledger.sweeps if last is None or record.time <= last.time]
         self.is_latest = len(self.sweeps) == len(ledger.sweeps)
         self.standings = standings.latest(ledger, self.sweeps)
-        self._spans = {lane: span for lane, its in _deciding(ledger).items() if (span := self._span(its))}
-
-    def _span(self, of_lane: list[SweepRecord]) -> _Span | None:
-        end = self.sweeps[-1].time
-        so_far = [record for record in of_lane if record.time <= end]
-        if not so_far or end - so_far[-1].time >= ONE_NIGHT:
-            return None
-        earlier = [record for record in so_far if so_far[-1].time - record.time >= SAME_NIGHT] or so_far[:-1]
-        own = so_far[len(earlier) :]
-        later = of_lane[len(so_far) :]
-        return _Span(earlier, since=min(record.since for record in own), until=later[0].since if later else None)
+        deciding = _deciding(ledger)
+        times = {record.time for records in deciding.values() for record in records}
+        end = max((record.time for record in self.sweeps if record.time in times), default=LONG_AGO)
+        self._spans = {lane: span for lane, records in deciding.items() if (span := _span(records, end))}
 
     @property
     def records(self) -> list[SweepRecord]:
@@ -95,6 +89,17 @@ class Night:
             if change and is_rated(self.ledger.kind_of(case.model)):
                 changes[case] = change
         return dict(sorted(changes.items()))
+
+
+def _span(of_lane: list[SweepRecord], end: datetime) -> _Span | None:
+    """Find a lane's part in the night whose last sweep began at `end`."""
+    so_far = [record for record in of_lane if record.time <= end]
+    if not so_far or end - so_far[-1].time >= ONE_NIGHT:
+        return None
+    earlier = [record for record in so_far if so_far[-1].time - record.time >= SAME_NIGHT] or so_far[:-1]
+    own = so_far[len(earlier) :]
+    later = of_lane[len(so_far) :]
+    return _Span(earlier, since=min(record.since for record in own), until=later[0].since if later else None)
 
 
 def _deciding(ledger: Ledger) -> dict[Lane, list[SweepRecord]]:

@@ -26,10 +26,7 @@ class _Key(NamedTuple):
 
 @dataclass(kw_only=True)
 class Standing:
-    """One lane and precision after a sweep. One that leads counts the latest verdict of every case.
-
-    Results on an older build, and those of a sweep that stopped early, stand apart and count only themselves.
-    """
+    """One lane and precision after a sweep. Those on older builds, or that stopped early, stand apart."""
 
     lane: Lane
     mode: str  # the precision, and whether the shapes are dynamic
@@ -51,11 +48,11 @@ def of_sweep(ledger: Ledger, record: SweepRecord) -> list[Standing]:
 
 
 def of_all_cases(standing: Standing, records: Sequence[SweepRecord]) -> dict[Subject, Tally]:
-    """Find the counts of all cases of a leading standing after the last of these sweeps, back to its own."""
+    """Find the counts of all cases of a standing after the last of these sweeps, back to its own."""
     lane = str(standing.lane)
     for record in reversed(records):
         for count in record.rates.get(lane, ()):
-            if count.variant.mode == standing.mode:
+            if (count.variant.mode, count.passed_until or "") == (standing.mode, standing.stopped_after):
                 return count.by_subject
         if record is standing.sweep:
             break
@@ -80,7 +77,7 @@ def latest(ledger: Ledger, records: Sequence[SweepRecord]) -> list[Standing]:
                 for stage in STAGES:
                     standings.pop(key._replace(stopped_after=stage), None)
     for standing in standings.values():
-        if standing.leads:
+        if not standing.behind:  # an older build decides no case, and so counts only its own results
             standing.by_subject = of_all_cases(standing, records)
     return _in_order(standings)
 

@@ -1,6 +1,6 @@
 """The ledger's record of each sweep: which runs are its shards, and which shards it lacks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import timedelta
 
 from bot.core.cases import Lane
@@ -140,7 +140,7 @@ def ran_every_shard(record: SweepRecord, lane: Lane) -> bool:
     return bool(finished) and not _missing(finished) and is_whole_in(record, lane)
 
 
-def gaps_of(record: SweepRecord, absent: Sequence[str] = ()) -> list[str]:
-    """Describe a sweep's trouble and missing shards. `absent` names shards that ran, and that the reader lacks."""
-    missing = [f"Shard {shard} is missing." for shard in (*missing_shards(record), *absent)]
+def gaps_of(record: SweepRecord) -> list[str]:
+    """Describe a sweep's trouble and missing shards."""
+    missing = [f"Shard {shard} is missing." for shard in missing_shards(record)]
     return [*(run.trouble for run in record.runs if run.trouble), *missing]

@@ -31,10 +31,11 @@ _NODE = re.compile(
 def defect_views(
     night: NightResults, shown: Mapping[str, Sequence[Incoming]], settings: Issues, state: State
 ) -> list[View]:
-    """Describe the defects that the night's cases show, the worst first, and then those that closed in it."""
+    """Describe the defects that the night's cases show, and those that were new, closed or reopened. The worst lead."""
     happened = {signature.id: _happened(night, signature, settings) for signature in night.ledger.live()}
-    closed = {name for name, what in happened.items() if what == "closed"}
-    signatures = [_as_it_stood(night, night.ledger.signatures[name], shown.get(name, ())) for name in {*shown, *closed}]
+    new = {item.id for item in night.ledger.live() if item.first_seen and night.holds(item.first_seen.time)}
+    names = {*shown, *new, *(name for name, what in happened.items() if what in ("closed", "reopened"))}
+    signatures = [_as_it_stood(night, night.ledger.signatures[name], shown.get(name, ())) for name in names]
     room = _MOST_EMBEDDED
     views = []
     for signature, cost in worst_first(signatures, settings):
@@ -48,8 +49,8 @@ def defect_views(
             elif reproducer["place"] == "page":
                 reproducer["commands"] = []
         view = summary_with(signature, cost) | {
-            "new": signature.first_seen is not None and night.holds(signature.first_seen.time),
-            "closed": signature.id in closed,
+            "new": signature.id in new,
+            "closed": happened[signature.id] == "closed",
             "reopened": happened[signature.id] == "reopened",
             "error": signature.founder.log,
             "diagnosis": diagnosis_view(diagnosis),
