@@ -79,9 +79,16 @@ class NightResults:
         given = {run.run.id for run in self.runs}
         absent = (run.shard for record in self.records for run in record.runs if run.id and run.id not in given)
         shards = [f"Shard {shard} is missing from this report, though the ledger has it." for shard in absent]
-        later = [] if self.is_latest else [f"The ledger has a later sweep, of {self.ledger.sweeps[-1].time:%Y-%m-%d}."]
         unlisted = (notice for run in self.runs for notice in run.run.unlisted)
-        return list(dict.fromkeys([*later, *stale, *shards, *unlisted]))
+        return list(dict.fromkeys([*self._how_out_of_date(), *stale, *shards, *unlisted]))
+
+    def _how_out_of_date(self) -> list[str]:
+        if not self.night.is_latest and not self.is_latest:
+            return [f"This is an earlier night. The ledger's last sweep is of {self.ledger.sweeps[-1].time:%Y-%m-%d}."]
+        own = [standing for record in self.records for standing in standings.of_sweep(self.ledger, record)]
+        if not self.is_latest or (own and all(standing.behind for standing in own)):
+            return ["These results are from an older build or an earlier sweep. The changes are those of the latest."]
+        return []
 
     @property
     def items(self) -> Iterator[Incoming]:

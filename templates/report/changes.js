@@ -4,16 +4,17 @@ const COLUMNS_NAMED = 2;
 
 function changedModel(line, change) {
   const rows = line.columns.map((column) => rowOf(line.model, column));
-  const first = rows.find(Boolean);
+  const status = /(fixed|passes)$/.test(change) ? "pass" : "fail";
+  const first = rows.find((row) => row?.status === status);
   const name = first ? caseLink(first, breakable(line.model)) : breakable(line.model);
   const where = line.columns.length > COLUMNS_NAMED ? plural(line.columns.length, "column") : line.columns.join(", ");
   const failures = line.defects.map(([title, issue]) => el("span", {}, breakable(title), " ", issueLink(issue)));
-  const lead = change.endsWith("fixed") || change.endsWith("passes") ? ": it failed with " : ": ";
+  const lead = status === "pass" ? ": it failed with " : ": ";
   return el("li", {}, name, el("span", { className: "quiet", title: line.columns.join("\n") }, " ", where, lead, ...joined(failures)));
 }
 
 function changedDefect(defect) {
-  return el("li", {}, defectLink(defect), " ", issueLink(defect.issue), defect.closed && defect.models && ", though it still fails");
+  return el("li", {}, defectLink(defect), " ", issueLink(defect.issue), defect.closed && defect.still_fails && ", though it still fails");
 }
 
 function changeList({ title, className, count, items, itemOf }) {
@@ -54,8 +55,9 @@ function showChanges() {
     ofCases("The model or its inputs changed, and it now passes", "skip", "changed, and now passes"),
   ];
   byId("since").textContent = data.baseline ? `Since the sweep of ${shortTime(data.baseline)} UTC` : "There is no earlier sweep to compare with";
-  byId("headline").append(...["cases regressed", "cases fixed", "new defects", "defects closed"].map((label, place) => {
+  byId("headline").append(...["cases regressed", "cases fixed", "new defects", "defects closed"].map((words, place) => {
     const { className, count } = groups[place];
+    const label = count === 1 ? words.replace(/s\b/, "") : words;
     return el("div", {}, el("b", { className: count ? className : "quiet" }, number(count)), label);
   }));
   byId("changes").append(...groups.filter(({ count }) => count).map(changeList));

@@ -90,7 +90,7 @@ def changes_in(text):
 
 
 class Truth:
-    """The numbers as docs/guide/reports.md defines them, worked out from all that was ever run."""
+    """The numbers as docs/reports.md defines them, worked out from all that was ever run."""
 
     def __init__(self):
         self.verdicts = []  # as (hour, GPU, model, whether it passed)

@@ -129,6 +129,10 @@ def test_the_status_goes_by_the_real_state_of_each_issue(story, capsys):
     story.sweep(dict.fromkeys("abc", PASS), build(16))
     assert story.states == ["open", "closed"]
     assert issue_counts(story, capsys) == "3 opened, 1 reopened and 1 closed. Open now: 2"
+    story.github.wait(days=9)
+    story.github.close_issue(theirs)
+    story.sweep(dict.fromkeys("abc", PASS), build(17))
+    assert issue_counts(story, capsys) == "0 opened, 0 reopened and 1 closed. Open now: 1"
 
 
 def test_the_status_says_what_it_cannot_know(story, capsys):

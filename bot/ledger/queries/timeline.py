@@ -19,8 +19,8 @@ def events_of(ledger: Ledger, signature: Signature, settings: Issues) -> list[Ev
     if not events:
         return events
     seemed_open = events[-1].what != "closed"
-    is_gone = seemed_open and not signature.issue_open and evidence.gone(ledger, signature, settings)
-    if is_gone:
+    may_have_closed_it = seemed_open and not signature.issue_open and not signature.adopted
+    if may_have_closed_it and evidence.gone(ledger, signature, settings):
         last_evidence = max(sighting.cleared_at for sighting in signature.sightings.values())
         events.append(Event("closed", last_evidence if last_evidence > events[-1].time else last_sweep(ledger)))
     elif signature.issue_open not in (None, seemed_open):

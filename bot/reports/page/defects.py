@@ -51,6 +51,7 @@ def defect_views(
         view = summary_with(signature, cost) | {
             "new": signature.id in new,
             "closed": happened[signature.id] == "closed",
+            "still_fails": bool(evidence.showing(night.ledger.signatures[signature.id])),
             "reopened": happened[signature.id] == "reopened",
             "error": signature.founder.log,
             "diagnosis": diagnosis_view(diagnosis),
