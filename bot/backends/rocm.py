@@ -11,7 +11,7 @@ def migraphx_prefixes() -> list[Path]:
     """List the folders that hold a MIGraphX apart from the rest of ROCm, as from ROCm 10 on, the best first."""
     named = [Path(path) for path in [os.environ.get("MIGRAPHX_PATH")] if path]
     extras = _newest_first(_root(), "extras-*")
-    major = _version(_named_core())[:1]
+    major = _version(named_core())[:1]
     extras.sort(key=lambda folder: _version(folder)[:1] != major)
     return [folder for folder in dict.fromkeys([*named, *extras]) if any(folder.glob("lib*/libmigraphx_c.so*"))]
 
@@ -20,17 +20,17 @@ def core_libraries(prefix: Path) -> list[Path]:
     """List the folders of the ROCm libraries that a MIGraphX in `extras-N` needs. Any other prefix gets none."""
     if not prefix.name.startswith("extras-"):
         return []
-    cores = [_named_core(), *_newest_first(prefix.parent, "core-*")]
+    cores = [named_core(), *_newest_first(prefix.parent, "core-*")]
     fitting = [core for core in cores if core.is_dir() and _version(core)[:1] == _version(prefix)[:1]]
     return [core / "lib" for core in fitting[:1]]
 
 
-def _named_core() -> Path:
+def named_core() -> Path:
     return Path(os.environ.get("ROCM_PATH") or _USUAL_ROOT)
 
 
 def _root() -> Path:
-    named = _named_core()
+    named = named_core()
     return named.parent if named.name.startswith("core") else named
 
 

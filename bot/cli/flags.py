@@ -10,11 +10,13 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from bot.cli.overview import ENTRIES
 from bot.core.backends import ARCH_PATTERN, BACKENDS, DEFAULT_ARCH
 from bot.core.terms import PRECISIONS, STAGES
 
 Commands: TypeAlias = "argparse._SubParsersAction[ArgumentParser]"
 
+AMONG_RESULTS = "issues/ in the results folder"
 SOURCES_HELP = (
     "a file, a folder, a .txt list, hf:ORG/NAME[/FILE][@REVISION], hf-top:N, hf-export:ORG/NAME, zoo[:GLOB], "
     "onnx-ops[:GLOB], onnx-ops-frozen[:GLOB], fuzz:N[@SEED] or an https URL (default: the settings' sources)"
@@ -113,24 +115,6 @@ def parse_repository(text: str) -> str:
     return text
 
 
-def add_state_flags(parser: ArgumentParser, *, with_issues_dir: bool) -> None:
-    tracker = parser.add_mutually_exclusive_group()
-    tracker.add_argument(
-        "--repo", type=parse_repository, metavar="OWNER/NAME", help="the GitHub repository, reached with GITHUB_TOKEN"
-    )
-    if with_issues_dir:
-        tracker.add_argument(
-            "--issues-dir",
-            type=Path,
-            metavar="DIR",
-            help="a folder of issues, as DIR/NUMBER.md (default: issues/ in the results folder)",
-        )
-        default = "the repository's state branch, or .state/ among the issue files"
-    else:
-        default = "the repository's state branch, or none"
-    parser.add_argument("--state", metavar="DIR|GIT_URL", help=f"where the ledger is (default: {default})")
-
-
 def add_sweep_flags(parser: ArgumentParser) -> None:
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=SOURCES_HELP)
     add_path(parser, "--out", "DIR", "the results folder; an unfinished run in it is resumed", required=True)
@@ -163,11 +147,17 @@ def add_baseline_flag(parser: ArgumentParser) -> None:
     )
 
 
-def add_ledger_flags(parser: ArgumentParser, *, default: str = "the checkout's origin") -> None:
-    """Add the flags that find the ledger, for a command that only reads it."""
-    parser.add_argument("--repo", type=parse_repository, metavar="OWNER/NAME", help="the repository with the ledger")
-    add_path(parser, "--issues-dir", "DIR", "a folder of issues, with the ledger among them")
-    parser.add_argument("--state", metavar="DIR|GIT_URL", help=f"where the ledger is (default: {default})")
+def add_ledger_flags(parser: ArgumentParser, *, default: str = "this clone's origin") -> None:
+    """Add the flags that say where the issues and the ledger are. `default` is where they are without any."""
+    group = parser.add_argument_group("where the issues and the ledger are", f"Default: {default}.")
+    group.add_argument(
+        "--repo",
+        type=parse_repository,
+        metavar="OWNER/NAME",
+        help="a GitHub repository, with the ledger on a branch; GITHUB_TOKEN is its token",
+    )
+    group.add_argument("--issues-dir", type=Path, metavar="DIR", help="a folder of issues, with the ledger in .state")
+    group.add_argument("--state", metavar="DIR|GIT_URL", help="the ledger, if it is somewhere else")
 
 
 def add_case_flags(parser: ArgumentParser, *, or_issue: bool = False, or_log: bool = False) -> None:
@@ -188,14 +178,16 @@ def add_case_flags(parser: ArgumentParser, *, or_issue: bool = False, or_log: bo
 
 
 def add_publish_flags(parser: ArgumentParser) -> None:
-    add_state_flags(parser, with_issues_dir=True)
+    add_ledger_flags(parser, default=AMONG_RESULTS)
     add_switch(parser, "--dry-run", "print the plan, and change no issue and no ledger")
     add_switch(parser, "--fail-on-regression", "exit 1 if a case that used to pass fails")
 
 
-def add_command(commands: Commands, name: str, purpose: str, *, reads_settings: bool = True) -> ArgumentParser:
-    sentence = purpose[0].upper() + purpose[1:] + "."
-    parser = commands.add_parser(name, help=purpose, description=sentence, allow_abbrev=False)
+def add_command(commands: Commands, name: str, *, exits_1_if: str = "", reads_settings: bool = True) -> ArgumentParser:
+    purpose, example = ENTRIES[name]
+    description = f"{purpose[0].upper()}{purpose[1:]}." + f" It exits with 1 if {exits_1_if}." * bool(exits_1_if)
+    epilog = f"Example: migraphx-triage {name} {example}" if example else None
+    parser = commands.add_parser(name, description=description, epilog=epilog, allow_abbrev=False)
     if reads_settings:
         add_path(parser, "--config", "FILE", "the settings (default: .github/migraphx-triage.yml)")
     return parser

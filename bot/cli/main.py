@@ -23,6 +23,9 @@ _WITHOUT_HEARTBEAT = ("cluster", "no-card")  # one forks, and the other only sta
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
+    if not words:
+        warn(build_parser().format_help())
+        return UsageError.exit_code
     try:
         code = _exit_code(build_parser().parse_args(words))
     except SystemExit as refusal:  # argparse refused the flags, or printed its help

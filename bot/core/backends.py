@@ -56,7 +56,7 @@ _ROWS = (
         libraries=_MIGRAPHX_LIBRARIES,
         install_hint="Install ROCm's MIGraphX: amdrocm10-migraphx and amdrocm10-migraphx-dev, or before ROCm 10 "
         "migraphx. Give this user /dev/kfd and /dev/dri through the groups video and render. "
-        "With no AMD GPU, use --backend migraphx-ref.",
+        "With no AMD GPU, use --backend migraphx-ref, or migraphx-gpu-emulated for a defect of the GPU target.",
         precisions=PRECISIONS,
         part="GPU",
         needs_gpu=True,

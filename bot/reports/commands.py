@@ -15,13 +15,16 @@ from bot.core.names import Source, is_archive, parse_source
 from bot.core.records.results import Build, Input, Model, Result
 from bot.core.settings.schema import Tolerances
 from bot.core.terms import BUILDING_STAGES, CALIBRATED, Ranges
-from bot.ledger.records import Reproducer, Sighting
+from bot.ledger.records import Reproducer, Sighting, Signature
+from bot.ledger.store.state import State
+from bot.reports.escape import Verbatim, shell
 
 Words = list[str]
 Failure = Sighting | Result
 
 _NOT_THROUGH_PYTHON = re.compile(r"bfloat16|float[48]_\w+|u?int[24]|sequence")  # types that the Python module lacks
 _FP16_TOLERANCE = f"{Tolerances().fp16:g}"
+_SET_PATH: Words = [Verbatim('eval "$(migraphx-triage shellenv)"')]
 
 
 class _Setup(NamedTuple):
@@ -37,6 +40,26 @@ class _Setup(NamedTuple):
         # It calibrates on the target itself, which takes a card.
         cannot_calibrate = self.variant.precision in CALIBRATED and BACKENDS[self.variant.backend].compiles_only
         return has_flags and not cannot_calibrate and not (self.passes and self.variant.precision != "fp32")
+
+
+def script(commands: Sequence[Words]) -> str:
+    """Write commands to paste. If they need MIGraphX's driver, a first line puts that on PATH."""
+    needs_driver = any("migraphx-driver" in words for words in commands)
+    return shell([_SET_PATH, *commands] if needs_driver else commands)
+
+
+def fetch_stored(state: State, home: str) -> list[Words]:
+    """Build the commands that fetch a stored reproducer, unless an earlier paste has done so."""
+    return [["test", "-d", state.reproducer_path(home), Verbatim("||"), *words] for words in state.fetch_command(home)]
+
+
+def of_signature(signature: Signature, stored: Reproducer, state: State) -> list[Words]:
+    """Build the commands that run a signature's reproducer, and say whether this build has that very defect."""
+    if flags := state.flags():
+        return [_under(stored.environment, ["migraphx-triage", "repro", signature.id, *flags])]
+    home = signature.reproducer_home
+    run = _repro(state.reproducer_path(home), stored.variant, stored.arch)
+    return [*fetch_stored(state, home), _under(stored.environment, run)]
 
 
 def source_of_model(model: Model) -> Source:

@@ -106,6 +106,10 @@ def _enclosing_backticks(text: str, at_least: int) -> str:
     return "`" * max(at_least, longest + 1)
 
 
+class Verbatim(str):
+    """Words of our own that the shell is to act on. They are not quoted."""
+
+
 def shell(commands: Iterable[Iterable[str]]) -> str:
     """Write each command on a line of its own, and break long ones before their flags."""
     return "\n".join(_shell_command(command) for command in commands)
@@ -124,8 +128,10 @@ def _shell_command(words: Iterable[str]) -> str:
     return " \\\n".join(lines)
 
 
-@lru_cache(maxsize=_REPEATED)
+@lru_cache(maxsize=_REPEATED, typed=True)
 def _shell_word(word: str) -> str:
+    if isinstance(word, Verbatim):
+        return word
     has_control_characters = _ASCII_CONTROL.search(word) or printable(word) != word
     if has_control_characters:  # a terminal would act on them as they are pasted
         escapes = "".join(f"\\x{byte:02x}" for byte in word.encode(errors="replace"))

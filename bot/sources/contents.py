@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import msgspec
-
 from bot.core.errors import ModelError
 from bot.core.jobs.graph_jobs import ListWeights
 from bot.core.records.base import digest
@@ -38,13 +36,12 @@ def _missing(workspace: Workspace, path: Path) -> ModelError:
 
 def weight_names(workspace: Workspace, path: Path, model_hash: str) -> list[str]:
     """List the paths of the model's external weights, relative to its folder. The answer is cached."""
-    key = digest("weights", model_hash)
-    encoded = workspace.result_cache.get(key)
-    if not encoded:
+    key = digest("names of weights", model_hash)
+    names = workspace.result_cache.load(key, list[str])
+    if names is None:
         names = workspace.graphs.run(ListWeights(model=path))
-        encoded = msgspec.json.encode(names)
-        workspace.result_cache.put(key, encoded)
-    return msgspec.json.decode(encoded, type=list[str])
+        workspace.result_cache.store(key, names)
+    return names
 
 
 def config_paths(model: Path, root: Path) -> list[Path]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from bot.core.errors import ModelError
@@ -76,16 +75,15 @@ class Fetcher:
     def _exported_sizes(self, source: Source, revision: str) -> dict[str, int]:
         """The size of each ONNX file of an export. This is cached, so that listing them again needs no export."""
         cache = self._workspace.result_cache
-        key = digest("export sizes", source.target, revision, export.REQUIREMENTS)
-        encoded = cache.get(key)
-        if encoded:
-            return msgspec.json.decode(encoded, type=dict[str, int])
+        key = digest("sizes of export", source.target, revision, export.REQUIREMENTS)
+        if known := cache.load(key, dict[str, int]):
+            return known
         sizes = {}
         with self._hold_export(source, revision) as stored:
             for path in sorted(stored.path.rglob("*.onnx")):
                 name = path.relative_to(stored.path).as_posix()
                 sizes[name] = path.stat().st_size
-        cache.put(key, msgspec.json.encode(sizes))
+        cache.store(key, sizes)
         return sizes
 
     @contextmanager

@@ -114,7 +114,7 @@ class Store:
 
     def _sizes_oldest_first(self) -> dict[Path, int]:
         try:
-            entries = sorted(self._root.iterdir(), key=lambda entry: entry.stat().st_mtime)
+            entries = sorted(filter(Path.is_dir, self._root.iterdir()), key=lambda entry: entry.stat().st_mtime)
             return {entry: tree_size(entry / _FILES) for entry in entries}
         except FileNotFoundError:  # A file was evicted or renamed just now.
             return self._sizes_oldest_first()

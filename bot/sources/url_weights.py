@@ -4,7 +4,6 @@ import posixpath
 from collections.abc import Sequence
 from urllib.parse import quote, urlsplit
 
-import msgspec
 from msgspec.structs import replace
 
 from bot.core.records.base import digest
@@ -21,15 +20,14 @@ def address_of(url: str, name: str) -> str:
 
 def remember(workspace: Workspace, model: Model, names: Sequence[str]) -> None:
     """Cache the names of the model's weights, which are known only once it has been downloaded."""
-    workspace.result_cache.put(_key(model), msgspec.json.encode(names))
+    workspace.result_cache.store(_key(model), names)
 
 
 def pinned(workspace: Workspace, model: Model) -> Model:
     """The model at a revision that covers its weights, or at none if the server cannot tell theirs."""
     from bot.sources import web
 
-    encoded = workspace.result_cache.get(_key(model))
-    names = msgspec.json.decode(encoded, type=list[str]) if encoded else []
+    names = workspace.result_cache.load(_key(model), list[str])
     if not names or not model.revision:
         return model
     remember(workspace, model, names)  # so that it does not expire while the model's results are reused
@@ -38,4 +36,4 @@ def pinned(workspace: Workspace, model: Model) -> Model:
 
 
 def _key(model: Model) -> str:
-    return digest("weights at", model.name)
+    return digest("names of weights at", model.name)

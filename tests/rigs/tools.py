@@ -16,6 +16,12 @@ TOOLS = ROOT / ".tools"
 CACHE = TOOLS / "cache"
 IN_CI = bool(os.environ.get("CI"))
 _OUTSIDE = dict(os.environ)  # as it was before any test changed it
+_DEBIAN_PACKAGES = {
+    "chromium": "chromium-driver",
+    "chromedriver": "chromium-driver",
+    "ip": "iproute2",
+    "unshare": "util-linux",
+}
 _CONDA_PACKAGES = {
     "act": "act=0.2.87",
     "actionlint": "actionlint=1.7.12",
@@ -26,7 +32,7 @@ _CONDA_PACKAGES = {
 
 
 def lacking(name, why):
-    (pytest.fail if IN_CI else pytest.skip)(f"{name} cannot be had here: {why.strip()[-500:]}")
+    (pytest.fail if IN_CI else pytest.skip)(f"{name} is missing: {why.strip()[-500:]}")
 
 
 @cache
@@ -45,7 +51,10 @@ def _bring(name, target, *command, path=""):
 
 
 def system(*names):
-    return next(filter(None, map(shutil.which, names)), None) or lacking(names[0], "install it with apt-get")
+    package = _DEBIAN_PACKAGES.get(names[0], names[0])
+    return next(filter(None, map(shutil.which, names)), None) or lacking(
+        package, f"run `sudo apt-get install {package}`"
+    )
 
 
 def migraphx(driver=False, gpu=False):

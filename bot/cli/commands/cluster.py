@@ -104,7 +104,7 @@ def _cluster(errors: Iterable[_LogError], arguments: ClusterArguments, settings:
     forms = sorted({error.fingerprint for error in errors}, key=lambda form: (form.text, form.blame), reverse=True)
     distinct = {fingerprint.id: fingerprint for fingerprint in forms}
     titles = {key: fingerprint.title for key, fingerprint in distinct.items()}
-    if not arguments.state and not arguments.repo and not arguments.issues_dir:
+    if not arguments.names_ledger:
         return _Clusters(matches=assign(distinct.values()), titles=titles)
     from bot.cli.shared.known_issues import KnownIssues
 

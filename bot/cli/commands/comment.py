@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from bot.cli.shared.clients import github, settings_of, write_cases
-from bot.cli.shared.flag_groups import StateFlags
+from bot.cli.shared.flag_groups import LedgerFlags
 from bot.cli.shared.ledger_access import open_context
 from bot.comments.commands import CommentSite, cases_for
 from bot.comments.event import CommentEvent, EventUser, read_event
@@ -23,7 +23,7 @@ from bot.reports.templates import Templates
 
 
 @dataclass(frozen=True, kw_only=True)
-class CommentArguments(StateFlags):
+class CommentArguments(LedgerFlags):
     event: Path | None
     out: Path
     may_build: bool

@@ -8,15 +8,16 @@ from textwrap import indent
 
 from bot.backends.machine import find_gpus
 from bot.cli.shared.clients import open_state, settings_of
-from bot.cli.shared.flag_groups import StateFlags
+from bot.cli.shared.flag_groups import LedgerFlags
 from bot.cli.shared.readiness import Check, checks
 from bot.core.backends import BACKENDS, Backend
 from bot.core.errors import TriageError
+from bot.core.settings.expected_failures import ExpectedFailures
 from bot.core.settings.schema import Settings
 from bot.core.system.console import human_size, say
 from bot.process.workspace import Workspace, open_workspace
 from bot.reports.templates import Templates
-from bot.sweep.machine.runtimes import Runtime, open_backend, under_a_prefix
+from bot.sweep.machine.runtimes import Runtime, lacks_card, open_backend, under_a_prefix
 
 # A runner saves PATH and LD_LIBRARY_PATH as they were when it was registered, and never the others.
 _PROFILE_VARIABLES = (
@@ -25,7 +26,7 @@ _PROFILE_VARIABLES = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class DoctorArguments(StateFlags):
+class DoctorArguments(LedgerFlags):
     backend: Sequence[Backend] | None
     arch: Sequence[str]
 
@@ -33,19 +34,19 @@ class DoctorArguments(StateFlags):
 def main(arguments: DoctorArguments) -> int:
     settings = settings_of(arguments)
     Templates(settings.issues.templates)  # refuses broken ones
+    ExpectedFailures(settings.expected_failures)  # and a file that cannot be read
     with open_workspace(settings) as workspace:
         _describe_machine(workspace)
-        working = {
-            backend for backend in arguments.backend or BACKENDS if _backend_works(workspace, backend, arguments.arch)
-        }
+        backends = arguments.backend or sorted(BACKENDS, key=lacks_card)
+        asked = {*(arguments.backend or settings.backends)}
+        working = {name for name in backends if _backend_works(workspace, name, arguments.arch, is_asked=name in asked)}
         any_of = arguments.backend or under_a_prefix(workspace) or BACKENDS
-    needed = set(arguments.backend or settings.backends)
     is_ready = _check_publishing(arguments, settings)
-    return 0 if is_ready and working.intersection(any_of) and needed <= working else TriageError.exit_code
+    return 0 if is_ready and working.intersection(any_of) and asked <= working else TriageError.exit_code
 
 
 def _check_publishing(arguments: DoctorArguments, settings: Settings) -> bool:
-    if not arguments.repo and not arguments.state:
+    if not arguments.names_ledger:
         return True
     say("")
     with open_state(arguments, settings) as state:
@@ -80,11 +81,14 @@ def _describe_machine(workspace: Workspace) -> None:
     say(f"git: {git}\n")
 
 
-def _backend_works(workspace: Workspace, backend: Backend, archs: Sequence[str]) -> bool:
+def _backend_works(workspace: Workspace, backend: Backend, archs: Sequence[str], *, is_asked: bool) -> bool:
     try:
         runtimes = open_backend(workspace, backend, archs)
     except TriageError as error:
-        _say_no(error)
+        if is_asked or not lacks_card(backend):
+            _say_no(error)
+        else:
+            say(f"-    {backend} needs an AMD GPU, which this machine does not have")
         return False
     for runtime in runtimes:
         say(f"yes  {runtime}")

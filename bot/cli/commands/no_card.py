@@ -2,13 +2,13 @@
 
 import os
 import re
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from bot.backends import c_compiler, no_card
 from bot.backends.emulator import building
 from bot.backends.problem_cache import PROBLEM_CACHE
+from bot.cli.shared.debian_build import find_program
 from bot.core.backends import GPU_TARGET_VARIABLES
 from bot.core.errors import TriageError, UsageError
 from bot.core.system.console import warn
@@ -30,9 +30,7 @@ def main(arguments: NoCardArguments) -> int:
     if not words:
         raise UsageError("Name a command, as in `no-card --arch gfx942 migraphx-driver compile model.onnx --gpu`.")
     cache = cache_folder()
-    prefix = os.environ.get("MIGRAPHX_TRIAGE_PREFIX")
-    folders = [prefix and f"{prefix}/bin", os.environ.get("PATH"), str(cache / "migraphx/bin")]
-    program = shutil.which(words[0], path=os.pathsep.join(filter(None, folders)))
+    program = find_program(words[0])
     if program is None:
         raise TriageError(
             f"There is no {words[0]} on PATH. `migraphx-triage install-ref --gpu` brings migraphx-driver."

@@ -34,7 +34,7 @@ def main(arguments: PublishArguments) -> int:
     if request and request.pull:
         say(reply_on_pull_request(request, tried, settings, None if arguments.dry_run else tracker))
         return 0
-    with open_state(arguments, settings, issues / ".state") as state:
+    with open_state(arguments, settings, issues) as state:
         publisher = Publisher(settings, state, tracker)
         published = publisher.publish(folders, request, tried=tried, dry_run=arguments.dry_run)
         code = announce(published, arguments, settings, tracker=tracker, report=arguments.report)

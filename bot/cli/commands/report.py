@@ -46,7 +46,7 @@ def main(arguments: ReportArguments) -> int:
     settings = settings_of(arguments)
     folders = find_folders(arguments.folders)
     issues = arguments.issues_dir or (arguments.folders[0] / "issues" if folders else None)
-    with open_state(arguments, settings, issues / ".state" if issues else None) as state:
+    with open_state(arguments, settings, issues) as state:
         ledger = load_ledger(state, settings)
         place = public(str(arguments.state or arguments.repo or issues))
         is_missing = not ledger.sweeps and not ledger.signatures

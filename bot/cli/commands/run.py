@@ -9,6 +9,7 @@ from bot.cli.shared.flag_groups import PublishFlags, SweepFlags
 from bot.cli.shared.publishing import announce, tracker_of
 from bot.cli.shared.readiness import check_before_sweep
 from bot.cli.shared.sweeping import run_sweep
+from bot.core.settings.expected_failures import ExpectedFailures
 from bot.process.workspace import open_workspace
 from bot.publish.publisher import Publisher
 from bot.reports.templates import Templates
@@ -29,7 +30,8 @@ def main(arguments: RunArguments) -> int:
     # What can be wrong with publishing is found now, and not after hours of sweeping.
     tracker = tracker_of(arguments, settings, issues)
     Templates(settings.issues.templates)
-    with open_state(arguments, settings, issues / ".state") as state:
+    ExpectedFailures(settings.expected_failures)
+    with open_state(arguments, settings, issues) as state:
         check_before_sweep(arguments, settings, state, may_write=not arguments.dry_run)
         with open_workspace(settings) as workspace:
             catalog = Catalog(workspace)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot.cli.shared.clients import open_state, settings_of, sources_of, write_cases
-from bot.cli.shared.flag_groups import StateFlags
+from bot.cli.shared.flag_groups import LedgerFlags
 from bot.cli.shared.ledger_access import open_context
 from bot.cli.shared.readiness import check_before_sweep
 from bot.core.records.case_list import Request
+from bot.core.settings.expected_failures import ExpectedFailures
 from bot.core.settings.schema import Settings
 from bot.core.system.console import plural, say
 from bot.process.workspace import open_workspace
@@ -20,7 +21,7 @@ from bot.sources.catalog import Catalog
 
 
 @dataclass(frozen=True, kw_only=True)
-class SelectArguments(StateFlags):
+class SelectArguments(LedgerFlags):
     sources: Sequence[str]
     out: Path
     check: bool
@@ -31,6 +32,7 @@ def main(arguments: SelectArguments) -> int:
     settings = settings_of(arguments)
     if arguments.bisections:
         return _select_bisections(arguments, settings)
+    ExpectedFailures(settings.expected_failures)  # refuses a file that cannot be read now, and not after the sweep
     sources = sources_of(arguments.sources, settings)
     with open_state(arguments, settings) as state, open_workspace(settings) as workspace:
         if arguments.check:

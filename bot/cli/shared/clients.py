@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from bot.cli.shared.flag_groups import SettingsFlags, StateFlags
+from bot.cli.shared.flag_groups import LedgerFlags, SettingsFlags
 from bot.core.errors import UsageError
 from bot.core.records.case_list import CaseList
 from bot.core.records.encoding import decode_stored, encode
@@ -19,7 +19,7 @@ from bot.core.system.files import MB, write_atomically
 from bot.core.system.pace import Pace
 from bot.core.system.text import read_text
 from bot.ledger.store.git_state import GitState
-from bot.ledger.store.state import FolderState, State, is_git
+from bot.ledger.store.state import AMONG_ISSUES, FolderState, State, is_git
 
 if TYPE_CHECKING:
     from bot.issues.trackers.github.tracker import GitHubTracker
@@ -54,16 +54,18 @@ def server_url() -> str:
     return url.rstrip("/")
 
 
-def issues_url(flags: StateFlags) -> str:
+def issues_url(flags: LedgerFlags) -> str:
     return f"{server_url()}/{flags.repo}/issues" if flags.repo else ""
 
 
 @contextmanager
-def open_state(flags: StateFlags, settings: Settings, default: Path | None = None) -> Iterator[State]:
-    """Open the place that holds the ledger: the one that the flags name, else `default`, else an empty one."""
+def open_state(flags: LedgerFlags, settings: Settings, issues: Path | None = None) -> Iterator[State]:
+    """Open the ledger that the flags name, else the one in the folder of `issues`, else an empty one."""
+    issues = flags.issues_dir or issues
     location = flags.state
-    if flags.repo and not location:
+    if flags.repo and not flags.issues_dir and not location:
         location = f"{server_url()}/{flags.repo}.git"
+    default = issues / AMONG_ISSUES if issues else None
     with tempfile.TemporaryDirectory(prefix="migraphx-triage-") as scratch:
         if location and is_git(location):
             token = os.environ.get("GITHUB_TOKEN", "")

@@ -22,14 +22,14 @@ class SettingsFlags:
 
 
 @dataclass(frozen=True, kw_only=True)
-class StateFlags(SettingsFlags):
+class LedgerFlags(SettingsFlags):
     repo: str | None
+    issues_dir: Path | None
     state: str | None
 
-
-@dataclass(frozen=True, kw_only=True)
-class LedgerFlags(StateFlags):
-    issues_dir: Path | None
+    @property
+    def names_ledger(self) -> bool:
+        return bool(self.repo or self.issues_dir or self.state)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -41,8 +41,8 @@ class KnownIssues:
     def __init__(self, flags: LedgerFlags, settings: Settings) -> None:
         self._settings = settings.issues
         self._url = issues_url(flags)
-        self.is_named = bool(flags.repo or flags.state or flags.issues_dir)
-        with open_state(flags, settings, flags.issues_dir / ".state" if flags.issues_dir else None) as state:
+        self.is_named = flags.names_ledger
+        with open_state(flags, settings) as state:
             self.ledger: Ledger = load_ledger(state, settings)
         self._is_empty = not self.ledger.sweeps and not self.ledger.signatures
         if self.is_named and self._is_empty:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bot.cli.shared.clients import open_state
-from bot.cli.shared.flag_groups import LedgerFlags, StateFlags
+from bot.cli.shared.flag_groups import LedgerFlags
 from bot.core.errors import UsageError
 from bot.core.records.case_list import Probe
 from bot.core.settings.schema import Settings
@@ -28,7 +28,7 @@ def is_signature(word: str) -> bool:
 
 
 @contextmanager
-def open_context(flags: StateFlags, settings: Settings) -> Iterator[Context]:
+def open_context(flags: LedgerFlags, settings: Settings) -> Iterator[Context]:
     with open_state(flags, settings) as state, open_workspace(settings) as workspace:
         yield Context.load(settings, Catalog(workspace), state)
 
@@ -36,14 +36,11 @@ def open_context(flags: StateFlags, settings: Settings) -> Iterator[Context]:
 @contextmanager
 def open_ledger(flags: LedgerFlags, settings: Settings, checkout: Path = Path()) -> Iterator[Context]:
     """Open the ledger that the flags name, or else the one on the checkout's `origin`. An empty one is refused."""
-    location = flags.state
-    if flags.issues_dir and not location:
-        location = str(flags.issues_dir / ".state")
-    if not location and not flags.repo:
-        location = origin_url(checkout) if checkout.is_dir() else ""
-        if not location:
-            raise UsageError("Say where the ledger is, with --repo, --state or --issues-dir.")
-    with open_context(replace(flags, state=location), settings) as context:
+    if not flags.names_ledger:
+        flags = replace(flags, state=origin_url(checkout) if checkout.is_dir() else "")
+    if not flags.names_ledger:
+        raise UsageError("Say where the ledger is, with --repo, --state or --issues-dir.")
+    with open_context(flags, settings) as context:
         if not context.ledger.signatures:
             raise UsageError("The ledger is empty, or is not there. Check --repo, --state or --issues-dir.")
         yield context

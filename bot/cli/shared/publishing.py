@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bot.cli.shared.clients import github, issues_url
 from bot.cli.shared.flag_groups import PublishFlags
+from bot.core.errors import UsageError
 from bot.core.settings.schema import Settings
 from bot.core.system.console import plural, say, table
 from bot.issues.plan.changes import Act
@@ -20,6 +21,8 @@ from bot.reports.views import intake_notices
 
 
 def tracker_of(flags: PublishFlags, settings: Settings, issues: Path) -> Tracker:
+    if flags.repo and flags.issues_dir:
+        raise UsageError("The issues go to one place. Give --repo or --issues-dir, and not both.")
     if flags.repo:
         return github(flags.repo, settings)
     return FolderTracker(issues)

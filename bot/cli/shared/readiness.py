@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from bot.cli.shared.clients import github
-from bot.cli.shared.flag_groups import StateFlags
+from bot.cli.shared.flag_groups import LedgerFlags
 from bot.core.errors import ModelError, OutageError, TriageError
 from bot.core.settings.schema import Settings
 from bot.core.system.console import say, warn
@@ -24,7 +24,7 @@ class Check(NamedTuple):
     is_advice: bool = False  # only `doctor` runs it, once the others hold, and it prints its own advice
 
 
-def checks(flags: StateFlags, settings: Settings, state: State) -> Iterator[Check]:
+def checks(flags: LedgerFlags, settings: Settings, state: State) -> Iterator[Check]:
     if flags.repo:
         tracker = github(flags.repo, settings)
         yield Check(f"{flags.repo} has issues turned on", tracker.check_issues_are_on)
@@ -36,7 +36,7 @@ def checks(flags: StateFlags, settings: Settings, state: State) -> Iterator[Chec
         yield Check("The Hub takes its token", lambda: _check_hub_token(settings), stops_sweep=False)
 
 
-def check_before_sweep(flags: StateFlags, settings: Settings, state: State, *, may_write: bool) -> None:
+def check_before_sweep(flags: LedgerFlags, settings: Settings, state: State, *, may_write: bool) -> None:
     """Run the checks. A refusal stops the sweep. An outage does not, since it may be over when the sweep is."""
     for check in checks(flags, settings, state):
         if check.is_advice or (check.writes and not may_write):

@@ -8,6 +8,7 @@ from msgspec import Meta
 from bot.core.backends import ARCH_PATTERN, Backend
 from bot.core.patterns import matches
 from bot.core.records.results import Override
+from bot.core.settings.expected_failures import is_file
 from bot.core.terms import Blame, Precision
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000)]
@@ -178,7 +179,8 @@ class Settings(Section, frozen=True):
     sources: Annotated[list[str], about("What to sweep when the command names nothing.")] = []
     exclude: Annotated[list[str], about("Globs of model names to leave out. Their cases are retired.")] = []
     expected_failures: Annotated[
-        list[str], about("Names or globs of models or operator tests whose failures are counted, and not filed.")
+        list[str],
+        about("Names or globs of models whose failures are counted, and not filed; or a .py or .txt file of them."),
     ] = []
     max_opset: Annotated[
         Count | None, about("The failures of operator tests with a higher opset are expected, unless they regress.")
@@ -228,7 +230,7 @@ class Settings(Section, frozen=True):
         """List every pattern of model names, by the key of its setting."""
         return {
             "exclude": self.exclude,
-            "expected-failures": self.expected_failures,
+            "expected-failures": [entry for entry in self.expected_failures if not is_file(entry)],
             "models.match": [entry.match for entry in self.models],
             "issues.priority-models": self.issues.priority_models,
             "issues.routes.model": [pattern for route in self.issues.routes for pattern in route.model],

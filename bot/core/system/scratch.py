@@ -39,6 +39,8 @@ class Scratch:
 def _remove_abandoned(root: Path) -> None:
     """Remove the folders of killed commands. A running command holds a lock on its own."""
     for folder in root.iterdir():
+        if not folder.is_dir():  # another release's
+            continue
         descriptor = os.open(folder, os.O_RDONLY)
         if try_lock(descriptor):
             shutil.rmtree(folder, ignore_errors=True)

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 
-from bot.core.patterns import matches
 from bot.core.records.base import now
 from bot.core.records.run import Run
+from bot.core.settings.expected_failures import ExpectedFailures
 from bot.core.settings.schema import Settings
 from bot.ledger.builds import lanes, older_builds
 from bot.ledger.incoming import Ignored, Incoming, IncomingRun, Intake
@@ -124,7 +124,7 @@ def _why_ignored(ledger: Ledger, item: Incoming, *, was_published: bool) -> Igno
 
 
 def _mark_expected(ledger: Ledger, settings: Settings) -> None:
-    is_listed = cache(partial(matches, patterns=tuple(settings.expected_failures)))
+    is_listed = cache(ExpectedFailures(settings.expected_failures).__contains__)
     for case, record in ledger.cases.items():
         record.expected = is_listed(case.model)
     for signature in ledger.live():

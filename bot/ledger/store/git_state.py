@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bot.core.errors import TriageError
 from bot.core.names import public
+from bot.core.settings.schema import Issues
 from bot.core.system.console import warn
 from bot.core.system.files import Files
 from bot.core.system.git import Git, SecretRefusedError
@@ -138,6 +139,12 @@ class GitState:
 
     def reproducer_path(self, signature: str) -> str:
         return f"state-{signature}/reproducers/{signature}"
+
+    def flags(self) -> list[str]:
+        if self._branch != Issues().state_branch:
+            return []
+        repository = self._web_page.removeprefix("https://github.com/")
+        return ["--repo", repository] if repository != self._web_page else ["--state", public(self._url)]
 
     def lock(self) -> AbstractContextManager[None]:
         return self._lease.held()

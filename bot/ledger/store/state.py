@@ -24,6 +24,7 @@ from bot.ledger.store.storage import (
 from bot.signatures.fingerprint import Signer
 
 Reproducers = Mapping[str, Files]  # by signature
+AMONG_ISSUES = ".state"  # the ledger's place in a folder of issues
 
 
 class State(Protocol):
@@ -44,6 +45,9 @@ class State(Protocol):
         """Commands that put the reproducer in the folder `reproducer_path` names."""
 
     def reproducer_path(self, signature: str) -> str: ...
+
+    def flags(self) -> list[str]:
+        """The flags with which a command finds this ledger from anywhere. Empty if it needs the settings too."""
 
 
 class FolderState:
@@ -101,6 +105,10 @@ class FolderState:
 
     def reproducer_path(self, signature: str) -> str:
         return str(self.folder.absolute() / "reproducers" / signature)
+
+    def flags(self) -> list[str]:
+        folder = self.folder.absolute()
+        return ["--issues-dir", str(folder.parent)] if folder.name == AMONG_ISSUES else ["--state", str(folder)]
 
 
 def is_git(location: str) -> bool:

@@ -8,7 +8,7 @@ from bot.ledger.records import Sighting, Signature
 from bot.reports.views import View
 
 # Builds, and the log, whose numbers and paths vary. The marker has a hash of its own for older builds.
-_NIGHTLY = ("builds", "cleared_on", "regression", "uncovered", "older", "error", "site", "code")
+_NIGHTLY = ("builds", "cleared_on", "regression", "uncovered", "older", "error", "message", "site", "code")
 _NIGHTLY_IN_SUMMARY = ("downloads", "sole_downloads", "issue")  # a new issue has no number until it is filed
 
 

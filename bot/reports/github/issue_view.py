@@ -11,7 +11,7 @@ from bot.core.migraphx.source_files import file_of_parser, file_of_pass, is_shar
 from bot.core.records.results import Build, Diagnosis, Input, Model
 from bot.core.settings.schema import Issues
 from bot.core.system.console import human_size
-from bot.core.terms import is_before
+from bot.core.terms import OWN_LINE, is_before
 from bot.ledger.identity import joins
 from bot.ledger.queries import classify, evidence
 from bot.ledger.queries.passes_elsewhere import passing_places
@@ -42,6 +42,8 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
     return {
         "signature": summary(signature, settings),
         "error": founder.log,
+        "message": "\n".join(_printed_lines(founder.log)),
+        "missing_operator": signature.missing_operator,
         "variants": _other_wordings(signature, former=False),
         "former_wordings": _other_wordings(signature, former=True),
         "group": signature.group,
@@ -67,6 +69,17 @@ def issue_view(ledger: Ledger, signature: Signature, settings: Issues, state: St
         "sweeps_needed": evidence.sweeps_needed(signature, settings),
         "example": _example(signature, example, ledger.build(example.build)) if example else None,
     }
+
+
+def _printed_lines(log: str) -> list[str]:
+    """Select what the backend itself printed. The bot's own lines, and those indented under them, are left out."""
+    lines = []
+    is_own = False
+    for line in log.splitlines():
+        is_own = line.startswith(OWN_LINE) or (is_own and line.startswith("  "))
+        if not is_own:
+            lines.append(line)
+    return lines
 
 
 def _other_wordings(signature: Signature, *, former: bool) -> list[str]:
@@ -225,7 +238,9 @@ def diagnosis_view(diagnosis: Diagnosis | None) -> View | None:
         "evaluator_agrees": diagnosis.evaluator_agrees,
         "trigger": [] if len(cause.pattern) > 1 else list(cause.trigger or ()),
         "outer_operators": list(cause.outer_operators),
+        "how": cause.how,
         "pass_at_fault": cause.pass_at_fault,
+        "pattern": list(cause.pattern),
         "workaround": " ".join(f"{name}={value}" for name, value in cause.workaround.items()),
         "on_ref": cause.on_ref,
         "witness": cause.witness,
@@ -242,6 +257,7 @@ def reproducer_view(signature: Signature, state: State) -> View | None:
     if stored is None:
         return None
     home = signature.reproducer_home
+    fetch = commands.fetch_stored(state, home)
     run = commands.of_reproducer(stored, state.reproducer_path(home))
     test_runner = commands.test_runner(stored, state.reproducer_path(home))
     return {
@@ -250,8 +266,9 @@ def reproducer_view(signature: Signature, state: State) -> View | None:
         "nodes": stored.diagnosis.nodes,
         "size": human_size(stored.diagnosis.size),
         "text": stored.diagnosis.text,
-        "commands": shell([*state.fetch_command(home), run]),
-        "test_runner": shell([*state.fetch_command(home), test_runner]) if test_runner else "",
+        "command": shell(commands.of_signature(signature, stored, state)),
+        "commands": commands.script([*fetch, run]),
+        "test_runner": shell([*fetch, test_runner]) if test_runner else "",
     }
 
 
@@ -262,7 +279,7 @@ def _example(signature: Signature, sighting: Sighting, build: Build) -> View:
         "model": sighting.model.name,
         "hidden": sighting.is_hidden,
         "repro": _unless_too_long(shell([repro(sighting, build)])),
-        "driver": "" if sighting.is_hidden else _unless_too_long(shell(driver)),
+        "driver": "" if sighting.is_hidden else _unless_too_long(commands.script(driver)),
         "inputs": list(map(_input, sighting.inputs)),
     }
 

@@ -159,5 +159,5 @@ def _input(item: Input) -> tuple[object, ...]:
 def _commands(result: Result) -> list[str]:
     texts = [shell([commands.repro(result, result.build)])]
     if result.blame == "compiler" and (driver := commands.driver(result, result.build, thrown_by_migraphx=False)):
-        texts.append(shell(driver))
+        texts.append(commands.script(driver))
     return texts

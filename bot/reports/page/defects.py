@@ -110,7 +110,11 @@ def _reproducer(
         if files := item.reproducer():
             own = reproducers.of_result(item.result, files)
             command = commands.of_reproducer(own, f"./{item.result.reproducer}")
-            return diagnosis, _described(diagnosis, own.model, [shell([command])]) | {"place": "results"}, files
+            return (
+                diagnosis,
+                _described(diagnosis, own.model, [commands.script([command])]) | {"place": "results"},
+                files,
+            )
     return signature.diagnosis, None, {}
 
 
@@ -120,14 +124,14 @@ def _stored_view(signature: Signature, stored: Reproducer, files: Files, state: 
     url = state.link(home)
     if url.startswith(("https://", "http://")):
         folder = state.reproducer_path(home)
-        first = state.fetch_command(home)
+        first = commands.fetch_stored(state, home)
         about = {"place": "repository", "url": url}
     else:
         folder = f"reproducer-{signature.id}"
         first = commands.into_folder(files, folder)
         about = {"place": "page"}
     runs = (commands.of_reproducer(stored, folder), commands.test_runner(stored, folder))
-    return _described(stored.diagnosis, stored.model, [shell([*first, run]) for run in runs if run]) | about
+    return _described(stored.diagnosis, stored.model, [commands.script([*first, run]) for run in runs if run]) | about
 
 
 def _command(night: NightResults, signature: Signature, items: Sequence[Incoming]) -> str:

@@ -44,10 +44,7 @@ class Guide:
             self._seed(f"fixed {signature}", files)
 
     def _load(self) -> Corpus:
-        try:
-            corpus = msgspec.msgpack.decode(self._workspace.result_cache.get(CORPUS_KEY) or b"", type=Corpus)
-        except msgspec.DecodeError:  # there is none, or it is another release's
-            return Corpus()
+        corpus = self._workspace.result_cache.load(CORPUS_KEY, Corpus) or Corpus()
         corpus.fade()
         return corpus
 

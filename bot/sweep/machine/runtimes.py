@@ -84,18 +84,26 @@ def open_runtimes(
         opened = (open_backend(workspace, backend, archs, until) for backend in dict.fromkeys(named))
         return list(chain.from_iterable(opened)), []
     passed_over: list[str] = []
+    worth_saying: list[str] = []
     # Whoever names a prefix means that build, and nothing else may stand in for it.
     with_prefix = under_a_prefix(workspace)
     for backend in with_prefix or BEST_FIRST:
         try:
-            return open_backend(workspace, backend, until=until), passed_over
+            return open_backend(workspace, backend, until=until), worth_saying
         except TriageError as error:
             passed_over.append(str(error))
+            if not lacks_card(backend):
+                worth_saying.append(str(error))
     problem = "No backend works here."
     if with_prefix:
         prefix = named_prefix(workspace, BACKENDS[with_prefix[0]])
         problem = f"The build in {prefix} does not work."
-    raise BackendUnusableError("\n".join([problem, *passed_over]))
+    raise BackendUnusableError("\n".join([problem, *(worth_saying or passed_over)]))
+
+
+def lacks_card(backend: Backend) -> bool:
+    """Whether the backend needs a GPU and the machine has none, so that its absence is no news."""
+    return BACKENDS[backend].needs_gpu and not find_gpus()
 
 
 def under_a_prefix(workspace: Workspace) -> list[Backend]:

@@ -61,10 +61,9 @@ class Reuse:
     def find(self, job: Job, variant: Variant, key: str) -> CachedResult | None:
         if job.fresh or not self._allowed:
             return None
-        data = self._cache.get(key)
-        if data is None:
+        cached = self._cache.load(key, CachedResult)
+        if cached is None:
             return None
-        cached = msgspec.msgpack.decode(data, type=CachedResult)
         may_be_compilers = cached.result.blame == "compiler" or cached.result.reason == "inconclusive"
         if self._needs_diagnosis and may_be_compilers and not cached.diagnosed:
             return None

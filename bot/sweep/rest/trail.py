@@ -1,6 +1,5 @@
 """What has been found behind one case's first defect. It is kept in the result cache, for later sweeps."""
 
-import msgspec
 from msgspec.structs import replace
 
 from bot.core.cases import CaseKey
@@ -97,5 +96,4 @@ def cache_key(case: CaseKey) -> str:
 
 
 def load_trail(cache: ResultCache, case: CaseKey) -> Trail:
-    data = cache.get(cache_key(case))
-    return Trail() if data is None else msgspec.msgpack.decode(data, type=Trail)
+    return cache.load(cache_key(case), Trail) or Trail()

@@ -53,7 +53,7 @@ class OperatorProber:
     def _answer(self, build: str, operator: str) -> bytes | None:
         if (build, operator) not in self._known:
             cached = self._workspace.result_cache.get(digest("probe", build, operator))
-            if cached is None:
+            if cached not in (_UNKNOWN, _REFUSED, _PARSED):
                 return None
             self._known[build, operator] = cached
         return self._known[build, operator]

@@ -11,6 +11,7 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from bot.core.errors import ModelError
+from bot.graphs.diagnose.output.verify_test import verify_test
 from bot.graphs.model.editing import copy_of
 from bot.graphs.model.graph import STANDARD_DOMAINS, fed_inputs, main_opset
 from bot.graphs.model.test_data import DataSet, read_sets
@@ -44,6 +45,8 @@ def as_test(folder: Path, name: str) -> str:
     lines += _assigned("inputs", "{}", _entries(data.inputs))
     lines += _assigned("expected", "{}", _entries(data.outputs))
     lines.append(f"{_INDENT}return inputs, expected")
+    # In a string, so that the whole stays Python.
+    lines += ["", "", f"# Save this as test/onnx/verify/{name}.cpp:", "r'''", verify_test(name, graph, data), "'''"]
     return "\n".join(lines)
 
 

@@ -1,10 +1,12 @@
 """The node at fault as text for an issue: its attributes, and the types and shapes of its inputs and outputs."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from onnx import AttributeProto, NodeProto, helper
 
+from bot.graphs.diagnose.reduce.control_flow import hoist
 from bot.graphs.references.specimen import Specimen
 
 _LONGEST_ATTRIBUTE = 80
@@ -19,7 +21,15 @@ def describe_node(specimen: Specimen, node: NodeProto) -> str:
         for index, name in enumerate(names):
             if name:
                 lines.append(f"  {side} {index}: {_describe_value(specimen, name)}")
-    return "\n".join(lines)
+    return "\n".join([lines[0], *_describe_subgraphs(specimen, node), *lines[1:]])
+
+
+def _describe_subgraphs(specimen: Specimen, node: NodeProto) -> Iterator[str]:
+    """Say what each branch or body gives, since that is most often why an If or a Loop fails."""
+    for attribute in sorted(node.attribute, key=lambda attribute: attribute.name, reverse=True):
+        if attribute.type == AttributeProto.GRAPH and (body := hoist(specimen, node, attribute.g)):
+            outputs = (_describe_value(body, item.name).removeprefix("constant ") for item in attribute.g.output)
+            yield f"  {attribute.name} gives: {', '.join(outputs)}"
 
 
 def types_of_node(specimen: Specimen, node: NodeProto) -> tuple[str, ...]:
