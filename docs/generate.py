@@ -9,6 +9,7 @@ import msgspec
 import yaml
 
 from bot.cli.arguments import build_parser
+from bot.cli.overview import ENTRIES
 from bot.core.settings import schema as config
 from bot.core.settings.schema import Settings
 
@@ -39,10 +40,14 @@ letter case. A repository or folder stands for all its files, and an operator te
 `select` and `run` warn of a pattern that matches no model.
 """
 
-COMMANDS = """# Commands
+COMMANDS = """# Commands and the action
 
-These are the commands of `migraphx-triage`. [Models](models.md#sources) explains `SOURCE`, and
-[Issues](issues.md#commands-in-comments) has the commands for comments.
+These are the commands of `migraphx-triage`, the everyday ones first, and then [the action](#the-action).
+[What to sweep](what-to-sweep.md#sources) explains `SOURCE`, and [Issues](issues.md#commands-in-comments) has the
+commands for comments.
+
+`--repo`, `--issues-dir` and `--state` mean the same wherever they are taken. The first two say where the issues are,
+and so where the ledger is. `--state` names a ledger that is somewhere else.
 
 | Exit code | Meaning |
 |--:|---|
@@ -65,10 +70,11 @@ These are the commands of `migraphx-triage`. [Models](models.md#sources) explain
 | `DEBIAN_MIRROR`, `DEBIAN_KEYRING` | Another mirror or keyring for `install-ref`. |
 """
 
-ACTION = """# The action
+ACTION = """
+## The action
 
-The action is a thin wrapper over the [commands](commands.md). It installs the locked dependencies into an
-environment of its own, and writes a job summary. [Setting up a runner](runner.md) has whole workflows.
+The action is a thin wrapper over the commands. It installs the locked dependencies into an environment of its own, and
+writes a job summary. `init` writes whole workflows, and [Runners](runners.md#a-workflow-of-one-job) has a short one.
 """
 
 
@@ -111,12 +117,16 @@ def section(title: str, name: str, definitions: dict[str, Any], kind: Any) -> st
 def commands() -> str:
     (parsers,) = [item for item in build_parser()._actions if isinstance(item, argparse._SubParsersAction)]
     text = ""
-    for name, parser in parsers.choices.items():
+    for name in ENTRIES:
+        parser = parsers.choices[name]
         rows = []
         for action in parser._actions[1:]:
             words = " ".join(filter(None, (*action.option_strings, action.metavar or "|".join(action.choices or ()))))
             rows.append((f"`{words}{'...' * (action.nargs in ('*', '+'))}`", action.help))
-        text += f"\n## {name}\n\n{parser.description}\n\n{table(('Argument', 'Meaning'), rows)}"
+        text += f"\n## {name}\n\n{parser.description}\n"
+        text += f"\n{table(('Argument', 'Meaning'), rows)}" if rows else ""
+        for group in parser._action_groups:
+            text += f"\n{group.description}\n" if group.description else ""
     return text
 
 
@@ -135,8 +145,7 @@ def pages() -> dict[str, str]:
     return {
         "settings.schema.json": json.dumps(schema(), indent=1) + "\n",
         "settings.md": NOTICE.format("bot/core/settings/schema.py") + SETTINGS + sections,
-        "commands.md": NOTICE.format("bot/cli/arguments.py") + COMMANDS + commands(),
-        "action.md": NOTICE.format("action.yml") + ACTION + action(),
+        "commands.md": NOTICE.format("bot/cli or action.yml") + COMMANDS + commands() + ACTION + action(),
     }
 
 

@@ -54,7 +54,7 @@ def _define_select(commands: Commands) -> None:
     parser = add_command(commands, "select")
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=SOURCES_HELP)
     add_path(parser, "--out", "FILE", "where to write the list of cases", required=True)
-    flags.add_ledger_flags(parser, default="none")
+    flags.add_ledger_flags(parser, default=flags.NO_LEDGER)
     add_switch(parser, "--check", "first make the checks of `doctor --repo`, as `run` does")
     add_switch(parser, "--bisections", "list no models, but the regressions to bisect")
 
@@ -78,13 +78,13 @@ def _define_cluster(commands: Commands) -> None:
     add_path(parser, "files", "FILE", 'text files, folders, or .jsonl of {"id", "log"}', nargs="+")
     add_switch(parser, "--json", "print one object an error")
     add_switch(parser, "--explain", "show the line picked, the rules applied and any fuzzy score")
-    flags.add_ledger_flags(parser, default="none")
+    flags.add_ledger_flags(parser, default=flags.NO_LEDGER)
 
 
 def _define_explain(commands: Commands) -> None:
     parser = add_command(commands, "explain", exits_1_if="there is a defect")
     flags.add_case_flags(parser, or_log=True)
-    flags.add_ledger_flags(parser, default="none")
+    flags.add_ledger_flags(parser, default=flags.NO_LEDGER)
     parser.add_argument("--timeout", type=flags.parse_positive, metavar="SECONDS", help="time for one run of the model")
     flags.add_baseline_flag(parser)
     add_switch(parser, "--json", "print one object")
@@ -172,7 +172,7 @@ def _define_comment(commands: Commands) -> None:
     add_path(parser, "--event", "FILE", "the issue_comment event (default: GITHUB_EVENT_PATH)")
     add_path(parser, "--out", "FILE", "where to write the list, if there is a command", required=True)
     add_switch(parser, "--may-build", "the workflow has a job that runs `build`")
-    flags.add_ledger_flags(parser, default="none")
+    flags.add_ledger_flags(parser, default="the repository is that of GITHUB_REPOSITORY")
 
 
 def _define_init(commands: Commands) -> None:
@@ -209,4 +209,4 @@ def _define_doctor(commands: Commands) -> None:
     parser = add_command(commands, "doctor")
     add_choice(parser, "--backend", BACKENDS, "exit 3 unless this one works; repeatable", action="append")
     flags.add_arch_flag(parser, repeatable=True)
-    flags.add_ledger_flags(parser, default="none")
+    flags.add_ledger_flags(parser, default=flags.NO_LEDGER)

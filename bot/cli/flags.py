@@ -16,7 +16,8 @@ from bot.core.terms import PRECISIONS, STAGES
 
 Commands: TypeAlias = "argparse._SubParsersAction[ArgumentParser]"
 
-AMONG_RESULTS = "issues/ in the results folder"
+AMONG_RESULTS = "the issues and the ledger are in issues/ in the results folder"
+NO_LEDGER = "no ledger is read"
 SOURCES_HELP = (
     "a file, a folder, a .txt list, hf:ORG/NAME[/FILE][@REVISION], hf-top:N, hf-export:ORG/NAME, zoo[:GLOB], "
     "onnx-ops[:GLOB], onnx-ops-frozen[:GLOB], fuzz:N[@SEED] or an https URL (default: the settings' sources)"
@@ -147,9 +148,11 @@ def add_baseline_flag(parser: ArgumentParser) -> None:
     )
 
 
-def add_ledger_flags(parser: ArgumentParser, *, default: str = "this clone's origin") -> None:
-    """Add the flags that say where the issues and the ledger are. `default` is where they are without any."""
-    group = parser.add_argument_group("where the issues and the ledger are", f"Default: {default}.")
+def add_ledger_flags(parser: ArgumentParser, *, default: str = "the ledger is read from this clone's origin") -> None:
+    """Add the flags that say where the issues and the ledger are. `default` says what holds without any."""
+    group = parser.add_argument_group(
+        "where the issues and the ledger are", f"Without --repo, --issues-dir or --state, {default}."
+    )
     group.add_argument(
         "--repo",
         type=parse_repository,

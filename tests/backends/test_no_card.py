@@ -51,7 +51,8 @@ def pasted_commands(text):
 
 def check_pasted_commands(text):
     """Each fails, and with the issue's own error if that has a message. The workaround's proves that again."""
-    error = Signer()(re.search(r"```text\n(.*?)\n```", text, re.DOTALL)[1])
+    whole_log = re.search(r"(?s)The log, with the lines that the bot added:\n\n```text\n(.*?)\n```", text)
+    error = Signer()((whole_log or re.search(r"(?s)```\n\n```text\n(.*?)\n```", text))[1])
     for command in pasted_commands(text):
         done = subprocess.run(["bash", "-ec", command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         assert done.returncode != 0, command

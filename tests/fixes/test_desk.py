@@ -133,6 +133,29 @@ def test_a_type_as_an_attribute_is_printed():
     assert again.graph.node[0].attribute == model.graph.node[0].attribute
 
 
+def test_the_c_plus_plus_test_feeds_and_checks_each_tensor_in_its_own_type():
+    graph = "(float16[2] x, int64 n) => (float16[2] y, int64 m, float[2] z) { y = Neg(x) m = Neg(n) z = Cast<to=1>(x) }"
+    model = models.parse(graph)
+    model.graph.input[1].name = model.graph.node[1].input[0] = "n\"'''"
+    values = np.array([0.5, np.inf], np.float16)
+    outputs = [-values, np.array(-3), np.array([0.5, 2], np.float32)]
+    models.ship(models.save("first/model.onnx", model), [values, np.array(3)], outputs)
+    lines = [line.strip() for line in as_test(Path("first"), "a_test").split("\n'''")[0].splitlines()]
+    expected = [
+        "TEST_CASE(a_test)",
+        'migraphx::program p = read_onnx("a_test.onnx");',
+        "migraphx::shape input0_shape{migraphx::shape::half_type, {2}};",
+        "std::vector<float> input0 = {0.5f, INFINITY};",
+        'pp["x"] = migraphx::literal(input0_shape, input0).get_argument();',
+        r'pp["n\042\047\047\047"] = migraphx::argument(input1_shape, input1.data());',
+        "EXPECT(std::equal(result0.begin(), result0.end(), gold0.begin(), close0));",
+        "EXPECT(results[1].get_shape().lens() == std::vector<std::size_t>{1});",
+        "EXPECT(result1 == gold1);",
+        "EXPECT(migraphx::verify::verify_rms_range(result2, gold2));",
+    ]
+    assert [line for line in lines if line in expected] == expected
+
+
 def branches(model):
     return {item.name: onnx.printer.to_text(item.g) for item in model.graph.node[0].attribute}
 

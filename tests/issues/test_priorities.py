@@ -107,6 +107,38 @@ def test_expected_failures_are_counted_and_not_filed_and_those_that_pass_are_nam
     assert "| fails, as expected |" in story.issue("Det").body
 
 
+BACKEND_TEST = """raise SystemExit("this file is never run")
+def disabled_tests(backend_test):
+    backend_test.include(r'.*test_abs.*')
+    backend_test.exclude(r'test_det_2d_cpu')  # fails
+    # backend_test.exclude(r'test_mended_cpu')
+    backend_test.exclude(
+        r'test_wrapped_cpu')
+    backend_test.exclude("[a-z,_]*PReLU_[0-9]d[a-z,_]*")
+"""
+
+
+def test_expected_failures_may_come_from_files(story):
+    Path("onnx_backend_test.py").write_bytes(BACKEND_TEST.replace("\n", "\r\n").encode("utf-8-sig"))
+    Path("known.TXT").write_text("# ours\n\nacme/gpt  # since May\n")
+    story.configure(**{"expected-failures": ["onnx_backend_test.py", "known.TXT"]})
+    tests = {"det_2d": "A", "wrapped": "B", "PReLU_3d": "C", "mended": "Mended", "abs": "Abs", "det_2d_big": "Big"}
+    night = {f"onnx-ops/test_{name}": lacks(operator) for name, operator in tests.items()}
+    story.sweep(night | {"acme/gpt/model.onnx": lacks("D"), "acme/test_wrapped": lacks("Real")})
+    assert sorted(issue.title.split()[-1] for issue in story.issues) == ["Abs", "Big", "Mended", "Real"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"), [(None, "Cannot read"), ("pass", "has no line"), ("t.exclude('(')", "no regular")]
+)
+def test_a_file_of_expected_failures_that_cannot_be_used_is_refused_before_the_sweep(story, capsys, text, said):
+    if text:
+        Path("tests.py").write_text(text)
+    story.configure(**{"expected-failures": ["tests.py"]})
+    assert story.command("select", "fuzz:1@1", "--out", "cases.json") == 2
+    assert said in capsys.readouterr().err
+
+
 def thrown(file, stage, **more):
     return fail(f"what():  /w/AMDMIGraphX/src/{file}:7: apply: Conv: it went wrong", stage, **more)
 

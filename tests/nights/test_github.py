@@ -154,10 +154,10 @@ def test_a_refused_hub_token_fails_doctor_and_stops_no_sweep(github, triage, tls
     assert "The Hub refuses HF_TOKEN" in triage("select", path, "--check", "--repo", REPO, "--out", "cases.json")
 
 
-@pytest.mark.parametrize("name", ["README.md", ".github/workflows/sweep.yml", ".github/workflows/retest.yml"])
+@pytest.mark.parametrize("name", ["docs/runners.md", ".github/workflows/sweep.yml", ".github/workflows/retest.yml"])
 def test_each_workflow_has_what_a_first_deployment_needs(name):
     text = (ROOT / name).read_text()
-    workflow = yaml.safe_load(text.split("```yaml")[1].split("```")[0] if name == "README.md" else text)
+    workflow = yaml.safe_load(text.split("```yaml")[-1].split("```")[0] if name.endswith(".md") else text)
     minutes = yaml.safe_load((ROOT / ".github/migraphx-triage.yml").read_text())["limits"]["sweep-minutes"]
     for job_name, job in workflow["jobs"].items():
         on_pull_requests = "write" if job_name == "answer-pull-request" else "read"
