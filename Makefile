@@ -18,7 +18,7 @@ demo: install
 	$(BIN)/migraphx-triage run $(DEMO) --config out/demo.yml --out out/demo
 	@$(BIN)/migraphx-triage run $(DEMO_EMULATED) --backend migraphx-gpu-emulated \
 		--config out/demo.yml --out out/demo-gpu --issues-dir out/demo/issues || echo "Going on without the emulator."
-	@echo "The issues that it would file are in out/demo/issues."
+	@echo "Open out/demo/report.html. The issues that it would file are in out/demo/issues."
 
 install: .venv/installed
 

@@ -6,7 +6,7 @@ from textwrap import indent
 from bot.core.records.results import Diagnosis, Result, Workaround
 from bot.core.system.console import plural
 from bot.core.terms import DOING
-from bot.results.wording import on_baseline, variables
+from bot.results.wording import node_at_fault, on_baseline, variables
 from bot.signatures.fingerprint import Fingerprint
 
 _NOT_THE_COMPILERS = {
@@ -45,7 +45,7 @@ class Explanation:
         for number, defect in enumerate(self.defects, start=1):
             hint = f"Workaround: {defect.workaround}" if defect.workaround and not self._has_proof else ""
             places = (f"In the model: {place}." for place in defect.places)
-            node = f"Cut down to its plainest failing form, it is {defect.node}" if defect.node else ""
+            node = node_at_fault(defect.node) if defect.node else ""
             details = "\n".join(filter(None, (defect.what, *places, node, defect.tracking, hint)))
             paragraphs.append(f"{number}. {defect.title}\n{indent(details, '   ')}".rstrip())
         paragraphs += ["\n".join(self.notes), self._workaround_text()]

@@ -27,6 +27,11 @@ def case_name(result: Result) -> str:
     return str(result.case if BACKENDS[result.backend].takes_arch else result.case.on_any_gpu())
 
 
+def node_at_fault(node: str) -> str:
+    """Introduce a diagnosis's node, whose shapes and values may be smaller than the model's."""
+    return f"Cut down to its plainest failing form, it is {node}"
+
+
 def behind_the_first(count: int, rest: Rest, workaround: Workaround | None) -> str:
     """Say what testing a model past its first defect has shown. `count` is the number of further defects."""
     found = f"{plural(count, 'more defect')}, then " if count else ""

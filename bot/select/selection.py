@@ -91,6 +91,7 @@ def _tell_of_added(names: Sequence[str]) -> None:
     if names:
         shown = ", ".join(names[:_MOST_ADDED_NAMED]) + ", ..." * (len(names) > _MOST_ADDED_NAMED)
         say(f"Adding {plural(len(names), 'model')} that the sources do not name, and that issues wait for: {shown}")
+        say("Each of them runs only if this sweep has the backend that it failed on.")
 
 
 def _fixed_reproducers(context: Context, failing: Sequence[Signature]) -> dict[str, Files]:

@@ -142,6 +142,7 @@ def test_the_c_plus_plus_test_feeds_and_checks_each_tensor_in_its_own_type():
     models.ship(models.save("first/model.onnx", model), [values, np.array(3)], outputs)
     lines = [line.strip() for line in as_test(Path("first"), "a_test").split("\n'''")[0].splitlines()]
     expected = [
+        "# This test runs on the CPU target, so it passes for a defect that only the GPU or the optimizer shows.",
         "TEST_CASE(a_test)",
         'migraphx::program p = read_onnx("a_test.onnx");',
         "migraphx::shape input0_shape{migraphx::shape::half_type, {2}};",

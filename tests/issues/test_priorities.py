@@ -94,7 +94,7 @@ def test_operator_tests_above_the_opset_cap_are_filed_only_if_they_regress(story
 
 
 @pytest.mark.parametrize("form", ["onnx-ops/test_{}", "test_{}_cpu", "TEST_{}.*", "{}*", "onnx-ops:{}"])
-def test_expected_failures_are_counted_and_not_filed_and_those_that_pass_are_named(story, form):
+def test_expected_failures_are_counted_and_not_filed_and_those_that_pass_are_named(story, form, capsys):
     story.configure(**{"expected-failures": [form.format("det"), form.format("abs"), "acme/gpt"]})
     night = {"onnx-ops/test_det": lacks("Det"), "onnx-ops/test_abs": PASS, "acme/gpt/model.onnx": crash("Conv")}
     story.sweep(night | {"onnx-ops/test_add": PASS})
@@ -102,7 +102,9 @@ def test_expected_failures_are_counted_and_not_filed_and_those_that_pass_are_nam
     assert story.issues == []
     assert "failure of 2 cases" in body
     assert "| 66.7% | 2 | 1 |" in body
-    assert "`expected-failures`: `onnx-ops/test_abs`." in body
+    assert "**These now pass** on `migraphx-gpu gfx942`. " in body
+    assert "`expected-failures`, or of the file that it names: `onnx-ops/test_abs`." in body
+    assert "Listed in expected-failures, and not filed: 2 failing cases." in capsys.readouterr().out
     story.sweep(night | {"other": lacks("Det")})
     assert "| fails, as expected |" in story.issue("Det").body
 

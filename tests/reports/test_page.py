@@ -335,8 +335,8 @@ def test_the_page_of_a_run_on_github_links_there_and_its_commands_fetch_from_the
     assert page.find("dd a").get_attribute("href") == f"{home}/issues/{story.issue('Cut').number}"
     link = page.browser.find_element(By.LINK_TEXT, "See it in the repository.")
     assert link.get_attribute("href") == f"{home}/tree/triage-state/reproducers/{signature}"
-    fetch, run = commands_of_defects(page)["Unknown operator: Cut"][0].replace("\\\n", "").splitlines()
-    tools.succeeds("sh", "-ec", fetch)
+    *fetch, run = commands_of_defects(page)["Unknown operator: Cut"][0].replace("\\\n", "").splitlines()
+    tools.succeeds("sh", "-ec", "\n".join(fetch))
     (model,) = [Path(word) for word in run.split() if word.endswith("model.onnx")]
     assert model.read_text() == "onnx"
 

@@ -114,8 +114,10 @@ def test_if_nothing_works_it_says_what_was_tried(triage, migraphx):
         "explain",
         save("cubic", graph.replace("size = Shape(x)", "own = Shape(x)\n size = Mul(own, own)")),
         *REF,
+        "--out=works",
         code=1,
     )
+    assert "\nNothing was saved in works.\n" in output
     tried = output.partition("No workaround was found. These were tried:")[2]
     assert "\n- convert the model to opset" in tried
     assert "\n- fix the input shapes and fold" in tried

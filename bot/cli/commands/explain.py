@@ -59,6 +59,8 @@ def main(arguments: ExplainArguments) -> int:
         sys.stdout.write(json_line(msgspec.to_builtins(explanation)))
     else:
         say(explanation.text())
+        if arguments.out and not explanation.saved:
+            say(f"Nothing was saved in {arguments.out}.")
     return 1 if explanation.defects else 0
 
 

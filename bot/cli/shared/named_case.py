@@ -14,7 +14,7 @@ from bot.core.settings.schema import Settings
 from bot.core.system.console import say
 from bot.process.workspace import Workspace, open_workspace
 from bot.reports.views import shape_text
-from bot.results.wording import case_name, on_baseline, outcome
+from bot.results.wording import case_name, node_at_fault, on_baseline, outcome
 from bot.signatures.fingerprint import Signer
 from bot.sources.catalog import Catalog
 from bot.sources.fetch import Fetched, Fetcher
@@ -91,7 +91,7 @@ def show_case(output: CaseOutput, settings: Settings) -> None:
     for note in result.notes:
         say(note)
     if result.diagnosis:
-        say(result.diagnosis.node)
+        say(node_at_fault(result.diagnosis.node))
     say(f"{case_name(result)}: {outcome(result)}")
     if result.status == "fail":
         say(f"Fingerprint: {Signer(settings.rules)(log).id}")

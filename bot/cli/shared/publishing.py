@@ -11,6 +11,7 @@ from bot.core.system.console import plural, say, table
 from bot.issues.plan.changes import Act
 from bot.issues.trackers.folder import FolderTracker
 from bot.issues.trackers.protocol import Tracker
+from bot.ledger.queries import evidence
 from bot.ledger.sweeps.nights import Night
 from bot.publish.publisher import Published
 from bot.reports.github import workflow
@@ -50,6 +51,8 @@ def announce(
         say(f"Waiting on the dashboard: {plural(len(published.plan.waiting), 'signature')}.")
     if published.plan.checklisted:
         say(f"In the checklist of operator coverage: {plural(len(published.plan.checklisted), 'signature')}.")
+    if expected := evidence.expected_failures(published.ledger):
+        say(f"Listed in expected-failures, and not filed: {plural(expected, 'failing case')}.")
     night = Night(published.ledger)
     if rates := rates_table(night):
         say(f"\n{rates}\n")

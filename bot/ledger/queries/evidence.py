@@ -174,3 +174,8 @@ def last_fair_pass(record: CaseRecord) -> CaseState | None:
         return None
     changed = has_changed(good.content, bad.content) or has_changed(good.content, record.last.content)
     return good if transition(good, record.last, changed=changed) is Transition.REGRESSED else None
+
+
+def expected_failures(ledger: Ledger) -> int:
+    """Count the failing cases that the settings expect."""
+    return sum(sighting.expected for signature in ledger.live() for sighting in showing(signature))

@@ -65,14 +65,14 @@ def _sweep(night: Night) -> View:
 
 def _expected(ledger: Ledger) -> View:
     """Count the expected failures, and list the expected models that now pass in every case that is still run."""
-    failing = sum(sighting.expected for signature in ledger.live() for sighting in evidence.showing(signature))
     in_use = set(lanes.in_use(ledger))
     verdicts: dict[str, list[CaseState]] = defaultdict(list)
     for case, record in ledger.cases.items():
         if record.expected and record.verdict and case.lane in in_use:
             verdicts[case.model].append(record.verdict)
-    passing = [model for model, states in verdicts.items() if _pass_in_full(states)]
-    return {"failing": failing, "passing": sorted(passing)}
+    passing = {model for model, states in verdicts.items() if _pass_in_full(states)}
+    passed_on = {str(case.lane) for case in ledger.cases if case.model in passing and case.lane in in_use}
+    return {"failing": evidence.expected_failures(ledger), "passing": sorted(passing), "lanes": sorted(passed_on)}
 
 
 def _pass_in_full(states: Sequence[CaseState]) -> bool:

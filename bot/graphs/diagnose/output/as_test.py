@@ -22,6 +22,7 @@ from bot.graphs.references.specimen import Specimen
 from bot.tensors.values import Array
 
 _INDENT = "    "
+_CPU_ONLY = "# This test runs on the CPU target, so it passes for a defect that only the GPU or the optimizer shows."
 
 
 def as_test(folder: Path, name: str) -> str:
@@ -46,7 +47,8 @@ def as_test(folder: Path, name: str) -> str:
     lines += _assigned("expected", "{}", _entries(data.outputs))
     lines.append(f"{_INDENT}return inputs, expected")
     # In a string, so that the whole stays Python.
-    lines += ["", "", f"# Save this as test/onnx/verify/{name}.cpp:", "r'''", verify_test(name, graph, data), "'''"]
+    lines += ["", "", _CPU_ONLY, f"# Save it as test/onnx/verify/{name}.cpp:"]
+    lines += ["r'''", verify_test(name, graph, data), "'''"]
     return "\n".join(lines)
 
 
