@@ -84,7 +84,7 @@ _BLAME_HINTS: dict[Blame, re.Pattern[str]] = {
 }
 
 
-class Fingerprint(Record, frozen=True):
+class Fingerprint(Record, frozen=True, cache_hash=True):
     """What is left of a failure without the details that vary from one model or run to the next."""
 
     id: str

@@ -15,6 +15,7 @@ import msgspec
 
 from bot.core.errors import UsageError
 from bot.core.system.files import MB
+from bot.core.system.needles import Needles
 from bot.core.system.text import log_encoding
 from bot.core.terms import OWN_LINE
 from bot.signatures.extract import clean, lines_with
@@ -31,6 +32,7 @@ _LINES_PER_NEEDLE = 20
 _LONGEST_ROW = 64 * MB
 _GRAMMAR_NEEDLES = [text for grammar in GRAMMARS for text in (grammar.needle, grammar.beside) if text]
 _NEEDLES = tuple(dict.fromkeys([*_GRAMMAR_NEEDLES, OPERATOR_LINE, TRIGGER_LINE, PASS_LINE, RULE_LINE, NOTICED_LINE]))
+_SEARCH = Needles(filter(None, _NEEDLES))
 
 _EXCERPT_LINES = 6  # from the line that names the cause
 _MOST_OWN_LINES = 8
@@ -58,7 +60,7 @@ class _NotableLines:
         self._last: dict[str, deque[_NotableLine]] = {needle: deque(maxlen=_LINES_PER_NEEDLE) for needle in _NEEDLES}
 
     def search(self, chunk: str, chunk_number: int) -> None:
-        for needle in _NEEDLES:
+        for needle in _SEARCH.found_in(chunk):
             for line in islice(lines_with(chunk, needle), _LINES_PER_NEEDLE):
                 next_chunk_has_all_of_it = line.end >= len(chunk) and len(line.text) <= _OVERLAP // 2
                 if not next_chunk_has_all_of_it:

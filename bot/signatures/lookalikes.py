@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from bot.core.settings.schema import UserRule
 from bot.signatures.every_error import distinct_errors
-from bot.signatures.extract import grammars_for
+from bot.signatures.extract import clean
 from bot.signatures.fingerprint import Fingerprint, Signer, holds_mask, with_numbers_masked
 from bot.signatures.grammars import GRAMMARS, Grammar
 
@@ -20,7 +20,11 @@ def _names_a_number(grammar: Grammar) -> bool:
     return any(map(str.isdigit, texts))
 
 
-_READ_NUMBERS = {grammar.name for grammar in GRAMMARS if _names_a_number(grammar)}
+_READ_NUMBERS = tuple(filter(_names_a_number, GRAMMARS))
+
+
+def _has_telling_number(log: str) -> bool:
+    return any(grammar.needle in log and grammar.pattern.search(log) for grammar in _READ_NUMBERS)
 
 
 class LookalikeSigner:
@@ -32,7 +36,7 @@ class LookalikeSigner:
         self._known: dict[str, list[Fingerprint] | None] = {}  # by masked log; None if its numbers matter
 
     def __call__(self, log: str) -> list[Fingerprint]:
-        if len(log) > self._longest or any(grammar.name in _READ_NUMBERS for grammar in grammars_for(log)):
+        if len(log) > self._longest or _has_telling_number(clean(log)):
             return self._sign(log)
         masked = with_numbers_masked(log)
         if known := self._known.get(masked):

@@ -26,6 +26,14 @@ def test_a_log_with_other_numbers_is_signed_as_if_it_came_first():
             assert quick(text) == [error.fingerprint for error in distinct_errors(text, plain)], text
 
 
+def test_a_status_in_colour_is_read_even_after_a_lookalike_with_none():
+    quick = LookalikeSigner(())
+    log = "HTTPError: \x1b[31m{}\x1b[0m Server Error: Service Unavailable"
+    titles = [quick(log.format(number))[0].title for number in (" 200", " 503", " 500")]
+    assert titles == [Signer()(log.format(number)).title for number in (" 200", " 503", " 500")]
+    assert len(set(titles)) == 3
+
+
 @given(
     st.text("ab\u00e9\ud800"), st.sets(st.text("ab", min_size=1, max_size=3), min_size=1), st.sampled_from([0, 99_998])
 )
