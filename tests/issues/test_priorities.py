@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.rigs.github import REPO
-from tests.rigs.story import PASS, build, crash, fail, lacks, throw, wrong
+from tests.rigs.story import PASS, build, crash, diagnosed, fail, lacks, throw, wrong
 
 
 def operator_tests(prefix, count, outcome):
@@ -139,6 +139,12 @@ def test_a_file_of_expected_failures_that_cannot_be_used_is_refused_before_the_s
     story.configure(**{"expected-failures": ["tests.py"]})
     assert story.command("select", "fuzz:1@1", "--out", "cases.json") == 2
     assert said in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("backend", "is_named"), [("migraphx-ref", True), ("ort-cpu", False)])
+def test_an_issue_names_migraphx_s_source_only_if_migraphx_ran(story, backend, is_named):
+    story.sweep({"m": diagnosed(wrong("Clip", backend=backend), "Clip", nodes=1)})
+    assert ("src/onnx/parse_clip.cpp" in story.issue("Clip").body) == is_named
 
 
 def thrown(file, stage, **more):

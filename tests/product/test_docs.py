@@ -2,6 +2,7 @@ import json
 import os
 import re
 import runpy
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -120,6 +121,7 @@ def test_the_readme_can_be_followed_in_a_fresh_clone_and_without_debian_s_migrap
             ),
         ),
     ):
+        shutil.rmtree(clone / "out", ignore_errors=True)  # each demo numbers its issues from 1
         said = tools.succeeds("sh", "-c", command, cwd=clone, env=env | more)
         assert [words for words in expected if words not in said] == []
     quoted = "\n".join(line[2:] for line in README.splitlines() if line.startswith(">"))

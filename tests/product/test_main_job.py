@@ -72,7 +72,9 @@ def test_pasted_repro_commands_give_the_same_fingerprint(story, filed):
     (explained,) = (run for run in runs if "Workaround, proven on the whole model" in run[1])
     assert f"1. {explained[0]}\n" in explained[1]
     runs.remove(explained)
-    assert len(runs) == 6  # each model, and the wrong answer's reproducer
+    by_signature = [title for title, output in runs if "This build has the defect." in output]
+    assert sorted(by_signature) == sorted(issue.title for issue in story.issues)
+    assert len(runs) == 11  # those five, each model, and the wrong answer's reproducer from its files
     for title, output in runs:
         assert Signer()(output).title == title, output
 

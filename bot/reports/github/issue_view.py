@@ -165,6 +165,8 @@ def _code(ledger: Ledger, signature: Signature, settings: Issues) -> View | None
     place = classify.place_of(signature)
     if diagnosis is None or signature.blame != "compiler" or (place and not is_shared_code(place[0])):
         return None
+    if not any(BACKENDS[sighting.backend].part for sighting in classify.cases_of(signature)):
+        return None  # none of MIGraphX's code has run
     if diagnosis.cause.pass_at_fault:
         file = file_of_pass(diagnosis.cause.pass_at_fault)
     else:
