@@ -43,6 +43,7 @@ class NightResults:
         self.runs = [run for sweep in chosen for run in sweep.runs]
         self.records = [sweep.record for sweep in chosen if sweep.record]
         self.started = max(sweep.started for sweep in chosen)
+        self._lanes = {lane for record in self.records for lane in record.lanes}
         self.night = Night(ledger, None if just_published else self._end_of_night())
         self._columns = {column for sweep in chosen for column in sweep.columns}
         self._stale = [sweep for sweep in chosen if self.started - sweep.started >= sweeps.ONE_NIGHT]
@@ -54,16 +55,14 @@ class NightResults:
     def _end_of_night(self) -> SweepRecord | None:
         """Find the night's last sweep. Other lanes may be swept after these results, and still be of their night."""
         last = max(self.records, key=lambda record: record.time, default=None)
-        lanes = {lane for record in self.records for lane in record.lanes}
         later = [record for record in self.ledger.sweeps if last and record.time > last.time]
-        is_over = last and any(item.lanes & lanes or item.time - last.time >= sweeps.ONE_NIGHT for item in later)
+        is_over = last and any(item.lanes & self._lanes or item.time - last.time >= sweeps.ONE_NIGHT for item in later)
         return last if is_over else None
 
     @cached_property
     def is_latest(self) -> bool:
         """Whether the ledger knows no later sweep of its lanes."""
-        lanes = {lane for record in self.records for lane in record.lanes}
-        return not any(record.time > self.started and record.lanes & lanes for record in self.ledger.sweeps)
+        return not any(record.time > self.started and record.lanes & self._lanes for record in self.ledger.sweeps)
 
     @property
     def left_out(self) -> list[str]:

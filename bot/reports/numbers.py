@@ -1,12 +1,12 @@
 """A night's numbers as plain values. The page, the dashboard, the status and the console all show these."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 
 from bot.core.backends import BACKENDS
 from bot.core.cases import CaseKey
 from bot.ledger.records import Signature
-from bot.ledger.sweeps.nights import Night, standing_regressions
+from bot.ledger.sweeps.nights import Night
 from bot.ledger.sweeps.standings import Standing
 from bot.reports.views import View, counts, short_name
 from bot.results.transition import Transition
@@ -55,7 +55,7 @@ def night_view(night: Night) -> View:
     cases = {kind: [case for case, item in night.changes.items() if item.transition is kind] for kind in _WORST_FIRST}
     regressed = [(case, ledger.resolve(night.changes[case].after.signature)) for case in cases[Transition.REGRESSED]]
     cases[Transition.REGRESSED] = [case for _, group in by_defect(regressed) for case in group]
-    standing = standing_regressions(ledger) if night.is_latest else {}
+    standing = night.standing_regressions
     return {
         "compared_with": f"{night.compared_with:%Y-%m-%d %H:%M} UTC" if night.compared_with else "",
         "regressed": len(cases[Transition.REGRESSED]),
@@ -76,8 +76,8 @@ def by_defect(cases: Iterable[tuple[CaseKey, Signature | None]]) -> list[tuple[S
         name = signature.id if signature else ""
         defects[name] = signature
         groups[name].append(case)
-    sizes = Counter({name: len(group) for name, group in groups.items()})
-    return [(defects[name], groups[name]) for name, _ in sizes.most_common()]
+    largest_first = sorted(groups, key=lambda name: -len(groups[name]))
+    return [(defects[name], groups[name]) for name in largest_first]
 
 
 def _defect_views(cases: Iterable[tuple[CaseKey, Signature | None]]) -> list[View]:

@@ -87,9 +87,13 @@ def select(context: Context, sources: Sequence[str]) -> CaseList:
     return replace(cases, unlisted=tuple(context.catalog.unlisted))
 
 
+def _first_of(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
+
+
 def _tell_of_added(names: Sequence[str]) -> None:
     if names:
-        shown = ", ".join(names[:_MOST_ADDED_NAMED]) + ", ..." * (len(names) > _MOST_ADDED_NAMED)
+        shown = _first_of(names, _MOST_ADDED_NAMED)
         say(f"Adding {plural(len(names), 'model')} that the sources do not name, and that issues wait for: {shown}")
         say("Each of them runs only if this sweep has the backend that it failed on.")
 
@@ -109,7 +113,7 @@ def _warn_of_idle_patterns(context: Context) -> None:
     names = context.catalog.listed | context.ledger.models.keys()
     for key, patterns in context.settings.model_patterns().items():
         if idle := [pattern for pattern in patterns if not _may_match(pattern, names)]:
-            shown = ", ".join(map(repr, idle[:_MOST_IDLE_NAMED])) + ", ..." * (len(idle) > _MOST_IDLE_NAMED)
+            shown = _first_of(list(map(repr, idle)), _MOST_IDLE_NAMED)
             warn(f"In the setting {key}, {shown} matches no model that is listed here. Check the spelling.")
 
 

@@ -32,7 +32,7 @@ _LINES_PER_NEEDLE = 20
 _LONGEST_ROW = 64 * MB
 _GRAMMAR_NEEDLES = [text for grammar in GRAMMARS for text in (grammar.needle, grammar.beside) if text]
 _NEEDLES = tuple(dict.fromkeys([*_GRAMMAR_NEEDLES, OPERATOR_LINE, TRIGGER_LINE, PASS_LINE, RULE_LINE, NOTICED_LINE]))
-_SEARCH = Needles(filter(None, _NEEDLES))
+_SEARCH = Needles(_NEEDLES)
 
 _EXCERPT_LINES = 6  # from the line that names the cause
 _MOST_OWN_LINES = 8

@@ -90,6 +90,11 @@ class Night:
                 changes[case] = change
         return dict(sorted(changes.items()))
 
+    @property
+    def standing_regressions(self) -> dict[CaseKey, Signature]:
+        """The ledger knows which regressions stand now, and not which stood on an earlier night."""
+        return standing_regressions(self.ledger) if self.is_latest else {}
+
 
 def _span(of_lane: list[SweepRecord], end: datetime) -> _Span | None:
     """Find a lane's part in the night whose last sweep began at `end`."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from bot.core.cases import CaseKey
-from bot.ledger.sweeps.nights import Night, standing_regressions
+from bot.ledger.sweeps.nights import Night
 from bot.reports.accuracy import Column
 from bot.reports.numbers import by_defect
 from bot.reports.views import View
@@ -14,7 +14,7 @@ _Failure = tuple[CaseKey, str, int | None]  # with its title and its issue
 
 def changes_view(night: Night) -> View:
     changes = {kind.value: _lines(_failures(night, kind)) for kind in Transition}
-    groups = by_defect(standing_regressions(night.ledger).items()) if night.is_latest else []
+    groups = by_defect(night.standing_regressions.items())
     standing = _lines((case, defect.title, defect.issue) for defect, cases in groups if defect for case in cases)
     return {"changes": changes, "standing": standing}
 
