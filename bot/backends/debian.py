@@ -59,6 +59,10 @@ class Installed(Record, frozen=True):
         return ""
 
 
+def folder_in(cache: Path) -> Path:
+    return cache / "migraphx"
+
+
 def installed(folder: Path) -> Installed | None:
     try:
         data = (folder / _RECORD_FILE).read_bytes()

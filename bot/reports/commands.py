@@ -78,6 +78,11 @@ def explain(failure: Failure, build: Build) -> Words:
     return [*_on_same_inputs("explain", failure, build), "--out", "workaround"]
 
 
+def showing_defect(failure: Failure, build: Build, *, is_hidden: bool) -> Words:
+    """Build the command that shows one of a model's defects. Only `explain` reaches one that lies behind another."""
+    return explain(failure, build) if is_hidden else repro(failure, build)
+
+
 def _on_same_inputs(command: str, failure: Failure, build: Build) -> Words:
     words = _repro(_pinned(_model(failure)), failure.variant, build.arch, command)
     for item in failure.inputs:

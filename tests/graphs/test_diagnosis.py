@@ -98,7 +98,7 @@ def test_an_issue_names_further_blockers_in_subgraphs_too(triage):
     )
     triage("run", "models", "--backend", "migraphx-ref", "--no-diagnose", "--out", "out")
     issue = Path("out/issues/1.md").read_text()
-    assert "**Blocks 2 models**. 2 models were not tested past this point." in issue
+    assert "**Blocks 2 models**. 2 models were not tested past this point, so more defects may lie behind it." in issue
     assert "`Bernoulli` (1)" in issue
 
 

@@ -15,7 +15,7 @@ from bot.sweep.machine.runtimes import open_runtimes
 
 
 def debian_folder() -> Path:
-    return cache_folder() / "migraphx"
+    return debian.folder_in(cache_folder())
 
 
 def install(*, driver: bool = False, gpu: bool = False, force: bool = False) -> tuple[debian.Installed, list[Build]]:

@@ -276,11 +276,11 @@ def reproducer_view(signature: Signature, state: State) -> View | None:
 
 def _example(signature: Signature, sighting: Sighting, build: Build) -> View:
     driver = commands.driver(sighting, build, thrown_by_migraphx=bool(signature.founder.site))
-    repro = commands.explain if sighting.is_hidden else commands.repro  # the model itself stops at another defect
+    repro = commands.showing_defect(sighting, build, is_hidden=sighting.is_hidden)
     return {
         "model": sighting.model.name,
         "hidden": sighting.is_hidden,
-        "repro": _unless_too_long(shell([repro(sighting, build)])),
+        "repro": _unless_too_long(shell([repro])),
         "driver": "" if sighting.is_hidden else _unless_too_long(commands.script(driver)),
         "inputs": list(map(_input, sighting.inputs)),
     }

@@ -138,13 +138,11 @@ def _command(night: NightResults, signature: Signature, items: Sequence[Incoming
     """Write the command that runs the smallest model that shows the defect, or that last did."""
     if items:
         item = min(items, key=lambda item: (item.result.kind == "generated", item.is_hidden, item.result.size))
-        command = commands.explain if item.is_hidden else commands.repro
-        return shell([command(item.result, item.result.build)])
+        return shell([commands.showing_defect(item.result, item.result.build, is_hidden=item.is_hidden)])
     seen = min(signature.sightings.values(), key=lambda seen: (seen.is_hidden, seen.model.size), default=None)
     if seen is None:
         return ""
-    command = commands.explain if seen.is_hidden else commands.repro
-    return shell([command(seen, night.ledger.build(seen.build))])
+    return shell([commands.showing_defect(seen, night.ledger.build(seen.build), is_hidden=seen.is_hidden)])
 
 
 def _described(diagnosis: Diagnosis, model: str, texts: list[str]) -> View:

@@ -68,7 +68,7 @@ def _builds(workspace: Workspace, traits: Traits) -> Iterator[BuildLaunch]:
         return
     for packaged in rocm.migraphx_prefixes():
         yield BuildLaunch(launch=under(packaged), commit=chosen.commit)
-    installed = workspace.cache / "migraphx"
+    installed = debian.folder_in(workspace.cache)
     if traits.in_debian_build and _launcher(installed).exists():
         yield _through_launcher(under(None), installed, chosen)
 
