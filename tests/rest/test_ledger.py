@@ -87,6 +87,11 @@ def test_the_way_forward_takes_the_fixes_that_unlock_the_most(story):
     assert "five/e" not in section
 
 
+def test_the_way_forward_names_three_models_and_counts_the_others(story):
+    story.sweep({f"m/{letter}": then(DET) for letter in "abcde"})
+    assert "| `m/a`, `m/b`, `m/c` and 2 more | 1 | 5 |" in story.dashboard.body
+
+
 def test_an_issue_shows_the_workaround_of_its_most_used_model_until_that_stops_working(story):
     other = {"steps": ["convert the model"]}
     story.sweep({"one/a": then(DET, workaround=other, downloads=5), "two/b": then(DET, workaround=WORKS, downloads=9)})
