@@ -235,12 +235,7 @@ def unless_invalid(verdict: Verdict, prepared: Prepared) -> Verdict:
     return invalid(verdict, prepared.flaw)
 
 
-def without_witness(verdict: Verdict, *, was_sought: bool) -> Verdict:
-    why = "Only the emulator shows this. "
-    if was_sought:
-        why += "No pass cures it, and neither the CPU target nor MIGraphX's checks confirm it."
-    else:
-        why += "The diagnosis did not get as far as looking for a second witness. Give it more time."
+def without_witness(verdict: Verdict, why: str) -> Verdict:
     figures = "; ".join(finding.description for finding in verdict.wrong)
     return replace(
         skipped(verdict.stage, "inconclusive", why, figures, *verdict.notes), title=verdict.title, lacks_witness=True

@@ -58,6 +58,14 @@ class TestOnMigraphx:
         assert paste(issue, "migraphx-triage repro models/").returncode == 1
         assert "FAILED" in paste(issue, "migraphx-driver verify").stdout
 
+    def test_a_generated_repeat_of_a_known_defect_says_why_it_has_no_witness(self, triage):
+        """Both seeds have a Softmax of an opset before 13, which MIGraphX does not flatten first."""
+        for seed in (165, 230):
+            triage("run", f"fuzz:1@{seed}", "--backend", EMULATED, "--out", "out")
+        why, _, likeness = results()["230"]["notes"]
+        assert why == "No second witness is sought for a repeat of a known defect."
+        assert likeness == "It looks like the known defect of Softmax."
+
     def test_an_access_out_of_bounds_names_its_kernel_and_migraphx_s_own_check_sees_it_too(self, triage, monkeypatch):
         save("scatter", SCATTER_FROM_THE_END)
         triage(*RUN, settings={"limits": {"rest-minutes": 0}})

@@ -42,6 +42,7 @@ class Diagnosed:
     postponed: bool = False  # the budget ran out, so a later sweep must not reuse this as final
     places: tuple[Place, ...] = ()  # of a real model's defect
     is_known: bool = False  # it has a reproducer from another case, so only its places were looked for
+    is_repeat: bool = False  # a generated model shows what is known already, so its diagnosis was not finished
 
 
 def _second_opinion(case: ReadyCase, verdict: Verdict) -> SecondOpinion:
@@ -67,8 +68,17 @@ def _unless_unwitnessed(case: ReadyCase, found: Diagnosed) -> Diagnosed:
     diagnosis = found.diagnosis
     if not case.needs_witness(found.verdict) or (diagnosis and diagnosis.cause.witness):
         return found
-    was_sought = diagnosis is not None and not found.cut_short
-    return replace(found, verdict=verdicts.without_witness(found.verdict, was_sought=was_sought))
+    return replace(found, verdict=verdicts.without_witness(found.verdict, _why_no_witness(found)))
+
+
+def _why_no_witness(found: Diagnosed) -> str:
+    if found.is_repeat:
+        return "No second witness is sought for a repeat of a known defect."
+    if found.diagnosis is None or found.cut_short:
+        why = "The diagnosis did not get as far as looking for a second witness. Give it more time."
+    else:
+        why = "No pass cures it, and neither the CPU target nor MIGraphX's checks confirm it."
+    return f"Only the emulator shows this. {why}"
 
 
 def _why_dropped(state: DiagnosisState, *, is_out_of_time: bool) -> str:
@@ -124,7 +134,7 @@ class Diagnoser:
             is_generated_error = case.kind == "generated" and verdict.symptom == "error"
             if is_generated_error and not budget.needs_first_reproducer(fingerprint):
                 noted = verdict.with_note("This error has been diagnosed already.")
-                return Diagnosed(verdict=noted, cut_short=lacks_cause)
+                return Diagnosed(verdict=noted, cut_short=lacks_cause, is_repeat=True)
             only_locates = not lacks_cause and not budget.wants_reproducer(fingerprint, size)
             if only_locates and not case.needs_places:
                 return Diagnosed(verdict=verdict)
@@ -156,7 +166,7 @@ class Diagnoser:
                 postponed=not state.places and had_less_time and took >= seconds,
             )
         if case.kind == "generated" and (why := _why_dropped(state, is_out_of_time=took >= seconds)):
-            return Diagnosed(verdict=verdict.with_note(why), cut_short=True)
+            return Diagnosed(verdict=verdict.with_note(why), cut_short=True, is_repeat=bool(state.looks_like))
         if case.kind != "operator test" and not state.false_alarm:
             budget.count_try(fingerprint)
         diagnosis = None
