@@ -154,8 +154,9 @@ def rules_not_reached(searches: Sequence[Search]) -> None:
     can_fire = tried_rules() - CANNOT_FIRE.keys()
     print(f"{len(can_fire)} rules can fire, and {len(CANNOT_FIRE)} cannot")
     for item in searches:
-        assert CANNOT_FIRE.keys().isdisjoint(item.rules)
         print(f"  not reached: {', '.join(sorted(can_fire - item.rules.keys())) or 'none'}")
+    if refuted := CANNOT_FIRE.keys() & {rule for item in searches for rule in item.rules}:
+        raise SystemExit(f"These rules fired, so take them out of CANNOT_FIRE: {', '.join(sorted(refuted))}")
 
 
 def write_nnsmith_models(folder: str, first_seed: int) -> None:
@@ -179,6 +180,6 @@ def main() -> None:
         write_nnsmith_models(f"nnsmith-models-{first}", first)
         nnsmith.append(search(f"nnsmith-models-{first}", f"nnsmith-{first}", COMPARED_MINUTES, known))
     compare("guided", guided, math.inf)
-    rules_not_reached(guided)
     for name, searches in (("guided", guided), ("unguided", unguided), ("NNSmith", nnsmith)):
         compare(name, searches, COMPARED_MINUTES)
+    rules_not_reached(guided)

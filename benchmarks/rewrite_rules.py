@@ -23,7 +23,6 @@ CANNOT_FIRE = {
     "find_gemm_softmax_gemm": "it needs Composable Kernel",
     "find_hipblas_gemm_pointwise": _HIPBLASLT,
     "find_layernorm_pointwise": "it needs MIGRAPHX_ENABLE_LAYERNORM_FUSION",
-    "match_find_mx_quantizable_ops": "it needs 4-bit floats in blocks, which ONNX Runtime does not run",
 }
 _MODEL = """<ir_version: 8, opset_import: ["": 17]>
 any (float[2,3] x) => (float[2,1] y) { a = Relu(x)  y = ReduceMean<axes=[1]>(a) }"""
