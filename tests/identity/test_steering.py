@@ -49,6 +49,12 @@ def test_places_and_logging_steer_nothing(story):
     assert story.states == ["closed"]
 
 
+def test_numpy_s_variables_in_a_stored_failure_steer_nothing(story):
+    story.sweep({"a": PADDED | {"environment": {"OPENBLAS_CORETYPE": "Haswell"}}})
+    story.sweep({"a": PASS}, build(15))
+    assert story.states == ["closed"]
+
+
 def test_taking_a_workaround_away_is_no_regression(story):
     story.sweep({"a": PASS | WORKAROUND})
     story.sweep({"a": PADDED}, build(15))

@@ -148,6 +148,7 @@ def test_a_variable_that_steers_migraphx_is_in_the_key_the_result_and_the_comman
     run = ("run", path, "--backend", "migraphx-ref", "--out", "out")
     triage(*run)
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "1")
+    monkeypatch.setenv("OPENBLAS_VERBOSE", "0")
     monkeypatch.setenv("MIGRAPHX_API_TOKEN", "secret")
     triage(*run)
     (result,) = lines()

@@ -12,8 +12,8 @@ LIBRARY_VARIABLE = (
 )
 _MOST_ENVIRONMENTS = 4
 _SECRET = re.compile(r"TOKEN|SECRET|PASSWORD|CREDENTIAL|_KEY\b")
-# These are the bot's own, or only choose a card, whose kind is part of the build.
-_WITHOUT_EFFECT = re.compile(r"MIGRAPHX_TRIAGE_\w+|\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL")
+# These are the bot's own or NumPy's, or only choose a card, whose kind is part of the build.
+_WITHOUT_EFFECT = re.compile(r"MIGRAPHX_TRIAGE_\w+|OPENBLAS_\w+|\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL")
 # These only say where files are, or what is printed. They differ from one machine to the next, and change no result.
 _PLACE = re.compile(r"\w+_(?:PATH|DIR|HOME|ROOT|PROBLEM_CACHE)")
 _PLACE_OR_LOG = re.compile(rf"{_PLACE.pattern}|\w+_(?:TRACE|LOG|LOGGING|TELEMETRY)(?:_\w+)?")
@@ -35,7 +35,7 @@ def portable(environment: Mapping[str, str]) -> dict[str, str]:
 
 def effective(environment: Mapping[str, str]) -> dict[str, str]:
     """Select those of a result's variables that can decide whether a case passes."""
-    return {name: value for name, value in environment.items() if value and not _PLACE_OR_LOG.fullmatch(name)}
+    return {name: value for name, value in environment.items() if value and _can_decide(name)}
 
 
 def changed_variables(failed_under: Sequence[Mapping[str, str]], now: Mapping[str, str]) -> dict[str, str]:
@@ -68,6 +68,10 @@ def combined(environments: Iterable[Mapping[str, str]]) -> dict[str, str]:
         if passes:
             result[DISABLED_PASSES] = passes
     return result
+
+
+def _can_decide(name: str) -> bool:
+    return not _PLACE_OR_LOG.fullmatch(name) and not _WITHOUT_EFFECT.fullmatch(name)
 
 
 def _steers(name: str) -> bool:
